@@ -1,0 +1,158 @@
+//! Owned runs of packets, and the pool that recycles their memory.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, mem};
+
+use crate::{Frame, Headers, LinkType, Packet, Time};
+
+/// The most memory that a pool keeps for reuse, so that a backlog's peak is given back.
+const MAX_IDLE_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    time: Time,
+    start: usize,
+    len: u32,
+    wire_len: u32,
+    link: LinkType,
+    headers: Headers,
+}
+
+#[derive(Default)]
+struct Storage {
+    data: Vec<u8>,
+    entries: Vec<Entry>,
+    /// Indexes into `entries` for the packets that have been reordered. Those pushed since follow in order.
+    order: Vec<u32>,
+}
+
+impl Storage {
+    fn allocated(&self) -> usize {
+        self.data.capacity() + self.entries.capacity() * size_of::<Entry>() + self.order.capacity() * size_of::<u32>()
+    }
+}
+
+#[derive(Default)]
+struct Idle {
+    storage: Vec<Storage>,
+    bytes: usize,
+}
+
+/// Hands out empty bursts, and takes their memory back when they are dropped, on any thread. Clones share the pool.
+#[derive(Clone, Default)]
+pub struct BurstPool(Arc<Mutex<Idle>>);
+
+impl BurstPool {
+    /// An empty pool.
+    pub fn new() -> BurstPool {
+        BurstPool::default()
+    }
+
+    /// An empty burst.
+    pub fn take(&self) -> Burst {
+        let mut idle = self.idle();
+        let storage = idle.storage.pop().unwrap_or_default();
+        idle.bytes -= storage.allocated();
+        Burst { storage, pool: Some(self.clone()) }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Copies of packets with their decoded headers, to be delivered together.
+///
+/// To share one between threads, put it in an [`Arc`]: its memory returns to the pool with the last reference.
+/// The default value belongs to no pool.
+#[derive(Default)]
+pub struct Burst {
+    storage: Storage,
+    pool: Option<BurstPool>,
+}
+
+impl Burst {
+    /// Appends a copy of `packet`.
+    #[inline]
+    pub fn push(&mut self, packet: &Packet<'_>) {
+        let Frame { data, time, wire_len, link } = packet.frame;
+        let start = self.storage.data.len();
+        self.storage.entries.push(Entry {
+            time,
+            start,
+            len: data.len() as u32,
+            wire_len,
+            link,
+            headers: packet.headers,
+        });
+        self.storage.data.extend_from_slice(data);
+    }
+
+    /// The number of packets.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.storage.entries.len()
+    }
+
+    /// Whether it has no packet.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.storage.entries.is_empty()
+    }
+
+    /// The captured bytes of all its packets.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.storage.data.len()
+    }
+
+    /// The packet at `index` in delivery order.
+    ///
+    /// # Panics
+    ///
+    /// If `index` is not below [`len`](Self::len).
+    #[inline]
+    pub fn get(&self, index: usize) -> Packet<'_> {
+        let index = self.storage.order.get(index).map_or(index, |&moved| moved as usize);
+        let Entry { time, start, len, wire_len, link, headers } = self.storage.entries[index];
+        Packet { frame: Frame { data: &self.storage.data[start..][..len as usize], time, wire_len, link }, headers }
+    }
+
+    /// The packets in delivery order.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Packet<'_>> + Clone {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Sets the delivery order without moving a byte. `order` must list each packet once, by its place in push order.
+    pub fn reorder(&mut self, order: &[u32]) {
+        assert_eq!(order.len(), self.len(), "an order lists every packet");
+        order.clone_into(&mut self.storage.order);
+    }
+
+    /// Removes every packet and keeps the memory.
+    pub fn clear(&mut self) {
+        self.storage.data.clear();
+        self.storage.entries.clear();
+        self.storage.order.clear();
+    }
+}
+
+impl Drop for Burst {
+    fn drop(&mut self) {
+        let Some(pool) = self.pool.take() else { return };
+        self.clear();
+        let mut idle = pool.idle();
+        let bytes = idle.bytes + self.storage.allocated();
+        if bytes <= MAX_IDLE_BYTES {
+            idle.bytes = bytes;
+            idle.storage.push(mem::take(&mut self.storage));
+        }
+    }
+}
+
+impl fmt::Debug for Burst {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Burst").field("packets", &self.len()).field("bytes", &self.bytes()).finish()
+    }
+}

@@ -1,0 +1,122 @@
+//! Link headers and tags.
+
+use super::{Layer, offset};
+use crate::{Fault, Frame, Headers, LinkType, be16, be32, bytes_at};
+
+pub(super) const IPV4: u16 = 0x0800;
+const IPV6: u16 = 0x86dd;
+const MPLS: u16 = 0x8847;
+const PPPOE: u16 = 0x8864;
+const NSH: u16 = 0x894f;
+
+/// The next layer and where it starts.
+type Step = Result<(Layer, usize), Fault>;
+
+fn word(data: &[u8], at: usize) -> Result<u16, Fault> {
+    be16(data, at).ok_or(Fault::BadLink)
+}
+
+/// A header whose EtherType is at `field` and which ends at `end`.
+fn typed(data: &[u8], field: usize, end: usize) -> Step {
+    Ok((Layer::EtherType(word(data, field)?), end))
+}
+
+/// The layer that `frame` starts with.
+pub(super) fn first(frame: &Frame<'_>) -> Step {
+    let data = frame.data;
+    match frame.link {
+        LinkType::ETHERNET => Ok((Layer::Ethernet, 0)),
+        // Old files carry the operating system's own number for raw IP.
+        LinkType::RAW | LinkType::IPV4 | LinkType::IPV6 | LinkType(12 | 14) => Ok((Layer::Ip, 0)),
+        LinkType::LINUX_SLL => typed(data, 14, 16),
+        LinkType::LINUX_SLL2 => typed(data, 0, 20),
+        LinkType::NULL | LinkType::LOOP => {
+            let family = be32(data, 0).ok_or(Fault::BadLink)?;
+            // AF_INET, then AF_INET6 as Linux, Windows and three BSDs number it, in either byte order.
+            match family.min(family.swap_bytes()) {
+                2 | 10 | 23 | 24 | 28 | 30 => Ok((Layer::Ip, 4)),
+                _ => Err(Fault::NotIp),
+            }
+        }
+        LinkType::C_HDLC => typed(data, 2, 4),
+        LinkType::PPP | LinkType::PPP_HDLC if matches!(data.first(), Some(0x0f | 0x8f)) => typed(data, 2, 4),
+        LinkType::PPP | LinkType::PPP_HDLC => Ok((Layer::Ppp, 0)),
+        LinkType::PPP_ETHER => Ok((Layer::EtherType(PPPOE), 0)),
+        _ => Err(Fault::UnknownLink),
+    }
+}
+
+pub(super) fn ethernet(data: &[u8], at: usize, headers: &mut Headers) -> Step {
+    headers.ethernet_end = offset(at + 14)?;
+    typed(data, at + 12, at + 14)
+}
+
+pub(super) fn ether_type(data: &[u8], kind: u16, at: usize, headers: &mut Headers) -> Step {
+    match kind {
+        IPV4 | IPV6 => Ok((Layer::Ip, at)),
+        // 802.1Q, 802.1ad and the QinQ numbers that preceded it.
+        0x8100 | 0x88a8 | 0x9100 | 0x9200 => {
+            let id = word(data, at)? & 0x0fff;
+            if let Some(slot) = headers.vlans.get_mut(usize::from(headers.vlan_count)) {
+                *slot = id;
+                headers.vlan_count += 1;
+            }
+            typed(data, at + 2, at + 4)
+        }
+        MPLS | 0x8848 => mpls(data, at),
+        PPPOE => Ok((Layer::Ppp, at + 6)), // RFC 2516 §4
+        NSH => nsh(data, at),
+        0x880b => Ok((Layer::Ppp, at)),          // RFC 2637 §4.1
+        0x6558 => Ok((Layer::Ethernet, at)),     // transparent bridging
+        0x88e7 => Ok((Layer::Ethernet, at + 4)), // 802.1ah
+        0x8903 => Ok((Layer::Ethernet, at + 2)), // Cisco FabricPath
+        0x8926 => typed(data, at + 4, at + 6),   // VN-Tag
+        0x893f => typed(data, at + 6, at + 8),   // 802.1BR E-Tag
+        // An 802.3 length, then LLC and SNAP (RFC 1042).
+        ..=1500 if bytes_at(data, at) == Some(&[0xaa, 0xaa, 3, 0, 0, 0]) => typed(data, at + 6, at + 8),
+        _ => Err(Fault::NotIp),
+    }
+}
+
+/// One label (RFC 3032 §2.1). The stack does not say what it carries, so the first nibble decides (RFC 4928 §3).
+fn mpls(data: &[u8], at: usize) -> Step {
+    let [_, _, flags, _, next] = *bytes_at(data, at).ok_or(Fault::BadLink)?;
+    let at = at + 4;
+    Ok(match next >> 4 {
+        _ if flags & 1 == 0 => (Layer::EtherType(MPLS), at),
+        4 | 6 => (Layer::Ip, at),
+        // A pseudowire's control word (RFC 4385 §3), unless the Ethernet header starts right here.
+        0 if !matches!(be16(data, at + 12), Some(IPV4 | IPV6 | 0x8100)) || be16(data, at) == Some(0) => {
+            (Layer::Ethernet, at + 4)
+        }
+        _ => (Layer::Ethernet, at),
+    })
+}
+
+/// RFC 8300 §2.2.
+fn nsh(data: &[u8], at: usize) -> Step {
+    let [_, words, _, next] = *bytes_at(data, at).ok_or(Fault::BadLink)?;
+    let end = at + usize::from(words & 0x3f) * 4;
+    match next {
+        _ if end < at + 8 => Err(Fault::BadLink),
+        1 | 2 => Ok((Layer::Ip, end)),
+        3 => Ok((Layer::Ethernet, end)),
+        4 => Ok((Layer::EtherType(NSH), end)),
+        5 => Ok((Layer::EtherType(MPLS), end)),
+        _ => Err(Fault::NotIp),
+    }
+}
+
+/// The address and control bytes are optional, and the protocol may be one byte (RFC 1661 §6.5, §6.6).
+pub(super) fn ppp(data: &[u8], at: usize) -> Step {
+    let at = if word(data, at)? == 0xff03 { at + 2 } else { at };
+    let field = word(data, at)?;
+    let (protocol, at) = if field & 0x0100 != 0 { (field >> 8, at + 1) } else { (field, at + 2) };
+    match protocol {
+        0x0021 | 0x0057 => Ok((Layer::Ip, at)),
+        // Van Jacobson "uncompressed TCP" keeps the IP header's layout (RFC 1144 §3.2.3).
+        0x002f => Ok((Layer::Ip, at)),
+        0x0281 | 0x0283 => Ok((Layer::EtherType(MPLS), at)),
+        _ => Err(Fault::NotIp),
+    }
+}
