@@ -1,0 +1,21 @@
+//! Ordered bytes in, transactions with named buffers out.
+//!
+//! A worker owns one [`Context`], and each flow one [`Session`]. The session recognises the protocol from the first
+//! bytes, on any port, and hands the flow to that protocol's parser. Parsers fill [`Transaction`]s, such as a request
+//! with its response, with the buffers that rules search. The caller inspects them, then calls [`Session::retire`].
+//!
+//! Parsers never see where segments were cut: they ask for a line or for so many bytes, and get a view into the
+//! packet when it has them all. To add a protocol, write one module under `protocols/` and add it to the table there.
+
+pub mod config;
+mod context;
+pub mod json;
+pub mod parser;
+mod protocols;
+mod session;
+mod transaction;
+
+pub use config::Config;
+pub use context::{Context, Expectation, Stats};
+pub use session::{Carrier, Session};
+pub use transaction::{Body, Transaction};

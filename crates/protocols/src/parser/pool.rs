@@ -1,0 +1,25 @@
+//! Values kept for their allocations.
+
+/// Enough for the flows that a worker serves in one burst, and a few megabytes at most.
+const MAX_SPARE: usize = 64;
+
+/// A bounded stack of spare values.
+pub struct Pool<T>(Vec<T>);
+
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Pool(Vec::new())
+    }
+}
+
+impl<T> Pool<T> {
+    pub fn take(&mut self) -> Option<T> {
+        self.0.pop()
+    }
+
+    pub fn give(&mut self, value: T) {
+        if self.0.len() < MAX_SPARE {
+            self.0.push(value);
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! One flow: recognising its protocol, and driving that protocol's parser.
+
+use weir_rules::{AppProto, Direction};
+
+use crate::parser::{Next, OpenTransactions, Output, Parser, Pending, Probe, Protocol};
+use crate::protocols::{self, Recognition};
+use crate::{Context, Expectation, Transaction};
+
+/// Recognition looks no further into a stream than this.
+const PROBE_WINDOW: usize = 512;
+/// How much unrecognised data is kept in case the other side's first bytes tell the protocol.
+const MAX_UNRECOGNISED: usize = 64 << 10;
+/// How many unrecognised datagrams one side may send before the other's answer is no longer awaited.
+const MAX_UNRECOGNISED_DATAGRAMS: u8 = 8;
+
+/// The transport under a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carrier {
+    /// A stream, in pieces of any size.
+    Tcp,
+    /// Whole datagrams.
+    Udp,
+}
+
+enum State {
+    Undecided,
+    Parsing(AppProto, Box<dyn Parser>),
+    Finished,
+}
+
+#[derive(Default)]
+struct Side {
+    pending: Pending,
+    /// Its first bytes were no protocol's.
+    unknown: bool,
+    /// Bytes went missing before the protocol was known.
+    gapped: bool,
+    /// It has ended, or cannot be parsed further.
+    stopped: bool,
+    datagrams: u8,
+}
+
+/// The application layer of one flow.
+pub struct Session {
+    state: State,
+    sides: [Side; 2],
+    transactions: OpenTransactions,
+    proto: Option<AppProto>,
+    carrier: Carrier,
+    ports: [u16; 2],
+    /// Whether client and server are still a guess.
+    reversible: bool,
+    reversed: bool,
+    encrypted: bool,
+}
+
+impl Session {
+    /// A flow of unknown protocol. `midstream` says that its TCP handshake was not seen.
+    pub fn new(carrier: Carrier, client_port: u16, server_port: u16, midstream: bool) -> Session {
+        Session {
+            state: State::Undecided,
+            sides: Default::default(),
+            transactions: OpenTransactions::default(),
+            proto: None,
+            carrier,
+            ports: [client_port, server_port],
+            reversible: midstream || carrier == Carrier::Udp,
+            reversed: false,
+            encrypted: false,
+        }
+    }
+
+    /// A flow that another one announced.
+    pub fn expected(expectation: Expectation) -> Session {
+        let session = Session::new(Carrier::Tcp, 0, expectation.port, false);
+        Session { state: State::Finished, proto: Some(AppProto::FtpData), ..session }
+    }
+
+    /// Takes the next bytes of a TCP stream, or one UDP datagram.
+    pub fn handle_data(&mut self, cx: &mut Context, direction: Direction, data: &[u8]) {
+        match self.state {
+            _ if data.is_empty() || self.sides[direction as usize].stopped => {}
+            State::Undecided => self.recognise(cx, direction, data, false),
+            State::Parsing(..) => self.parse(cx, direction, data),
+            State::Finished => {}
+        }
+    }
+
+    /// Notes that `missing` bytes of a TCP stream will never come.
+    pub fn handle_gap(&mut self, cx: &mut Context, direction: Direction, missing: u64) {
+        let side = &mut self.sides[direction as usize];
+        let missing = side.pending.gap(missing);
+        if missing == 0 || side.stopped {
+            return;
+        }
+        // An unfinished piece is lost with the gap.
+        let missing = missing.saturating_add(std::mem::take(&mut side.pending).held().len() as u64);
+        if matches!(self.state, State::Undecided) {
+            side.gapped = true;
+            return self.reject(cx, direction);
+        }
+        self.drive(cx, direction, |parser, out, _| {
+            if !parser.gap(out, missing) {
+                out.cx.stats.lost_to_gaps += 1;
+                out.stop();
+            }
+        });
+    }
+
+    /// Notes that a direction has no more bytes, and completes what is open in it.
+    pub fn handle_end(&mut self, cx: &mut Context, mut direction: Direction) {
+        if self.is_undecided() && !self.sides[direction as usize].pending.held().is_empty() {
+            let was_reversed = self.reversed;
+            self.recognise(cx, direction, &[], true);
+            if self.reversed != was_reversed {
+                direction = direction.opposite();
+            }
+        }
+        if self.is_undecided() {
+            self.sides[direction as usize].stopped = true;
+            self.reject(cx, direction);
+        } else if !self.sides[direction as usize].stopped {
+            self.stop(cx, direction);
+        }
+    }
+
+    /// The protocol, once it is known.
+    #[inline]
+    pub fn proto(&self) -> Option<AppProto> {
+        self.proto
+    }
+
+    /// Whether recognition is still going on.
+    #[inline]
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.state, State::Undecided)
+    }
+
+    /// Whether nothing more will ever be parsed. Every transaction is then done.
+    #[inline]
+    pub fn is_finished(&self) -> bool {
+        matches!(self.state, State::Finished)
+    }
+
+    /// Whether the rest of the flow is ciphertext, which is not worth searching.
+    #[inline]
+    pub fn is_encrypted(&self) -> bool {
+        self.encrypted
+    }
+
+    /// Whether the last call found client and server to be the wrong way round, and swapped them.
+    #[inline]
+    pub fn take_reversed(&mut self) -> bool {
+        std::mem::take(&mut self.reversed)
+    }
+
+    /// Bytes that it holds on the heap.
+    pub fn memory(&self) -> usize {
+        let parser = match &self.state {
+            State::Parsing(_, parser) => size_of_val(&**parser) + parser.memory(),
+            _ => 0,
+        };
+        let list = &self.transactions.list;
+        parser
+            + self.sides.iter().map(|side| side.pending.memory()).sum::<usize>()
+            + list.capacity() * size_of::<Transaction>()
+            + list.iter().map(Transaction::memory).sum::<usize>()
+    }
+
+    /// The transactions that have not been retired, oldest first.
+    #[inline]
+    pub fn transactions(&self) -> &[Transaction] {
+        &self.transactions.list
+    }
+
+    /// Recycles the transactions that are done in both directions. Call it after inspecting them.
+    #[inline]
+    pub fn retire(&mut self, cx: &mut Context) {
+        if !self.transactions.list.is_empty() {
+            self.transactions.retire(cx);
+        }
+    }
+
+    fn recognise(&mut self, cx: &mut Context, direction: Direction, mut data: &[u8], is_final: bool) {
+        let side = &mut self.sides[direction as usize];
+        if !side.unknown {
+            if !side.pending.held().is_empty() {
+                side.pending.hold(std::mem::take(&mut data));
+            }
+            let mut first = if data.is_empty() { side.pending.held() } else { data };
+            if self.carrier == Carrier::Tcp {
+                first = &first[..first.len().min(PROBE_WINDOW)];
+            }
+            let probe = Probe { data: first, carrier: self.carrier, direction, ports: self.ports };
+            match protocols::recognise(&probe, is_final || first.len() >= PROBE_WINDOW) {
+                Recognition::Found(protocol, actual) if actual != direction && self.reversible => {
+                    self.sides.swap(0, 1);
+                    self.ports.swap(0, 1);
+                    self.reversed = true;
+                    return self.start(cx, protocol, actual, data);
+                }
+                Recognition::Found(protocol, _) => return self.start(cx, protocol, direction, data),
+                Recognition::NeedMore => return side.pending.hold(data),
+                Recognition::Unknown => self.reject(cx, direction),
+            }
+        }
+        let side = &mut self.sides[direction as usize];
+        match (&self.state, self.carrier) {
+            (State::Finished, _) => {}
+            (_, Carrier::Tcp) if side.pending.held().len() + data.len() <= MAX_UNRECOGNISED => side.pending.hold(data),
+            (_, Carrier::Udp) if side.datagrams < MAX_UNRECOGNISED_DATAGRAMS => side.datagrams += 1,
+            _ => self.reject(cx, direction.opposite()),
+        }
+    }
+
+    /// Notes that one side will not tell the protocol.
+    fn reject(&mut self, cx: &mut Context, direction: Direction) {
+        self.sides[direction as usize].unknown = true;
+        if self.sides.iter().all(|side| side.unknown) {
+            cx.stats.unrecognised += 1;
+            self.proto = None;
+            self.leave(State::Finished);
+        }
+    }
+
+    /// Gives a new parser what the other side sent earlier, and then this side's bytes.
+    fn start(&mut self, cx: &mut Context, protocol: &Protocol, direction: Direction, data: &[u8]) {
+        cx.stats.recognised += 1;
+        self.state = State::Parsing(protocol.proto, (protocol.parser)());
+        self.proto = Some(protocol.proto);
+        self.reversible = false;
+        for (direction, data) in [(direction.opposite(), &[][..]), (direction, data)] {
+            let side = &mut self.sides[direction as usize];
+            let ended = std::mem::take(&mut side.stopped);
+            if std::mem::take(&mut side.gapped) {
+                self.drive(cx, direction, |parser, out, _| _ = parser.gap(out, 1));
+            }
+            if self.carrier == Carrier::Tcp {
+                self.parse(cx, direction, &[]);
+            }
+            self.handle_data(cx, direction, data);
+            if ended {
+                self.handle_end(cx, direction);
+            }
+        }
+    }
+
+    fn parse(&mut self, cx: &mut Context, direction: Direction, data: &[u8]) {
+        if self.carrier == Carrier::Udp {
+            return self.drive(cx, direction, |parser, out, _| parser.datagram(out, data));
+        }
+        self.drive(cx, direction, |parser, out, pending| {
+            let mut input = pending.feed(data);
+            while parser.step(out, &mut input).is_some() && out.next == Next::Continue {}
+            if matches!(out.next, Next::Recognise | Next::Switch(_)) {
+                input.defer();
+            }
+            pending.shrink();
+        });
+    }
+
+    /// Calls the parser, if there is one, and does what it asks for.
+    fn drive(
+        &mut self,
+        cx: &mut Context,
+        direction: Direction,
+        call: impl FnOnce(&mut dyn Parser, &mut Output, &mut Pending),
+    ) {
+        let State::Parsing(proto, parser) = &mut self.state else { return };
+        let transactions = &mut self.transactions;
+        let mut out = Output { cx, transactions, proto: *proto, direction, next: Next::Continue };
+        call(parser.as_mut(), &mut out, &mut self.sides[direction as usize].pending);
+        match out.next {
+            Next::Continue => {}
+            Next::Stop if self.sides[direction as usize].stopped => {}
+            Next::Stop => {
+                self.sides[direction as usize].pending = Pending::default();
+                self.stop(cx, direction);
+            }
+            Next::Encrypted => {
+                self.encrypted = true;
+                self.leave(State::Finished);
+            }
+            Next::Recognise => {
+                self.leave(State::Undecided);
+                self.sides.iter_mut().for_each(|side| side.unknown = side.stopped);
+                for direction in Direction::BOTH {
+                    if self.is_undecided() && !self.sides[direction as usize].pending.held().is_empty() {
+                        self.recognise(cx, direction, &[], false);
+                    }
+                }
+            }
+            Next::Switch(proto) => {
+                self.leave(State::Undecided);
+                if let Some(protocol) = protocols::find(proto) {
+                    self.start(cx, protocol, direction, &[]);
+                }
+            }
+        }
+    }
+
+    fn stop(&mut self, cx: &mut Context, direction: Direction) {
+        self.sides[direction as usize].stopped = true;
+        self.drive(cx, direction, |parser, out, pending| {
+            parser.end(out, std::mem::take(pending).held());
+            out.next = Next::Continue;
+        });
+        self.transactions.list.iter_mut().for_each(|transaction| transaction.finish(direction));
+        if self.sides.iter().all(|side| side.stopped) {
+            self.leave(State::Finished);
+        }
+    }
+
+    /// Drops the parser and closes its transactions.
+    fn leave(&mut self, state: State) {
+        self.state = state;
+        self.transactions.list.iter_mut().for_each(Transaction::close);
+        if self.is_finished() {
+            self.sides = Default::default();
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! One exchange in a flow, as the buffers that rules search.
+
+use weir_rules::{AppProto, Buffer, BufferSet, Direction};
+
+use crate::json::Json;
+use crate::parser::Span;
+use crate::protocols;
+
+/// A buffer that grows as bytes arrive: a message body or a file, decoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Body {
+    /// [`Buffer::FileData`] or [`Buffer::HttpRequestBody`].
+    pub buffer: Buffer,
+    /// Which way it travels.
+    pub direction: Direction,
+    /// The bytes so far.
+    pub data: Vec<u8>,
+    /// Whether it has ended or reached its limit.
+    pub complete: bool,
+}
+
+/// One exchange, such as a request with its response or a TLS handshake.
+///
+/// It is append-only: fields, bodies and a body's bytes keep their positions.
+#[derive(Debug)]
+pub struct Transaction {
+    pub(crate) id: u64,
+    pub(crate) proto: AppProto,
+    pub(crate) wanted: BufferSet,
+    /// The storage of all fields and notes, which may overlap.
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) fields: Vec<(Buffer, Direction, Span)>,
+    /// What only logs need, left undecoded until one is written.
+    pub(crate) notes: Vec<(&'static str, Span)>,
+    pub(crate) bodies: Vec<Body>,
+    pub(crate) done: [bool; 2],
+    pub(crate) truncated: bool,
+    pub(crate) revision: u32,
+}
+
+impl Transaction {
+    /// Its number in the flow, from 0: EVE's `tx_id`.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Its protocol, which the flow may since have left.
+    #[inline]
+    pub fn proto(&self) -> AppProto {
+        self.proto
+    }
+
+    /// How many fields it has so far. A field appears only once its value is final.
+    #[inline]
+    pub fn field_count(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// One field. Panics unless `index` is under [`field_count`](Self::field_count).
+    #[inline]
+    pub fn field(&self, index: usize) -> (Buffer, Direction, &[u8]) {
+        let (buffer, direction, span) = self.fields[index];
+        (buffer, direction, self.get(span))
+    }
+
+    /// The values of the fields of one buffer.
+    #[inline]
+    pub fn values(&self, buffer: Buffer, direction: Direction) -> impl Iterator<Item = &[u8]> + Clone {
+        self.fields.iter().filter(move |field| field.0 == buffer && field.1 == direction).map(|field| self.get(field.2))
+    }
+
+    /// Its bodies and files.
+    #[inline]
+    pub fn bodies(&self) -> &[Body] {
+        &self.bodies
+    }
+
+    /// Whether nothing more will be added in this direction.
+    #[inline]
+    pub fn is_done(&self, direction: Direction) -> bool {
+        self.done[direction as usize]
+    }
+
+    /// A number that changes whenever the transaction does.
+    #[inline]
+    pub fn revision(&self) -> u32 {
+        self.revision
+    }
+
+    /// Whether it deserves an `http`, `dns` or `tls` record, and which: the record's `event_type`.
+    pub fn log_type(&self) -> Option<&'static str> {
+        match self.proto {
+            _ if self.notes.is_empty() => None,
+            AppProto::Http | AppProto::Http2 => Some("http"),
+            AppProto::Dns => Some("dns"),
+            AppProto::Tls => Some("tls"),
+            _ => None,
+        }
+    }
+
+    /// Whether it has a [`log_type`](Self::log_type).
+    pub fn is_loggable(&self) -> bool {
+        self.log_type().is_some()
+    }
+
+    /// Appends its EVE members, each with a leading comma, such as `,"http":{"hostname":"a","url":"/"}`.
+    pub fn write_context(&self, out: &mut Vec<u8>) {
+        if let Some(protocol) = protocols::find(self.proto) {
+            (protocol.describe)(self, &mut Json::continuing(out));
+        }
+    }
+}
