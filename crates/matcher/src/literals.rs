@@ -1,0 +1,102 @@
+//! Many literals at once, on either back end.
+
+use crate::{Error, Scratch, portable};
+
+/// One literal of a [`LiteralSet`]. It must not be empty.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Literal {
+    /// What to find.
+    pub bytes: Vec<u8>,
+    /// Whether ASCII letters match in either case.
+    pub nocase: bool,
+}
+
+/// What runs a [`LiteralSet`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Hyperscan or Vectorscan.
+    #[cfg(feature = "hyperscan")]
+    Hyperscan,
+    /// The aho-corasick crate.
+    Portable,
+}
+
+impl Backend {
+    /// The fastest one that this build has and this CPU runs.
+    pub fn best() -> Backend {
+        #[cfg(feature = "hyperscan")]
+        if crate::hyperscan::is_supported() {
+            return Backend::Hyperscan;
+        }
+        Backend::Portable
+    }
+}
+
+/// Literals compiled for one pass over a block of bytes.
+pub struct LiteralSet(Compiled);
+
+enum Compiled {
+    #[cfg(feature = "hyperscan")]
+    Hyperscan(crate::hyperscan::Database),
+    Portable(portable::Automaton),
+}
+
+impl LiteralSet {
+    /// Compiles at least one literal.
+    pub fn new(literals: &[Literal], backend: Backend) -> Result<LiteralSet, Error> {
+        if literals.is_empty() || literals.iter().any(|literal| literal.bytes.is_empty()) {
+            return Err(Error("nothing to search for".into()));
+        }
+        Ok(LiteralSet(match backend {
+            #[cfg(feature = "hyperscan")]
+            Backend::Hyperscan => Compiled::Hyperscan(crate::hyperscan::Database::new(literals)?),
+            Backend::Portable => Compiled::Portable(portable::Automaton::new(literals)?),
+        }))
+    }
+
+    /// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, earliest end first.
+    #[inline]
+    #[cfg_attr(not(feature = "hyperscan"), expect(unused_variables))]
+    pub fn scan(&self, data: &[u8], scratch: &mut Scratch, hit: impl FnMut(u32, usize)) {
+        match &self.0 {
+            #[cfg(feature = "hyperscan")]
+            Compiled::Hyperscan(database) => database.scan(data, &mut scratch.hyperscan, hit),
+            Compiled::Portable(automaton) => automaton.scan(data, hit),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_back_end_agrees_with_a_plain_search() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut scratch = Scratch::new(1);
+        for count in [1, 2, 9, 60, 400] {
+            let mut text = |len: std::ops::Range<usize>| -> Vec<u8> {
+                (0..rng.usize(len)).map(|_| b"aAbB\0\xff"[rng.usize(..6)]).collect()
+            };
+            let literals: Vec<_> = (0..count).map(|n| Literal { bytes: text(1..7), nocase: n % 2 == 0 }).collect();
+            let data = text(500..600);
+            let mut expected = Vec::new();
+            for (index, Literal { bytes, nocase }) in literals.iter().enumerate() {
+                for (at, window) in data.windows(bytes.len()).enumerate() {
+                    if window == bytes || *nocase && window.eq_ignore_ascii_case(bytes) {
+                        expected.push((index as u32, at + bytes.len()));
+                    }
+                }
+            }
+            for backend in [Backend::best(), Backend::Portable] {
+                let mut found = Vec::new();
+                let set = LiteralSet::new(&literals, backend).unwrap();
+                set.scan(&data, &mut scratch, |index, end| found.push((index, end)));
+                assert!(found.is_sorted_by_key(|hit| hit.1), "{backend:?}");
+                found.sort_unstable();
+                assert_eq!(found, expected, "{backend:?} with {count} literals");
+            }
+        }
+    }
+}
