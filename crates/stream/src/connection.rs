@@ -1,0 +1,269 @@
+//! A TCP connection: who opened it, whether it is established, and its two streams.
+
+use weir_packet::{Side, TcpFlags};
+
+use crate::half::Half;
+use crate::{Chunk, HostOs};
+
+/// The limits of one direction of a connection.
+#[derive(Clone, Copy, Debug)]
+pub struct StreamLimits {
+    /// The offset at which reassembly stops.
+    pub depth: u64,
+    /// The memory that may wait behind a hole before the hole is given up.
+    pub out_of_order: usize,
+}
+
+/// What reassembly needs of a TCP packet.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment<'a> {
+    /// Who sent it.
+    pub sender: Side,
+    /// Its sequence number.
+    pub seq: u32,
+    /// Its acknowledgement number.
+    pub ack: u32,
+    /// Its flags.
+    pub flags: TcpFlags,
+    /// Its data.
+    pub payload: &'a [u8],
+}
+
+/// What became of a segment's data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// It was yielded whole and alone.
+    InOrder,
+    /// Its new bytes are in the stream, now or later.
+    Reordered,
+    /// It repeats the stream from this offset.
+    Repeated(u64),
+    /// It is not in the stream: before its start, past the depth limit, far ahead, or in a reset.
+    Outside,
+}
+
+/// The reassembly state of a connection, which may have been picked up at any point.
+#[derive(Default)]
+pub struct Connection {
+    halves: [Half; 2],
+    /// Whether each side has sent a SYN.
+    syn: [bool; 2],
+    /// The side that has answered with SYN and ACK.
+    accepted_by: Option<Side>,
+    established: bool,
+    closing: bool,
+    /// The sender and sequence number of a SYN that belongs to another connection.
+    stranger: Option<(Side, u32)>,
+}
+
+impl Connection {
+    /// Whether the handshake is complete, or happened before the first segment seen.
+    pub fn is_established(&self) -> bool {
+        self.established
+    }
+
+    /// Whether it was picked up after its handshake.
+    pub fn is_midstream(&self) -> bool {
+        self.syn == [false; 2]
+    }
+
+    /// How far `side`'s stream reaches.
+    pub fn size(&self, side: Side) -> u64 {
+        self.halves[side.index()].seen()
+    }
+
+    /// The memory taken by bytes that wait their turn.
+    pub fn memory(&self) -> usize {
+        self.halves.iter().map(Half::memory).sum()
+    }
+
+    /// Whether `segment` opens a new connection on the same ports.
+    ///
+    /// A SYN is believed at once only if this connection was closing. Otherwise a forged one would wipe its state, so
+    /// the other side has to accept it first.
+    pub fn is_replaced_by(&self, segment: &Segment<'_>) -> bool {
+        if !segment.flags.contains(TcpFlags::SYN) || !self.is_foreign(segment) {
+            return false;
+        }
+        let accepts = self.stranger == Some((segment.sender.other(), segment.ack.wrapping_sub(1)));
+        self.closing || segment.flags.contains(TcpFlags::ACK) && accepts
+    }
+
+    fn is_foreign(&self, syn: &Segment<'_>) -> bool {
+        (self.established || self.closing) && self.halves[syn.sender.index()].base() != Some(syn.seq.wrapping_add(1))
+    }
+
+    /// Takes in a segment, and passes `out` whatever either stream now yields. `receiver` is asked only on overlap.
+    #[inline]
+    pub fn handle_segment(
+        &mut self,
+        segment: &Segment<'_>,
+        receiver: impl FnOnce() -> HostOs,
+        limits: &StreamLimits,
+        mut out: impl FnMut(Side, Chunk<'_>),
+    ) -> Placement {
+        let Segment { sender, mut seq, ack, flags, payload } = *segment;
+        if flags.contains(TcpFlags::RST) {
+            self.closing |= self.halves[sender.index()].is_current(seq) || !self.established;
+            return Placement::Outside;
+        }
+        if flags.contains(TcpFlags::SYN) {
+            if !self.handle_syn(segment) {
+                return Placement::Outside;
+            }
+            seq = seq.wrapping_add(1);
+        } else if flags.contains(TcpFlags::ACK) {
+            self.established |=
+                self.accepted_by != Some(sender) || !payload.is_empty() || !self.syn[sender.other().index()];
+        }
+        if flags.contains(TcpFlags::ACK) {
+            let peer = sender.other();
+            self.halves[peer.index()].handle_ack(ack, limits, &mut |chunk| out(peer, chunk));
+        }
+        let (half, out) = (&mut self.halves[sender.index()], &mut |chunk: Chunk<'_>| out(sender, chunk));
+        let placement = if payload.is_empty() {
+            Placement::InOrder
+        } else {
+            half.handle_data(seq, payload, || receiver().segment_policy(), limits, out)
+        };
+        if flags.contains(TcpFlags::FIN) {
+            let end = seq.wrapping_add(payload.len() as u32);
+            half.handle_fin(end);
+            self.closing |= half.is_current(end);
+        } else if placement == Placement::InOrder && !payload.is_empty() {
+            self.closing = false;
+        }
+        half.check_fin(out);
+        placement
+    }
+
+    /// Answers whether the SYN belongs to this connection.
+    fn handle_syn(&mut self, segment: &Segment<'_>) -> bool {
+        let (sender, peer) = (segment.sender, segment.sender.other());
+        if self.is_foreign(segment) {
+            self.stranger = Some((sender, segment.seq));
+            return false;
+        }
+        if !self.established {
+            self.syn[sender.index()] = true;
+            self.halves[sender.index()].restart(segment.seq.wrapping_add(1));
+            if segment.flags.contains(TcpFlags::ACK) {
+                self.established = self.accepted_by == Some(peer);
+                self.accepted_by = Some(sender);
+                self.halves[peer.index()].restart(segment.ack);
+            }
+        }
+        true
+    }
+
+    /// Yields all that is still waiting, and ends both streams, `first`'s before the other.
+    pub fn finish(&mut self, first: Side, limits: &StreamLimits, mut out: impl FnMut(Side, Chunk<'_>)) {
+        for side in [first, first.other()] {
+            self.halves[side.index()].finish(limits, &mut |chunk| out(side, chunk));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Side::{High as SERVER, Low as CLIENT};
+
+    /// A connection, and the client's stream as text: `<n>` is a gap, `$` the end and `#` the depth limit.
+    struct Trace {
+        connection: Connection,
+        limits: StreamLimits,
+        isn: u32,
+        text: String,
+    }
+
+    impl Trace {
+        fn open(isn: u32) -> Trace {
+            let limits = StreamLimits { depth: u64::MAX, out_of_order: 1 << 20 };
+            let mut trace = Trace { connection: Connection::default(), limits, isn, text: String::new() };
+            trace.feed(Segment { sender: CLIENT, seq: isn, ack: 0, flags: TcpFlags::SYN, payload: b"" });
+            trace
+        }
+
+        fn feed(&mut self, segment: Segment<'_>) -> Placement {
+            self.connection.handle_segment(&segment, HostOs::default, &self.limits, |_, chunk| match chunk {
+                Chunk::Data(data) => self.text += str::from_utf8(data).unwrap(),
+                Chunk::Gap(len, _) => self.text += &format!("<{len}>"),
+                Chunk::End => self.text += "$",
+                Chunk::Depth => self.text += "#",
+            })
+        }
+
+        fn send(&mut self, offset: usize, data: &str, flags: TcpFlags) -> Placement {
+            let seq = self.isn.wrapping_add(1 + offset as u32);
+            self.feed(Segment { sender: CLIENT, seq, ack: 1, flags: flags | TcpFlags::ACK, payload: data.as_bytes() })
+        }
+
+        fn ack(&mut self, offset: u32) {
+            let ack = self.isn.wrapping_add(1 + offset);
+            self.feed(Segment { sender: SERVER, seq: 1, ack, flags: TcpFlags::ACK, payload: b"" });
+        }
+    }
+
+    #[test]
+    fn any_cutting_and_order_gives_the_same_stream_across_the_wrap() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..300 {
+            let text: String = (0..200).map(|_| rng.alphanumeric()).collect();
+            let mut cuts: Vec<_> = (0..200).map(|at| at..(at + rng.usize(1..9)).min(200)).collect();
+            rng.shuffle(&mut cuts);
+            let mut trace = Trace::open(u32::MAX - rng.u32(..200));
+            for cut in cuts {
+                trace.send(cut.start, &text[cut.clone()], TcpFlags::ACK);
+            }
+            assert_eq!(trace.text, text);
+            assert_eq!(trace.connection.memory(), 0);
+        }
+    }
+
+    #[test]
+    fn a_hole_is_a_gap_only_once_acknowledged_with_bytes_behind_it() {
+        let mut trace = Trace::open(7);
+        trace.ack(2);
+        trace.send(0, "ab", TcpFlags::ACK);
+        trace.send(4, "ef", TcpFlags::FIN);
+        assert_eq!(trace.text, "ab");
+        trace.ack(6);
+        trace.send(7, "", TcpFlags::ACK);
+        assert_eq!(trace.text, "ab<2>ef$");
+    }
+
+    #[test]
+    fn bytes_behind_a_hole_are_capped() {
+        let mut trace = Trace::open(7);
+        trace.limits.out_of_order = 2000;
+        for offset in 1..100 {
+            trace.send(offset, "x", TcpFlags::ACK);
+            assert!(trace.connection.memory() <= 2000);
+        }
+        assert_eq!(trace.text, format!("<1>{}", "x".repeat(99)));
+    }
+
+    #[test]
+    fn reassembly_stops_at_the_depth() {
+        let mut trace = Trace::open(7);
+        trace.limits.depth = 3;
+        trace.send(0, "abcd", TcpFlags::ACK);
+        assert_eq!(trace.send(4, "ef", TcpFlags::ACK), Placement::Outside);
+        assert_eq!((trace.text.as_str(), trace.connection.size(CLIENT)), ("abc#", 6));
+    }
+
+    #[test]
+    fn a_forged_reset_or_syn_does_not_end_the_stream() {
+        let mut trace = Trace::open(7);
+        trace.send(0, "ab", TcpFlags::ACK);
+        trace.send(5000, "", TcpFlags::RST);
+        let syn = Segment { sender: CLIENT, seq: 9000, ack: 0, flags: TcpFlags::SYN, payload: b"" };
+        assert!(!trace.connection.is_replaced_by(&syn));
+        trace.feed(syn);
+        trace.send(2, "cd", TcpFlags::ACK);
+        assert_eq!(trace.text, "abcd");
+        let accept = Segment { sender: SERVER, seq: 50, ack: 9001, flags: TcpFlags::SYN | TcpFlags::ACK, payload: b"" };
+        assert!(trace.connection.is_replaced_by(&accept));
+    }
+}

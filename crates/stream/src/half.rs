@@ -1,0 +1,184 @@
+//! One direction of a TCP connection.
+
+use crate::overlap::Policy;
+use crate::pieces::Pieces;
+use crate::{Placement, StreamLimits};
+
+/// How far past the next expected byte a segment may start. No receiver of ordinary traffic has a larger window open.
+const MAX_AHEAD: i64 = 64 << 20;
+
+/// What a stream yields next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chunk<'a> {
+    /// The next bytes.
+    Data(&'a [u8]),
+    /// This many bytes will never come.
+    Gap(u64, GapCause),
+    /// The sender has finished.
+    End,
+    /// The stream has reached the depth limit, and yields nothing more.
+    Depth,
+}
+
+/// Why a hole was given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GapCause {
+    /// The receiver acknowledged bytes that were not captured, or the flow ended without them.
+    Missed,
+    /// Too much was waiting behind it.
+    Overflow,
+}
+
+/// Offsets count from the stream's first byte, and unlike sequence numbers they do not wrap.
+#[derive(Default)]
+pub(crate) struct Half {
+    /// The sequence number of offset 0, once it is known.
+    base: Option<u32>,
+    /// The offset of the first byte not yet yielded.
+    next: u64,
+    /// The offset up to which the peer has acknowledged.
+    acked: u64,
+    /// The offset just past the furthest byte seen.
+    seen: u64,
+    fin: Option<u64>,
+    ended: bool,
+    too_deep: bool,
+    waiting: Option<Box<Pieces>>,
+}
+
+impl Half {
+    pub(crate) fn base(&self) -> Option<u32> {
+        self.base
+    }
+
+    pub(crate) fn seen(&self) -> u64 {
+        self.seen
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.waiting.as_ref().map_or(0, |waiting| waiting.memory())
+    }
+
+    /// Fixes where the stream starts, unless bytes have been placed already.
+    pub(crate) fn restart(&mut self, base: u32) {
+        if self.seen == 0 {
+            *self = Half { base: Some(base), ..Half::default() };
+        }
+    }
+
+    /// The offset of `seq` that is nearest to the furthest byte seen.
+    fn offset(&mut self, seq: u32) -> i64 {
+        let base = *self.base.get_or_insert(seq);
+        self.seen as i64 + i64::from(seq.wrapping_sub(base).wrapping_sub(self.seen as u32) as i32)
+    }
+
+    /// Whether `seq` is where this sender could be.
+    pub(crate) fn is_current(&mut self, seq: u32) -> bool {
+        (self.next.min(self.acked) as i64..=self.seen.max(self.acked) as i64 + 1).contains(&self.offset(seq))
+    }
+
+    pub(crate) fn handle_ack(&mut self, ack: u32, limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
+        let offset = self.offset(ack);
+        if offset > self.acked as i64 && offset <= self.seen as i64 + MAX_AHEAD {
+            self.acked = offset as u64;
+            if self.waiting.is_some() {
+                self.drain(limits, false, out);
+            }
+        }
+    }
+
+    pub(crate) fn handle_data(
+        &mut self,
+        seq: u32,
+        data: &[u8],
+        policy: impl FnOnce() -> Policy,
+        limits: &StreamLimits,
+        out: &mut impl FnMut(Chunk<'_>),
+    ) -> Placement {
+        let start = self.offset(seq);
+        let (end, next) = (start + data.len() as i64, self.next as i64);
+        if end <= 0 || start > self.seen.max(self.acked) as i64 + MAX_AHEAD {
+            return Placement::Outside;
+        }
+        self.seen = self.seen.max(end as u64);
+        if self.too_deep {
+            return Placement::Outside;
+        }
+        if end <= next {
+            return u64::try_from(start).map_or(Placement::Outside, Placement::Repeated);
+        }
+        // Bytes after a FIN mean that the FIN was not the sender's, or that the receiver never took it.
+        self.ended = false;
+        let fresh = &data[(next - start).max(0) as usize..];
+        if start <= next && self.waiting.is_none() {
+            self.yield_data(fresh, limits, out);
+            return if start == next && !self.too_deep { Placement::InOrder } else { Placement::Reordered };
+        }
+        let origin = start.max(0) as u64..end as u64;
+        self.waiting.get_or_insert_default().insert(start.max(next) as u64, fresh, &origin, policy());
+        self.drain(limits, false, out);
+        if self.too_deep { Placement::Outside } else { Placement::Reordered }
+    }
+
+    pub(crate) fn handle_fin(&mut self, seq: u32) {
+        if let Ok(offset) = u64::try_from(self.offset(seq))
+            && offset >= self.next
+        {
+            self.fin = Some(offset);
+        }
+    }
+
+    /// Ends the stream if everything before its FIN has been yielded.
+    pub(crate) fn check_fin(&mut self, out: &mut impl FnMut(Chunk<'_>)) {
+        if self.fin == Some(self.next) && self.waiting.is_none() {
+            self.end(out);
+        }
+    }
+
+    /// Yields all that is waiting, holes and all, and ends the stream.
+    pub(crate) fn finish(&mut self, limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
+        self.drain(limits, true, out);
+        self.end(out);
+    }
+
+    fn end(&mut self, out: &mut impl FnMut(Chunk<'_>)) {
+        if !self.ended && !self.too_deep {
+            self.ended = true;
+            out(Chunk::End);
+        }
+    }
+
+    fn yield_data(&mut self, data: &[u8], limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
+        let room = limits.depth.saturating_sub(self.next).min(data.len() as u64);
+        self.next += room;
+        if room > 0 {
+            out(Chunk::Data(&data[..room as usize]));
+        }
+        if room < data.len() as u64 {
+            self.too_deep = true;
+            out(Chunk::Depth);
+        }
+    }
+
+    /// Yields the waiting bytes whose turn has come. A hole is given up only when there are bytes behind it, so an
+    /// ACK that merely overtook its data opens no gap.
+    fn drain(&mut self, limits: &StreamLimits, give_up: bool, out: &mut impl FnMut(Chunk<'_>)) {
+        let Some(mut waiting) = self.waiting.take() else { return };
+        while let Some(start) = waiting.start().filter(|_| !self.too_deep) {
+            if let Some(bytes) = waiting.take_at(self.next) {
+                self.yield_data(&bytes, limits, out);
+                continue;
+            }
+            let cause = if give_up || self.acked >= start {
+                GapCause::Missed
+            } else if waiting.memory() > limits.out_of_order {
+                GapCause::Overflow
+            } else {
+                self.waiting = Some(waiting);
+                return;
+            };
+            out(Chunk::Gap(start - self.next, cause));
+            self.next = start;
+        }
+    }
+}
