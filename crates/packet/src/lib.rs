@@ -7,7 +7,10 @@
 //!   once and never fails: what stopped it is a [`Fault`].
 //! - A [`Packet`] is the two together. Its accessors cannot fail, and its [`FlowKey`] is the same in both directions.
 //! - A [`Burst`] owns copies of packets, headers included, so that nothing is decoded twice.
+//!
+//! The [`build`] module goes the other way, and makes frames for tests, demos and experiments.
 
+pub mod build;
 mod burst;
 pub mod checksum;
 mod decode;
