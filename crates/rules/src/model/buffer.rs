@@ -76,6 +76,10 @@ macro_rules! buffers {
 buffers! {
     /// The packet's payload, or the reassembled TCP stream.
     Payload: None,
+    /// The source address: 4 or 16 bytes.
+    IpSource: None,
+    /// The destination address: 4 or 16 bytes.
+    IpDestination: None,
     Ipv4Header: None,
     Ipv6Header: None,
     TcpHeader: None,

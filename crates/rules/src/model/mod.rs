@@ -1,12 +1,20 @@
 //! The rule model. Every spelling of an option is lowered to these few types, so the sensor knows no keywords.
 
 mod buffer;
+mod dataset;
+mod endpoints;
 mod header;
+mod info;
+mod probe;
 mod search;
 mod state;
 
 pub use buffer::{AppProto, Buffer, BufferSet, Direction};
-pub use header::{AddressSet, Endpoints, HeaderTest, NumberTest, PortSet};
+pub use dataset::Dataset;
+pub use endpoints::{AddressSet, Endpoints, PortSet, Transport};
+pub use header::{BitTest, Checksum, HeaderField, HeaderTest, NumberTest};
+pub use info::{Dialect, Info, Metadata, Origin};
+pub use probe::{Asn1, Probe};
 pub use search::*;
 pub use state::*;
 
@@ -36,6 +44,21 @@ pub struct Rule {
     pub suppressions: Vec<Suppression>,
     pub no_alert: bool,
     pub info: Info,
+    pub origin: Origin,
+}
+
+impl Rule {
+    /// Whether it can fire only after seeing several flows, which a flow hash may send to different sensors.
+    pub fn counts_across_flows(&self) -> bool {
+        let counts = |threshold: &Threshold| match threshold.kind {
+            ThresholdKind::Limit => false,
+            ThresholdKind::Every | ThresholdKind::Both => threshold.count > 1,
+            ThresholdKind::DetectionFilter => true,
+        };
+        self.thresholds.iter().any(|threshold| threshold.track != Track::Flow && counts(threshold))
+            || self.conditions.iter().any(|condition| matches!(condition, Condition::HostBit { .. }))
+            || self.effects.iter().any(|effect| matches!(effect, Effect::HostBit { .. }))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,22 +67,8 @@ pub enum Action {
     #[default]
     Alert,
     Pass,
-}
-
-/// The protocol of the rule's header, below the application.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Transport {
-    /// `ip`, and application protocols, which run over whatever they are found on.
-    #[default]
-    Any,
-    Ipv4,
-    Ipv6,
-    Tcp,
-    Udp,
-    /// ICMP of either IP version.
-    Icmp,
-    /// Any other IP protocol, by number.
-    Other(u8),
+    /// `pass` with the `alert` option.
+    AlertAndPass,
 }
 
 /// The `flow` option, and what the header's protocol adds to it.
@@ -83,21 +92,6 @@ pub enum Scope {
     Packet,
     /// `tcp-stream`, `only_stream`.
     Stream,
-}
-
-/// What an alert says of its rule.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Info {
-    pub gid: u32,
-    pub sid: u32,
-    pub rev: u32,
-    pub msg: String,
-    /// The classtype's description.
-    pub category: String,
-    pub priority: u8,
-    /// Keys and values, in the rule's order.
-    pub metadata: Vec<(String, String)>,
-    pub target: Option<Side>,
 }
 
 /// One end of a packet.

@@ -1,6 +1,6 @@
 //! What a rule looks for in bytes.
 
-use super::{Buffer, NumberTest};
+use super::{Buffer, Dataset, NumberTest, Probe};
 
 /// Steps that run in order over one value of one buffer. They share a cursor, which starts at 0.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +39,8 @@ pub enum Step {
     /// `isdataat`, with Suricata's meaning of the offset.
     DataAt {
         offset: Operand,
+        /// Added to the offset. It is 1 in a relative test of Snort's, which looks one byte further.
+        extra: u8,
         relative: bool,
         negated: bool,
     },
@@ -172,19 +174,4 @@ pub enum JumpFrom {
     Field,
     Beginning,
     End,
-}
-
-/// The values of a `dataset`.
-#[derive(Debug, Default, PartialEq)]
-pub struct Dataset(pub(crate) std::collections::HashSet<Box<[u8]>>);
-
-impl Dataset {
-    pub fn contains(&self, value: &[u8]) -> bool {
-        self.0.contains(value)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Probe {
-    FtpBounce,
 }

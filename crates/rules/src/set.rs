@@ -1,0 +1,61 @@
+//! The result of loading.
+
+use crate::{AddressSet, Refusal, Rule, Warning};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// What to load: the `[rules]` section of the config file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Rule files, and folders whose `*.rules` files are read in the order of their names.
+    pub files: Vec<PathBuf>,
+    /// A `suricata.yaml`, or a Snort file with `ipvar` and `portvar` lines. It overrides the rule files' variables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vars: Option<PathBuf>,
+    /// Variables that override all others.
+    pub variables: BTreeMap<String, String>,
+    /// In place of any `classification.config` beside the rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub classification: Option<PathBuf>,
+    /// In place of any `threshold.config` beside the rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<PathBuf>,
+    /// Whether a refused rule is fatal. The caller enforces it, since a sensor can refuse further rules.
+    pub strict: bool,
+}
+
+/// The rules that loaded, and an account of those that did not.
+#[derive(Clone, Debug, Default)]
+pub struct RuleSet {
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) refusals: Vec<Refusal>,
+    pub(crate) warnings: Vec<Warning>,
+    pub(crate) home_net: AddressSet,
+}
+
+impl RuleSet {
+    /// In the order in which they were read.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.refusals
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The value of `HOME_NET`.
+    pub fn home_net(&self) -> AddressSet {
+        self.home_net.clone()
+    }
+
+    /// The rules that [count across flows](Rule::counts_across_flows).
+    pub fn across_flows(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.counts_across_flows())
+    }
+}
