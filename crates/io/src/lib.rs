@@ -1,0 +1,38 @@
+//! Where packets come from and where they go, and the system calls around that.
+//!
+//! - A [`Source`] lends frames a batch at a time. [`FileSource`] reads captures, and [`open_live`] opens interfaces,
+//!   rings and VXLAN ports.
+//! - A [`Sink`] takes bursts and accounts for every packet in them: [`NullSink`], [`PcapSink`], [`IfaceSink`] and
+//!   [`VxlanSink`].
+//! - An [`EventLog`] takes lines of text.
+//! - [`Bpf`] runs a tcpdump expression on frames of any link type.
+//! - [`net`] reads and configures interfaces, and [`process`] handles privileges and threads.
+//!
+//! Trouble that does not end the work, such as a cut-off file or a link going down, is logged through `tracing`.
+
+#![allow(unsafe_code)]
+
+mod bpf;
+mod error;
+mod log;
+mod mark;
+pub mod net;
+pub mod process;
+mod sink;
+mod socket;
+mod source;
+mod stop;
+
+pub use bpf::Bpf;
+pub use error::{Error, Result};
+pub use log::{EventLog, LogStats, LogTarget};
+pub use sink::{DropReason, Drops, IfaceSink, NullSink, PcapSink, Rotation, Sink, SinkStats, VxlanSink};
+pub use source::file::{FileSource, Progress};
+pub use source::live::{Backend, CaptureConfig, Direction, open_live};
+pub use source::{MAX_FRAME, Read, Source, SourceStats};
+pub use stop::{Stop, WhenFull};
+
+/// The time by the clock that stamps live frames.
+pub fn now() -> weir_packet::Time {
+    std::time::SystemTime::now().into()
+}

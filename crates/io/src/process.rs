@@ -1,0 +1,110 @@
+//! Privileges, processor affinity, resource use and child processes.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use caps::{CapSet, CapsHashSet};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::prctl;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::Signal;
+use nix::sys::time::TimeValLike;
+use nix::unistd::{self, Group, Pid, User};
+
+use crate::error::{Context, Error, Result};
+
+/// A capability that may be kept when the others are dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capability {
+    /// Capture from interfaces and send on them.
+    NetRaw,
+    /// Create and configure interfaces.
+    NetAdmin,
+}
+
+/// Becomes `user`, with `group` or else the user's own, and keeps only the capabilities in `keep`.
+///
+/// Every thread changes user. Capabilities belong to threads, so only the calling thread and the threads and
+/// children that it starts later have those in `keep`.
+pub fn drop_privileges(user: &str, group: Option<&str>, keep: &[Capability]) -> Result<()> {
+    let what = format!("cannot become user {user}");
+    let account =
+        User::from_name(user).context(&what)?.ok_or_else(|| Error::Invalid(format!("no such user: {user}")))?;
+    let gid = match group {
+        Some(name) => {
+            Group::from_name(name).context(&what)?.ok_or_else(|| Error::Invalid(format!("no such group: {name}")))?.gid
+        }
+        None => account.gid,
+    };
+    if (unistd::geteuid(), unistd::getegid()) != (account.uid, gid) {
+        prctl::set_keepcaps(true).context(&what)?;
+        unistd::setgroups(&[gid]).needs("CAP_SETGID", &what)?;
+        unistd::setresgid(gid, gid, gid).needs("CAP_SETGID", &what)?;
+        unistd::setresuid(account.uid, account.uid, account.uid).needs("CAP_SETUID", &what)?;
+        prctl::set_keepcaps(false).context(&what)?;
+    }
+    keep_capabilities(keep)
+}
+
+/// Gives up, for good, every capability of the calling thread that is not in `keep`. Children inherit the rest.
+pub fn keep_capabilities(keep: &[Capability]) -> Result<()> {
+    let narrow = || {
+        let wanted = keep.iter().map(|capability| match capability {
+            Capability::NetRaw => caps::Capability::CAP_NET_RAW,
+            Capability::NetAdmin => caps::Capability::CAP_NET_ADMIN,
+        });
+        let kept = &wanted.collect::<CapsHashSet>() & &caps::read(None, CapSet::Permitted)?;
+        [CapSet::Effective, CapSet::Inheritable, CapSet::Permitted, CapSet::Ambient]
+            .into_iter()
+            .try_for_each(|set| caps::set(None, set, &kept))
+    };
+    narrow().map_err(io::Error::other).context("cannot drop capabilities")
+}
+
+/// The processors that the calling thread may run on.
+pub fn allowed_cpus() -> Result<Vec<usize>> {
+    let set = sched_getaffinity(Pid::from_raw(0)).context("cannot read the processor affinity")?;
+    Ok((0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).collect())
+}
+
+/// Keeps the calling thread on one processor.
+pub fn pin_thread(cpu: usize) -> Result<()> {
+    let mut set = CpuSet::new();
+    set.set(cpu)
+        .and_then(|()| sched_setaffinity(Pid::from_raw(0), &set))
+        .context(format_args!("cannot pin a thread to processor {cpu}"))
+}
+
+/// User and system time used so far by all threads of this process.
+pub fn cpu_time() -> Duration {
+    usage(UsageWho::RUSAGE_SELF)
+}
+
+/// User and system time used so far by the calling thread.
+pub fn thread_cpu_time() -> Duration {
+    usage(UsageWho::RUSAGE_THREAD)
+}
+
+/// User and system time used by the children that have ended and been waited for.
+pub fn children_cpu_time() -> Duration {
+    usage(UsageWho::RUSAGE_CHILDREN)
+}
+
+fn usage(who: UsageWho) -> Duration {
+    let micros = getrusage(who).map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
+    Duration::from_micros(micros as u64)
+}
+
+/// Has the kernel kill the child when the *thread* that spawns it ends, however it ends.
+pub fn die_with_parent(command: &mut Command) -> &mut Command {
+    let parent = unistd::getpid();
+    let arm = move || {
+        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        // The parent may have died before the request was made.
+        if unistd::getppid() == parent { Ok(()) } else { Err(nix::Error::ESRCH.into()) }
+    };
+    // SAFETY: the closure makes two system calls and allocates nothing, so it may run between fork and exec.
+    unsafe { command.pre_exec(arm) }
+}

@@ -1,0 +1,127 @@
+//! The sink that sends on an interface.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use weir_packet::{Burst, LinkType, Packet};
+
+use super::outbox::{Outbox, Route};
+use super::{DropReason, Sink, SinkStats, ethernet};
+use crate::error::{Context, Error, Result};
+use crate::net::{Interface, MacAddr};
+use crate::socket::{self, Buffer};
+use crate::{WhenFull, mark};
+
+/// How stale the link's state and MTU may be. Without a carrier the kernel discards frames and reports success.
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+const SEND_BUFFER: usize = 4 << 20;
+
+/// Sends frames on an Ethernet interface through a raw socket.
+///
+/// TCP that is too long for the link is cut into segments, and any other such frame is dropped. IP packets from
+/// other kinds of link get an Ethernet header. The interface may go down, or be deleted and made again.
+pub struct IfaceSink {
+    interface: Interface,
+    port: Port,
+    index: u32,
+    is_up: bool,
+    checked: Instant,
+    outbox: Outbox,
+}
+
+struct Port {
+    socket: OwnedFd,
+    destination: Option<MacAddr>,
+    mtu: u32,
+}
+
+impl IfaceSink {
+    /// Opens the interface. With a `destination`, that address replaces each frame's own.
+    pub fn open(name: &str, destination: Option<MacAddr>, when_full: WhenFull) -> Result<Self> {
+        let (interface, what) = (Interface::open(name)?, format!("cannot send on {name}"));
+        if ![libc::ARPHRD_ETHER, libc::ARPHRD_LOOPBACK].contains(&interface.hardware()?) {
+            return Err(Error::Invalid(format!("{what}: it is not an Ethernet interface")));
+        }
+        let socket = socket::open(libc::AF_PACKET, libc::SOCK_RAW, 0).needs("CAP_NET_RAW", &what)?;
+        let index = interface.index()?;
+        socket::bind_link(&socket, index, 0)
+            .and_then(|()| socket::grow(&socket, Buffer::Send, SEND_BUFFER))
+            .context(what)?;
+        mark::apply(&socket, mark::raw());
+        let port = Port { socket, destination, mtu: interface.mtu()? };
+        let outbox = Outbox::new(format!("iface:{name}"), when_full);
+        Ok(Self { is_up: interface.is_up(), interface, port, index, checked: Instant::now(), outbox })
+    }
+
+    /// The link's MTU.
+    pub fn mtu(&self) -> u32 {
+        self.port.mtu
+    }
+
+    fn check_link(&mut self) {
+        self.checked = Instant::now();
+        self.is_up = self.interface.is_up();
+        self.port.mtu = self.interface.mtu().unwrap_or(self.port.mtu);
+        if let Ok(index) = self.interface.index()
+            && index != self.index
+            && socket::bind_link(&self.port.socket, index, 0).is_ok()
+        {
+            self.index = index;
+        }
+    }
+}
+
+impl Sink for IfaceSink {
+    fn send(&mut self, burst: &Burst) -> Result<()> {
+        if self.is_up() {
+            self.outbox.send(&self.port, burst);
+        } else {
+            self.outbox.drop_packets(DropReason::LinkDown, burst.len(), "the link is down");
+        }
+        Ok(())
+    }
+
+    fn stats(&self) -> SinkStats {
+        self.outbox.stats
+    }
+
+    fn is_up(&mut self) -> bool {
+        if !self.is_up || self.checked.elapsed() >= CHECK_INTERVAL {
+            self.check_link();
+        }
+        self.is_up
+    }
+}
+
+impl Route for Port {
+    fn header(&self) -> &[u8] {
+        &[]
+    }
+
+    fn destination_mac(&self) -> Option<MacAddr> {
+        self.destination
+    }
+
+    fn address(&self) -> &[u8] {
+        &[]
+    }
+
+    #[inline]
+    fn preferred_limit(&self, packet: &Packet<'_>) -> usize {
+        // The kernel allows for one 802.1Q tag on top of the MTU.
+        let is_tagged = packet.frame.link == LinkType::ETHERNET && packet.frame.data.get(12..14) == Some(&[0x81, 0]);
+        self.mtu as usize + ethernet::HEADER_LEN + if is_tagged { 4 } else { 0 }
+    }
+
+    fn hard_limit(&self) -> usize {
+        0
+    }
+
+    fn lane(&self, _: &Packet<'_>) -> usize {
+        0
+    }
+
+    fn socket(&self, _: usize) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}

@@ -1,0 +1,99 @@
+//! One capture, read through a sliding buffer.
+
+use std::io;
+use std::time::Duration;
+
+use weir_packet::Frame;
+
+use super::format::{Format, Halt, Magic};
+use super::input::Input;
+use crate::error::{Context, Error, Result};
+
+/// Bytes asked for at a time. The kernel's copy leaves them in the second-level cache for the stages that follow,
+/// and unlike a mapping it takes no page faults and cannot crash when the file shrinks.
+pub(super) const CHUNK: usize = 128 << 10;
+
+/// The outcome of [`Reader::fill`].
+pub(super) enum Supply {
+    Ready,
+    Stalled,
+    Ended,
+}
+
+pub(super) struct Reader {
+    name: String,
+    input: Input,
+    format: Option<Format>,
+    buffer: Vec<u8>,
+    /// The part of `buffer` that has been read but not parsed.
+    start: usize,
+    end: usize,
+    /// How long that part must be for parsing to get anywhere.
+    needed: usize,
+    /// Where `start` is in the capture.
+    offset: u64,
+}
+
+impl Reader {
+    pub(super) fn new(name: String, input: io::Result<Input>) -> Result<Self> {
+        let (input, needed) = (input.context(format_args!("cannot open {name}"))?, size_of::<Magic>());
+        Ok(Self { name, input, format: None, buffer: Vec::new(), start: 0, end: 0, needed, offset: 0 })
+    }
+
+    /// Reads until there is something to parse.
+    pub(super) fn fill(&mut self, timeout: Duration) -> Result<Supply> {
+        while self.end - self.start < self.needed {
+            if self.start > 0 {
+                self.buffer.copy_within(self.start..self.end, 0);
+                (self.start, self.end) = (0, self.end - self.start);
+            }
+            if self.buffer.len() < self.end + CHUNK {
+                self.buffer.resize(self.end + CHUNK, 0);
+            }
+            match self.input.read(&mut self.buffer[self.end..][..CHUNK], timeout) {
+                Ok(0) => return self.end_of_input(false),
+                Ok(length) => self.end += length,
+                Err(error) => match error.kind() {
+                    io::ErrorKind::UnexpectedEof => return self.end_of_input(true),
+                    io::ErrorKind::TimedOut | io::ErrorKind::Interrupted if self.input.is_stream() => {
+                        return Ok(Supply::Stalled);
+                    }
+                    _ => return Err(error).context(format_args!("cannot read {}", self.name)),
+                },
+            }
+        }
+        if self.format.is_none() {
+            let format = self.buffer.first_chunk().copied().and_then(Format::recognise);
+            self.format = Some(format.ok_or_else(|| Error::NotCapture(self.name.clone()))?);
+        }
+        Ok(Supply::Ready)
+    }
+
+    fn end_of_input(&self, compression_cut: bool) -> Result<Supply> {
+        if compression_cut || (self.format.is_some() && self.start < self.end) {
+            tracing::warn!("{}: cut off after byte {}; the packets before the cut were read", self.name, self.offset);
+        } else if self.format.is_none() {
+            return Err(Error::NotCapture(self.name.clone()));
+        }
+        Ok(Supply::Ended)
+    }
+
+    /// Adds a batch of frames from the buffer.
+    pub(super) fn parse<'a>(&'a mut self, frames: &mut Vec<Frame<'a>>) -> Result<()> {
+        let Some(format) = &mut self.format else { return Ok(()) };
+        let mut rest = &self.buffer[self.start..self.end];
+        let halt = format.parse(&mut rest, frames).err();
+        let used = self.end - self.start - rest.len();
+        self.start += used;
+        self.offset += used as u64;
+        self.needed = match halt {
+            Some(Halt::Needs(length)) => length,
+            // With frames in hand, they are lent first, and the next call meets the damage again.
+            Some(Halt::Damaged(reason)) if frames.is_empty() => {
+                return Err(Error::Damaged { file: self.name.clone(), offset: self.offset, reason });
+            }
+            _ => 1,
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! Asking sources and waiting sinks to give up.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// No wait in this crate goes longer than this without looking at its [`Stop`].
+pub(crate) const STOP_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A request to stop, shared by its clones. Whatever holds one notices it within 50 ms.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    /// Makes the request. It cannot be taken back.
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Release);
+    }
+
+    /// Whether any clone has made the request.
+    #[inline]
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
+}
+
+/// What a sink or an event log does when its reader falls behind.
+#[derive(Clone, Debug)]
+pub enum WhenFull {
+    /// Wait for room, as file input can. Once a stop is requested, a reader that takes nothing more is given up on.
+    Wait(Stop),
+    /// Drop and count, as live input must.
+    Drop,
+}
+
+/// How long a reader may take nothing, after a stop request, before it is given up on.
+pub(crate) const STOP_GRACE: Duration = Duration::from_secs(1);
+
+impl WhenFull {
+    /// Whether to go on waiting for a reader that has taken nothing for `stalled`.
+    pub(crate) fn keeps_waiting(&self, stalled: Duration) -> bool {
+        matches!(self, Self::Wait(stop) if !stop.is_requested() || stalled < STOP_GRACE)
+    }
+}
