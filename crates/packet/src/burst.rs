@@ -106,6 +106,11 @@ impl Burst {
         self.storage.data.len()
     }
 
+    /// The memory that it occupies. Recycled storage may be much larger than what is in it.
+    pub fn allocated(&self) -> usize {
+        self.storage.allocated()
+    }
+
     /// The packet at `index` in delivery order.
     ///
     /// # Panics
