@@ -1,0 +1,56 @@
+//! Filters, balances and buffers a link's packets, so that a fleet of sensors does less work and loses no alert.
+//!
+//! One [`Splitter`] serves one group of sensors on one thread. It opens no socket and reads no clock: `handle_*`
+//! feeds it packets and time, and `poll_*` collects what comes out. A packet passes these stages in order:
+//!
+//! 1. **Dedup** removes a mirror port's second copy.
+//! 2. **Balance** finds the packet's flow, and gives a new flow a sensor for life. Fragments and ICMP errors join the
+//!    flow that they belong to.
+//! 3. **Shunt** filters what follows an encrypted flow's handshake.
+//! 4. **Shed** drops the tails of large flows, then whole flows, while a sensor is falling behind.
+//! 5. **Filter** merges bare ACKs that no header-only rule could match.
+//! 6. **Locality** collects packets by sensor and service, and lets them go in bursts, grouped by flow.
+//!
+//! At every instant, in = out + filtered + dropped + held: see [`Counters`].
+//!
+//! ```
+//! use weir_packet::build::Conversation;
+//! use weir_packet::{Frame, Time};
+//! use weir_splitter::{Config, Member, Splitter};
+//!
+//! let frames = Conversation::new("10.128.0.1:40000", "198.18.0.1:80").open().response(&[0; 20_000]).close().take();
+//! let frames: Vec<_> = frames.iter().map(|frame| Frame::ethernet(frame, Time::ZERO)).collect();
+//!
+//! let mut splitter = Splitter::new(Config::default(), &[Member::new("left"), Member::new("right")]);
+//! splitter.handle_frames(&frames);
+//! splitter.finish();
+//! let (_sensor, burst) = splitter.poll_burst().unwrap();
+//! assert!(burst.len() < frames.len());
+//! ```
+
+mod balance;
+mod clock;
+mod config;
+mod counters;
+mod filter;
+mod flows;
+mod fragments;
+mod locality;
+mod profile;
+mod sequence;
+mod shed;
+mod shunt;
+mod splitter;
+mod strip;
+
+pub use balance::{Member, MemberState};
+pub use config::{
+    BalanceConfig, BalanceKey, BalanceMode, Config, ConfigError, Encrypted, FilterConfig, FilterMode, FlowsConfig,
+    LocalityConfig, LocalityKey, LocalityPolicy, OverloadConfig, ShuntConfig, StripConfig,
+};
+pub use counters::{Counters, Dropped, Filtered, Flush, Limit, Reason, Runs, SensorCounters, Tally};
+pub use flows::FlowSummary;
+pub use profile::Profile;
+pub use shed::Pressure;
+pub use shunt::{ShuntFilter, ShuntedFlow};
+pub use splitter::Splitter;
