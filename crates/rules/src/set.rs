@@ -33,6 +33,11 @@ pub struct RuleSet {
     pub(crate) refusals: Vec<Refusal>,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) home_net: AddressSet,
+    pub(crate) files: Vec<PathBuf>,
+    /// Each rule's text, if it was kept.
+    pub(crate) texts: Vec<Box<[u8]>>,
+    /// The other statements, if text was kept, each with the number of rules that came before it.
+    pub(crate) directives: Vec<(usize, Box<[u8]>)>,
 }
 
 impl RuleSet {
@@ -47,6 +52,16 @@ impl RuleSet {
 
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    /// Every file that was read for rules, classtypes and thresholds.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The rule at `index` as one line, if the set was loaded [with text](Self::load_with_text).
+    pub fn text(&self, index: usize) -> Option<&[u8]> {
+        self.texts.get(index).map(|text| &**text)
     }
 
     /// The value of `HOME_NET`.

@@ -1,0 +1,134 @@
+//! Regular expressions. They are compiled by the sensor, not here.
+
+use super::content::split_string;
+use super::{Family, Kind::*, keyword};
+use crate::Dialect::{Snort2, Snort3};
+use crate::parse::value::{Arguments, choice, negation, unquoted};
+use crate::parse::{Draft, Fault, Result};
+use crate::{Buffer, Cause, Regex, Step};
+
+#[rustfmt::skip]
+pub(super) const FAMILY: Family = Family { title: "Regular expressions", apps: &[], keywords: &[
+    keyword(&["pcre"], Value(pcre), "`[!]\"/pattern/flags\"`: `ismxAEG`, `R` for relative, and the buffers \
+        `UIPQHDMCSYVWZ`. The payload is always raw and the match limit always the configured one, as `B` and `O` ask."),
+    keyword(&["regex"], Value(regex), "The same, then `,relative`, `,nocase` and so on.").only(&[Snort3]),
+]};
+
+fn flag_buffer(flag: char) -> Option<Buffer> {
+    Some(match flag {
+        'U' => Buffer::HttpUri,
+        'I' => Buffer::HttpUriRaw,
+        'P' => Buffer::HttpRequestBody,
+        'Q' => Buffer::FileData,
+        'H' => Buffer::HttpHeader,
+        'D' => Buffer::HttpHeaderRaw,
+        'M' => Buffer::HttpMethod,
+        'C' | 'K' => Buffer::HttpCookie,
+        'S' => Buffer::HttpStatusCode,
+        'Y' => Buffer::HttpStatusMessage,
+        'V' => Buffer::HttpUserAgent,
+        'W' => Buffer::HttpHost,
+        'Z' => Buffer::HttpHostRaw,
+        _ => return None,
+    })
+}
+
+/// Whether the value of a `pcre` has a flag that names a buffer, which Snort 3 does not allow.
+pub(crate) fn names_buffer(text: &str) -> bool {
+    text.rsplit_once('/').is_some_and(|(_, flags)| flags.chars().any(|flag| flag_buffer(flag).is_some()))
+}
+
+#[derive(Default)]
+struct Flags {
+    inline: String,
+    anchored: bool,
+    dollar_end_only: bool,
+    relative: bool,
+    buffer: Option<Buffer>,
+}
+
+impl Flags {
+    fn read(text: &str) -> Result<Flags> {
+        let mut flags = Flags::default();
+        for (at, flag) in text.char_indices() {
+            let fault = |cause, reason: &str| Err(Fault::new(cause, &text[at..], reason));
+            match (flag, flag_buffer(flag)) {
+                ('i' | 's' | 'm' | 'x', _) if flags.inline.contains(flag) => {}
+                ('i' | 's' | 'm' | 'x', _) => flags.inline.push(flag),
+                ('G', _) => flags.inline.push('U'),
+                ('A', _) => flags.anchored = true,
+                ('E', _) => flags.dollar_end_only = true,
+                ('R', _) => flags.relative = true,
+                ('B' | 'O', _) => {}
+                (_, Some(buffer)) if flags.buffer.is_none_or(|earlier| earlier == buffer) => {
+                    flags.buffer = Some(buffer)
+                }
+                (_, Some(_)) => return fault(Cause::Conflict, "the flags name two buffers"),
+                (',', _) => return fault(Cause::Unsupported, "capturing into variables is not supported"),
+                _ => return fault(Cause::BadValue, &format!("unknown flag `{flag}`")),
+            }
+        }
+        Ok(flags)
+    }
+}
+
+/// The pattern and flags of `"/pattern/flags"`, or of Snort's `"m#pattern#flags"`.
+fn parts(text: &str) -> Result<(&str, Flags)> {
+    let inner = unquoted(text);
+    let mut characters = inner.strip_prefix('m').unwrap_or(inner).chars();
+    let delimiter = characters.next().filter(|&c| c == '/' || (inner.starts_with('m') && c.is_ascii_punctuation()));
+    let parts = delimiter.and_then(|delimiter| characters.as_str().rsplit_once(delimiter));
+    let (pattern, flags) = parts.ok_or_else(|| Fault::expected("`\"/pattern/flags\"`", text))?;
+    Ok((pattern, Flags::read(flags)?))
+}
+
+fn build(draft: &Draft, pattern: &str, flags: &Flags) -> Regex {
+    let mut bytes = Vec::with_capacity(pattern.len() + 6);
+    // Settings such as (*UTF) are recognised only at the very start.
+    let settings = pattern.split_inclusive(')').take_while(|part| part.starts_with("(*")).map(str::len).sum();
+    draft.encode(&pattern[..settings], &mut bytes);
+    if !flags.inline.is_empty() {
+        bytes.extend(b"(?".iter().chain(flags.inline.as_bytes()).chain(b")"));
+    }
+    draft.encode(&pattern[settings..], &mut bytes);
+    Regex { pattern: bytes, anchored: flags.anchored, dollar_end_only: flags.dollar_end_only }
+}
+
+/// A pattern without delimiters or flags.
+pub(super) fn plain(draft: &Draft, pattern: &str) -> Regex {
+    build(draft, pattern, &Flags::default())
+}
+
+fn pcre(draft: &mut Draft, text: &str) -> Result {
+    let (negated, text) = negation(text);
+    let (pattern, flags) = parts(text)?;
+    let step = Step::Pcre { regex: build(draft, pattern, &flags), relative: flags.relative, negated };
+    let Some(buffer) = flags.buffer else {
+        draft.push(step);
+        return Ok(());
+    };
+    if draft.selected().is_some_and(|selected| selected != buffer) && draft.dialect() != Snort2 {
+        return Err(draft.conflict("its flags name one buffer while another is selected; put `pkt_data` before it"));
+    }
+    if buffer == Buffer::FileData {
+        super::http::in_response(draft)?;
+    }
+    draft.push_to(buffer, step)
+}
+
+fn regex(draft: &mut Draft, text: &str) -> Result {
+    let (string, modifiers) = split_string(draft, text);
+    let (negated, string) = negation(string);
+    let (pattern, mut flags) =
+        if string.starts_with("\"/") { parts(string)? } else { (unquoted(string), Flags::default()) };
+    for modifier in Arguments::new(modifiers) {
+        let inline = [("nocase", "i"), ("dotall", "s"), ("multiline", "m"), ("relative", ""), ("fast_pattern", "")];
+        flags.inline.push_str(choice(modifier, &inline)?);
+        flags.relative |= modifier == "relative";
+    }
+    if flags.buffer.is_some() {
+        return Err(Fault::new(Cause::BadValue, string, "its flags cannot name a buffer"));
+    }
+    draft.push(Step::Pcre { regex: build(draft, pattern, &flags), relative: flags.relative, negated });
+    Ok(())
+}

@@ -1,0 +1,294 @@
+//! A rule while its options are read. It decides which search each match belongs to.
+
+use super::value::number;
+use super::{Context, Fault, Result, shorten};
+use crate::keywords;
+use crate::{AppProto, Buffer, Cause, Content, Dialect, Direction, Operand, Rule, Search, Step, Transform, Variable};
+
+/// A list of steps: those of a search, or those inside the `base64_decode` at an index of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct List {
+    search: usize,
+    base64: Option<usize>,
+}
+
+/// The buffer that a sticky keyword selected.
+struct Sticky<'a> {
+    at: &'a str,
+    buffer: Buffer,
+    transforms: Vec<Transform>,
+    /// Known from its first match on, when its transforms are complete.
+    list: Option<List>,
+}
+
+pub(crate) struct Draft<'a> {
+    pub(crate) rule: Rule,
+    pub(crate) context: &'a mut Context,
+    /// The name of the option being read.
+    pub(crate) option: &'a str,
+    /// Whether `priority` was given, which outranks the classtype's.
+    pub(crate) has_priority: bool,
+    /// Whether the statement was decoded from Latin-1, so that each character of a pattern is one byte.
+    latin1: bool,
+    sticky: Option<Sticky<'a>>,
+    last_step: Option<List>,
+    last_content: Option<(List, usize)>,
+    last_base64: Option<List>,
+    variables: Vec<&'a str>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(rule: Rule, context: &'a mut Context, latin1: bool) -> Self {
+        let (sticky, last_step, last_content, last_base64) = (None, None, None, None);
+        let (option, has_priority, variables) = ("", false, Vec::new());
+        Draft { rule, context, option, has_priority, latin1, sticky, last_step, last_content, last_base64, variables }
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.rule.origin.dialect
+    }
+
+    pub(crate) fn conflict(&self, reason: impl Into<String>) -> Box<Fault> {
+        Fault::new(Cause::Conflict, self.option, reason)
+    }
+
+    /// Appends the bytes that `text` had in its file.
+    pub(crate) fn encode(&self, text: &str, out: &mut Vec<u8>) {
+        if self.latin1 { out.extend(text.chars().map(|c| c as u8)) } else { out.extend_from_slice(text.as_bytes()) }
+    }
+
+    /// Narrows the rule to flows of these protocols; none means any.
+    pub(crate) fn require_apps(&mut self, apps: &[AppProto]) -> Result {
+        if self.rule.apps.is_empty() {
+            self.rule.apps.extend(apps);
+        } else if self.rule.apps.iter().any(|app| apps.contains(app)) {
+            self.rule.apps.retain(|app| apps.contains(app));
+        } else if let Some(app) = apps.first() {
+            return Err(self.conflict(format!(
+                "is for {}, but the rule is for {}",
+                app.name(),
+                self.rule.apps[0].name()
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn require_direction(&mut self, direction: Direction) -> Result {
+        if self.rule.flow.direction.replace(direction).is_some_and(|earlier| earlier != direction) {
+            return Err(self.conflict("looks at one direction of the flow, and an earlier option at the other"));
+        }
+        Ok(())
+    }
+
+    fn require_buffer(&mut self, buffer: Buffer) -> Result {
+        self.require_apps(keywords::apps_with(buffer))?;
+        buffer.direction().map_or(Ok(()), |direction| self.require_direction(direction))
+    }
+
+    /// Makes `buffer` the one that the following matches are in.
+    pub(crate) fn select(&mut self, buffer: Buffer) -> Result {
+        self.deselect()?;
+        if buffer != Buffer::Payload || self.dialect() == Dialect::Snort3 {
+            self.sticky = Some(Sticky { at: self.option, buffer, transforms: Vec::new(), list: None });
+        }
+        self.require_buffer(buffer)
+    }
+
+    /// To Snort, a buffer without a match after it must merely be present. To Suricata it is a mistake.
+    fn deselect(&mut self) -> Result {
+        match self.sticky.take() {
+            Some(Sticky { at, buffer, transforms, list: None }) if buffer != Buffer::Payload => {
+                self.new_search(buffer, transforms);
+                if self.dialect() == Dialect::Suricata {
+                    return Err(Fault::new(Cause::Conflict, at, format!("no match follows the buffer `{at}`")));
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn selected(&self) -> Option<Buffer> {
+        self.sticky.as_ref().map(|sticky| sticky.buffer)
+    }
+
+    pub(crate) fn transform(&mut self, transform: Transform) -> Result {
+        match &mut self.sticky {
+            Some(Sticky { transforms, list: None, .. }) => {
+                transforms.push(transform);
+                Ok(())
+            }
+            _ => Err(self.conflict("must come right after a buffer, before its matches")),
+        }
+    }
+
+    fn new_search(&mut self, buffer: Buffer, transforms: Vec<Transform>) -> List {
+        self.rule.searches.push(Search { buffer, transforms, steps: Vec::new() });
+        List { search: self.rule.searches.len() - 1, base64: None }
+    }
+
+    /// The search that options which name this buffer share.
+    fn shared_search(&mut self, buffer: Buffer, transforms: Vec<Transform>) -> List {
+        match self.rule.searches.iter().rposition(|search| search.buffer == buffer && search.transforms == transforms) {
+            Some(search) => List { search, base64: None },
+            None => self.new_search(buffer, transforms),
+        }
+    }
+
+    fn steps(&mut self, list: List) -> &mut Vec<Step> {
+        let steps = &mut self.rule.searches[list.search].steps;
+        match list.base64 {
+            None => steps,
+            Some(index) => match &mut steps[index] {
+                Step::Base64 { steps, .. } => steps,
+                _ => unreachable!("only the last step of a list is ever removed, and only if it is a content"),
+            },
+        }
+    }
+
+    /// The selected buffer's list. Selecting a buffer again continues its search in Suricata, unless the buffer has
+    /// several values; in Snort it starts anew.
+    fn selected_list(&mut self) -> List {
+        let Some(mut sticky) = self.sticky.take() else { return self.shared_search(Buffer::Payload, Vec::new()) };
+        let list = *sticky.list.get_or_insert_with(|| {
+            let transforms = std::mem::take(&mut sticky.transforms);
+            if self.dialect() != Dialect::Suricata || keywords::has_several_values(sticky.buffer) {
+                self.new_search(sticky.buffer, transforms)
+            } else {
+                self.shared_search(sticky.buffer, transforms)
+            }
+        });
+        self.sticky = Some(sticky);
+        list
+    }
+
+    fn append(&mut self, list: List, step: Step) -> (List, usize) {
+        let is_content = matches!(step, Step::Content(_));
+        let steps = self.steps(list);
+        steps.push(step);
+        let place = (list, steps.len() - 1);
+        self.last_step = Some(list);
+        if is_content {
+            self.last_content = Some(place);
+        }
+        place
+    }
+
+    /// Adds a step to the selected buffer, or to the payload.
+    pub(crate) fn push(&mut self, step: Step) {
+        let list = self.selected_list();
+        self.append(list, step);
+    }
+
+    /// As [`push`](Self::push), but with no buffer selected, a relative step goes where the last one went.
+    pub(crate) fn push_following(&mut self, step: Step, relative: bool) {
+        let list = self.following_list(relative);
+        self.append(list, step);
+    }
+
+    fn following_list(&mut self, relative: bool) -> List {
+        self.last_step.filter(|_| relative && self.sticky.is_none()).unwrap_or_else(|| self.selected_list())
+    }
+
+    /// Adds a step to the buffer that its option names, whichever is selected.
+    pub(crate) fn push_to(&mut self, buffer: Buffer, step: Step) -> Result {
+        let list =
+            if self.selected() == Some(buffer) { self.selected_list() } else { self.shared_search(buffer, vec![]) };
+        self.append(list, step);
+        self.require_buffer(buffer)
+    }
+
+    /// Adds a test that is complete in itself, so that no later option refers to it.
+    pub(crate) fn test(&mut self, buffer: Buffer, step: Step) -> Result {
+        let list = self.shared_search(buffer, Vec::new());
+        self.steps(list).push(step);
+        self.require_buffer(buffer)
+    }
+
+    /// As [`test`](Self::test), but any one of the buffer's values may pass it, whichever passes other tests.
+    pub(crate) fn test_apart(&mut self, buffer: Buffer, steps: Vec<Step>) -> Result {
+        self.rule.searches.push(Search { buffer, transforms: Vec::new(), steps });
+        self.require_buffer(buffer)
+    }
+
+    pub(crate) fn push_base64(&mut self, step: Step) -> Result {
+        let list = self.following_list(true);
+        if list.base64.is_some() {
+            return Err(Fault::new(Cause::Unsupported, self.option, "decoding base64 twice over is not supported"));
+        }
+        let (_, index) = self.append(list, step);
+        self.last_base64 = Some(List { base64: Some(index), ..list });
+        Ok(())
+    }
+
+    pub(crate) fn select_base64(&mut self) -> Result {
+        let list = self.last_base64.ok_or_else(|| self.conflict("needs a `base64_decode` before it"))?;
+        self.deselect()?;
+        let buffer = self.rule.searches[list.search].buffer;
+        self.sticky = Some(Sticky { at: self.option, buffer, transforms: Vec::new(), list: Some(list) });
+        Ok(())
+    }
+
+    /// The content that a modifier applies to.
+    pub(crate) fn content(&mut self) -> Result<&mut Content> {
+        let option = self.option;
+        match self.last_content.map(|(list, index)| &mut self.steps(list)[index]) {
+            Some(Step::Content(content)) => Ok(content),
+            _ => Err(Fault::new(Cause::Conflict, option, "needs a `content` before it")),
+        }
+    }
+
+    /// Moves the last content into `buffer`, as `http_uri` after a content does.
+    pub(crate) fn move_content(&mut self, buffer: Buffer) -> Result {
+        let (list, index) = self.last_content.ok_or_else(|| self.conflict("needs a `content` before it"))?;
+        if self.last_base64.is_some_and(|decode| decode.search == list.search && decode.base64 > Some(index)) {
+            return Err(self.conflict("must come before `base64_decode`"));
+        }
+        if self.selected().is_some_and(|selected| selected != buffer) && self.dialect() == Dialect::Suricata {
+            return Err(
+                self.conflict("cannot modify a content in another sticky buffer; put `pkt_data` before the content")
+            );
+        }
+        let content = self.steps(list).remove(index);
+        if self.rule.searches[list.search].steps.is_empty() && list.search + 1 == self.rule.searches.len() {
+            self.rule.searches.pop();
+            self.sticky.iter_mut().for_each(|sticky| sticky.list = sticky.list.filter(|&own| own != list));
+        }
+        self.push_to(buffer, content)
+    }
+
+    pub(crate) fn define(&mut self, name: &'a str) -> Result<Variable> {
+        if self.variables.len() == usize::from(Variable::MAX) {
+            return Err(Fault::new(Cause::Limit, name, "a rule can assign at most 255 variables"));
+        }
+        self.variables.push(name);
+        self.rule.variables += 1;
+        Ok(self.rule.variables - 1)
+    }
+
+    /// A number that fits `T`, or the name of a variable.
+    pub(crate) fn operand<T: TryFrom<i128> + Into<i128>>(&self, text: &str) -> Result<Operand> {
+        if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+            return Ok(Operand::Literal(number::<T>(text)?.into() as i64));
+        }
+        let slot = self.variables.iter().rposition(|name| *name == text).ok_or_else(|| {
+            let reason = format!("`{}` is not a number, nor assigned by an earlier option", shorten(text));
+            Fault::new(Cause::BadValue, text, reason).suggest(text, self.variables.iter().copied())
+        })?;
+        Ok(Operand::Variable(slot as Variable))
+    }
+
+    pub(super) fn finish(&mut self) -> Result {
+        let result = self.deselect();
+        let searches = &mut self.rule.searches;
+        searches.retain(|search| search.buffer != Buffer::Payload || !search.steps.is_empty());
+        for search in searches.iter_mut() {
+            search.steps.sort_by_key(|step| !matches!(step, Step::Length { relative: false, .. }));
+            search.steps.shrink_to_fit();
+        }
+        let assigns = |step: &Step| matches!(step, Step::ByteExtract { .. } | Step::ByteMath { .. });
+        searches.sort_by_key(|search| !search.steps.iter().any(assigns));
+        searches.shrink_to_fit();
+        result
+    }
+}

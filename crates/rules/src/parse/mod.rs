@@ -1,0 +1,171 @@
+//! One rule's text to a [`Rule`].
+
+mod draft;
+mod fault;
+mod header;
+mod options;
+pub(crate) mod value;
+
+pub(crate) use draft::Draft;
+pub(crate) use fault::{Fault, Result, shorten};
+pub(crate) use header::{apps_named, is_action, unknown_protocol};
+pub(crate) use options::closing_quote;
+
+use crate::header_rules::Outline;
+use crate::load::{Classes, DEFAULT_PRIORITY, Variables};
+use crate::{Buffer, Cause, Dataset, Dialect, FlowTest, Info, Origin, Rule, keywords};
+use header::Header;
+use options::{Evidence, RuleOption};
+use std::sync::Arc;
+
+/// What rules refer to, and what they share.
+#[derive(Default)]
+pub(crate) struct Context {
+    pub(crate) variables: Variables,
+    pub(crate) classes: Classes,
+    pub(crate) datasets: hashbrown::HashMap<String, Arc<Dataset>, ahash::RandomState>,
+    /// Warnings about the rule being read.
+    pub(crate) warnings: Vec<Fault>,
+    /// Whether the file being read has had a Snort 3 rule.
+    pub(crate) file_has_snort3: bool,
+    /// Most rules have one of a few headers, so these are parsed once and share their address sets.
+    headers: hashbrown::HashMap<Box<str>, Header, ahash::RandomState>,
+}
+
+impl Context {
+    /// Sets a variable from a rule file.
+    pub(crate) fn define(&mut self, name: &str, value: &str) {
+        self.variables.define(name, value);
+        self.headers.clear();
+    }
+
+    fn header(&mut self, text: &str) -> (Header, Result) {
+        if let Some(header) = self.headers.get(text) {
+            return (header.clone(), Ok(()));
+        }
+        let mut header = Header::default();
+        let result = header.parse(text, &mut self.variables);
+        if result.is_ok() {
+            self.headers.insert(text.into(), header.clone());
+        }
+        (header, result)
+    }
+}
+
+/// A refused rule's first fault, and what could be made of the rest.
+pub(crate) struct Failure {
+    pub(crate) fault: Box<Fault>,
+    pub(crate) sid: Option<u32>,
+    pub(crate) outline: Option<Box<Outline>>,
+}
+
+impl From<Box<Fault>> for Failure {
+    fn from(fault: Box<Fault>) -> Self {
+        Failure { fault, sid: None, outline: None }
+    }
+}
+
+/// Reads on after a fault, because the splitter needs to know whether a refused rule needs payload.
+pub(crate) fn rule(
+    text: &str,
+    latin1: bool,
+    mut origin: Origin,
+    context: &mut Context,
+) -> std::result::Result<Rule, Failure> {
+    let (head, body) = parts(text)?;
+    let (header, mut result) = context.header(head);
+    let options = options::split(body);
+
+    let mut evidence = Evidence::default();
+    (evidence.snort3, evidence.suricata, evidence.padded) =
+        (header.short, !header.apps.is_empty(), body.starts_with(' '));
+    evidence.gather(&options);
+    origin.dialect = evidence.dialect();
+    context.file_has_snort3 |= origin.dialect == Dialect::Snort3;
+    if context.file_has_snort3 && evidence.is_ambiguous() {
+        let reason =
+            "`http_*` is read as a modifier of the content before it; if this is a Snort 3 rule, add `service:http;`";
+        context.warnings.push(*Fault::new(Cause::Conflict, text, reason));
+    }
+
+    let in_files = header.file;
+    let mut draft = Draft::new(blank_rule(header, origin), context, latin1);
+    if in_files {
+        result = result.and(draft.select(Buffer::FileData));
+    }
+    for option in &options {
+        result = result.and(apply(&mut draft, option));
+    }
+    result = result.and(draft.finish()).and_then(|()| check(&draft.rule, text, &options));
+    match result {
+        Ok(()) => Ok(draft.rule),
+        Err(fault) => {
+            let sid = Some(draft.rule.info.sid).filter(|&sid| sid != 0);
+            Err(Failure { fault, sid, outline: outline(draft.rule, &options).map(Box::new) })
+        }
+    }
+}
+
+/// The header, and what is between the parentheses.
+fn parts(text: &str) -> Result<(&str, &str)> {
+    let Some((head, rest)) = text.split_once('(') else {
+        return Err(Fault::new(Cause::Syntax, text, "not a rule: it has no options in parentheses"));
+    };
+    let unclosed = || Fault::new(Cause::Syntax, value::end_of(text), "the rule does not end with `)`");
+    Ok((head.trim_ascii_end(), rest.strip_suffix(')').ok_or_else(unclosed)?))
+}
+
+fn blank_rule(header: Header, origin: Origin) -> Rule {
+    Rule {
+        action: header.action,
+        transport: header.transport,
+        apps: header.apps.to_vec(),
+        services: Vec::new(),
+        endpoints: header.endpoints,
+        flow: FlowTest { scope: header.scope, ..FlowTest::default() },
+        header_tests: Vec::new(),
+        searches: Vec::new(),
+        variables: 0,
+        conditions: Vec::new(),
+        effects: Vec::new(),
+        thresholds: Vec::new(),
+        suppressions: Vec::new(),
+        no_alert: false,
+        info: Info { gid: 1, priority: DEFAULT_PRIORITY, ..Info::default() },
+        origin,
+    }
+}
+
+fn apply<'a>(draft: &mut Draft<'a>, option: &RuleOption<'a>) -> Result {
+    let keyword = option.keyword.ok_or_else(|| keywords::unknown(option.name))?;
+    draft.option = option.name;
+    keyword.apply(draft, option.value).map_err(|mut fault| {
+        fault.reason = format!("{}: {}", option.name, fault.reason);
+        fault
+    })
+}
+
+/// What can be judged only of the whole rule.
+fn check(rule: &Rule, text: &str, options: &[RuleOption]) -> Result {
+    if rule.info.sid == 0 {
+        return Err(Fault::new(Cause::Syntax, &text[text.len() - 1..], "the rule has no `sid`"));
+    }
+    keywords::check_contents(rule).map_err(|reason| {
+        let host = options.iter().find(|option| option.name.ends_with("host"));
+        Fault::new(Cause::Conflict, host.map_or(text, |option| option.name), reason)
+    })
+}
+
+/// What a refused rule could match without payload. An unknown option is taken to hold, unless its name shows that
+/// it tests an application message. After an unknown `*.hdr` buffer, a content is no sign of payload.
+fn outline(mut rule: Rule, options: &[RuleOption]) -> Option<Outline> {
+    for option in options.iter().filter(|option| option.keyword.is_none()) {
+        let family = option.name.split(['.', '_']).next().unwrap_or_default();
+        if option.name.ends_with(".hdr") {
+            rule.searches.clear();
+        } else if header::is_app(family) || family.starts_with("file") || family == "frame" {
+            return None;
+        }
+    }
+    Outline::of(&rule)
+}
