@@ -24,8 +24,8 @@ const EGRESS_REDIRECT: u32 = 1;
 
 /// Tells our filter from the operator's, which run first if their priority is lower.
 const PRIORITY: u32 = 0xbe11;
-/// A fixed entry in the filter, so that joining again replaces it in one step.
-const ENTRY: u32 = 1;
+/// The filter has one entry, numbered from 1 to this.
+const MAX_ENTRY: u32 = 0xfff;
 
 /// Makes every frame that arrives on one port leave by the other, until [`unjoin_ports`] or a reboot.
 ///
@@ -48,7 +48,7 @@ pub fn join_ports(a: &str, b: &str) -> Result<()> {
 pub fn unjoin_ports(a: &str, b: &str) -> Result<()> {
     for name in [a, b] {
         let port = Interface::open(name)?;
-        match port.change(Request::new(libc::RTM_DELTFILTER, 0, &filter_header(&port, 0)?)) {
+        match remove_filter(&port) {
             Err(error) if is(&error, io::ErrorKind::NotFound) || is(&error, io::ErrorKind::InvalidInput) => {}
             other => other.and_then(|()| port.set_flag(libc::IFF_PROMISC, false))?,
         }
@@ -62,6 +62,19 @@ fn redirect(from: &Interface, to: &Interface) -> Result<()> {
         Err(error) if is(&error, io::ErrorKind::AlreadyExists) => {}
         other => other?,
     }
+    // The entry is numbered after its destination. So if it exists, it is right, and is left alone. If not, one that
+    // leads elsewhere may be in its way.
+    match add_entry(from, to) {
+        Err(error) if is(&error, io::ErrorKind::StorageFull) || is(&error, io::ErrorKind::AlreadyExists) => Ok(()),
+        other => other.and_then(|()| remove_filter(from)).and_then(|()| add_entry(from, to)),
+    }
+}
+
+fn remove_filter(port: &Interface) -> Result<()> {
+    port.change(Request::new(libc::RTM_DELTFILTER, 0, &filter_header(port, 0)?))
+}
+
+fn add_entry(from: &Interface, to: &Interface) -> Result<()> {
     // A `struct tc_u32_sel` with one key, whose mask of zero matches everything.
     let mut selector = [0; 32];
     (selector[0], selector[2]) = (U32_TERMINAL, 1);
@@ -69,7 +82,8 @@ fn redirect(from: &Interface, to: &Interface) -> Result<()> {
     let action = |action: Request| {
         action.text(ACTION_KIND, "mirred").nest(ACTION_OPTIONS, |options| options.bytes(MIRRED_PARAMETERS, &mirred))
     };
-    let filter = Request::new(libc::RTM_NEWTFILTER, libc::NLM_F_CREATE, &filter_header(from, ENTRY)?)
+    let header = filter_header(from, 1 + to.index()? % MAX_ENTRY)?;
+    let filter = Request::new(libc::RTM_NEWTFILTER, netlink::CREATE, &header)
         .text(libc::TCA_KIND, "u32")
         .nest(libc::TCA_OPTIONS, |options| {
             options.bytes(U32_SELECTOR, &selector).nest(U32_ACTIONS, |actions| actions.nest(1, action))
