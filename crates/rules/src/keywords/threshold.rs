@@ -59,11 +59,8 @@ impl ThresholdParts {
 }
 
 fn push(draft: &mut Draft, text: &str, kind: Option<ThresholdKind>) -> Result {
-    if !draft.rule.thresholds.is_empty() {
-        return Err(draft.conflict("the rule already has a `threshold` or `detection_filter`"));
-    }
     let mut parts = ThresholdParts { kind, ..ThresholdParts::default() };
     Arguments::new(text).try_for_each(|argument| parts.read(argument))?;
-    draft.rule.thresholds = vec![parts.finish(text)?];
+    draft.rule.thresholds.push(parts.finish(text)?);
     Ok(())
 }

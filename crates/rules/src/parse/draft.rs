@@ -112,13 +112,15 @@ impl<'a> Draft<'a> {
         self.sticky.as_ref().map(|sticky| sticky.buffer)
     }
 
+    /// A transform after a match applies to the matches that follow it, as in Suricata.
     pub(crate) fn transform(&mut self, transform: Transform) -> Result {
         match &mut self.sticky {
-            Some(Sticky { transforms, list: None, .. }) => {
-                transforms.push(transform);
+            Some(sticky) if sticky.list.is_none_or(|list| list.base64.is_none()) => {
+                sticky.transforms.push(transform);
+                sticky.list = None;
                 Ok(())
             }
-            _ => Err(self.conflict("must come right after a buffer, before its matches")),
+            _ => Err(self.conflict("needs a sticky buffer before it, other than `base64_data`")),
         }
     }
 
