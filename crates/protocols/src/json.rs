@@ -85,6 +85,12 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// `true` or `false`.
+    pub fn boolean(&mut self, name: &str, value: bool) {
+        self.start(name);
+        _ = write!(self.out, "{value}");
+    }
+
     /// `true`, or nothing at all.
     pub fn flag(&mut self, name: &str, set: bool) {
         if set {

@@ -17,5 +17,6 @@ mod transaction;
 
 pub use config::Config;
 pub use context::{Context, Expectation, Stats};
+pub use json::Json;
 pub use session::{Carrier, Session};
 pub use transaction::{Body, Transaction};

@@ -1,0 +1,187 @@
+//! The sensor's settings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use weir_packet::Address;
+use weir_stream::{HostOs, StreamLimits};
+
+/// Everything that the sensor's logic can be told.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The flow table.
+    pub flow: FlowConfig,
+    /// Reassembly.
+    pub stream: StreamConfig,
+    /// Rule evaluation.
+    pub detect: DetectConfig,
+    /// The application parsers.
+    pub protocols: weir_protocols::Config,
+    /// What is logged.
+    pub records: Records,
+}
+
+/// The `[flow]` section.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FlowConfig {
+    /// The most flows tracked at once.
+    pub max: u32,
+    /// The most memory for the streams and transactions of all flows.
+    pub memory: ByteSize,
+    /// How long a flow that has had no answer or no handshake may be silent.
+    #[serde(with = "humantime_serde")]
+    pub new_timeout: Duration,
+    /// How long an established TCP connection may be silent.
+    #[serde(with = "humantime_serde")]
+    pub tcp_timeout: Duration,
+    /// How long any other flow that has had an answer may be silent.
+    #[serde(with = "humantime_serde")]
+    pub udp_timeout: Duration,
+    /// How long a connection is kept after a reset, or a FIN from both sides.
+    #[serde(with = "humantime_serde")]
+    pub closed_timeout: Duration,
+}
+
+impl Default for FlowConfig {
+    fn default() -> Self {
+        FlowConfig {
+            max: 1_000_000,
+            memory: ByteSize::mib(512),
+            new_timeout: Duration::from_secs(60),
+            tcp_timeout: Duration::from_secs(600),
+            udp_timeout: Duration::from_secs(300),
+            closed_timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+/// The `[stream]` section.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StreamConfig {
+    /// How much of each direction is reassembled; 0 is all. Later packets are searched one by one.
+    pub depth: ByteSize,
+    /// How far apart the parts of an unanchored match may lie.
+    pub window: ByteSize,
+    /// The memory that may wait behind a hole in one direction.
+    pub out_of_order: ByteSize,
+    /// Whether raw searches go on after a TLS or SSH handshake.
+    pub inspect_encrypted: bool,
+    /// The memory for unfinished IP datagrams.
+    pub fragment_memory: ByteSize,
+    /// How long a datagram waits for its last fragment.
+    #[serde(with = "humantime_serde")]
+    pub fragment_timeout: Duration,
+    /// The networks that run each system. The longest prefix wins, and any other host counts as Windows.
+    pub host_os: BTreeMap<HostOs, Vec<IpNet>>,
+}
+
+impl Default for StreamConfig {
+    fn default() -> Self {
+        StreamConfig {
+            depth: ByteSize::mib(1),
+            window: ByteSize::kib(4),
+            out_of_order: ByteSize::mib(16),
+            inspect_encrypted: false,
+            fragment_memory: ByteSize::mib(64),
+            fragment_timeout: Duration::from_secs(60),
+            host_os: BTreeMap::new(),
+        }
+    }
+}
+
+impl StreamConfig {
+    pub(crate) fn limits(&self) -> StreamLimits {
+        let depth = if self.depth.0 == 0 { u64::MAX } else { self.depth.0 };
+        StreamLimits { depth, out_of_order: self.out_of_order.0 as usize }
+    }
+
+    pub(crate) fn os_of(&self, host: Address) -> HostOs {
+        let networks = self.host_os.iter().flat_map(|(&os, networks)| networks.iter().map(move |net| (os, net)));
+        let matching = networks.filter(|(_, net)| net.contains(&host.ip()));
+        matching.max_by_key(|(_, net)| net.prefix_len()).map(|(os, _)| os).unwrap_or_default()
+    }
+}
+
+/// The `[detect]` section.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DetectConfig {
+    /// The backtracking steps after which a regex counts as not matching.
+    pub pcre_match_limit: u32,
+    /// The options that one search may try, with all its backtracking, before it counts as not matching.
+    pub step_limit: u32,
+    /// The most alerts for one packet.
+    pub packet_alerts: usize,
+    /// The most entries in each table that flows share: thresholds, host bits, tags and announced flows.
+    pub host_entries: usize,
+}
+
+impl Default for DetectConfig {
+    fn default() -> Self {
+        DetectConfig { pcre_match_limit: 100_000, step_limit: 10_000, packet_alerts: 255, host_entries: 262_144 }
+    }
+}
+
+/// A kind of EVE record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RecordType {
+    /// A rule matched.
+    Alert,
+    /// A flow ended.
+    Flow,
+    /// An HTTP exchange.
+    Http,
+    /// A DNS message.
+    Dns,
+    /// A TLS handshake.
+    Tls,
+    /// A packet that a `tag` option asked for.
+    Packet,
+    /// The counters, at intervals.
+    Stats,
+}
+
+/// What is logged.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Records {
+    /// The kinds of EVE record to write.
+    pub types: Vec<RecordType>,
+    /// Whether alerts carry the bytes that matched, in base64 and as printable text.
+    pub payload: bool,
+    /// The seed of `community_id`.
+    pub community_id_seed: u16,
+}
+
+impl Default for Records {
+    fn default() -> Self {
+        Records { types: vec![RecordType::Alert], payload: false, community_id_seed: 0 }
+    }
+}
+
+impl Records {
+    pub(crate) fn wants(&self, kind: RecordType) -> bool {
+        self.types.contains(&kind)
+    }
+
+    /// Whether a transaction whose record has this `event_type` is logged.
+    pub(crate) fn wants_transaction(&self, event_type: &str) -> bool {
+        match event_type {
+            "http" => self.wants(RecordType::Http),
+            "dns" => self.wants(RecordType::Dns),
+            "tls" => self.wants(RecordType::Tls),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The rules about transactions, by the buffer that triggers them.
+
+use weir_matcher::Backend;
+use weir_rules::{Buffer, Direction, Rule, Transform};
+
+use super::prefilter::Member;
+use super::trigger::Trigger;
+use super::{CompileError, Map, Prefilter, RuleId, Signature};
+use crate::search::Transforms;
+
+/// The rules that one buffer triggers, after one chain of transforms.
+pub(crate) struct Engine {
+    pub(crate) transforms: Transforms,
+    pub(crate) prefilter: Prefilter,
+    /// The direction that its rules are about. A rule about a response can be triggered by the request.
+    pub(crate) direction: Direction,
+}
+
+pub(crate) struct BufferIndex(Vec<[Vec<Engine>; 2]>);
+
+impl BufferIndex {
+    /// The engines for a value of `buffer` that travels in `direction`.
+    #[inline]
+    pub(crate) fn engines(&self, buffer: Buffer, direction: Direction) -> &[Engine] {
+        &self.0[buffer as usize][direction as usize]
+    }
+}
+
+type Key = (Buffer, Direction, Vec<Transform>);
+
+#[derive(Default)]
+pub(super) struct Builder(Map<Key, (Transforms, Vec<Member>)>);
+
+impl Builder {
+    pub(super) fn add(&mut self, id: RuleId, rule: &Rule, signature: &Signature, trigger: Trigger) {
+        let (search, compiled) = (&rule.searches[trigger.search], &signature.searches[trigger.search]);
+        let implied = rule.searches.iter().find_map(|search| search.buffer.direction());
+        let either_way = signature.flow.direction.is_none();
+        for direction in signature.directions().filter(|&it| !either_way || implied.is_none_or(|only| only == it)) {
+            let group = self.0.entry((search.buffer, direction, search.transforms.clone()));
+            let (_, members) = group.or_insert_with(|| (compiled.transforms.clone(), Vec::new()));
+            members.push(Member { rule: id, gate: signature.gate, literal: trigger.literal.clone() });
+        }
+    }
+
+    pub(super) fn build(self, backend: Backend) -> Result<BufferIndex, CompileError> {
+        let mut index: Vec<[Vec<Engine>; 2]> = Buffer::ALL.iter().map(|_| Default::default()).collect();
+        for ((buffer, direction, _), (transforms, members)) in self.0 {
+            let engine = Engine { transforms, prefilter: Prefilter::new(&members, backend)?, direction };
+            index[buffer as usize][buffer.direction().unwrap_or(direction) as usize].push(engine);
+        }
+        Ok(BufferIndex(index))
+    }
+}

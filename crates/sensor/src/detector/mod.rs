@@ -1,0 +1,150 @@
+//! A rule set compiled for speed.
+//!
+//! Each rule becomes a [`Signature`] and gets one [`Trigger`](trigger::Trigger): the cheapest sign that it is worth
+//! checking. Triggers are gathered in [`Prefilter`]s, which [`RawIndex`] arranges for packets and streams, and
+//! [`BufferIndex`] for transactions.
+
+mod buffer_index;
+mod prefilter;
+mod raw_index;
+mod signature;
+mod trigger;
+
+use std::sync::Arc;
+
+use weir_matcher::Backend;
+use weir_rules::{Action, BufferSet, Condition, Effect, Endpoints, Refusal, Rule, RuleSet};
+
+pub(crate) use buffer_index::BufferIndex;
+pub(crate) use prefilter::{Hit, MAX_LITERAL, Prefilter};
+pub(crate) use raw_index::{Groups, RawIndex};
+pub(crate) use signature::{Amount, Gate, Kind, Search, Signature, StateChange, StateTest};
+
+use crate::search::Regexes;
+use crate::shared::Shared;
+use trigger::Rarity;
+
+type Map<K, V> = hashbrown::HashMap<K, V, ahash::RandomState>;
+
+/// A signature's place in its [`Detector`]. Signatures are checked in this order.
+pub(crate) type RuleId = u32;
+
+/// A rule's gid and sid, which unlike its [`RuleId`] outlast a reload.
+pub(crate) type RuleKey = u64;
+
+/// The rules could not be compiled at all.
+pub type CompileError = weir_matcher::Error;
+
+/// Compiled rules. Workers share one, and a reload makes a new one.
+pub struct Detector {
+    rules: Arc<RuleSet>,
+    refusals: Vec<Refusal>,
+    pub(crate) signatures: Vec<Signature>,
+    pub(crate) endpoints: Vec<Endpoints>,
+    pub(crate) raw: RawIndex,
+    pub(crate) buffers: BufferIndex,
+    pub(crate) wanted: BufferSet,
+    /// Tells flows that the [`RuleId`]s they hold belong to an earlier detector.
+    pub(crate) generation: u32,
+    pub(crate) shared: Arc<Shared>,
+}
+
+impl Detector {
+    /// Compiles `rules`. Detectors that are given the same `shared` see each other's thresholds, bits and names.
+    pub fn new(rules: Arc<RuleSet>, shared: Arc<Shared>) -> Result<Detector, CompileError> {
+        let mut order: Vec<usize> = (0..rules.rules().len()).collect();
+        order.sort_by_cached_key(|&index| rank(&rules.rules()[index]));
+        let rarity = Rarity::new(rules.rules());
+        let (mut regexes, mut endpoint_ids) = (Regexes::default(), Map::default());
+        let (mut signatures, mut endpoints, mut refusals) = (Vec::with_capacity(order.len()), Vec::new(), Vec::new());
+        let (mut raw, mut buffers) = (raw_index::Builder::default(), buffer_index::Builder::default());
+        for index in order {
+            let rule = &rules.rules()[index];
+            let ends = *endpoint_ids.entry(&rule.endpoints).or_insert_with(|| {
+                endpoints.push(rule.endpoints.clone());
+                endpoints.len() as u32 - 1
+            });
+            match Signature::new(rule, index, ends, &mut regexes, &shared) {
+                Ok(signature) => {
+                    let (id, trigger) = (signatures.len() as RuleId, rarity.trigger(rule));
+                    match signature.kind {
+                        Kind::Transaction => buffers.add(id, rule, &signature, trigger),
+                        _ => raw.add(id, rule, &signature, trigger),
+                    }
+                    signatures.push(signature);
+                }
+                Err(error) => refusals.push(rule.refuse(format!("pcre: {error}"))),
+            }
+        }
+        let backend = Backend::best();
+        let (raw, buffers) = (raw.build(backend)?, buffers.build(backend)?);
+        drop(endpoint_ids);
+        Ok(Detector {
+            wanted: signatures.iter().flat_map(Signature::buffers).collect(),
+            generation: shared.next_generation(),
+            rules,
+            refusals,
+            signatures,
+            endpoints,
+            raw,
+            buffers,
+            shared,
+        })
+    }
+
+    /// How many rules it runs.
+    pub fn len(&self) -> usize {
+        self.signatures.len()
+    }
+
+    /// Whether it runs no rule.
+    pub fn is_empty(&self) -> bool {
+        self.signatures.is_empty()
+    }
+
+    /// The rules that parsed but that it cannot run.
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.refusals
+    }
+
+    /// The state that its flows share, which the detector that replaces it should be given.
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    pub(crate) fn rules(&self) -> &[Rule] {
+        self.rules.rules()
+    }
+
+    #[inline]
+    pub(crate) fn signature(&self, id: RuleId) -> &Signature {
+        &self.signatures[id as usize]
+    }
+
+    #[inline]
+    pub(crate) fn rule(&self, signature: &Signature) -> &Rule {
+        &self.rules.rules()[signature.index]
+    }
+
+    /// For each signature, the literal that triggers it, if it has one, and whether that is a common one.
+    pub(crate) fn triggers(&self) -> impl Iterator<Item = Option<(Vec<u8>, bool)>> {
+        let rarity = Rarity::new(self.rules());
+        self.signatures.iter().map(move |signature| {
+            let literal = rarity.trigger(self.rule(signature)).literal?;
+            Some((literal.text.bytes, !literal.is_strong))
+        })
+    }
+}
+
+/// Within one packet, `pass` rules come first, then those that only write state, then those that also read it.
+fn rank(rule: &Rule) -> impl Ord + use<> {
+    let reads = rule.conditions.iter().any(|it| !matches!(it, Condition::StreamSize { .. } | Condition::FlowAge(_)));
+    let writes = rule.effects.iter().any(|effect| !matches!(effect, Effect::Tag { .. }));
+    let stage = match (writes, reads) {
+        (true, false) => 0,
+        (true, true) => 1,
+        (false, true) => 2,
+        (false, false) => 3,
+    };
+    (rule.action == Action::Alert, stage, rule.info.priority, rule.info.sid)
+}

@@ -1,0 +1,194 @@
+//! The rules about packets and streams, by the traffic that they apply to.
+//!
+//! Rare literals share one database for each transport and direction, so that most payloads are scanned once. Any
+//! other trigger would fire too often there, and goes to a small group for its port, protocol or addresses.
+
+use std::collections::BTreeMap;
+
+use weir_matcher::Backend;
+use weir_packet::protocol;
+use weir_rules::{AddressSet, AppProto, Direction, PortSet, Rule, Transport};
+
+use super::prefilter::Member;
+use super::trigger::Trigger;
+use super::{CompileError, Kind, Map, Prefilter, RuleId, Signature};
+use crate::tuple::Tuple;
+
+/// A rule with more ports than this is not copied into a group for each.
+const MAX_PORTS: usize = 256;
+/// Nor is a rule indexed by its addresses if one range of them is larger than this.
+const MAX_RANGE: u128 = 1 << 23;
+
+/// One kind of rule, for one transport and direction.
+#[derive(Default)]
+pub(crate) struct Groups {
+    prefilters: Vec<Prefilter>,
+    general: Option<u32>,
+    /// By source port and by destination port.
+    by_port: [Map<u16, u32>; 2],
+    by_app: Vec<Option<u32>>,
+    /// Ranges of source and of destination addresses, by start, each with the furthest end up to it.
+    by_address: [Vec<AddressRange>; 2],
+}
+
+struct AddressRange {
+    first: u128,
+    last: u128,
+    furthest: u128,
+    group: u32,
+}
+
+impl Groups {
+    /// Calls `each` with the prefilters that apply whatever the flow's protocol is.
+    #[inline]
+    pub(crate) fn for_tuple<'a>(&'a self, tuple: &Tuple, mut each: impl FnMut(&'a Prefilter)) {
+        if self.prefilters.is_empty() {
+            return;
+        }
+        let by_port = |side: usize| self.by_port[side].get(&tuple.ports?[side]).copied();
+        let (source, destination) = (by_port(0), by_port(1));
+        for group in [self.general, source.filter(|_| source != destination), destination].into_iter().flatten() {
+            each(&self.prefilters[group as usize]);
+        }
+        for (ranges, address) in self.by_address.iter().zip(tuple.addresses) {
+            let before = &ranges[..ranges.partition_point(|range| range.first <= address.0)];
+            for range in before.iter().rev().take_while(|range| range.furthest >= address.0) {
+                if range.last >= address.0 {
+                    each(&self.prefilters[range.group as usize]);
+                }
+            }
+        }
+    }
+
+    /// The prefilter that applies to flows of `app`.
+    #[inline]
+    pub(crate) fn for_app(&self, app: Option<AppProto>) -> Option<&Prefilter> {
+        Some(&self.prefilters[(*self.by_app.get(app? as usize)?)? as usize])
+    }
+
+    /// Calls `each` with all the prefilters that apply.
+    #[inline]
+    pub(crate) fn for_each<'a>(&'a self, tuple: &Tuple, app: Option<AppProto>, mut each: impl FnMut(&'a Prefilter)) {
+        self.for_tuple(tuple, &mut each);
+        self.for_app(app).into_iter().for_each(each);
+    }
+}
+
+/// The rules for one transport and direction.
+pub(crate) struct Lane {
+    pub(crate) once: Groups,
+    pub(crate) header: Groups,
+    pub(crate) payload: Groups,
+}
+
+pub(crate) struct RawIndex(Vec<Lane>);
+
+const TRANSPORTS: usize = 3;
+
+fn lane(protocol: u8, direction: Direction) -> usize {
+    let transport = match protocol {
+        protocol::TCP => 0,
+        protocol::UDP => 1,
+        _ => 2,
+    };
+    2 * transport + direction as usize
+}
+
+impl RawIndex {
+    #[inline]
+    pub(crate) fn lane(&self, protocol: u8, direction: Direction) -> &Lane {
+        &self.0[lane(protocol, direction)]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    General,
+    Port(usize, u16),
+    App(usize),
+    Address(usize, u128, u128),
+}
+
+/// For each lane, the groups of its `once`, `header` and `payload` rules.
+#[derive(Default)]
+pub(super) struct Builder([[BTreeMap<Key, Vec<Member>>; 3]; 2 * TRANSPORTS]);
+
+impl Builder {
+    pub(super) fn add(&mut self, id: RuleId, rule: &Rule, signature: &Signature, trigger: Trigger) {
+        let protocols: &[u8] = match rule.transport {
+            Transport::Tcp => &[protocol::TCP],
+            Transport::Udp => &[protocol::UDP],
+            Transport::Icmp | Transport::Other(_) => &[protocol::ICMP],
+            _ if !rule.apps.is_empty() => &[protocol::TCP, protocol::UDP],
+            _ => &[protocol::TCP, protocol::UDP, protocol::ICMP],
+        };
+        let is_strong = trigger.literal.as_ref().is_some_and(|literal| literal.is_strong);
+        let keys = if is_strong { vec![Key::General] } else { keys(rule) };
+        let set = match signature.kind {
+            Kind::Once => 0,
+            Kind::Header => 1,
+            _ => 2,
+        };
+        let member = Member { rule: id, gate: signature.gate, literal: trigger.literal };
+        for direction in signature.directions() {
+            for &protocol in protocols {
+                let groups = &mut self.0[lane(protocol, direction)][set];
+                keys.iter().for_each(|&key| groups.entry(key).or_default().push(member.clone()));
+            }
+        }
+    }
+
+    pub(super) fn build(self, backend: Backend) -> Result<RawIndex, CompileError> {
+        let lanes = self.0.into_iter().map(|[once, header, payload]| {
+            Ok(Lane { once: build(once, backend)?, header: build(header, backend)?, payload: build(payload, backend)? })
+        });
+        lanes.collect::<Result<_, _>>().map(RawIndex)
+    }
+}
+
+/// The fewest and narrowest groups that between them meet every packet that `rule` applies to.
+fn keys(rule: &Rule) -> Vec<Key> {
+    let ends = &rule.endpoints;
+    let sides = |side: usize| if ends.either_way { 0..2 } else { side..side + 1 };
+    let by_port = |(side, set): (usize, &PortSet)| {
+        let ports: Vec<u16> = set.ranges().iter().flat_map(|&(first, last)| first..=last).take(MAX_PORTS + 1).collect();
+        let keys = sides(side).flat_map(|side| ports.iter().map(move |&port| Key::Port(side, port)));
+        let services = rule.services.iter().map(|&app| Key::App(app as usize));
+        (ports.len() <= MAX_PORTS).then(|| keys.chain(services).collect::<Vec<_>>())
+    };
+    let by_address = |(side, set): (usize, &AddressSet)| {
+        let keys =
+            sides(side).flat_map(|side| set.ranges().iter().map(move |range| Key::Address(side, range.0, range.1)));
+        let is_narrow = set
+            .ranges()
+            .iter()
+            .all(|&(first, last)| last - first <= MAX_RANGE || first >> 64 != 0 && last - first < 1 << 112);
+        (is_narrow && rule.searches.is_empty()).then(|| keys.collect::<Vec<_>>())
+    };
+    let by_app = || (!rule.apps.is_empty()).then(|| rule.apps.iter().map(|&app| Key::App(app as usize)).collect());
+    let ports = [(1, &ends.destination_ports), (0, &ends.source_ports)].into_iter().filter_map(by_port);
+    let mut addresses = [(0, &ends.source), (1, &ends.destination)].into_iter().filter_map(by_address);
+    ports.min_by_key(Vec::len).or_else(|| addresses.next()).or_else(by_app).unwrap_or_else(|| vec![Key::General])
+}
+
+fn build(members: BTreeMap<Key, Vec<Member>>, backend: Backend) -> Result<Groups, CompileError> {
+    let mut groups = Groups { by_app: vec![None; AppProto::ALL.len()], ..Groups::default() };
+    let mut same_rules = Map::<Vec<RuleId>, u32>::default();
+    for (key, members) in members {
+        let next = groups.prefilters.len() as u32;
+        let group = *same_rules.entry(members.iter().map(|member| member.rule).collect()).or_insert(next);
+        if group == next {
+            groups.prefilters.push(Prefilter::new(&members, backend)?);
+        }
+        match key {
+            Key::General => groups.general = Some(group),
+            Key::Port(side, port) => drop(groups.by_port[side].insert(port, group)),
+            Key::App(app) => groups.by_app[app] = Some(group),
+            Key::Address(side, first, last) => {
+                let furthest = groups.by_address[side].last().map_or(last, |range| range.furthest.max(last));
+                groups.by_address[side].push(AddressRange { first, last, furthest, group });
+            }
+        }
+    }
+    Ok(groups)
+}

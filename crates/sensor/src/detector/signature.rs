@@ -1,0 +1,221 @@
+//! One rule, compiled.
+
+use std::time::Duration;
+
+use weir_rules::{
+    AppProto, BitChange, BitOwner, Buffer, Condition, Direction, Effect, Endpoints, FlowintChange, FlowintTest,
+    FlowintValue, NumberTest, Rule, Scope, Side, StreamSide, TagLimit, Transport,
+};
+
+use super::RuleKey;
+use crate::search::{Program, Regexes, Transforms};
+use crate::shared::{Name, Shared};
+use crate::tuple::Tuple;
+
+/// What a rule is checked against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// The first packet of each direction: the rule asks only about addresses and ports.
+    Once,
+    /// Every packet, with or without payload.
+    Header,
+    /// The payload of each packet by itself.
+    Packet,
+    /// Each packet's payload, and the stream from its start and from the start of each turn.
+    Anchored,
+    /// The stream through a sliding window, and the payload of packets that are in no stream.
+    Floating,
+    /// Application transactions.
+    Transaction,
+}
+
+/// The part of a rule that is tested before its signature is even fetched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Gate {
+    pub(crate) kind: Kind,
+    /// An index into the detector's distinct endpoints.
+    endpoints: u32,
+    apps: u32,
+    services: u32,
+}
+
+impl Gate {
+    /// Whether the rule applies to a packet with this tuple, in a flow of this protocol.
+    #[inline]
+    pub(crate) fn admits(&self, all: &[Endpoints], tuple: &Tuple, app: Option<AppProto>) -> bool {
+        let app = app.map_or(0, bit);
+        (self.apps == 0 || self.apps & app != 0)
+            && tuple.is_within(&all[self.endpoints as usize], self.services & app != 0)
+    }
+
+    /// Whether it might, whatever the protocol turns out to be.
+    #[inline]
+    pub(crate) fn may_admit(&self, all: &[Endpoints], tuple: &Tuple) -> bool {
+        tuple.is_within(&all[self.endpoints as usize], self.services != 0)
+    }
+}
+
+const _: () = assert!(AppProto::ALL.len() <= 32, "a gate has a bit for each protocol");
+
+fn bit(app: AppProto) -> u32 {
+    1 << app as u32
+}
+
+pub(crate) struct Search {
+    pub(crate) buffer: Buffer,
+    pub(crate) transforms: Transforms,
+    pub(crate) program: Program,
+}
+
+/// A flowint's operand.
+#[derive(Clone, Copy)]
+pub(crate) enum Amount {
+    Literal(u32),
+    Named(Name),
+}
+
+/// A [`Condition`] with its names interned.
+pub(crate) enum StateTest {
+    Flowbits { names: Box<[Name]>, set: bool },
+    HostBit { name: Name, owner: BitOwner, set: bool },
+    FlowintSet { name: Name, set: bool },
+    Flowint { name: Name, accepted: [bool; 3], value: Amount },
+    StreamSize { of: StreamSide, test: NumberTest },
+    FlowAge(NumberTest),
+    NotApp(AppProto),
+}
+
+/// An [`Effect`] with its names interned.
+pub(crate) enum StateChange {
+    Flowbit { name: Name, change: BitChange },
+    HostBit { name: Name, owner: BitOwner, change: BitChange, expire: Duration },
+    Flowint { name: Name, change: FlowintChange, value: Amount },
+    Tag { host: Option<Side>, limit: TagLimit },
+}
+
+pub(crate) struct Signature {
+    pub(crate) key: RuleKey,
+    /// Its rule's place in the rule set.
+    pub(crate) index: usize,
+    pub(crate) kind: Kind,
+    pub(crate) gate: Gate,
+    pub(crate) transport: Transport,
+    pub(crate) flow: weir_rules::FlowTest,
+    pub(crate) has_header_tests: bool,
+    /// Whether bytes yet to come could undo a match, so that it must wait for the end of the sender's turn.
+    pub(crate) needs_whole_block: bool,
+    /// Whether its payload searches count from the start of the block.
+    pub(crate) is_anchored: bool,
+    pub(crate) searches: Box<[Search]>,
+    pub(crate) conditions: Box<[StateTest]>,
+    pub(crate) effects: Box<[StateChange]>,
+}
+
+impl Signature {
+    pub(super) fn new(
+        rule: &Rule,
+        index: usize,
+        endpoints: u32,
+        regexes: &mut Regexes,
+        shared: &Shared,
+    ) -> Result<Signature, weir_matcher::Error> {
+        let compile = |search: &weir_rules::Search| {
+            let transforms = Transforms::new(&search.transforms, regexes)?;
+            Ok(Search { buffer: search.buffer, transforms, program: Program::new(&search.steps, regexes)? })
+        };
+        let mut payload = rule.searches.iter().filter(|search| search.buffer == Buffer::Payload);
+        let is_anchored = payload.any(|search| !search.transforms.is_empty() || Program::is_anchored(&search.steps));
+        let kind = kind(rule, is_anchored);
+        let mask = |apps: &[AppProto]| apps.iter().fold(0, |mask, &app| mask | bit(app));
+        Ok(Signature {
+            key: u64::from(rule.info.gid) << 32 | u64::from(rule.info.sid),
+            index,
+            kind,
+            gate: Gate { kind, endpoints, apps: mask(&rule.apps), services: mask(&rule.services) },
+            transport: rule.transport,
+            flow: rule.flow,
+            has_header_tests: !rule.header_tests.is_empty(),
+            needs_whole_block: rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
+            is_anchored,
+            searches: rule.searches.iter().map(compile).collect::<Result<_, _>>()?,
+            conditions: rule.conditions.iter().map(|condition| StateTest::new(condition, shared)).collect(),
+            effects: rule.effects.iter().map(|effect| StateChange::new(effect, shared)).collect(),
+        })
+    }
+
+    pub(super) fn buffers(&self) -> impl Iterator<Item = Buffer> {
+        let companion = |buffer| (buffer == Buffer::DceStubData).then_some(Buffer::DceLittleEndian);
+        self.searches.iter().flat_map(move |search| [Some(search.buffer), companion(search.buffer)]).flatten()
+    }
+
+    /// The directions in which it can match.
+    pub(super) fn directions(&self) -> impl Iterator<Item = Direction> {
+        Direction::BOTH.into_iter().filter(|&direction| self.flow.direction.is_none_or(|only| only == direction))
+    }
+}
+
+fn kind(rule: &Rule, is_anchored: bool) -> Kind {
+    let has = |wanted: fn(Buffer) -> bool| rule.searches.iter().any(|search| wanted(search.buffer));
+    let needs_packet = !rule.header_tests.is_empty()
+        || has(|buffer| buffer != Buffer::Payload)
+        || rule.flow.scope == Scope::Packet
+        || rule.flow.reassembled == Some(true);
+    if has(|buffer| !buffer.is_raw()) {
+        Kind::Transaction
+    } else if !has(|buffer| buffer == Buffer::Payload) {
+        let needs_flow = rule.flow != Default::default() || !rule.conditions.is_empty() || !rule.apps.is_empty();
+        let counts = rule.effects.iter().any(|it| !matches!(it, Effect::Flowbit { change: BitChange::Set, .. }));
+        if needs_packet || needs_flow || counts { Kind::Header } else { Kind::Once }
+    } else if needs_packet {
+        Kind::Packet
+    } else if is_anchored {
+        Kind::Anchored
+    } else {
+        Kind::Floating
+    }
+}
+
+impl Amount {
+    fn new(value: &FlowintValue, shared: &Shared) -> Amount {
+        match value {
+            FlowintValue::Literal(value) => Amount::Literal(*value),
+            FlowintValue::Named(name) => Amount::Named(shared.name(name)),
+        }
+    }
+}
+
+impl StateTest {
+    fn new(condition: &Condition, shared: &Shared) -> StateTest {
+        match *condition {
+            Condition::Flowbits { ref names, set } => {
+                StateTest::Flowbits { names: names.iter().map(|name| shared.name(name)).collect(), set }
+            }
+            Condition::HostBit { ref name, owner, set } => StateTest::HostBit { name: shared.name(name), owner, set },
+            Condition::Flowint { ref name, test: FlowintTest::IsSet(set) } => {
+                StateTest::FlowintSet { name: shared.name(name), set }
+            }
+            Condition::Flowint { ref name, test: FlowintTest::Compare { less, equal, greater, ref value } } => {
+                let (name, value) = (shared.name(name), Amount::new(value, shared));
+                StateTest::Flowint { name, accepted: [less, equal, greater], value }
+            }
+            Condition::StreamSize { of, test } => StateTest::StreamSize { of, test },
+            Condition::FlowAge(test) => StateTest::FlowAge(test),
+            Condition::NotApp(app) => StateTest::NotApp(app),
+        }
+    }
+}
+
+impl StateChange {
+    fn new(effect: &Effect, shared: &Shared) -> StateChange {
+        match *effect {
+            Effect::Flowbit { ref name, change } => StateChange::Flowbit { name: shared.name(name), change },
+            Effect::HostBit { ref name, owner, change, expire } => {
+                StateChange::HostBit { name: shared.name(name), owner, change, expire }
+            }
+            Effect::Flowint { ref name, change, ref value } => {
+                StateChange::Flowint { name: shared.name(name), change, value: Amount::new(value, shared) }
+            }
+            Effect::Tag { host, limit } => StateChange::Tag { host, limit },
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! All that the sensor knows of one flow. It is one `Send` value, so it can change workers.
+
+use std::hash::BuildHasher;
+
+use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time, protocol};
+use weir_protocols::Session;
+use weir_rules::{AppProto, Direction};
+use weir_stream::Connection;
+
+use crate::Detector;
+use crate::inspect::{Progress, Window};
+use crate::shared::Name;
+use crate::tag::Tag;
+use crate::tuple::Tuple;
+
+pub(crate) struct Flow {
+    pub(crate) facts: Facts,
+    /// Absent until the first payload, so that a flood of SYNs costs little.
+    pub(crate) content: Option<Box<Content>>,
+}
+
+/// What rules and logs can ask about a flow.
+pub(crate) struct Facts {
+    pub(crate) key: FlowKey,
+    pub(crate) client: Side,
+    pub(crate) started: Time,
+    pub(crate) latest: Time,
+    /// By side.
+    pub(crate) packets: [u64; 2],
+    pub(crate) bytes: [u64; 2],
+    pub(crate) tcp_flags: [u8; 2],
+    pub(crate) vlans: [u16; 2],
+    /// The type and code of its first packet, if that was ICMP.
+    pub(crate) icmp: Option<[u8; 2]>,
+    pub(crate) tcp: Connection,
+    pub(crate) app: Option<AppProto>,
+    /// A `pass` rule has exempted the rest of it.
+    pub(crate) passed: bool,
+    pub(crate) alerted: bool,
+    pub(crate) marks: Option<Box<Marks>>,
+}
+
+/// What rules have left on a flow. Each list is as long as the rule set has names, at most.
+#[derive(Default)]
+pub(crate) struct Marks {
+    pub(crate) bits: Vec<Name>,
+    pub(crate) ints: Vec<(Name, u32)>,
+    pub(crate) tag: Option<Tag>,
+}
+
+/// The state of inspecting a flow's bytes.
+pub(crate) struct Content {
+    pub(crate) session: Session,
+    /// One for each of the session's transactions.
+    pub(crate) progress: Vec<Progress>,
+    /// By side.
+    pub(crate) windows: [Window; 2],
+    /// The side that sent data last.
+    pub(crate) speaker: Side,
+    /// That of the detector whose rule ids it holds.
+    pub(crate) generation: u32,
+}
+
+impl Flow {
+    /// The flow that `packet` begins. Its sender is the client, unless it is answering a SYN.
+    pub(crate) fn new(key: FlowKey, sender: Side, packet: &Packet<'_>) -> Flow {
+        let answers = packet.tcp().is_some_and(|tcp| tcp.flags().contains(TcpFlags::SYN | TcpFlags::ACK));
+        let vlan = |index: usize| packet.vlans().get(index).copied().unwrap_or(0);
+        let facts = Facts {
+            key,
+            client: if answers { sender.other() } else { sender },
+            started: packet.time(),
+            latest: packet.time(),
+            packets: [0; 2],
+            bytes: [0; 2],
+            tcp_flags: [0; 2],
+            vlans: [vlan(0), vlan(1)],
+            icmp: packet.icmp().map(|icmp| [icmp.kind, icmp.code]),
+            tcp: Connection::default(),
+            app: None,
+            passed: false,
+            alerted: false,
+            marks: None,
+        };
+        Flow { facts, content: None }
+    }
+
+    /// The memory that counts against `flow.memory`.
+    pub(crate) fn memory(&self) -> usize {
+        let content = self.content.as_ref().map_or(0, |content| {
+            size_of::<Content>()
+                + content.session.memory()
+                + content.progress.capacity() * size_of::<Progress>()
+                + content.windows.iter().map(Window::memory).sum::<usize>()
+        });
+        content + self.facts.tcp.memory()
+    }
+}
+
+impl Facts {
+    #[inline]
+    pub(crate) fn direction(&self, sender: Side) -> Direction {
+        if sender == self.client { Direction::ToServer } else { Direction::ToClient }
+    }
+
+    #[inline]
+    pub(crate) fn sender(&self, direction: Direction) -> Side {
+        if direction == Direction::ToServer { self.client } else { self.client.other() }
+    }
+
+    #[inline]
+    pub(crate) fn tuple(&self, direction: Direction) -> Tuple {
+        Tuple::of_flow(&self.key, self.sender(direction))
+    }
+
+    #[inline]
+    pub(crate) fn is_established(&self) -> bool {
+        if self.key.protocol == protocol::TCP { self.tcp.is_established() } else { !self.packets.contains(&0) }
+    }
+
+    /// EVE's `flow_id`. It is the same in every run, and small enough for tools that read numbers as doubles.
+    pub(crate) fn id(&self) -> u64 {
+        BuildHasher::hash_one(&ahash::RandomState::with_seeds(1, 2, 3, 4), (self.key, self.started)) >> 12
+    }
+
+    pub(crate) fn has_bit(&self, name: Name) -> bool {
+        self.marks.as_ref().is_some_and(|marks| marks.bits.contains(&name))
+    }
+
+    pub(crate) fn int(&self, name: Name) -> Option<u32> {
+        self.marks.as_ref()?.ints.iter().find(|int| int.0 == name).map(|int| int.1)
+    }
+}
+
+impl Content {
+    /// After a reload, forgets the old rule ids and has what is still held inspected under the new ones.
+    #[inline]
+    pub(crate) fn adopt(&mut self, detector: &Detector) {
+        if self.generation != detector.generation {
+            self.generation = detector.generation;
+            self.progress.iter_mut().for_each(Progress::restart);
+            self.windows.iter_mut().for_each(Window::restart);
+        }
+    }
+}

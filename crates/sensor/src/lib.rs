@@ -1,0 +1,55 @@
+//! Detection and events.
+//!
+//! A [`Detector`] is a rule set, compiled. Packets then pass through two stages:
+//!
+//! 1. A [`Tracker`] reassembles IP fragments, finds each packet's flow, expires flows, and deals the work out as
+//!    [`Job`]s. There is one for each sensor, and it does little per packet.
+//! 2. A [`Worker`] runs jobs: TCP reassembly, protocol parsing, rule matching and the writing of [`Events`]. A sensor
+//!    has any number, and a flow's state goes wherever its next job does.
+//!
+//! [`Sensor`] is one of each on the caller's thread, which is all that most programs need:
+//!
+//! ```
+//! use std::sync::Arc;
+//! use weir_packet::{Burst, build};
+//! use weir_rules::RuleSet;
+//! use weir_sensor::{Config, Sensor};
+//!
+//! let rules = RuleSet::from_text(r#"alert udp any any -> any 53 (msg:"hello"; content:"hello"; sid:1;)"#);
+//! let mut sensor = Sensor::new(Arc::new(rules), Config::default())?;
+//! let mut burst = Burst::default();
+//! burst.push(&build::decode(&build::Path::new("10.0.0.1:999", "10.0.0.2:53").udp(b"hello")));
+//!
+//! let mut sids = Vec::new();
+//! sensor.handle_burst(burst, &mut |events| sids.extend(events.alerts.iter().map(|alert| alert.sid)));
+//! assert_eq!(sids, [1]);
+//! # Ok::<(), weir_sensor::CompileError>(())
+//! ```
+//!
+//! Nothing here starts a thread or reads a clock.
+
+mod config;
+mod detector;
+mod dispatch;
+mod events;
+mod flow;
+mod inspect;
+mod profile;
+mod search;
+mod sensor;
+mod shared;
+mod stats;
+mod tag;
+mod tuple;
+mod worker;
+
+pub use config::{Config, DetectConfig, FlowConfig, RecordType, Records, StreamConfig};
+pub use detector::{CompileError, Detector};
+pub use dispatch::{Job, Load, Parallel, Schedule, Spread, Tracker};
+pub use events::{Alert, Events, stats_record};
+pub use profile::RuleCost;
+pub use sensor::Sensor;
+pub use shared::Shared;
+pub use stats::Stats;
+pub use weir_stream::HostOs;
+pub use worker::Worker;

@@ -1,0 +1,256 @@
+//! The backtracking search.
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use weir_matcher::{Regex, Scratch};
+use weir_packet::Address;
+use weir_rules::{Encoding, Field, JumpFrom, Operand, Step};
+
+use super::number;
+use super::program::{Content, Instruction, Program, Test};
+use crate::DetectConfig;
+
+/// Rules cut base64 text at any length, so a last group may be partial.
+const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// A step that reads this many bytes counts as one more step, so the step limit bounds time and not just tries.
+const BYTES_PER_STEP: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Match,
+    NoMatch,
+    /// No match, nor would there be one with the cursor further on. This keeps the common failure linear.
+    Never,
+}
+
+/// Runs programs, and holds the variables of the rule being checked.
+pub(crate) struct Searcher {
+    pub(crate) scratch: Scratch,
+    variables: [u64; 256],
+    step_limit: usize,
+    steps: usize,
+    /// The furthest that the cursor got in the last match.
+    reach: usize,
+    /// The sender of the bytes, which `ftpbounce` asks for.
+    pub(crate) source: Address,
+    /// The byte order that `dce` stands for.
+    pub(crate) dce_little_endian: bool,
+    pub(crate) step_limit_reached: u64,
+    pub(crate) pcre_limit_reached: u64,
+}
+
+impl Searcher {
+    pub(crate) fn new(config: &DetectConfig) -> Searcher {
+        Searcher {
+            scratch: Scratch::new(config.pcre_match_limit),
+            variables: [0; 256],
+            step_limit: config.step_limit as usize,
+            steps: 0,
+            reach: 0,
+            source: Address::default(),
+            dce_little_endian: false,
+            step_limit_reached: 0,
+            pcre_limit_reached: 0,
+        }
+    }
+
+    /// If `program` matches `data`, the offset at which the match ends.
+    pub(crate) fn run(&mut self, program: &Program, data: &[u8]) -> Option<usize> {
+        (self.steps, self.reach) = (0, 0);
+        let outcome = self.resume(&program.0, data, 0);
+        self.step_limit_reached += u64::from(outcome != Outcome::Match && self.steps > self.step_limit);
+        (outcome == Outcome::Match).then_some(self.reach)
+    }
+
+    /// Whether `program` is sure to match no part of `data`.
+    pub(crate) fn rules_out(&mut self, program: &Program, data: &[u8]) -> bool {
+        self.steps = 0;
+        self.resume(&program.0[..program.stable_steps()], data, 0) != Outcome::Match && self.steps <= self.step_limit
+    }
+
+    /// Where `group` lies in the first match of `regex`. At the match limit there is no answer.
+    pub(super) fn find(
+        &mut self,
+        regex: &Regex,
+        data: &[u8],
+        from: usize,
+        group: usize,
+    ) -> Option<Option<std::ops::Range<usize>>> {
+        let found = regex.find(data, from, group, &mut self.scratch).ok();
+        self.pcre_limit_reached += u64::from(found.is_none());
+        found
+    }
+
+    fn resume(&mut self, program: &[Instruction], data: &[u8], cursor: usize) -> Outcome {
+        let Some((Instruction { test, retry }, rest)) = program.split_first() else {
+            self.reach = cursor;
+            return Outcome::Match;
+        };
+        self.steps += 1;
+        if self.steps > self.step_limit {
+            return Outcome::Never;
+        }
+        let outcome = match test {
+            Test::Content(content) => self.content(content, *retry, rest, data, cursor),
+            Test::Pcre { regex, relative, negated } => {
+                let base = if *relative { cursor } else { 0 };
+                match (*negated, *retry) {
+                    (false, retry) => self.pcre(regex, retry, rest, data, base),
+                    _ if self.find(regex, &data[base..], 0, 0) == Some(None) => self.resume(rest, data, cursor),
+                    _ => Outcome::NoMatch,
+                }
+            }
+            Test::Base64 { length, offset, relative, then } => {
+                let text = data.get(*offset as usize + if *relative { cursor } else { 0 }..).unwrap_or_default();
+                let decoded =
+                    decode_base64(if *length == 0 { text } else { &text[..text.len().min(*length as usize)] });
+                self.steps += decoded.len() * 16 / BYTES_PER_STEP;
+                if !decoded.is_empty() && self.resume(&then.0, &decoded, 0) == Outcome::Match {
+                    self.resume(rest, data, cursor)
+                } else {
+                    Outcome::NoMatch
+                }
+            }
+            Test::Plain(step) => match self.plain(step, data, cursor).map(|next| (next, self.resume(rest, data, next)))
+            {
+                // A jump can lead backwards, and a variable can change what the rest asks for.
+                Some((next, Outcome::Never)) if next != cursor || matches!(**step, Step::ByteJump { .. }) => {
+                    Outcome::NoMatch
+                }
+                Some((_, outcome)) => outcome,
+                None => Outcome::NoMatch,
+            },
+        };
+        if outcome == Outcome::Match {
+            self.reach = self.reach.max(cursor);
+        }
+        outcome
+    }
+
+    fn content(&mut self, content: &Content, retry: bool, rest: &[Instruction], data: &[u8], cursor: usize) -> Outcome {
+        let within = |offset: i64| offset.clamp(0, data.len() as i64) as usize;
+        let start = self.signed(content.start).saturating_add(if content.relative { cursor as i64 } else { 0 });
+        let end = content.span.map_or(data.len(), |span| within(start.saturating_add(self.signed(span))));
+        let len = content.needle.bytes().len();
+        let mut from = within(start).max(if content.ends_with { data.len().saturating_sub(len) } else { 0 });
+        loop {
+            let region = data.get(from..end).unwrap_or_default();
+            let found = content.needle.find(region);
+            self.steps += found.unwrap_or(region.len()) / BYTES_PER_STEP;
+            let at = match (found, content.negated) {
+                (None, true) => return self.resume(rest, data, cursor),
+                (Some(_), true) => return Outcome::NoMatch,
+                (None, false) if end == data.len() || !content.relative => return Outcome::Never,
+                (None, false) => return Outcome::NoMatch,
+                (Some(at), false) => from + at,
+            };
+            match self.resume(rest, data, at + len) {
+                Outcome::NoMatch if retry => from = at + 1,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn pcre(&mut self, regex: &Regex, retry: bool, rest: &[Instruction], data: &[u8], base: usize) -> Outcome {
+        let mut from = 0;
+        while self.steps <= self.step_limit {
+            self.steps += 1 + (data.len() - base - from) / BYTES_PER_STEP;
+            let Some(answer) = self.find(regex, &data[base..], from, 0) else { return Outcome::Never };
+            let Some(found) = answer else { return Outcome::NoMatch };
+            if self.resume(rest, data, base + found.end) == Outcome::Match {
+                return Outcome::Match;
+            }
+            from = found.start.max(from) + 1;
+            if !retry || base + from > data.len() {
+                return Outcome::NoMatch;
+            }
+        }
+        Outcome::Never
+    }
+
+    /// Runs a step that has at most one way to match, and returns the cursor after it.
+    fn plain(&mut self, step: &Step, data: &[u8], cursor: usize) -> Option<usize> {
+        let holds = match *step {
+            Step::DataAt { offset, relative, negated, extra } => {
+                let offset = (self.signed(offset) as u64).saturating_add(extra.into());
+                let present =
+                    if relative { offset <= (data.len() - cursor) as u64 } else { offset < data.len() as u64 };
+                present != negated
+            }
+            Step::Length { test, relative } => test.holds((data.len() - if relative { cursor } else { 0 }) as u64),
+            Step::Number(ref tests) => {
+                data.len() <= 8 && tests.iter().any(|test| test.holds(number::binary(data, false)))
+            }
+            Step::InSet { ref set, negated } => set.contains(data) != negated,
+            Step::Probe(ref probe) => return probe.run(data, cursor, self.source.0).filter(|&at| at <= data.len()),
+            Step::ByteTest { ref field, comparison, negated, value } => {
+                number::compare(self.read(field, data, cursor)?.0, comparison, self.signed(value) as u64) != negated
+            }
+            Step::ByteJump { ref field, multiplier, align, from, post_offset } => {
+                let (value, end) = self.read(field, data, cursor)?;
+                let distance =
+                    value.checked_mul(multiplier.into())?.checked_next_multiple_of(if align { 4 } else { 1 })?;
+                let origin = match from {
+                    JumpFrom::Field => end,
+                    JumpFrom::Beginning => 0,
+                    JumpFrom::End => data.len(),
+                };
+                let target = origin as i128 + i128::from(distance) + i128::from(self.signed(post_offset));
+                return (target <= data.len() as i128).then_some(target.max(0) as usize);
+            }
+            Step::ByteExtract { ref field, multiplier, align, into } => {
+                let (value, end) = self.read(field, data, cursor)?;
+                let value = value.wrapping_mul(multiplier.into());
+                self.variables[usize::from(into)] = value.checked_next_multiple_of(align.into()).unwrap_or(value);
+                return Some(end);
+            }
+            Step::ByteMath { ref field, operator, value, into } => {
+                let (left, end) = self.read(&Field { mask: None, ..*field }, data, cursor)?;
+                let result = number::calculate(left, operator, self.signed(value) as u64);
+                self.variables[usize::from(into)] = masked(result, field.mask);
+                return Some(end);
+            }
+            Step::Content(_) | Step::Pcre { .. } | Step::Base64 { .. } => unreachable!("these are compiled"),
+        };
+        holds.then_some(cursor)
+    }
+
+    /// The number in `field`, and where it ends.
+    fn read(&self, field: &Field, data: &[u8], cursor: usize) -> Option<(u64, usize)> {
+        let start = self.signed(field.offset).checked_add(if field.relative { cursor as i64 } else { 0 })?;
+        let (start, length) = (usize::try_from(start).ok()?, usize::try_from(self.signed(field.length)).ok()?);
+        let rest = data.get(start..)?;
+        let (value, used) = match field.encoding {
+            Encoding::Text(base) => number::text(if length == 0 { rest } else { rest.get(..length)? }, base)?,
+            _ if length > 8 => return None,
+            Encoding::Big => (number::binary(rest.get(..length)?, false), length),
+            Encoding::Little => (number::binary(rest.get(..length)?, true), length),
+            Encoding::Dce => (number::binary(rest.get(..length)?, self.dce_little_endian), length),
+        };
+        Some((masked(value, field.mask), start + used))
+    }
+
+    #[inline]
+    fn signed(&self, operand: Operand) -> i64 {
+        match operand {
+            Operand::Literal(value) => value,
+            Operand::Variable(slot) => self.variables[usize::from(slot)] as i64,
+        }
+    }
+}
+
+fn masked(value: u64, mask: Option<u64>) -> u64 {
+    mask.map_or(value, |mask| (value & mask).unbounded_shr(mask.trailing_zeros()))
+}
+
+/// Decodes up to the first byte that is not base64 (RFC 4648 section 3.3).
+fn decode_base64(text: &[u8]) -> Vec<u8> {
+    let len = text.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/').count();
+    LENIENT_BASE64.decode(&text[..len - usize::from(len % 4 == 1)]).unwrap_or_default()
+}

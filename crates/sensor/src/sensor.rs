@@ -1,0 +1,71 @@
+//! A whole sensor on one thread.
+
+use std::sync::Arc;
+
+use weir_packet::{Burst, Time};
+use weir_rules::RuleSet;
+
+use crate::{CompileError, Config, Detector, Events, Job, Load, Schedule, Shared, Stats, Tracker, Worker};
+
+/// A [`Tracker`] and one [`Worker`]. Each method passes what it has to log to `out`.
+pub struct Sensor {
+    tracker: Tracker,
+    worker: Worker,
+}
+
+/// Every job is run before the next is made.
+const IDLE: &[Load] = &[Load { queued: 0, done: u64::MAX }];
+
+impl Sensor {
+    /// Compiles `rules`.
+    pub fn new(rules: Arc<RuleSet>, config: Config) -> Result<Sensor, CompileError> {
+        let detector = Detector::new(rules, Arc::new(Shared::new(&config.detect)))?;
+        Ok(Sensor::with_detector(Arc::new(detector), Arc::new(config)))
+    }
+
+    /// Runs rules that are already compiled.
+    pub fn with_detector(detector: Arc<Detector>, config: Arc<Config>) -> Sensor {
+        Sensor { tracker: Tracker::new(config.clone(), Schedule::default()), worker: Worker::new(detector, config) }
+    }
+
+    /// Inspects packets.
+    pub fn handle_burst(&mut self, burst: Burst, out: &mut dyn FnMut(&Events)) {
+        let jobs = self.tracker.handle_burst(burst, IDLE);
+        self.run(jobs, out);
+    }
+
+    /// Lets time pass without packets.
+    pub fn handle_timeout(&mut self, now: Time, out: &mut dyn FnMut(&Events)) {
+        let jobs = self.tracker.handle_timeout(now, IDLE);
+        self.run(jobs, out);
+    }
+
+    /// Ends every flow, inspecting what it still held.
+    pub fn finish(&mut self, out: &mut dyn FnMut(&Events)) {
+        while let Some(jobs) = self.tracker.finish(IDLE) {
+            self.run(jobs, out);
+        }
+    }
+
+    /// Its tracker, to have checksums verified.
+    pub fn tracker(&mut self) -> &mut Tracker {
+        &mut self.tracker
+    }
+
+    /// Its worker, to reload or profile the rules.
+    pub fn worker(&mut self) -> &mut Worker {
+        &mut self.worker
+    }
+
+    /// Its counters.
+    pub fn stats(&self) -> Stats {
+        let mut stats = self.tracker.stats();
+        stats.merge(&self.worker.stats());
+        stats.host_entries_evicted = self.worker.detector().shared().evicted();
+        stats
+    }
+
+    fn run(&mut self, jobs: Vec<Job>, out: &mut dyn FnMut(&Events)) {
+        jobs.into_iter().for_each(|job| self.worker.run(job, out));
+    }
+}

@@ -1,0 +1,85 @@
+//! Counters.
+
+use serde::Serialize;
+
+macro_rules! stats {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What a sensor, or one of its threads, has done.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+        #[non_exhaustive]
+        pub struct Stats {
+            $($(#[$doc])* pub $name: u64,)*
+            /// The application parsers' counters.
+            pub protocols: weir_protocols::Stats,
+        }
+
+        impl Stats {
+            /// Adds another thread's counters.
+            pub fn merge(&mut self, other: &Stats) {
+                $(self.$name += other.$name;)*
+                self.protocols.merge(&other.protocols);
+            }
+        }
+    };
+}
+
+stats! {
+    /// Packets taken in.
+    packets,
+    /// Their captured bytes.
+    bytes,
+    /// Frames with no IP packet in them.
+    not_ip,
+    /// Packets kept out of reassembly for a bad checksum.
+    bad_checksums,
+    /// IP fragments.
+    fragments,
+    /// Datagrams completed from fragments.
+    datagrams_reassembled,
+    /// Datagrams whose last fragment never came.
+    datagrams_expired,
+    /// Unfinished datagrams dropped at `stream.fragment_memory`.
+    datagrams_evicted,
+    /// Fragments that reach past their datagram's end, or lie too deep in other fragments.
+    fragments_invalid,
+    /// Flows begun.
+    flows,
+    /// Flows in the table now.
+    flows_active,
+    /// Flows that timed out.
+    flows_expired,
+    /// Flows ended early at `flow.max`.
+    flows_evicted,
+    /// Flows ended early at `flow.memory`.
+    flows_evicted_for_memory,
+    /// Bytes that the streams and transactions of all flows hold now.
+    flow_memory,
+    /// Holes in TCP streams whose bytes were never captured.
+    gaps,
+    /// Holes given up at `stream.out_of_order`.
+    gaps_forced,
+    /// Streams that reached `stream.depth`.
+    depth_reached,
+    /// Retransmissions that differ from the bytes first seen.
+    overlaps_differing,
+    /// Times that a rule was checked in full.
+    checks,
+    /// Searches given up at `detect.step_limit`.
+    step_limit_reached,
+    /// Regex searches given up at `detect.pcre_match_limit`.
+    pcre_limit_reached,
+    /// Alerts raised.
+    alerts,
+    /// Matches that a threshold, a suppression or a `pass` rule kept quiet.
+    alerts_suppressed,
+    /// Alerts dropped at `detect.packet_alerts`.
+    alerts_overflowed,
+    /// Live entries dropped at `detect.host_entries`.
+    host_entries_evicted,
+    /// Times that a flow changed workers.
+    moves,
+    /// Runs of one flow's packets that another worker matched ahead.
+    spreads,
+    /// Times that a flow waited for such a run.
+    stalls,
+}
