@@ -1,0 +1,201 @@
+//! A config as the user wrote it: a TOML file, with flags and `--set` laid over it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use super::error::{ConfigError, Fault, find_key, line_and_column};
+use super::{Config, VERSION};
+
+/// No real config comes near this; a capture given by mistake is refused at once.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The makings of a [`Config`]. It remembers where each key came from, so that an error can point there.
+///
+/// ```
+/// let mut settings = weir_engine::Settings::default();
+/// settings.put("capture.files", vec!["in.pcap"], "-r");
+/// settings.only_group(&["null"], 4);
+/// settings.set("locality.size=64KiB")?;
+/// assert_eq!(settings.build()?.groups[0].members.len(), 4);
+/// # Ok::<(), weir_engine::ConfigError>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    file: Option<Document>,
+    overrides: Vec<Override>,
+}
+
+#[derive(Debug, Clone)]
+struct Document {
+    name: String,
+    text: String,
+    table: Table,
+}
+
+#[derive(Debug, Clone)]
+struct Override {
+    key: Vec<String>,
+    /// What the value may mean, likeliest last: a shell word has no type, so `80` may be a number or a string.
+    readings: Vec<Value>,
+    origin: String,
+}
+
+impl Settings {
+    /// Starts from a TOML file.
+    pub fn from_file(path: &Path) -> Result<Self, ConfigError> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| ConfigError::new(format!("{name}: {error}")))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(ConfigError::new(format!("{name}: a config file may not be larger than 1 MiB")));
+        }
+        // Honours a byte-order mark. A stray byte is harmless in a comment and refused in a value.
+        Self::from_text(&name, &encoding_rs::UTF_8.decode(&bytes).0)
+    }
+
+    /// Starts from TOML text. Errors call it `name`.
+    pub fn from_text(name: &str, text: &str) -> Result<Self, ConfigError> {
+        let mut document = Document { name: name.to_owned(), text: text.to_owned(), table: Table::new() };
+        document.table = text.parse().map_err(|error: toml::de::Error| {
+            ConfigError::new(format!("{}: {}", document.place(error.span().map_or(0, |s| s.start)), error.message()))
+        })?;
+        if !document.table.contains_key("version") {
+            return Err(ConfigError::new(format!("{name}:1:1: the file must begin with `version = {VERSION}`")));
+        }
+        if let Some(key) = find_undecodable(&Value::Table(document.table.clone())) {
+            let fault = Fault { key, cause: "this value is not valid UTF-8; save the file as UTF-8".into() };
+            return Err(Self { file: Some(document), overrides: Vec::new() }.locate(fault));
+        }
+        Ok(Self { file: Some(document), overrides: Vec::new() })
+    }
+
+    /// Applies `KEY=VALUE`, as `--set` does. The value is TOML, and a string needs no quotes.
+    /// A group is addressed by its name or its position: `group.ids.count=4`, `group.0.count=4`.
+    pub fn set(&mut self, assignment: &str) -> Result<(), ConfigError> {
+        let origin = format!("--set {assignment}");
+        let Some((key, word)) = assignment.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
+            return Err(ConfigError::new(format!("{origin}: expected KEY=VALUE, such as filter.mode=off")));
+        };
+        self.overrides.push(Override { key: split_key(key), readings: readings(word.trim()), origin });
+        Ok(())
+    }
+
+    /// Sets a dotted key. An error in it is blamed on `origin`, usually the name of a flag.
+    pub fn put(&mut self, key: &str, value: impl Into<Value>, origin: &str) {
+        self.overrides.push(Override { key: split_key(key), readings: vec![value.into()], origin: origin.into() });
+    }
+
+    /// Replaces the groups by one, named `main`, as `--to` and `-n` do.
+    pub fn only_group(&mut self, sinks: &[impl AsRef<str>], count: u32) {
+        let sinks: Vec<&str> = sinks.iter().map(AsRef::as_ref).collect();
+        self.put("group", vec![Table::new()], "--to");
+        self.put("group.0.to", sinks, "--to");
+        self.put("group.0.count", count, "-n");
+    }
+
+    /// Resolves defaults, profiles and inherited tables, and validates the result. It opens nothing.
+    pub fn build(&self) -> Result<Config, ConfigError> {
+        let mut settings = self.clone();
+        let mut first_error = None;
+        loop {
+            let fault = match settings.resolve() {
+                Ok(config) => return Ok(config),
+                Err(fault) => fault,
+            };
+            let blamed = settings.blame(&fault.key);
+            let wrong_type = fault.cause.starts_with("invalid type");
+            let error = match first_error.take() {
+                Some((earlier, error)) if earlier == blamed && wrong_type => error,
+                _ => settings.locate(fault),
+            };
+            match blamed.map(|i| &mut settings.overrides[i].readings) {
+                Some(readings) if wrong_type && readings.len() > 1 => readings.pop(),
+                _ => return Err(error),
+            };
+            first_error = Some((blamed, error));
+        }
+    }
+
+    fn resolve(&mut self) -> Result<Config, Fault> {
+        let mut root = Value::Table(self.file.as_ref().map(|file| file.table.clone()).unwrap_or_default());
+        for Override { key, readings, .. } in &mut self.overrides {
+            let value = readings.last().expect("an override keeps one reading").clone();
+            insert(&mut root, key, value).map_err(|cause| Fault { key: key.clone(), cause })?;
+        }
+        Config::resolve(root.as_table().cloned().unwrap_or_default())
+    }
+
+    /// The last override that gave `key` its value, or made the unknown table that `key` names.
+    fn blame(&self, key: &[String]) -> Option<usize> {
+        let in_file = self.file.as_ref().and_then(|file| find_key(&file.text, key)).is_some_and(|f| f.0 == key.len());
+        self.overrides.iter().rposition(|o| key.starts_with(&o.key) || (o.key.starts_with(key) && !in_file))
+    }
+
+    fn locate(&self, Fault { key, cause }: Fault) -> ConfigError {
+        let dotted = key.join(".");
+        ConfigError::new(match (self.blame(&key), &self.file) {
+            (Some(i), _) => format!("{}: {cause}", self.overrides[i].origin),
+            (None, Some(file)) => match find_key(&file.text, &key) {
+                Some((_, span)) => format!("{}: {dotted}: {cause}", file.place(span.start)),
+                None => format!("{}: {dotted}: {cause}", file.name),
+            },
+            (None, None) => format!("{dotted}: {cause}"),
+        })
+    }
+}
+
+impl Document {
+    fn place(&self, offset: usize) -> String {
+        let (line, column) = line_and_column(&self.text, offset);
+        format!("{}:{line}:{column}", self.name)
+    }
+}
+
+fn split_key(key: &str) -> Vec<String> {
+    key.split('.').map(|part| part.trim().to_owned()).collect()
+}
+
+/// What an unquoted word may mean, likeliest last.
+fn readings(word: &str) -> Vec<Value> {
+    let mut readings = vec![Value::from(vec![word]), Value::from(word)];
+    if let Ok(typed) = word.parse::<Value>() {
+        readings.insert(0, Value::from(vec![typed.clone()]));
+        readings.push(typed);
+    }
+    readings
+}
+
+/// Stores `value` under `key`, making tables on the way. A name in `key` that picks a group becomes its position.
+fn insert(mut node: &mut Value, key: &mut [String], value: Value) -> Result<(), String> {
+    for part in key {
+        node = match node {
+            Value::Table(table) => table.entry(part.as_str()).or_insert_with(|| Table::new().into()),
+            Value::Array(items) => {
+                let named = |item: &Value| item.get("name").and_then(Value::as_str).unwrap_or("main") == part;
+                let position = part.parse().ok().filter(|i| *i < items.len()).or_else(|| items.iter().position(named));
+                let position = position.ok_or_else(|| format!("the list has no entry `{part}`"))?;
+                *part = position.to_string();
+                &mut items[position]
+            }
+            _ => return Err(format!("`{part}` is set inside a key that is not a table")),
+        };
+    }
+    *node = value;
+    Ok(())
+}
+
+/// The key of the first string in which decoding had to replace a byte.
+fn find_undecodable(value: &Value) -> Option<Vec<String>> {
+    let inside = |part: String, inner| find_undecodable(inner).map(|rest| [vec![part], rest].concat());
+    match value {
+        Value::String(text) => text.contains(char::REPLACEMENT_CHARACTER).then(Vec::new),
+        Value::Array(items) => items.iter().enumerate().find_map(|(i, item)| inside(i.to_string(), item)),
+        Value::Table(table) => table.iter().find_map(|(key, item)| inside(key.clone(), item)),
+        _ => None,
+    }
+}

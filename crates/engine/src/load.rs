@@ -1,0 +1,108 @@
+//! Judges whether a sensor keeps up, from its queue and from the drops that it reports.
+
+use std::time::{Duration, Instant};
+
+use weir_splitter::Pressure;
+
+/// A queue that is fuller than this, and not emptying, is about to overflow.
+const HIGH_WATER: f64 = 0.25;
+/// Suricata brings its drop counter up to date about this often, however often it is asked.
+const COUNTER_PERIOD: Duration = Duration::from_secs(1);
+/// Heavy losses with gaps shorter than this are one episode. EVE statistics come eight seconds apart.
+const EPISODE_GAP: Duration = Duration::from_secs(10);
+
+/// What is known about a sensor at one tick. The counts are totals.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sample {
+    /// Packets that its sink took.
+    pub(crate) sent: u64,
+    /// Packets for which its queue or ring had no room.
+    pub(crate) overflowed: u64,
+    /// How full its queue is, from 0 to 1.
+    pub(crate) fill: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct Load {
+    last: Sample,
+    /// The sensor's own counter as last read.
+    counter: Option<u64>,
+    /// When that last moved, or was last known to be current, and how many packets had been sent by then.
+    mark: Option<(Instant, u64)>,
+    /// The share of packets that the sensor has lost by a reading that no tick has used yet.
+    reported_loss: f64,
+    pub(crate) reported_drops: u64,
+    /// The first and the latest tick of the present episode of heavy loss.
+    episode: Option<(Instant, Instant)>,
+}
+
+impl Load {
+    /// Takes a reading of the sensor's own drop counter, which starts again when the sensor does.
+    pub(crate) fn report_drops(&mut self, total: u64, now: Instant) {
+        let new = self.counter.replace(total).map_or(0, |before| total.checked_sub(before).unwrap_or(total));
+        let (marked, sent_before) = *self.mark.get_or_insert((now, self.last.sent));
+        if new > 0 {
+            self.reported_drops = self.reported_drops.saturating_add(new);
+            self.reported_loss = (new as f64 / (self.last.sent - sent_before).max(1) as f64).min(1.0);
+        }
+        if new > 0 || now - marked > COUNTER_PERIOD {
+            self.mark = Some((now, self.last.sent));
+        }
+    }
+
+    /// A loss of `heavy` or more counts towards [`Self::heavy_for`].
+    pub(crate) fn tick(&mut self, sample: Sample, heavy: f64, now: Instant) -> Pressure {
+        let last = std::mem::replace(&mut self.last, sample);
+        let (sent, overflowed) = (sample.sent - last.sent, sample.overflowed - last.overflowed);
+        let lost = (overflowed as f64 / (sent + overflowed).max(1) as f64).max(std::mem::take(&mut self.reported_loss));
+        if lost >= heavy {
+            self.episode = Some((self.episode.map_or(now, |(first, _)| first), now));
+        } else {
+            self.episode.take_if(|(_, latest)| now - *latest > EPISODE_GAP);
+        }
+        Pressure { behind: lost > 0.0 || (sample.fill > HIGH_WATER && sample.fill >= last.fill), lost }
+    }
+
+    /// How long the present episode of heavy loss has lasted, if there is one.
+    pub(crate) fn heavy_for(&self) -> Option<Duration> {
+        self.episode.map(|(first, latest)| latest - first)
+    }
+
+    pub(crate) fn forgive(&mut self) {
+        self.episode = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample(sent: u64, overflowed: u64, fill: f64) -> Sample {
+        Sample { sent, overflowed, fill }
+    }
+
+    #[test]
+    fn a_filling_queue_is_behind_before_it_loses_anything() {
+        let (mut load, now) = (Load::default(), Instant::now());
+        assert!(!load.tick(sample(100, 0, 0.2), 0.5, now).behind);
+        assert!(load.tick(sample(200, 0, 0.7), 0.5, now).behind);
+        assert_eq!(load.tick(sample(275, 25, 1.0), 0.5, now).lost, 0.25);
+        assert!(!load.tick(sample(400, 25, 0.8), 0.5, now).behind, "it is catching up");
+    }
+
+    #[test]
+    fn a_counter_that_moves_once_a_second_gives_that_seconds_loss() {
+        let (mut load, start) = (Load::default(), Instant::now());
+        let mut losses = Vec::new();
+        for tick in 0..=30 {
+            let now = start + Duration::from_millis(100 * tick);
+            losses.push(load.tick(sample(100 * tick, 0, 0.0), 0.5, now).lost);
+            load.report_drops(5000 + 600 * (tick / 10), now);
+        }
+        losses.retain(|lost| *lost > 0.0);
+        assert_eq!(losses, [0.6, 0.6], "what it dropped before the first reading is not news");
+        assert_eq!(load.heavy_for(), Some(Duration::from_secs(1)));
+        load.report_drops(7, start + Duration::from_secs(4));
+        assert_eq!(load.reported_drops, 1807, "a restarted sensor counts from zero");
+    }
+}

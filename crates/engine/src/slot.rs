@@ -1,0 +1,238 @@
+//! One running sensor: its outlet, its health, and its way out of the group.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use weir_splitter::{MemberState, Pressure, SensorCounters};
+
+use crate::load::{Load, Sample};
+use crate::outlet::{Delivered, Outlet};
+use crate::sinks::Veth;
+use crate::summary::tally;
+use crate::{Counts, Fault, HealthConfig, Member, SensorState, SensorSummary};
+
+/// By then every capture thread has heard that a sensor is draining, and has counted its flows since.
+const COUNTS_SETTLE: Duration = Duration::from_millis(500);
+
+/// Names a sensor across reloads. It displays as `GROUP/NAME`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct SensorId {
+    /// Its group's name.
+    pub group: String,
+    /// Its name in that group.
+    pub name: String,
+}
+
+impl fmt::Display for SensorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.group, self.name)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Life {
+    Listed,
+    /// It has left the config or DNS, and keeps the flows that it has.
+    Leaving(Instant),
+    /// Its outlet is closed.
+    Closed,
+}
+
+pub(crate) struct Slot {
+    pub(crate) id: SensorId,
+    pub(crate) member: Member,
+    pub(crate) life: Life,
+    pub(crate) outlet: Outlet,
+    /// Outlets that a reload replaced, until they have emptied.
+    replaced: Vec<Outlet>,
+    /// What those delivered.
+    earlier: Counts,
+    pub(crate) veth: Option<Veth>,
+    pub(crate) faults: BTreeSet<Fault>,
+    /// By an operator's command, which outlasts reloads.
+    pub(crate) drained: bool,
+    pub(crate) load: Load,
+    /// When a sensor that was down for its drops gets another chance.
+    retry_at: Option<Instant>,
+    pub(crate) pid: Option<u32>,
+    pub(crate) starts: u64,
+    /// Flows that the splitter gave to earlier occupants of this place.
+    flows_before: u64,
+    announced: (SensorState, bool),
+}
+
+impl Slot {
+    pub(crate) fn new(id: SensorId, member: Member, outlet: Outlet, flows_before: u64, live: bool) -> Self {
+        let mut slot = Self {
+            faults: member.process.iter().map(|_| Fault::Process).collect(),
+            id,
+            member,
+            life: Life::Listed,
+            outlet,
+            replaced: Vec::new(),
+            earlier: Counts::default(),
+            veth: None,
+            drained: false,
+            load: Load::default(),
+            retry_at: None,
+            pid: None,
+            starts: 0,
+            flows_before,
+            announced: Default::default(),
+        };
+        slot.check_outlet(live);
+        // A process that has yet to start is no news.
+        if slot.member.process.is_some() {
+            slot.announced.0 = slot.state();
+        }
+        slot
+    }
+
+    pub(crate) fn replace_outlet(&mut self, outlet: Outlet) {
+        self.outlet.close();
+        self.replaced.push(std::mem::replace(&mut self.outlet, outlet));
+    }
+
+    pub(crate) fn relist(&mut self, member: Member) {
+        // A process that was told to end, or whose command has changed, is replaced.
+        if (self.life == Life::Closed && self.is_done()) || self.member.process != member.process {
+            self.set_fault(Fault::Process, member.process.is_some());
+        }
+        (self.member, self.life) = (member, Life::Listed);
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.life = Life::Closed;
+        self.outlet.close();
+    }
+
+    /// Whether every packet that it will ever get has been delivered.
+    pub(crate) fn is_done(&self) -> bool {
+        self.outlet.is_done() && self.replaced.iter().all(Outlet::is_done)
+    }
+
+    pub(crate) fn state(&self) -> SensorState {
+        if !self.faults.is_empty() {
+            SensorState::Down
+        } else if self.drained || self.member.drain || matches!(self.life, Life::Leaving(_)) {
+            SensorState::Draining
+        } else {
+            SensorState::Up
+        }
+    }
+
+    /// What the splitters are told.
+    pub(crate) fn route(&self) -> weir_splitter::Member {
+        let state = match self.state() {
+            _ if self.life == Life::Closed => MemberState::Down,
+            SensorState::Up => MemberState::Up,
+            SensorState::Draining => MemberState::Draining,
+            SensorState::Down => MemberState::Down,
+        };
+        weir_splitter::Member { name: self.member.name.clone(), weight: self.member.weight, state }
+    }
+
+    /// Returns whether that is a change.
+    pub(crate) fn set_fault(&mut self, fault: Fault, present: bool) -> bool {
+        if present { self.faults.insert(fault) } else { self.faults.remove(&fault) }
+    }
+
+    /// A file waits for a sensor without a link, where live traffic goes to the others.
+    fn check_outlet(&mut self, live: bool) {
+        let Delivered { link_down, error, .. } = self.outlet.delivered();
+        self.set_fault(Fault::Link, live && link_down);
+        if let (true, Some(error)) = (self.set_fault(Fault::Sink, error.is_some()), error) {
+            tracing::error!("sensor {}: {error}", self.id);
+        }
+    }
+
+    /// `has_relief` says that some other sensor is well enough to take this one's traffic.
+    pub(crate) fn tick(&mut self, health: &HealthConfig, live: bool, has_relief: bool, now: Instant) -> Pressure {
+        for outlet in self.replaced.extract_if(.., |outlet| outlet.is_done()) {
+            self.earlier.add(&counts_of(&outlet.delivered()));
+        }
+        self.check_outlet(live);
+        let (counts, (bytes, limit)) = (self.counts(), self.outlet.fill());
+        let overflowed = ["queue_full", "sink_full"].iter().filter_map(|reason| counts.dropped.get(*reason)).sum();
+        let sample = Sample { sent: counts.packets_out, overflowed, fill: bytes as f64 / limit.max(1) as f64 };
+        let pressure = self.load.tick(sample, health.max_loss, now);
+
+        if self.retry_at.take_if(|at| now >= *at || !has_relief).is_some() {
+            self.load.forgive();
+        } else if live && has_relief && self.load.heavy_for().is_some_and(|time| time >= health.max_loss_for) {
+            self.retry_at.get_or_insert(now + health.retry);
+        }
+        self.set_fault(Fault::Drops, self.retry_at.is_some());
+        pressure
+    }
+
+    /// Closes a leaving sensor once it has no flows left, or no use for them.
+    pub(crate) fn retire_if_due(&mut self, live_flows: u64, health: &HealthConfig, now: Instant) {
+        let Life::Leaving(since) = self.life else { return };
+        let waited = now - since;
+        if (live_flows == 0 && waited >= COUNTS_SETTLE) || waited >= health.drain_timeout || !self.faults.is_empty() {
+            tracing::info!("sensor {} is removed", self.id);
+            self.close();
+        }
+    }
+
+    /// Logs what has changed since the last call.
+    pub(crate) fn announce(&mut self, shedding: bool) {
+        let (id, state) = (&self.id, self.state());
+        let (was, was_shedding) = std::mem::replace(&mut self.announced, (state, shedding));
+        match state {
+            _ if state == was || self.life == Life::Closed => {}
+            SensorState::Up => tracing::info!("sensor {id} is up"),
+            SensorState::Draining => tracing::info!("sensor {id} is draining: it gets no new flows"),
+            SensorState::Down => {
+                let faults: Vec<_> = self.faults.iter().map(Fault::to_string).collect();
+                tracing::warn!("sensor {id} is down: {}", faults.join(", "));
+            }
+        }
+        match (was_shedding, shedding) {
+            (false, true) => {
+                tracing::warn!("sensor {id} cannot keep up: shedding the tails of large flows, then flows")
+            }
+            (true, false) => tracing::info!("sensor {id} has caught up: shedding has stopped"),
+            _ => {}
+        }
+    }
+
+    /// What its outlets have delivered and dropped.
+    pub(crate) fn counts(&self) -> Counts {
+        let mut counts = self.earlier.clone();
+        self.replaced.iter().chain([&self.outlet]).for_each(|outlet| counts.add(&counts_of(&outlet.delivered())));
+        counts
+    }
+
+    pub(crate) fn summary(&self, counts: &Counts, splitter: SensorCounters) -> SensorSummary {
+        let (queue_bytes, queue_limit) = self.outlet.fill();
+        SensorSummary {
+            packets: counts.packets_out,
+            bytes: counts.bytes_out,
+            group: self.id.group.clone(),
+            name: self.id.name.clone(),
+            sink: self.member.target.to_string(),
+            weight: self.member.weight,
+            state: self.state(),
+            faults: self.faults.iter().copied().collect(),
+            flows: splitter.flows.saturating_sub(self.flows_before),
+            live_flows: splitter.live_flows,
+            dropped: counts.total_dropped(),
+            reported_drops: self.load.reported_drops,
+            queue_bytes: queue_bytes as u64,
+            queue_limit: queue_limit as u64,
+            shedding: splitter.shedding > 0.0,
+            pid: self.pid,
+            restarts: self.starts.saturating_sub(1),
+        }
+    }
+}
+
+fn counts_of(delivered: &Delivered) -> Counts {
+    let Delivered { sink, queue_full, unsent, .. } = delivered;
+    let mut counts = Counts { packets_out: sink.packets, bytes_out: sink.bytes, ..Counts::default() };
+    tally(&mut counts.dropped, sink.dropped.iter().chain([("queue_full", *queue_full), ("sink_error", *unsent)]));
+    counts
+}
