@@ -1,0 +1,37 @@
+//! The subcommands. Each is a module with an `Args` and a `run`, and one line in the table below.
+
+use std::process::ExitCode;
+
+macro_rules! commands {
+    ($($variant:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub(crate) enum Command {
+            $($variant(Box<$module::Args>),)*
+        }
+
+        impl Command {
+            pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+                match self {
+                    $(Self::$variant(args) => $module::run(*args),)*
+                }
+            }
+        }
+    };
+}
+
+mod check;
+mod drain;
+mod reload;
+mod run;
+mod split;
+mod status;
+
+// In the order of `weir --help`, which takes each summary from the doc comment on `Args`.
+commands! {
+    Split => split,
+    Run => run,
+    Check => check,
+    Status => status,
+    Reload => reload,
+    Drain => drain,
+}

@@ -1,0 +1,18 @@
+use std::process::ExitCode;
+
+use crate::args::SocketArgs;
+use crate::control::socket::{self, Request};
+use crate::text;
+
+/// Make a running Weir read its config and rules again, and say whether it could
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    socket: SocketArgs,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let answer: String = socket::ask(&args.socket.path()?, &Request::Reload)?;
+    text::print(&(answer + "\n"))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,112 @@
+//! The tables that say what each stage did, at the end of a run and in `weir status`.
+
+use weir_engine::{Counts, GroupSummary, SensorState, SensorSummary, Summary};
+
+use crate::control::Status;
+use crate::text::{bytes, count, percent, printable, scaled, table, whole_seconds};
+
+macro_rules! row {
+    ($($cell:expr),*) => { vec![$($cell.to_string()),*] };
+}
+
+pub(crate) fn summary(summary: &Summary) -> String {
+    let seconds = summary.seconds.max(1e-6);
+    format!(
+        "{}Read {} packets in {seconds:.2} s ({}, {}), using {:.2} s of CPU.\n",
+        groups(summary),
+        count(summary.capture.packets),
+        scaled(summary.capture.packets as f64 / seconds, "pps"),
+        scaled(summary.capture.bytes as f64 * 8.0 / seconds, "bit/s"),
+        summary.cpu_seconds,
+    )
+}
+
+pub(crate) fn status(status: &Status) -> String {
+    let Status { summary, reloads, .. } = status;
+    let mut out = format!(
+        "weir {}, process {}, up {}, {} of memory\nRules: {} loaded, {} failed. Alerts: {}. Reloads: {} done, {} failed.\n",
+        status.version,
+        status.pid,
+        whole_seconds(summary.seconds),
+        bytes(status.resident_bytes),
+        count(summary.rules.loaded),
+        count(summary.rules.failed),
+        count(summary.alerts),
+        reloads.ok,
+        reloads.failed,
+    );
+    for problem in status.problems.iter().chain(&reloads.error) {
+        out += &format!("Problem: {}\n", printable(problem));
+    }
+    format!("{out}\n{}\n", groups(summary).trim_end())
+}
+
+fn groups(summary: &Summary) -> String {
+    let mut out = String::new();
+    if summary.groups.is_empty() {
+        out += &(stages(&summary.counts) + "\n");
+    }
+    for group in &summary.groups {
+        if summary.groups.len() > 1 {
+            out += &format!("Group {}\n", group.name);
+        }
+        let members: Vec<_> = summary.sensors.iter().filter(|sensor| sensor.group == group.name).collect();
+        out += &format!("{}\n{}\n{}", stages(&group.counts), sensors(&members), notes(group));
+    }
+    out
+}
+
+fn stages(counts: &Counts) -> String {
+    let line = |stage: &str, packets, size: Option<u64>| {
+        row![stage, count(packets), percent(packets, counts.packets_in), size.map(bytes).unwrap_or_default()]
+    };
+    let mut rows =
+        vec![row!["stage", "packets", "share", "bytes"], line("in", counts.packets_in, Some(counts.bytes_in))];
+    for (kind, reasons) in [("filtered", &counts.filtered), ("dropped", &counts.dropped)] {
+        let before = rows.len();
+        rows.extend(reasons.iter().filter(|r| *r.1 > 0).map(|(why, n)| line(&format!("{kind}: {why}"), *n, None)));
+        if rows.len() == before {
+            rows.push(line(kind, 0, None));
+        }
+    }
+    rows.extend((counts.held > 0).then(|| line("held", counts.held, None)));
+    rows.push(line("out", counts.packets_out, Some(counts.bytes_out)));
+    table("<>>>", &rows)
+}
+
+fn sensors(sensors: &[&SensorSummary]) -> String {
+    let total = sensors.iter().map(|sensor| sensor.packets).sum();
+    let mut rows = vec![row!["sensor", "flows", "packets", "share", "bytes", "dropped", "sink", "state"]];
+    for s in sensors {
+        let (packets, share) = (count(s.packets), percent(s.packets, total));
+        rows.push(row![s.name, count(s.flows), packets, share, bytes(s.bytes), count(s.dropped), s.sink, state(s)]);
+    }
+    table("<>>>>><<", &rows)
+}
+
+/// A sensor's state, with whatever is amiss.
+pub(crate) fn state(sensor: &SensorSummary) -> String {
+    let mut words = vec![sensor.state.to_string()];
+    words.extend(sensor.faults.iter().map(ToString::to_string));
+    words.extend((sensor.state == SensorState::Draining).then(|| format!("{} flows left", count(sensor.live_flows))));
+    words.extend(sensor.shedding.then(|| "shedding".to_owned()));
+    words.extend((sensor.reported_drops > 0).then(|| format!("reports {} drops", count(sensor.reported_drops))));
+    words.extend((sensor.restarts > 0).then(|| format!("restarts: {}", sensor.restarts)));
+    words.join(", ")
+}
+
+fn notes(group: &GroupSummary) -> String {
+    let mut out = String::new();
+    for (title, counters) in [("Bursts", &group.flushes), ("Seen", &group.events)] {
+        let list: Vec<_> =
+            counters.iter().filter(|c| *c.1 > 0).map(|(why, n)| format!("{} {why}", count(*n))).collect();
+        if !list.is_empty() {
+            out += &format!("{title}: {}.\n", list.join(", "));
+        }
+    }
+    if group.mean_run_before > 0.0 && group.mean_run_after > 0.0 {
+        let (before, after) = (group.mean_run_before, group.mean_run_after);
+        out += &format!("Mean run of one service: {before:.1} packets before buffering, {after:.1} after.\n");
+    }
+    if out.is_empty() { out } else { out + "\n" }
+}
