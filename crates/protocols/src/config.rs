@@ -35,6 +35,6 @@ impl Default for Config {
 }
 
 /// A configured size as a length in memory, small enough for the 32-bit offsets of a transaction.
-pub fn length(size: ByteSize) -> usize {
+pub(crate) fn length(size: ByteSize) -> usize {
     size.as_u64().min(256 << 20) as usize
 }

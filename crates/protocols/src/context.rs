@@ -3,8 +3,10 @@
 use serde::Serialize;
 use weir_rules::{Buffer, BufferSet};
 
+use crate::formats::encoding::Inflaters;
+use crate::formats::headers::Headers;
 use crate::parser::Pool;
-use crate::{Config, Transaction};
+use crate::{Config, Expectation, Transaction};
 
 /// Scratch space, pools and counters for one worker.
 pub struct Context {
@@ -15,6 +17,8 @@ pub struct Context {
     pub(crate) transactions: Pool<Transaction>,
     pub(crate) lists: Pool<Vec<Transaction>>,
     pub(crate) bodies: Pool<Vec<u8>>,
+    pub(crate) headers: Pool<Headers>,
+    pub(crate) inflaters: Inflaters,
 }
 
 impl Context {
@@ -28,6 +32,8 @@ impl Context {
             transactions: Pool::default(),
             lists: Pool::default(),
             bodies: Pool::default(),
+            headers: Pool::default(),
+            inflaters: Inflaters::default(),
         }
     }
 
@@ -45,19 +51,6 @@ impl Context {
     /// The counters so far.
     pub fn stats(&self) -> &Stats {
         &self.stats
-    }
-}
-
-/// A data channel that an FTP control connection announced, between the same two addresses.
-#[derive(Clone, Debug)]
-pub struct Expectation {
-    pub(crate) port: u16,
-}
-
-impl Expectation {
-    /// The port of the side that listens.
-    pub fn port(&self) -> u16 {
-        self.port
     }
 }
 

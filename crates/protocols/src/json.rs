@@ -2,6 +2,10 @@
 
 use std::io::Write;
 
+use weir_rules::Buffer;
+
+use crate::Transaction;
+
 /// Appends members to an open object. Names are trusted; values are not.
 pub struct Json<'a> {
     out: &'a mut Vec<u8>,
@@ -67,6 +71,23 @@ impl<'a> Json<'a> {
         if let Some(value) = value {
             self.text(name, value);
         }
+    }
+
+    /// The string that `write` appends.
+    pub(crate) fn text_with(&mut self, name: &str, write: impl FnOnce(&mut Vec<u8>)) {
+        let mut value = Vec::new();
+        write(&mut value);
+        self.text(name, value);
+    }
+
+    /// Those of these notes that a transaction has, under their own names.
+    pub(crate) fn notes(&mut self, transaction: &Transaction, names: &[&'static str]) {
+        names.iter().for_each(|name| self.maybe(name, transaction.noted(name)));
+    }
+
+    /// The first value of each of these buffers that a transaction has.
+    pub(crate) fn fields(&mut self, transaction: &Transaction, fields: &[(&str, Buffer)]) {
+        fields.iter().for_each(|&(name, buffer)| self.maybe(name, transaction.first(buffer)));
     }
 
     /// An array of strings, unless there are none.

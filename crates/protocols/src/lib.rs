@@ -7,16 +7,18 @@
 //! Parsers never see where segments were cut: they ask for a line or for so many bytes, and get a view into the
 //! packet when it has them all. To add a protocol, write one module under `protocols/` and add it to the table there.
 
-pub mod config;
+mod config;
 mod context;
-pub mod json;
-pub mod parser;
+mod formats;
+mod json;
+mod parser;
 mod protocols;
 mod session;
 mod transaction;
 
 pub use config::Config;
-pub use context::{Context, Expectation, Stats};
+pub use context::{Context, Stats};
 pub use json::Json;
+pub use protocols::Expectation;
 pub use session::{Carrier, Session};
 pub use transaction::{Body, Transaction};

@@ -2,7 +2,7 @@
 
 use weir_rules::{AppProto, Direction};
 
-use crate::parser::{Next, OpenTransactions, Output, Parser, Pending, Probe, Protocol};
+use crate::parser::{Next, OpenTransactions, Output, Parser, Pending, Probe};
 use crate::protocols::{self, Recognition};
 use crate::{Context, Expectation, Transaction};
 
@@ -72,8 +72,9 @@ impl Session {
 
     /// A flow that another one announced.
     pub fn expected(expectation: Expectation) -> Session {
-        let session = Session::new(Carrier::Tcp, 0, expectation.port, false);
-        Session { state: State::Finished, proto: Some(AppProto::FtpData), ..session }
+        let session = Session::new(Carrier::Tcp, 0, expectation.port(), false);
+        let state = State::Parsing(AppProto::FtpData, protocols::data_channel(expectation));
+        Session { state, proto: Some(AppProto::FtpData), ..session }
     }
 
     /// Takes the next bytes of a TCP stream, or one UDP datagram.
@@ -197,9 +198,11 @@ impl Session {
                     self.sides.swap(0, 1);
                     self.ports.swap(0, 1);
                     self.reversed = true;
-                    return self.start(cx, protocol, actual, data);
+                    return self.start(cx, protocol.proto, (protocol.parser)(), actual, data);
                 }
-                Recognition::Found(protocol, _) => return self.start(cx, protocol, direction, data),
+                Recognition::Found(protocol, _) => {
+                    return self.start(cx, protocol.proto, (protocol.parser)(), direction, data);
+                }
                 Recognition::NeedMore => return side.pending.hold(data),
                 Recognition::Unknown => self.reject(cx, direction),
             }
@@ -224,10 +227,10 @@ impl Session {
     }
 
     /// Gives a new parser what the other side sent earlier, and then this side's bytes.
-    fn start(&mut self, cx: &mut Context, protocol: &Protocol, direction: Direction, data: &[u8]) {
+    fn start(&mut self, cx: &mut Context, proto: AppProto, parser: Box<dyn Parser>, direction: Direction, data: &[u8]) {
         cx.stats.recognised += 1;
-        self.state = State::Parsing(protocol.proto, (protocol.parser)());
-        self.proto = Some(protocol.proto);
+        self.state = State::Parsing(proto, parser);
+        self.proto = Some(proto);
         self.reversible = false;
         for (direction, data) in [(direction.opposite(), &[][..]), (direction, data)] {
             let side = &mut self.sides[direction as usize];
@@ -235,7 +238,7 @@ impl Session {
             if std::mem::take(&mut side.gapped) {
                 self.drive(cx, direction, |parser, out, _| _ = parser.gap(out, 1));
             }
-            if self.carrier == Carrier::Tcp {
+            if self.carrier == Carrier::Tcp && !self.sides[direction as usize].pending.held().is_empty() {
                 self.parse(cx, direction, &[]);
             }
             self.handle_data(cx, direction, data);
@@ -251,8 +254,8 @@ impl Session {
         }
         self.drive(cx, direction, |parser, out, pending| {
             let mut input = pending.feed(data);
-            while parser.step(out, &mut input).is_some() && out.next == Next::Continue {}
-            if matches!(out.next, Next::Recognise | Next::Switch(_)) {
+            while parser.step(out, &mut input).is_some() && matches!(out.next, Next::Continue) {}
+            if matches!(out.next, Next::Recognise | Next::Switch(..)) {
                 input.defer();
             }
             pending.shrink();
@@ -277,6 +280,7 @@ impl Session {
                 self.sides[direction as usize].pending = Pending::default();
                 self.stop(cx, direction);
             }
+            Next::Opaque => self.leave(State::Finished),
             Next::Encrypted => {
                 self.encrypted = true;
                 self.leave(State::Finished);
@@ -290,11 +294,9 @@ impl Session {
                     }
                 }
             }
-            Next::Switch(proto) => {
+            Next::Switch(proto, parser) => {
                 self.leave(State::Undecided);
-                if let Some(protocol) = protocols::find(proto) {
-                    self.start(cx, protocol, direction, &[]);
-                }
+                self.start(cx, proto, parser, direction, &[]);
             }
         }
     }
@@ -305,7 +307,7 @@ impl Session {
             parser.end(out, std::mem::take(pending).held());
             out.next = Next::Continue;
         });
-        self.transactions.list.iter_mut().for_each(|transaction| transaction.finish(direction));
+        self.transactions.end(direction);
         if self.sides.iter().all(|side| side.stopped) {
             self.leave(State::Finished);
         }

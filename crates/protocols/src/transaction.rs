@@ -110,4 +110,12 @@ impl Transaction {
             (protocol.describe)(self, &mut Json::continuing(out));
         }
     }
+
+    /// Like [`write_context`](Self::write_context), for a record of its own. EVE shapes DNS differently there.
+    pub fn write_record(&self, out: &mut Vec<u8>) {
+        match self.proto {
+            AppProto::Dns => protocols::describe_dns_record(self, &mut Json::continuing(out)),
+            _ => self.write_context(out),
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! The parsers' side of a [`Transaction`]: filling it, and reading it back for logs.
 
+use std::ops::Range;
+
 use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::{Body, Context, Transaction};
@@ -13,14 +15,18 @@ const MAX_POOLED_BODY: usize = 256 << 10;
 
 /// A place in a transaction's storage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
+pub(crate) struct Span {
     start: u32,
     end: u32,
 }
 
 impl Span {
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
     /// The place of `part`, given that `whole` is at this span and `part` is a slice of it.
-    pub fn locate(self, whole: &[u8], part: &[u8]) -> Span {
+    pub(crate) fn locate(self, whole: &[u8], part: &[u8]) -> Span {
         let offset = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
         if part.is_empty() || offset > whole.len() || offset + part.len() > (self.end - self.start) as usize {
             return Span::default();
@@ -31,14 +37,14 @@ impl Span {
 }
 
 impl Transaction {
-    pub fn new(id: u64, proto: AppProto, cx: &mut Context) -> Transaction {
+    pub(crate) fn new(id: u64, proto: AppProto, cx: &mut Context) -> Transaction {
         let (bytes, fields, notes, bodies) =
             cx.transactions.take().map(|old| (old.bytes, old.fields, old.notes, old.bodies)).unwrap_or_default();
         let wanted = cx.wanted;
         Transaction { id, proto, wanted, bytes, fields, notes, bodies, done: [false; 2], truncated: false, revision: 0 }
     }
 
-    pub fn recycle(mut self, cx: &mut Context) {
+    pub(crate) fn recycle(mut self, cx: &mut Context) {
         cx.stats.transactions_truncated += u64::from(self.truncated);
         for Body { mut data, .. } in self.bodies.drain(..) {
             if (1..=MAX_POOLED_BODY).contains(&data.capacity()) {
@@ -54,28 +60,28 @@ impl Transaction {
         }
     }
 
-    pub fn memory(&self) -> usize {
+    pub(crate) fn memory(&self) -> usize {
         self.bytes.capacity()
             + self.fields.capacity() * size_of::<(Buffer, Direction, Span)>()
             + self.notes.capacity() * size_of::<(&str, Span)>()
             + self.bodies.iter().map(|body| size_of::<Body>() + body.data.capacity()).sum::<usize>()
     }
 
-    pub fn touch(&mut self) {
+    pub(crate) fn touch(&mut self) {
         self.revision = self.revision.wrapping_add(1);
     }
 
-    pub fn wants(&self, buffer: Buffer) -> bool {
+    pub(crate) fn wants(&self, buffer: Buffer) -> bool {
         self.wanted.contains(buffer)
     }
 
     #[inline]
-    pub fn get(&self, span: Span) -> &[u8] {
-        &self.bytes[span.start as usize..span.end as usize]
+    pub(crate) fn get(&self, span: Span) -> &[u8] {
+        &self.bytes[span.range()]
     }
 
     /// Stores what `write` appends.
-    pub fn store_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Span {
+    pub(crate) fn store_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Span {
         let start = self.bytes.len();
         if start >= MAX_BYTES {
             self.truncated = true;
@@ -85,12 +91,12 @@ impl Transaction {
         Span { start: start as u32, end: self.bytes.len() as u32 }
     }
 
-    pub fn store(&mut self, value: &[u8]) -> Span {
+    pub(crate) fn store(&mut self, value: &[u8]) -> Span {
         self.store_with(|bytes| bytes.extend_from_slice(value))
     }
 
     /// Makes stored bytes a field even if no rule wants it, because logs do.
-    pub fn keep_span(&mut self, buffer: Buffer, direction: Direction, span: Span) {
+    pub(crate) fn keep_span(&mut self, buffer: Buffer, direction: Direction, span: Span) {
         // Only a repeated buffer is refused, so that padding a message with one cannot hide the others.
         if self.fields.len() >= MAX_VALUES && self.fields.iter().rev().take(256).any(|field| field.0 == buffer) {
             self.truncated = true;
@@ -101,20 +107,20 @@ impl Transaction {
     }
 
     /// Adds a field even if no rule wants it, because logs do.
-    pub fn keep(&mut self, buffer: Buffer, direction: Direction, value: &[u8]) {
+    pub(crate) fn keep(&mut self, buffer: Buffer, direction: Direction, value: &[u8]) {
         let span = self.store(value);
         self.keep_span(buffer, direction, span);
     }
 
     /// Makes stored bytes a field, if it is wanted.
-    pub fn add_span(&mut self, buffer: Buffer, direction: Direction, span: Span) {
+    pub(crate) fn add_span(&mut self, buffer: Buffer, direction: Direction, span: Span) {
         if self.wants(buffer) {
             self.keep_span(buffer, direction, span);
         }
     }
 
     /// Adds the field that `write` appends, if it is wanted.
-    pub fn add_with(&mut self, buffer: Buffer, direction: Direction, write: impl FnOnce(&mut Vec<u8>)) {
+    pub(crate) fn add_with(&mut self, buffer: Buffer, direction: Direction, write: impl FnOnce(&mut Vec<u8>)) {
         if self.wants(buffer) {
             let span = self.store_with(write);
             self.keep_span(buffer, direction, span);
@@ -122,51 +128,55 @@ impl Transaction {
     }
 
     /// Adds a field, if it is wanted.
-    pub fn add(&mut self, buffer: Buffer, direction: Direction, value: &[u8]) {
+    pub(crate) fn add(&mut self, buffer: Buffer, direction: Direction, value: &[u8]) {
         self.add_with(buffer, direction, |bytes| bytes.extend_from_slice(value));
     }
 
     /// Adds a numeric field. These are cheap, so logs can count on them.
-    pub fn number(&mut self, buffer: Buffer, direction: Direction, value: impl Into<u64>) {
+    pub(crate) fn number(&mut self, buffer: Buffer, direction: Direction, value: impl Into<u64>) {
         self.keep(buffer, direction, &value.into().to_be_bytes());
     }
 
     /// Records an oddity, by its name in `app-layer-event`.
-    pub fn event(&mut self, direction: Direction, name: &str) {
+    pub(crate) fn event(&mut self, direction: Direction, name: &str) {
         self.add(Buffer::Event, direction, name.as_bytes());
     }
 
-    pub fn note_span(&mut self, name: &'static str, span: Span) {
+    pub(crate) fn note_span(&mut self, name: &'static str, span: Span) {
         if self.notes.len() < MAX_VALUES {
             self.notes.push((name, span));
         }
     }
 
     /// Keeps something for logs alone.
-    pub fn note(&mut self, name: &'static str, value: &[u8]) {
+    pub(crate) fn note(&mut self, name: &'static str, value: &[u8]) {
         let span = self.store(value);
         self.note_span(name, span);
     }
 
-    pub fn all_noted(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn all_noted(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {
         self.notes.iter().filter(move |note| note.0 == name).map(|note| self.get(note.1))
     }
 
-    pub fn noted(&self, name: &'static str) -> Option<&[u8]> {
+    pub(crate) fn noted(&self, name: &'static str) -> Option<&[u8]> {
         self.all_noted(name).next()
     }
 
+    pub(crate) fn span_of(&self, name: &'static str) -> Option<Span> {
+        self.notes.iter().find(|note| note.0 == name).map(|note| note.1)
+    }
+
     /// The first value of a buffer, in either direction.
-    pub fn first(&self, buffer: Buffer) -> Option<&[u8]> {
+    pub(crate) fn first(&self, buffer: Buffer) -> Option<&[u8]> {
         self.fields.iter().find(|field| field.0 == buffer).map(|field| self.get(field.2))
     }
 
-    pub fn first_number(&self, buffer: Buffer) -> Option<u64> {
+    pub(crate) fn first_number(&self, buffer: Buffer) -> Option<u64> {
         self.first(buffer)?.try_into().ok().map(u64::from_be_bytes)
     }
 
     /// Marks one direction as done, with its bodies.
-    pub fn finish(&mut self, direction: Direction) {
+    pub(crate) fn finish(&mut self, direction: Direction) {
         if !std::mem::replace(&mut self.done[direction as usize], true) {
             self.bodies.iter_mut().filter(|body| body.direction == direction).for_each(|body| body.complete = true);
             self.touch();
@@ -174,11 +184,11 @@ impl Transaction {
     }
 
     /// Marks both directions as done.
-    pub fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         Direction::BOTH.into_iter().for_each(|direction| self.finish(direction));
     }
 
-    pub fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         self.done == [true; 2]
     }
 }

@@ -4,7 +4,7 @@ use memchr::memchr;
 
 /// What is left of a stream between two pieces.
 #[derive(Default)]
-pub struct Pending {
+pub(crate) struct Pending {
     held: Vec<u8>,
     /// How much of `held` has been taken.
     taken: usize,
@@ -16,17 +16,17 @@ pub struct Pending {
 
 impl Pending {
     /// Joins the next piece to what is left. The caller reads from the result until it gives `None`.
-    pub fn feed<'a>(&'a mut self, data: &'a [u8]) -> Input<'a> {
+    pub(crate) fn feed<'a>(&'a mut self, data: &'a [u8]) -> Input<'a> {
         let skipped = self.skipping.min(data.len() as u64);
         self.skipping -= skipped;
         Input { pending: self, data: &data[skipped as usize..] }
     }
 
-    pub fn held(&self) -> &[u8] {
+    pub(crate) fn held(&self) -> &[u8] {
         &self.held[self.taken..]
     }
 
-    pub fn hold(&mut self, data: &[u8]) {
+    pub(crate) fn hold(&mut self, data: &[u8]) {
         if self.taken > 0 {
             self.held.drain(..std::mem::take(&mut self.taken));
         }
@@ -34,27 +34,27 @@ impl Pending {
     }
 
     /// Accounts for missing bytes. Returns how many of them were not to be skipped anyway.
-    pub fn gap(&mut self, missing: u64) -> u64 {
+    pub(crate) fn gap(&mut self, missing: u64) -> u64 {
         let skipped = self.skipping.min(missing);
         self.skipping -= skipped;
         missing - skipped
     }
 
     /// Frees the storage if it holds nothing.
-    pub fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         if self.held().is_empty() {
             self.held = Vec::new();
             self.taken = 0;
         }
     }
 
-    pub fn memory(&self) -> usize {
+    pub(crate) fn memory(&self) -> usize {
         self.held.capacity()
     }
 }
 
 /// The unread bytes of a stream. A method that returns `None` has put them all aside for the next piece.
-pub struct Input<'a> {
+pub(crate) struct Input<'a> {
     pending: &'a mut Pending,
     data: &'a [u8],
 }
@@ -96,25 +96,25 @@ impl Input<'_> {
     }
 
     /// The next `N` bytes, which stay unread.
-    pub fn peek<const N: usize>(&mut self) -> Option<[u8; N]> {
+    pub(crate) fn peek<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.gather(N)?;
         self.front().first_chunk().copied()
     }
 
     /// Exactly `length` bytes. The caller bounds `length`.
-    pub fn take(&mut self, length: usize) -> Option<&[u8]> {
+    pub(crate) fn take(&mut self, length: usize) -> Option<&[u8]> {
         self.gather(length)?;
         Some(self.advance(length))
     }
 
     /// At least one byte and at most `limit`, without copying.
-    pub fn some(&mut self, limit: usize) -> Option<&[u8]> {
+    pub(crate) fn some(&mut self, limit: usize) -> Option<&[u8]> {
         let length = self.front().len().min(limit);
         (length > 0).then(|| self.advance(length))
     }
 
     /// A line with its line feed, or the first `limit` bytes of a longer one.
-    pub fn line(&mut self, limit: usize) -> Option<&[u8]> {
+    pub(crate) fn line(&mut self, limit: usize) -> Option<&[u8]> {
         let held = self.pending.held();
         let held = &held[..held.len().min(limit)];
         let searched = self.pending.searched.min(held.len());
@@ -127,15 +127,23 @@ impl Input<'_> {
     }
 
     /// Passes over `length` bytes, now or as they come.
-    pub fn skip(&mut self, mut length: u64) {
+    pub(crate) fn skip(&mut self, mut length: u64) {
         while let Some(skipped) = self.some(usize::try_from(length).unwrap_or(usize::MAX)) {
             length -= skipped.len() as u64;
         }
         self.pending.skipping += length;
     }
 
+    /// Passes over bytes until the next `length` of them are such as `is_start` accepts.
+    pub(crate) fn seek(&mut self, length: usize, is_start: impl FnMut(&[u8]) -> bool) -> Option<()> {
+        let held = self.defer();
+        let found = self.front().windows(length).position(is_start);
+        self.advance(found.unwrap_or(held.saturating_sub(length - 1)));
+        found.map(drop)
+    }
+
     /// Puts everything aside unread, and returns how much that is.
-    pub fn defer(&mut self) -> usize {
+    pub(crate) fn defer(&mut self) -> usize {
         self.put_aside(usize::MAX);
         self.pending.held().len()
     }

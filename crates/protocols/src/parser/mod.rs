@@ -1,45 +1,47 @@
 //! What a protocol implements, and the tools that it is given.
 
+mod body;
 mod fill;
 mod input;
 mod output;
 mod pool;
 
-pub use fill::Span;
-pub use input::{Input, Pending};
-pub use output::{Next, OpenTransactions, Output};
-pub use pool::Pool;
+pub(crate) use body::BodyWriter;
+pub(crate) use fill::Span;
+pub(crate) use input::{Input, Pending};
+pub(crate) use output::{Next, OpenTransactions, Output};
+pub(crate) use pool::Pool;
 use weir_rules::{AppProto, Direction};
 
 use crate::json::Json;
 use crate::{Carrier, Transaction};
 
 /// One row of the table of protocols.
-pub struct Protocol {
-    pub proto: AppProto,
-    pub carriers: &'static [Carrier],
-    pub recognise: fn(&Probe) -> Verdict,
-    pub parser: fn() -> Box<dyn Parser>,
+pub(crate) struct Protocol {
+    pub(crate) proto: AppProto,
+    pub(crate) carriers: &'static [Carrier],
+    pub(crate) recognise: fn(&Probe) -> Verdict,
+    pub(crate) parser: fn() -> Box<dyn Parser>,
     /// Writes a transaction's EVE members.
-    pub describe: fn(&Transaction, &mut Json),
+    pub(crate) describe: fn(&Transaction, &mut Json),
 }
 
 /// The first bytes of one direction of a flow.
-pub struct Probe<'a> {
-    pub data: &'a [u8],
-    pub carrier: Carrier,
-    pub direction: Direction,
+pub(crate) struct Probe<'a> {
+    pub(crate) data: &'a [u8],
+    pub(crate) carrier: Carrier,
+    pub(crate) direction: Direction,
     /// The client's port and the server's.
-    pub ports: [u16; 2],
+    pub(crate) ports: [u16; 2],
 }
 
 impl Probe<'_> {
-    pub fn has_port(&self, port: u16) -> bool {
+    pub(crate) fn has_port(&self, port: u16) -> bool {
         self.ports.contains(&port)
     }
 
     /// Tests whether the data starts with one of `prefixes`, in any case, which only travel `direction`.
-    pub fn starts_with(&self, prefixes: &[&[u8]], direction: Direction) -> Verdict {
+    pub(crate) fn starts_with(&self, prefixes: &[&[u8]], direction: Direction) -> Verdict {
         let mut verdict = Verdict::No;
         for prefix in prefixes {
             if prefix.iter().zip(self.data).all(|(ours, theirs)| ours.eq_ignore_ascii_case(theirs)) {
@@ -55,7 +57,7 @@ impl Probe<'_> {
 
 /// Whether some bytes are a protocol's. More bytes never change a `Yes` or a `No`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// They are, and such bytes travel in this direction.
     Yes(Direction),
     No,
@@ -63,27 +65,32 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn when(condition: bool, direction: Direction) -> Verdict {
+    pub(crate) fn when(condition: bool, direction: Direction) -> Verdict {
         if condition { Verdict::Yes(direction) } else { Verdict::No }
     }
 
     /// This verdict, or after a `No` the other.
-    pub fn or(self, other: impl FnOnce() -> Verdict) -> Verdict {
+    pub(crate) fn or(self, other: impl FnOnce() -> Verdict) -> Verdict {
         if self == Verdict::No { other() } else { self }
     }
 }
 
+/// The parser of a protocol that is only recognised.
+pub(crate) struct Unparsed;
+
+impl Parser for Unparsed {}
+
 /// The state of one protocol in one flow. `out.direction` says which side each call is about.
-pub trait Parser: Send {
+pub(crate) trait Parser: Send {
     /// Takes one piece of a TCP stream, such as a line or a record. Returns `None` when `input` has run out.
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
-        out.stop();
+        out.next = Next::Opaque;
         input.some(usize::MAX).map(drop)
     }
 
     /// Takes one UDP datagram.
     fn datagram(&mut self, out: &mut Output, _data: &[u8]) {
-        out.stop();
+        out.next = Next::Opaque;
     }
 
     /// Notes missing bytes, and returns whether parsing can go on after them.

@@ -2,18 +2,21 @@
 
 use weir_rules::{AppProto, Direction};
 
+use super::Parser;
 use crate::{Context, Transaction};
 
 /// The transactions of a flow that have not been retired, by rising id.
 #[derive(Default)]
-pub struct OpenTransactions {
-    pub list: Vec<Transaction>,
+pub(crate) struct OpenTransactions {
+    pub(crate) list: Vec<Transaction>,
+    /// The directions that have ended, in which a new transaction has nothing to wait for.
+    ended: [bool; 2],
     next_id: u64,
 }
 
 impl OpenTransactions {
     /// Starts a transaction, and closes the oldest if that makes too many.
-    pub fn open(&mut self, cx: &mut Context, proto: AppProto) -> &mut Transaction {
+    pub(crate) fn open(&mut self, cx: &mut Context, proto: AppProto) -> &mut Transaction {
         if self.list.capacity() == 0 {
             self.list = cx.lists.take().unwrap_or_default();
         }
@@ -21,7 +24,7 @@ impl OpenTransactions {
             cx.stats.transactions_evicted += u64::from(!self.list[oldest].is_closed());
             self.list[oldest].close();
         }
-        let transaction = Transaction::new(self.next_id, proto, cx);
+        let transaction = Transaction { done: self.ended, ..Transaction::new(self.next_id, proto, cx) };
         self.next_id += 1;
         cx.stats.transactions += 1;
         let index = self.list.len();
@@ -29,14 +32,29 @@ impl OpenTransactions {
         &mut self.list[index]
     }
 
+    fn position(&self, id: u64, direction: Direction) -> Option<usize> {
+        self.list.binary_search_by_key(&id, Transaction::id).ok().filter(|&index| !self.list[index].is_done(direction))
+    }
+
     /// A transaction, unless it is done in `direction`.
-    pub fn get(&mut self, id: u64, direction: Direction) -> Option<&mut Transaction> {
-        let index = self.list.binary_search_by_key(&id, Transaction::id).ok()?;
-        Some(&mut self.list[index]).filter(|transaction| !transaction.is_done(direction))
+    pub(crate) fn get(&mut self, id: u64, direction: Direction) -> Option<&mut Transaction> {
+        self.position(id, direction).map(|index| &mut self.list[index])
+    }
+
+    /// The id of the oldest transaction from `id` on that still awaits its answer.
+    pub(crate) fn unanswered(&self, id: u64) -> Option<u64> {
+        let start = self.list.partition_point(|transaction| transaction.id() < id);
+        self.list[start..].iter().find(|transaction| !transaction.is_done(Direction::ToClient)).map(Transaction::id)
+    }
+
+    /// Marks one direction as done, in transactions to come too.
+    pub(crate) fn end(&mut self, direction: Direction) {
+        self.ended[direction as usize] = true;
+        self.list.iter_mut().for_each(|transaction| transaction.finish(direction));
     }
 
     /// Recycles the transactions that are done in both directions.
-    pub fn retire(&mut self, cx: &mut Context) {
+    pub(crate) fn retire(&mut self, cx: &mut Context) {
         for transaction in self.list.extract_if(.., |transaction| transaction.is_closed()) {
             transaction.recycle(cx);
         }
@@ -48,72 +66,76 @@ impl OpenTransactions {
 }
 
 /// What becomes of the flow after a parser's step.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Next {
+pub(crate) enum Next {
     Continue,
     /// Nothing more can be parsed in this direction.
     Stop,
+    /// Nothing more can be parsed in either direction.
+    Opaque,
     /// The rest is encrypted, in both directions.
     Encrypted,
     /// The rest is another protocol, to be recognised afresh.
     Recognise,
     /// The rest is this protocol.
-    Switch(AppProto),
+    Switch(AppProto, Box<dyn Parser>),
 }
 
 /// A parser's view of its flow and its worker during one call.
-pub struct Output<'a> {
-    pub cx: &'a mut Context,
-    pub transactions: &'a mut OpenTransactions,
-    pub proto: AppProto,
-    pub direction: Direction,
-    pub next: Next,
+pub(crate) struct Output<'a> {
+    pub(crate) cx: &'a mut Context,
+    pub(crate) transactions: &'a mut OpenTransactions,
+    pub(crate) proto: AppProto,
+    pub(crate) direction: Direction,
+    pub(crate) next: Next,
 }
 
 impl Output<'_> {
     /// The current direction, as an index.
-    pub fn side(&self) -> usize {
+    pub(crate) fn side(&self) -> usize {
         self.direction as usize
     }
 
-    pub fn open(&mut self) -> &mut Transaction {
+    pub(crate) fn open(&mut self) -> &mut Transaction {
         self.transactions.open(self.cx, self.proto)
     }
 
     /// A transaction that is one message, which `fill` writes at once.
-    pub fn message(&mut self, fill: impl FnOnce(&mut Transaction, Direction)) {
+    pub(crate) fn message(&mut self, fill: impl FnOnce(&mut Transaction, Direction)) {
         let direction = self.direction;
         let transaction = self.open();
         fill(transaction, direction);
         transaction.close();
     }
 
-    /// A transaction, unless it is done in the current direction.
-    pub fn get(&mut self, id: u64) -> Option<&mut Transaction> {
-        self.transactions.get(id, self.direction)
+    /// The transaction that `slot` names, or a new one if there is none that is open in the current direction.
+    pub(crate) fn current(&mut self, slot: &mut Option<u64>) -> &mut Transaction {
+        self.current_with_context(slot).0
     }
 
-    /// The transaction that `slot` names, or a new one if there is none that is open in the current direction.
-    pub fn current(&mut self, slot: &mut Option<u64>) -> &mut Transaction {
-        let list = &self.transactions.list;
-        let index = slot.and_then(|id| list.binary_search_by_key(&id, Transaction::id).ok());
-        match index.filter(|&index| !list[index].is_done(self.direction)) {
+    /// Like [`current`](Self::current), and lends the context too.
+    pub(crate) fn current_with_context(&mut self, slot: &mut Option<u64>) -> (&mut Transaction, &mut Context) {
+        let transaction = match slot.and_then(|id| self.transactions.position(id, self.direction)) {
             Some(index) => &mut self.transactions.list[index],
-            None => {
-                let transaction = self.open();
-                *slot = Some(transaction.id());
-                transaction
-            }
-        }
+            None => self.transactions.open(self.cx, self.proto),
+        };
+        *slot = Some(transaction.id());
+        (transaction, self.cx)
+    }
+
+    /// Runs `work` as if the current direction were `direction`.
+    pub(crate) fn facing(&mut self, direction: Direction, work: impl FnOnce(&mut Self)) {
+        let actual = std::mem::replace(&mut self.direction, direction);
+        work(self);
+        self.direction = actual;
     }
 
     /// Gives up on the current direction.
-    pub fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         self.next = Next::Stop;
     }
 
     /// Gives up on the current direction because of its syntax.
-    pub fn fail(&mut self) {
+    pub(crate) fn fail(&mut self) {
         self.cx.stats.malformed += 1;
         self.stop();
     }

@@ -4,7 +4,7 @@
 const MAX_SPARE: usize = 64;
 
 /// A bounded stack of spare values.
-pub struct Pool<T>(Vec<T>);
+pub(crate) struct Pool<T>(Vec<T>);
 
 impl<T> Default for Pool<T> {
     fn default() -> Self {
@@ -13,11 +13,11 @@ impl<T> Default for Pool<T> {
 }
 
 impl<T> Pool<T> {
-    pub fn take(&mut self) -> Option<T> {
+    pub(crate) fn take(&mut self) -> Option<T> {
         self.0.pop()
     }
 
-    pub fn give(&mut self, value: T) {
+    pub(crate) fn give(&mut self, value: T) {
         if self.0.len() < MAX_SPARE {
             self.0.push(value);
         }

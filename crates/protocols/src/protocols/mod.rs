@@ -1,12 +1,46 @@
 //! The protocols, one module each.
 
+mod dcerpc;
+mod dns;
+mod ftp;
+mod http;
+mod http2;
+mod imap;
+mod kerberos;
+mod quic;
+mod sip;
+mod smb;
+mod smtp;
+mod snmp;
+mod ssh;
+mod tls;
+
+pub(crate) use dns::log::describe_record as describe_dns_record;
+pub use ftp::Expectation;
+pub(crate) use ftp::data_channel;
 use weir_rules::{AppProto, Direction};
 
 use crate::Carrier;
 use crate::parser::{Probe, Protocol, Verdict};
 
 /// In the order in which they are tried.
-static PROTOCOLS: &[&Protocol] = &[];
+static PROTOCOLS: &[&Protocol] = &[
+    &http::PROTOCOL,
+    &http2::PROTOCOL,
+    &tls::PROTOCOL,
+    &ssh::PROTOCOL,
+    &smtp::PROTOCOL,
+    &ftp::PROTOCOL,
+    &ftp::DATA_PROTOCOL,
+    &imap::PROTOCOL,
+    &smb::PROTOCOL,
+    &dcerpc::PROTOCOL,
+    &sip::PROTOCOL,
+    &quic::PROTOCOL,
+    &snmp::PROTOCOL,
+    &kerberos::PROTOCOL,
+    &dns::PROTOCOL,
+];
 
 pub(crate) fn find(proto: AppProto) -> Option<&'static Protocol> {
     PROTOCOLS.iter().copied().find(|protocol| protocol.proto == proto)

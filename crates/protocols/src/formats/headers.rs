@@ -1,0 +1,175 @@
+//! A block of `Name: value` lines, as in HTTP and MIME.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::text::{after, chomp, split_once};
+
+/// Headers past this many stay in the raw text only.
+const MAX_HEADERS: usize = 1024;
+/// A repeated name is looked for among this many headers, which keeps the work per line constant.
+const MERGE_WINDOW: usize = 128;
+
+struct Entry {
+    name: Range<usize>,
+    /// It includes the line ends of a folded value.
+    value: Range<usize>,
+    folded: bool,
+    /// Whether an earlier entry has this name.
+    repeat: bool,
+    /// The next entry of this name, and in the first entry the last one.
+    next: Option<usize>,
+    last: usize,
+}
+
+/// Headers in order of first appearance. The values of a repeated name read as one, joined by commas.
+#[derive(Default)]
+pub(crate) struct Headers {
+    text: Vec<u8>,
+    entries: Vec<Entry>,
+    overflowed: bool,
+}
+
+/// One name, with all its values.
+#[derive(Clone, Copy)]
+pub(crate) struct Header<'a> {
+    headers: &'a Headers,
+    entry: &'a Entry,
+}
+
+impl Headers {
+    pub(crate) fn clear(&mut self) {
+        self.text.clear();
+        self.entries.clear();
+        self.overflowed = false;
+    }
+
+    /// The lines as they came.
+    pub(crate) fn raw(&self) -> &[u8] {
+        &self.text
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Whether something was left out.
+    pub(crate) fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.text.capacity() + self.entries.capacity() * size_of::<Entry>()
+    }
+
+    /// Takes a line with its line end, unless the block would outgrow `limit`.
+    pub(crate) fn push_line(&mut self, line: &[u8], limit: usize) {
+        let start = self.text.len();
+        if start + line.len() > limit {
+            self.overflowed = true;
+            return;
+        }
+        self.text.extend_from_slice(line);
+        let line = chomp(line);
+        let end = start + line.trim_ascii_end().len();
+        match (line.first(), self.entries.last_mut()) {
+            (None, _) => {}
+            (Some(b' ' | b'\t'), Some(entry)) if !self.overflowed => {
+                entry.value.end = entry.value.end.max(end);
+                entry.folded = true;
+            }
+            _ => {
+                let (name, value) = split_once(line, b':').unwrap_or((b"", line));
+                let name_start = start + name.len() - name.trim_ascii_start().len();
+                let value_start = start + line.len() - value.trim_ascii_start().len();
+                self.index(name_start..name_start + name.trim_ascii().len(), value_start..end.max(value_start));
+            }
+        }
+    }
+
+    /// Takes a header that is already split, unless the block would outgrow `limit`.
+    pub(crate) fn push(&mut self, name: &[u8], value: &[u8], limit: usize) {
+        let start = self.text.len();
+        if start + name.len() + value.len() > limit {
+            self.overflowed = true;
+            return;
+        }
+        super::text::push_all(&mut self.text, &[name, b": ", value, b"\r\n"]);
+        self.index(start..start + name.len(), start + name.len() + 2..self.text.len() - 2);
+    }
+
+    fn index(&mut self, name: Range<usize>, value: Range<usize>) {
+        let index = self.entries.len();
+        if index == MAX_HEADERS {
+            self.overflowed = true;
+            return;
+        }
+        let first = self.entries.iter().take(MERGE_WINDOW).position(|entry| {
+            entry.name.len() == name.len()
+                && self.text[entry.name.clone()].eq_ignore_ascii_case(&self.text[name.clone()])
+        });
+        if let Some(first) = first {
+            let last = std::mem::replace(&mut self.entries[first].last, index);
+            self.entries[last].next = Some(index);
+        }
+        self.entries.push(Entry { name, value, folded: false, repeat: first.is_some(), next: None, last: index });
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Header<'_>> {
+        self.entries.iter().filter(|entry| !entry.repeat).map(|entry| Header { headers: self, entry })
+    }
+
+    /// Every name and value as it came, with repeats apart.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.entries.iter().map(|entry| (&self.text[entry.name.clone()], &self.text[entry.value.clone()]))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        self.iter().find(|header| header.is(name)).map(Header::value)
+    }
+}
+
+impl<'a> Header<'a> {
+    pub(crate) fn name(self) -> &'a [u8] {
+        &self.headers.text[self.entry.name.clone()]
+    }
+
+    #[inline]
+    pub(crate) fn is(self, name: &str) -> bool {
+        self.entry.name.len() == name.len() && self.name().eq_ignore_ascii_case(name.as_bytes())
+    }
+
+    /// The value: a slice of [`Headers::raw`] unless it was folded or repeated.
+    pub(crate) fn value(self) -> Cow<'a, [u8]> {
+        let Headers { text, entries, .. } = self.headers;
+        // A second length is a contradiction, not a list.
+        let next = |entry: &&Entry| entry.next.filter(|_| !self.is("content-length")).map(|next| &entries[next]);
+        if !self.entry.folded && next(&self.entry).is_none() {
+            return Cow::Borrowed(&text[self.entry.value.clone()]);
+        }
+        let mut joined = Vec::new();
+        for (index, entry) in std::iter::successors(Some(self.entry), next).enumerate() {
+            if index > 0 {
+                joined.extend_from_slice(b", ");
+            }
+            let lines = text[entry.value.clone()].trim_ascii_start().split_inclusive(|&byte| byte == b'\n');
+            lines.for_each(|line| joined.extend_from_slice(chomp(line)));
+        }
+        Cow::Owned(joined)
+    }
+}
+
+/// A parameter of a value such as `attachment; filename="a;b"`, without its quotes.
+pub(crate) fn parameter<'a>(value: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let (mut quoted, mut escaped) = (false, false);
+    let mut parts = value.split(|&byte| {
+        quoted ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        byte == b';' && !quoted
+    });
+    let found = parts.find_map(|part| after(part.trim_ascii(), name.as_bytes())?.trim_ascii().strip_prefix(b"="))?;
+    Some(match found.trim_ascii() {
+        [b'"', inner @ .., b'"'] | [b'"', inner @ ..] => inner,
+        bare => bare,
+    })
+}

@@ -1,0 +1,54 @@
+//! Filling a transaction's bodies, up to their limit.
+
+use bytesize::ByteSize;
+use weir_rules::{Buffer, Direction};
+
+use crate::{Body, Context, Transaction, config};
+
+/// Against a message of endless empty attachments.
+const MAX_BODIES: usize = 256;
+
+/// A handle on one body of one transaction.
+#[derive(Clone, Copy)]
+pub(crate) struct BodyWriter {
+    index: usize,
+    limit: usize,
+}
+
+impl BodyWriter {
+    /// Starts a body, if it is wanted.
+    pub(crate) fn open(
+        transaction: &mut Transaction,
+        cx: &mut Context,
+        buffer: Buffer,
+        direction: Direction,
+        limit: ByteSize,
+    ) -> Option<BodyWriter> {
+        let index = transaction.bodies.len();
+        transaction.truncated |= index == MAX_BODIES;
+        if !transaction.wants(buffer) || index == MAX_BODIES {
+            return None;
+        }
+        let data = cx.bodies.take().unwrap_or_default();
+        transaction.bodies.push(Body { buffer, direction, data, complete: false });
+        transaction.touch();
+        Some(BodyWriter { index, limit: config::length(limit) })
+    }
+
+    pub(crate) fn append(self, transaction: &mut Transaction, cx: &mut Context, data: &[u8]) {
+        let Some(body) = transaction.bodies.get_mut(self.index).filter(|body| !body.complete) else { return };
+        body.data.extend_from_slice(&data[..data.len().min(self.limit - body.data.len())]);
+        if body.data.len() == self.limit {
+            body.complete = true;
+            cx.stats.bodies_truncated += 1;
+        }
+        transaction.touch();
+    }
+
+    pub(crate) fn complete(self, transaction: &mut Transaction) {
+        if let Some(body) = transaction.bodies.get_mut(self.index) {
+            body.complete = true;
+            transaction.touch();
+        }
+    }
+}

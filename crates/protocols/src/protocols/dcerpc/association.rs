@@ -1,0 +1,250 @@
+//! DCE/RPC calls (C706, chapter 12), whether they travel over TCP, UDP or an SMB pipe.
+
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{Buffer, Direction};
+
+use crate::Transaction;
+use crate::formats::reader::{Reader, big_endian};
+use crate::parser::{Input, Output};
+
+/// How much of a call's stub data is inspected, in each direction.
+const MAX_STUB: usize = 256 << 10;
+/// The oldest context or unanswered call makes room for a new one.
+const MAX_CONTEXTS: usize = 256;
+const MAX_CALLS: usize = 16;
+
+pub(super) const REQUEST: u8 = 0;
+pub(super) const RESPONSE: u8 = 2;
+const FAULT: u8 = 3;
+const BIND: u8 = 11;
+const BIND_ACK: u8 = 12;
+const ALTER_CONTEXT: u8 = 14;
+const ALTER_CONTEXT_RESPONSE: u8 = 15;
+
+const FIRST_FRAGMENT: u8 = 1;
+const LAST_FRAGMENT: u8 = 2;
+const HAS_OBJECT: u8 = 0x80;
+const HEADER: usize = 16;
+
+/// The value of [`Buffer::DceInterface`].
+pub(super) type Interface = [u8; 19];
+
+/// Reads numbers in the byte order that the sender chose.
+pub(super) struct Fields<'a> {
+    pub(super) reader: Reader<'a>,
+    pub(super) is_little_endian: bool,
+}
+
+impl Fields<'_> {
+    fn ordered<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let mut bytes = self.reader.array()?;
+        if self.is_little_endian {
+            bytes.reverse();
+        }
+        Some(bytes)
+    }
+
+    pub(super) fn u16(&mut self) -> Option<u16> {
+        self.ordered().map(u16::from_be_bytes)
+    }
+
+    pub(super) fn u32(&mut self) -> Option<u32> {
+        self.ordered().map(u32::from_be_bytes)
+    }
+
+    /// A UUID, as the start of an interface.
+    pub(super) fn uuid(&mut self) -> Option<Interface> {
+        let mut interface = Interface::default();
+        interface[..4].copy_from_slice(&self.ordered::<4>()?);
+        interface[4..6].copy_from_slice(&self.ordered::<2>()?);
+        interface[6..8].copy_from_slice(&self.ordered::<2>()?);
+        interface[8..16].copy_from_slice(self.reader.take(8)?);
+        Some(interface)
+    }
+}
+
+/// Completes an interface with its version, and whether it came in a first fragment.
+pub(super) fn versioned(mut interface: Interface, version: u16, is_first: bool) -> Interface {
+    interface[16..18].copy_from_slice(&version.to_be_bytes());
+    interface[18] = is_first.into();
+    interface
+}
+
+/// One fragment of a request or a response.
+pub(super) struct Fragment<'a> {
+    pub(super) call: u32,
+    pub(super) is_request: bool,
+    pub(super) is_last: bool,
+    pub(super) is_little_endian: bool,
+    pub(super) interface: Option<Interface>,
+    pub(super) opnum: u16,
+    pub(super) stub: &'a [u8],
+}
+
+#[derive(Default)]
+struct Call {
+    id: u32,
+    transaction: Option<u64>,
+    stubs: [Vec<u8>; 2],
+}
+
+/// The interfaces that a client has bound, and its calls under way.
+#[derive(Default)]
+pub(in crate::protocols) struct Association {
+    contexts: Vec<(u16, Interface)>,
+    /// How many of the last contexts await the server's answer.
+    proposed: usize,
+    calls: Vec<Call>,
+}
+
+/// Whether these bytes could start a connection-oriented PDU.
+pub(in crate::protocols) fn is_header(data: &[u8]) -> bool {
+    matches!(data, [5, 0 | 1, 0..=20, _, 0 | 0x10, 0..=3, 0, 0, ..])
+}
+
+impl Association {
+    pub(in crate::protocols) fn memory(&self) -> usize {
+        let stubs = self.calls.iter().flat_map(|call| &call.stubs).map(Vec::capacity).sum::<usize>();
+        stubs + self.calls.capacity() * size_of::<Call>() + self.contexts.capacity() * size_of::<(u16, Interface)>()
+    }
+
+    /// Takes one connection-oriented PDU from a stream, passing over anything before it that is not one.
+    pub(in crate::protocols) fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        if !is_header(&input.peek::<8>()?) {
+            input.seek(8, is_header)?;
+        }
+        let header: [u8; HEADER] = input.peek()?;
+        let length = Fields { reader: Reader(&header[8..]), is_little_endian: header[4] != 0 }.u16()?;
+        let parsed = self.pdu(out, input.take(usize::from(length).max(HEADER))?);
+        out.cx.stats.malformed += u64::from(parsed.is_none());
+        Some(())
+    }
+
+    /// Takes what there is of the last PDU, and completes the calls in the current direction.
+    pub(in crate::protocols) fn end(&mut self, out: &mut Output, rest: &[u8]) {
+        if is_header(rest) {
+            self.pdu(out, rest);
+        }
+        let direction = out.direction;
+        self.calls.iter_mut().for_each(|call| call.finish(out, direction));
+    }
+
+    fn pdu(&mut self, out: &mut Output, pdu: &[u8]) -> Option<()> {
+        let mut fields = Fields { reader: Reader(pdu), is_little_endian: *pdu.get(4)? != 0 };
+        let [_, _, kind, flags, ..] = fields.reader.array::<12>()?;
+        let call = fields.u32()?;
+        match kind {
+            BIND | ALTER_CONTEXT => self.propose(fields, flags & FIRST_FRAGMENT != 0),
+            BIND_ACK | ALTER_CONTEXT_RESPONSE => self.accept(fields),
+            REQUEST | RESPONSE | FAULT => {
+                let (_size_hint, context, opnum) = (fields.u32()?, fields.u16()?, fields.u16()?);
+                if kind == REQUEST && flags & HAS_OBJECT != 0 {
+                    fields.uuid()?;
+                }
+                let interface = self.contexts.iter().rfind(|(id, _)| *id == context).map(|(_, interface)| *interface);
+                self.fragment(
+                    out,
+                    &Fragment {
+                        call,
+                        is_request: kind == REQUEST,
+                        is_last: flags & LAST_FRAGMENT != 0,
+                        is_little_endian: fields.is_little_endian,
+                        interface,
+                        opnum,
+                        stub: if kind == FAULT { &[] } else { fields.reader.0 },
+                    },
+                );
+                Some(())
+            }
+            _ => Some(()),
+        }
+    }
+
+    /// Contexts count as accepted until the server says otherwise, as its answer may never be seen.
+    fn propose(&mut self, mut fields: Fields, is_first: bool) -> Option<()> {
+        let count = fields.reader.take(12)?[8];
+        self.contexts.drain(..(self.contexts.len() + usize::from(count)).saturating_sub(MAX_CONTEXTS));
+        self.proposed = 0;
+        for _ in 0..count {
+            let (id, syntaxes) = (fields.u16()?, fields.reader.take(2)?[0]);
+            let (uuid, version) = (fields.uuid()?, fields.u32()?);
+            self.contexts.push((id, versioned(uuid, version as u16, is_first)));
+            self.proposed += 1;
+            fields.reader.take(20 * usize::from(syntaxes))?;
+        }
+        Some(())
+    }
+
+    fn accept(&mut self, mut fields: Fields) -> Option<()> {
+        let mut index = self.contexts.len() - std::mem::take(&mut self.proposed);
+        fields.reader.take(8)?;
+        let address = usize::from(fields.u16()?);
+        fields.reader.take((address + 2).next_multiple_of(4) - 2 + 4)?;
+        while index < self.contexts.len() {
+            let is_accepted = big_endian(&fields.reader.take(24)?[..2]) == 0;
+            if is_accepted { index += 1 } else { _ = self.contexts.remove(index) }
+        }
+        Some(())
+    }
+
+    pub(super) fn fragment(&mut self, out: &mut Output, fragment: &Fragment) {
+        let direction = out.direction;
+        let known = self.calls.iter().rposition(|call| {
+            call.id == fragment.call && call.transaction.is_some_and(|id| out.transactions.get(id, direction).is_some())
+        });
+        if known.is_none() {
+            if self.calls.len() == MAX_CALLS {
+                self.calls.remove(0).close(out);
+            }
+            self.calls.push(Call { id: fragment.call, ..Call::default() });
+        }
+        let index = known.unwrap_or(self.calls.len() - 1);
+        let call = &mut self.calls[index];
+        let transaction = out.current(&mut call.transaction);
+        if transaction.noted(NOTES[direction as usize]).is_none() {
+            add_call(transaction, direction, fragment);
+        }
+        let stub = &mut call.stubs[direction as usize];
+        if transaction.wants(Buffer::DceStubData) {
+            stub.extend_from_slice(&fragment.stub[..fragment.stub.len().min(MAX_STUB - stub.len())]);
+        }
+        match (fragment.is_last, fragment.is_request) {
+            (true, true) => call.finish(out, direction),
+            (true, false) => self.calls.remove(index).close(out),
+            (false, _) => {}
+        }
+    }
+}
+
+/// The notes that say what each direction sent.
+pub(super) const NOTES: [&str; 2] = ["request", "response"];
+
+/// Adds what the first fragment tells. A response has the interface and operation of its request.
+fn add_call(transaction: &mut Transaction, direction: Direction, fragment: &Fragment) {
+    transaction.note(NOTES[direction as usize], if fragment.is_request { b"REQUEST" } else { b"RESPONSE" });
+    transaction.note("call_id", &fragment.call.to_be_bytes());
+    fragment.interface.inspect(|interface| transaction.keep(Buffer::DceInterface, direction, interface));
+    let opnum =
+        if fragment.is_request { Some(fragment.opnum.into()) } else { transaction.first_number(Buffer::DceOpnum) };
+    opnum.inspect(|&opnum| transaction.number(Buffer::DceOpnum, direction, opnum));
+    if fragment.is_little_endian {
+        transaction.keep(Buffer::DceLittleEndian, direction, b"");
+    }
+}
+
+impl Call {
+    fn finish(&mut self, out: &mut Output, direction: Direction) {
+        let stub = std::mem::take(&mut self.stubs[direction as usize]);
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, direction)) {
+            if !stub.is_empty() {
+                transaction.add(Buffer::DceStubData, direction, &stub);
+            }
+            transaction.finish(direction);
+        }
+    }
+
+    fn close(mut self, out: &mut Output) {
+        self.finish(out, ToServer);
+        self.finish(out, ToClient);
+    }
+}

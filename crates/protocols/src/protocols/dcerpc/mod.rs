@@ -1,0 +1,99 @@
+//! DCE/RPC over TCP and UDP. A request with its response is a transaction.
+
+pub(super) mod association;
+
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{AppProto, Buffer};
+
+use self::association::{Association, Fields, Fragment, NOTES, REQUEST, RESPONSE, is_header, versioned};
+use crate::formats::reader::{Reader, big_endian};
+use crate::formats::text::push_hex;
+use crate::json::Json;
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::{Carrier, Transaction};
+
+pub(super) static PROTOCOL: Protocol = Protocol {
+    proto: AppProto::Dcerpc,
+    carriers: &[Carrier::Tcp, Carrier::Udp],
+    recognise,
+    parser: || Box::<Association>::default(),
+    describe,
+};
+
+const DATAGRAM_HEADER: usize = 80;
+
+fn recognise(probe: &Probe) -> Verdict {
+    let sender = |kind| if matches!(kind, RESPONSE | 3 | 12 | 13 | 15) { ToClient } else { ToServer };
+    match (probe.carrier, probe.data) {
+        (Carrier::Tcp, [5, ..]) if probe.data.len() < 8 => Verdict::More,
+        (Carrier::Tcp, [_, _, kind, ..]) => Verdict::when(is_header(probe.data), sender(*kind)),
+        (Carrier::Udp, [4, kind @ (REQUEST | RESPONSE), _, 0..4, 0 | 0x10, 0..4, 0, ..]) => {
+            Verdict::when(probe.data.len() >= DATAGRAM_HEADER, sender(*kind))
+        }
+        _ => Verdict::No,
+    }
+}
+
+impl Parser for Association {
+    fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        Association::step(self, out, input)
+    }
+
+    fn datagram(&mut self, out: &mut Output, data: &[u8]) {
+        match parse_datagram(data) {
+            Some(fragment) if matches!(data[1], REQUEST | RESPONSE) => self.fragment(out, &fragment),
+            Some(_) => {}
+            None => out.cx.stats.malformed += 1,
+        }
+    }
+
+    fn gap(&mut self, _out: &mut Output, _missing: u64) -> bool {
+        true
+    }
+
+    fn end(&mut self, out: &mut Output, rest: &[u8]) {
+        Association::end(self, out, rest);
+    }
+
+    fn memory(&self) -> usize {
+        Association::memory(self)
+    }
+}
+
+/// A connectionless PDU (C706, section 12.5), which names its interface itself.
+fn parse_datagram(data: &[u8]) -> Option<Fragment<'_>> {
+    let mut reader = Reader(data);
+    let [4, kind, flags, _, order, ..] = reader.array::<24>()? else { return None };
+    let mut fields = Fields { reader, is_little_endian: order & 0x10 != 0 };
+    let (uuid, activity) = (fields.uuid()?, fields.uuid()?);
+    let (_boot_time, version, sequence, opnum) = (fields.u32()?, fields.u32()?, fields.u32()?, fields.u16()?);
+    let (_hints, length, _number, _serial) = (fields.u32()?, fields.u16()?, fields.u16()?, fields.u16()?);
+    let (is_last, is_fragment) = (flags & 2 != 0, flags & 4 != 0);
+    Some(Fragment {
+        call: sequence ^ big_endian(&activity[..4]) as u32,
+        is_request: kind == REQUEST,
+        is_last: is_last || !is_fragment,
+        is_little_endian: fields.is_little_endian,
+        interface: Some(versioned(uuid, version as u16, true)),
+        opnum,
+        stub: fields.reader.take(length.into())?,
+    })
+}
+
+pub(super) fn describe(transaction: &Transaction, json: &mut Json) {
+    let Some(call) = transaction.noted("call_id") else { return };
+    json.object("dcerpc", |json| {
+        json.notes(transaction, &NOTES);
+        json.object("req", |json| json.number("opnum", transaction.first_number(Buffer::DceOpnum)));
+        if let Some(interface) = transaction.first(Buffer::DceInterface) {
+            let uuid = |out: &mut Vec<u8>| {
+                for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
+                    out.extend((group.start > 0).then_some(b'-'));
+                    push_hex(out, &interface[group], b"");
+                }
+            };
+            json.array("interfaces", |json| json.object("", |json| json.text_with("uuid", uuid)));
+        }
+        json.number("call_id", big_endian(call));
+    });
+}

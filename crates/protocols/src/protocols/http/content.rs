@@ -1,0 +1,125 @@
+//! A message's body: decoded, then split into what rules search.
+
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{AppProto, Buffer, Direction};
+
+use super::uri;
+use crate::formats::encoding::Decoder;
+use crate::formats::headers::{Headers, parameter};
+use crate::formats::mime::{self, Mime};
+use crate::formats::text;
+use crate::parser::{BodyWriter, Pending};
+use crate::{Context, Transaction, config};
+
+/// The body of one message. The default one ignores everything.
+#[derive(Default)]
+pub(in crate::protocols) struct Content {
+    decoder: Decoder,
+    target: Target,
+}
+
+/// Where decoded bytes go.
+#[derive(Default)]
+struct Target {
+    /// How many more are wanted.
+    room: usize,
+    request_body: Option<BodyWriter>,
+    file: Option<BodyWriter>,
+    form: Option<Box<(Mime, Pending)>>,
+}
+
+impl Content {
+    pub(in crate::protocols) fn new(
+        transaction: &mut Transaction,
+        cx: &mut Context,
+        direction: Direction,
+        headers: &Headers,
+    ) -> Content {
+        let limit = [cx.config.request_body_limit, cx.config.response_body_limit][direction as usize];
+        let mut target = Target::default();
+        if direction == ToServer {
+            target.request_body = BodyWriter::open(transaction, cx, Buffer::HttpRequestBody, direction, limit);
+            if transaction.wants(Buffer::FileData) || transaction.wants(Buffer::FileName) {
+                let kind = headers.get("content-type").unwrap_or_default();
+                let boundary = text::after(&kind, b"multipart/").and_then(|kind| parameter(kind, "boundary"));
+                target.form = boundary.map(|boundary| Box::new((Mime::form(boundary), Pending::default())));
+            }
+        }
+        if target.form.is_none() && (direction == ToClient || is_upload(transaction)) {
+            add_file_name(transaction, direction, headers);
+            target.file = BodyWriter::open(transaction, cx, Buffer::FileData, direction, limit);
+        }
+        if target.request_body.is_none() && target.file.is_none() && target.form.is_none() {
+            return Content::default();
+        }
+        target.room = config::length(limit);
+        let encodings = headers.get("content-encoding").unwrap_or_default();
+        let with_brotli = transaction.proto() == AppProto::Http2;
+        Content { decoder: Decoder::new(&encodings, with_brotli, cx.config.decompression_layers), target }
+    }
+
+    /// Whether more bytes are of any use.
+    pub(in crate::protocols) fn is_wanted(&self) -> bool {
+        self.target.room > 0
+    }
+
+    pub(in crate::protocols) fn write(&mut self, transaction: &mut Transaction, cx: &mut Context, data: &[u8]) {
+        if self.is_wanted() && !self.decoder.feed(cx, data, &mut |cx, data| self.target.write(transaction, cx, data)) {
+            self.finish(transaction, cx);
+        }
+    }
+
+    /// Notes missing bytes. A plain body goes on after them; a compressed one cannot.
+    pub(super) fn gap(&mut self) {
+        if !self.decoder.is_identity() {
+            *self = Content::default();
+        }
+    }
+
+    pub(in crate::protocols) fn finish(&mut self, transaction: &mut Transaction, cx: &mut Context) {
+        self.decoder.finish(cx, &mut |cx, data| self.target.write(transaction, cx, data));
+        if let Some((mime, pending)) = std::mem::take(&mut self.target).form.as_deref_mut() {
+            mime.line(transaction, cx, pending.held());
+        }
+    }
+
+    pub(in crate::protocols) fn memory(&self) -> usize {
+        self.decoder.memory() + self.target.form.as_ref().map_or(0, |form| form.0.memory() + form.1.memory())
+    }
+}
+
+impl Target {
+    /// Returns whether there is room for more.
+    fn write(&mut self, transaction: &mut Transaction, cx: &mut Context, data: &[u8]) -> bool {
+        let data = &data[..data.len().min(self.room)];
+        self.room -= data.len();
+        for body in [self.request_body, self.file].into_iter().flatten() {
+            body.append(transaction, cx, data);
+        }
+        if let Some((mime, pending)) = self.form.as_deref_mut() {
+            let mut input = pending.feed(data);
+            while let Some(line) = input.line(mime::MAX_LINE) {
+                mime.line(transaction, cx, line);
+            }
+        }
+        self.room > 0
+    }
+}
+
+/// Whether the request's body counts as a file.
+pub(super) fn is_upload(transaction: &Transaction) -> bool {
+    matches!(transaction.noted("http_method"), Some(b"POST" | b"PUT"))
+}
+
+/// The name that a response gives its body, or else the request's path.
+fn add_file_name(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
+    if !transaction.wants(Buffer::FileName) {
+        return;
+    }
+    let disposition = headers.get("content-disposition").filter(|_| direction == ToClient).unwrap_or_default();
+    if let Some(name) = parameter(&disposition, "filename") {
+        transaction.add(Buffer::FileName, direction, name);
+    } else if let Some(target) = transaction.noted("url").map(<[u8]>::to_vec) {
+        transaction.add_with(Buffer::FileName, direction, |out| uri::normalise_path(&target, out));
+    }
+}

@@ -1,0 +1,96 @@
+//! Request and status lines.
+
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{Buffer, Direction};
+
+use super::{fields, uri};
+use crate::Transaction;
+use crate::formats::text::{self, is_space, skip_space, word};
+use crate::parser::Verdict;
+
+#[rustfmt::skip]
+const METHODS: &[&str] = &[
+    "GET", "POST", "PUT", "HEAD", "OPTIONS", "CONNECT", "DELETE", "TRACE", "PATCH", "PROPFIND", "PROPPATCH", "MKCOL",
+    "COPY", "MOVE", "LOCK", "UNLOCK", "CHECKOUT", "UNCHECKOUT", "CHECKIN", "UPDATE", "LABEL", "REPORT", "MKWORKSPACE",
+    "MKACTIVITY", "MERGE", "INVALID", "VERSION-CONTROL", "BASELINE-CONTROL",
+];
+pub(super) const CONTINUE: u64 = 100;
+const LONGEST_METHOD: usize = 16;
+
+/// Whether the data starts with a known method. A flow with another method is recognised by its response.
+pub(super) fn recognise_request(data: &[u8]) -> Verdict {
+    let length = data.iter().take(LONGEST_METHOD + 1).take_while(|&&b| b.is_ascii_alphabetic() || b == b'-').count();
+    match data.get(length) {
+        None => Verdict::More,
+        Some(b' ' | b'\t') => Verdict::when(
+            METHODS.iter().any(|method| method.as_bytes().eq_ignore_ascii_case(&data[..length])),
+            ToServer,
+        ),
+        Some(_) => Verdict::No,
+    }
+}
+
+/// Whether a line is surely the first of a message.
+pub(super) fn starts_message(line: &[u8], direction: Direction) -> bool {
+    match direction {
+        ToServer => {
+            let has_version = || matches!(text::chomp(line), [.., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _]);
+            recognise_request(skip_space(line)) == Verdict::Yes(ToServer) || has_version()
+        }
+        ToClient => text::after(skip_space(line), b"HTTP").is_some(),
+    }
+}
+
+/// Whether another response to the same request follows one with this status.
+pub(super) fn is_interim(status: u64) -> bool {
+    matches!(status, CONTINUE | 102 | 103)
+}
+
+/// Adds the buffers of a request line, and returns whether it names a version.
+pub(super) fn add_request(transaction: &mut Transaction, line: &[u8]) -> bool {
+    let (method, rest) = word(line);
+    let target_length = memchr::memchr(b' ', rest).or_else(|| rest.iter().position(|&byte| is_space(byte)));
+    let (target, version) = rest.split_at(target_length.unwrap_or(rest.len()));
+    let version = skip_space(version);
+
+    let span = transaction.store(line);
+    transaction.note_span(fields::start_line(ToServer), span);
+    transaction.add_span(Buffer::HttpRequestLine, ToServer, span);
+    for (buffer, name, part) in [
+        (Buffer::HttpMethod, "http_method", method),
+        (Buffer::HttpUriRaw, "url", target),
+        (Buffer::HttpProtocol, "protocol", version),
+    ] {
+        if !part.is_empty() {
+            transaction.add_span(buffer, ToServer, span.locate(line, part));
+            transaction.note_span(name, span.locate(line, part));
+        }
+    }
+    if !target.is_empty() && method != b"CONNECT" {
+        transaction.add_with(Buffer::HttpUri, ToServer, |out| uri::normalise(target, out));
+    }
+    !version.is_empty()
+}
+
+/// Adds the buffers of a status line, unless it only says to continue, and returns the status.
+pub(super) fn add_response(transaction: &mut Transaction, line: &[u8]) -> u64 {
+    let (version, rest) = word(line);
+    let (code, message) = word(rest);
+    let status = text::number(code, 10).unwrap_or(0);
+    if status != CONTINUE {
+        let span = transaction.store(line);
+        if !is_interim(status) {
+            transaction.note_span(fields::start_line(ToClient), span);
+            transaction.note_span("status", span.locate(line, code));
+        }
+        transaction.add_span(Buffer::HttpResponseLine, ToClient, span);
+        for (buffer, part) in
+            [(Buffer::HttpProtocol, version), (Buffer::HttpStatusCode, code), (Buffer::HttpStatusMessage, message)]
+        {
+            if !part.is_empty() {
+                transaction.add_span(buffer, ToClient, span.locate(line, part));
+            }
+        }
+    }
+    status
+}

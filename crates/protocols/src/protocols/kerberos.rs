@@ -1,0 +1,122 @@
+//! Kerberos 5 (RFC 4120) over UDP and TCP. Each message is a transaction.
+
+use weir_rules::{AppProto, Buffer, Direction};
+
+use crate::formats::der::{self, Der};
+use crate::json::Json;
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::{Carrier, Transaction};
+
+pub(super) static PROTOCOL: Protocol = Protocol {
+    proto: AppProto::Kerberos,
+    carriers: &[Carrier::Udp, Carrier::Tcp],
+    recognise,
+    parser: || Box::new(Kerberos),
+    describe,
+};
+
+/// Tickets with many groups reach 48 KB. A longer message is skipped.
+const MAX_MESSAGE: usize = 128 << 10;
+/// Enough for the headers of three nested values and the version.
+const PROBE_LENGTH: usize = 20;
+
+const APPLICATION: u8 = 0x60;
+const AS_REQ: u8 = 10;
+const AS_REP: u8 = 11;
+const TGS_REQ: u8 = 12;
+const TGS_REP: u8 = 13;
+const ERROR: u8 = 30;
+
+fn recognise(probe: &Probe) -> Verdict {
+    let data = match (probe.carrier, probe.data) {
+        (Carrier::Udp, data) | (Carrier::Tcp, [0, _, _, _, data @ ..]) => data,
+        (Carrier::Tcp, [0, ..]) => return Verdict::More,
+        (Carrier::Tcp, _) => return Verdict::No,
+    };
+    if data.first().is_some_and(|tag| !matches!(tag ^ APPLICATION, AS_REQ..=TGS_REP | ERROR)) {
+        return Verdict::No;
+    }
+    let Some(start) = data.get(..PROBE_LENGTH) else { return Verdict::More };
+    let inside = |value: Der<'_>| value.header().map(|(_, _, content)| value.0.len() - content.len());
+    let version = (0..3).try_fold(0, |at, _| Some(at + inside(Der(&start[at..]))?));
+    Verdict::when(version.and_then(|at| Der(&start[at..]).integer()) == Some(5), probe.direction)
+}
+
+struct Kerberos;
+
+impl Parser for Kerberos {
+    fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        let length = u32::from_be_bytes(input.peek()?);
+        if length as usize > MAX_MESSAGE {
+            out.cx.stats.oversized += 1;
+            input.skip(4 + u64::from(length));
+        } else {
+            self.datagram(out, &input.take(4 + length as usize)?[4..]);
+        }
+        Some(())
+    }
+
+    fn datagram(&mut self, out: &mut Output, data: &[u8]) {
+        let message = Der(data).next().and_then(|(tag, mut it)| Some((tag ^ APPLICATION, it.expect(der::SEQUENCE)?)));
+        let Some((kind @ ..=ERROR, fields)) = message else {
+            out.cx.stats.malformed += 1;
+            return;
+        };
+        out.message(|transaction, direction| {
+            transaction.number(Buffer::KerberosMessageType, direction, kind);
+            add_details(transaction, direction, kind, fields);
+        });
+    }
+}
+
+/// The field of a sequence that has this number.
+fn field(mut fields: Der, number: u8) -> Option<Der> {
+    fields.find(|&(tag, _)| tag == 0xa0 + number).map(|(_, content)| content)
+}
+
+/// The sequence in a field.
+fn sequence(fields: Der, number: u8) -> Option<Der> {
+    field(fields, number)?.expect(der::SEQUENCE)
+}
+
+/// Adds the names and the error code (sections 5.4.1, 5.4.2 and 5.9.1).
+fn add_details(transaction: &mut Transaction, direction: Direction, kind: u8, fields: Der) -> Option<()> {
+    let (client, server) = match kind {
+        AS_REQ | TGS_REQ => sequence(fields, 4).map(|body| (sequence(body, 1), sequence(body, 3)))?,
+        AS_REP | TGS_REP => {
+            let ticket = field(fields, 5)?.expect(APPLICATION + 1)?.expect(der::SEQUENCE)?;
+            (sequence(fields, 4), sequence(ticket, 2))
+        }
+        ERROR => {
+            transaction.number(Buffer::KerberosErrorCode, direction, field(fields, 6)?.integer()?);
+            (sequence(fields, 8), sequence(fields, 10))
+        }
+        _ => return None,
+    };
+    for (buffer, name) in [(Buffer::KerberosClientName, client), (Buffer::KerberosServerName, server)] {
+        for (_, component) in name.and_then(|name| sequence(name, 1)).into_iter().flatten() {
+            transaction.keep(buffer, direction, component.0);
+        }
+    }
+    Some(())
+}
+
+fn describe(transaction: &Transaction, json: &mut Json) {
+    json.object("krb5", |json| {
+        let name = match transaction.first_number(Buffer::KerberosMessageType).map(|kind| kind as u8) {
+            Some(AS_REQ) => Some("KRB_AS_REQ"),
+            Some(AS_REP) => Some("KRB_AS_REP"),
+            Some(TGS_REQ) => Some("KRB_TGS_REQ"),
+            Some(TGS_REP) => Some("KRB_TGS_REP"),
+            Some(ERROR) => Some("KRB_ERROR"),
+            _ => None,
+        };
+        json.maybe("msg_type", name);
+        json.maybe("error_code", transaction.first_number(Buffer::KerberosErrorCode).map(|code| code.to_string()));
+        for (name, buffer) in [("cname", Buffer::KerberosClientName), ("sname", Buffer::KerberosServerName)] {
+            let components: Vec<_> =
+                Direction::BOTH.into_iter().flat_map(|it| transaction.values(buffer, it)).collect();
+            json.maybe(name, (!components.is_empty()).then(|| components.join(&b'/')));
+        }
+    });
+}

@@ -1,0 +1,122 @@
+//! SMB 1, 2 and 3 over TCP. A tree connect, an opened file, a file's content and an RPC call are each a transaction.
+
+mod files;
+mod v1;
+mod v2;
+
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{AppProto, Buffer};
+
+use self::files::Files;
+use super::dcerpc;
+use crate::formats::reader::{Reader, big_endian};
+use crate::json::Json;
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::{Carrier, Transaction};
+
+pub(super) static PROTOCOL: Protocol =
+    Protocol { proto: AppProto::Smb, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Smb>::default(), describe };
+
+/// The rest of a longer message is skipped. Only reads and writes get there, past what is inspected of a file.
+const MAX_MESSAGE: usize = 132 << 10;
+/// A NetBIOS session header and SMB's signature.
+const START: usize = 8;
+const SESSION_REQUEST: u8 = 0x81;
+
+fn is_start(data: &[u8]) -> bool {
+    matches!(data, [0, _, _, _, 0xfd..=0xff, b'S', b'M', b'B', ..])
+}
+
+fn recognise(probe: &Probe) -> Verdict {
+    let sender = |is_response| Verdict::Yes(if is_response { ToClient } else { ToServer });
+    match probe.data {
+        // Two encoded NetBIOS names (RFC 1002, section 4.3.2).
+        [SESSION_REQUEST, 0, 0, _, 0x20, b'A'..=b'P', b'A'..=b'P', b'A'..=b'P', ..] => Verdict::Yes(ToServer),
+        [0 | SESSION_REQUEST, ..] if probe.data.len() < START => Verdict::More,
+        data if !is_start(data) => Verdict::No,
+        [_, _, _, _, 0xff, rest @ ..] => rest.get(8).map_or(Verdict::More, |flags| sender(flags & 0x80 != 0)),
+        [_, _, _, _, 0xfe, rest @ ..] => rest.get(15).map_or(Verdict::More, |flags| sender(flags & 1 != 0)),
+        _ => Verdict::Yes(probe.direction),
+    }
+}
+
+#[derive(Default)]
+struct Smb {
+    /// What is left of the session message under way, which in SMB 2 may hold several messages.
+    left: [usize; 2],
+    lost: [bool; 2],
+    files: Files,
+}
+
+impl Parser for Smb {
+    fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        let side = out.side();
+        if self.lost[side] {
+            input.seek(START, is_start)?;
+            self.lost[side] = false;
+        }
+        let left = self.left[side];
+        if left == 0 {
+            let header: [u8; 4] = input.peek()?;
+            let length = big_endian(&header[1..]);
+            match header[0] {
+                0 => self.left[side] = length as usize,
+                SESSION_REQUEST..=0x85 if header[1] == 0 => input.skip(length),
+                _ => self.lost[side] = true,
+            }
+            input.skip(if self.lost[side] { 1 } else { 4 });
+            return Some(());
+        }
+        // Both versions' headers are longer than this, and it reaches SMB 2's offset of the next message.
+        let header: [u8; 24] = if left >= 24 { input.peek()? } else { [0; 24] };
+        let next = Reader(&header[20..]).le32()? as usize;
+        let length = if header[0] == 0xfe && (v2::HEADER..left).contains(&next) { next } else { left };
+        let mut kept = 0;
+        if let [version @ (0xfe | 0xff), b'S', b'M', b'B', ..] = header {
+            kept = length.min(MAX_MESSAGE);
+            let parse = if version == 0xff { v1::message } else { v2::message };
+            parse(&mut self.files, out, input.take(kept)?);
+        }
+        input.skip((length - kept) as u64);
+        self.left[side] -= length;
+        Some(())
+    }
+
+    fn gap(&mut self, out: &mut Output, missing: u64) -> bool {
+        let side = out.side();
+        self.lost[side] |= std::mem::take(&mut self.left[side]) as u64 != missing;
+        true
+    }
+
+    fn end(&mut self, out: &mut Output, rest: &[u8]) {
+        match rest.first() {
+            Some(0xff) => v1::message(&mut self.files, out, rest),
+            Some(0xfe) => v2::message(&mut self.files, out, rest),
+            _ => None,
+        };
+        self.files.end(out);
+    }
+
+    fn memory(&self) -> usize {
+        self.files.memory()
+    }
+}
+
+/// The little-endian number of `width` bytes at an offset.
+fn number(message: &[u8], offset: usize, width: usize) -> Option<usize> {
+    Some(message.get(offset..offset + width)?.iter().rfold(0, |number, &byte| number << 8 | usize::from(byte)))
+}
+
+/// As much as is there of `length` bytes at an offset.
+fn part(message: &[u8], offset: usize, length: usize) -> Option<&[u8]> {
+    message.get(offset..).map(|rest| &rest[..length.min(rest.len())])
+}
+
+fn describe(transaction: &Transaction, json: &mut Json) {
+    json.object("smb", |json| {
+        json.notes(transaction, &["command"]);
+        json.fields(transaction, &[("share", Buffer::SmbShare), ("named_pipe", Buffer::SmbNamedPipe)]);
+        json.notes(transaction, &["filename"]);
+        dcerpc::describe(transaction, json);
+    });
+}

@@ -1,0 +1,121 @@
+//! SSH (RFC 4253), up to the new keys. The whole exchange is one transaction.
+
+use weir_rules::{AppProto, Buffer, Direction};
+
+use crate::formats::reader::{Reader, big_endian};
+use crate::formats::text::{chomp, md5_hex, push_all, split_once};
+use crate::json::Json;
+use crate::parser::{Input, Next, Output, Parser, Protocol};
+use crate::{Carrier, Transaction};
+
+pub(super) static PROTOCOL: Protocol = Protocol {
+    proto: AppProto::Ssh,
+    carriers: &[Carrier::Tcp],
+    recognise: |probe| probe.starts_with(&[b"SSH-"], probe.direction),
+    parser: || Box::<Ssh>::default(),
+    describe,
+};
+
+/// Section 4.2 allows 255 bytes. The rest of a longer banner is left out.
+const MAX_BANNER: usize = 256;
+/// Section 6.1.
+const MAX_PACKET: usize = 35_000;
+const KEXINIT: u8 = 20;
+const NEWKEYS: u8 = 21;
+
+/// The HASSH string and its hash, for each direction.
+const HASSH: [(Buffer, Buffer); 2] =
+    [(Buffer::HasshString, Buffer::Hassh), (Buffer::HasshServerString, Buffer::HasshServer)];
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Banner,
+    LongBanner,
+    Packets,
+    Encrypted,
+}
+
+#[derive(Default)]
+struct Ssh {
+    states: [State; 2],
+    transaction: Option<u64>,
+}
+
+impl Parser for Ssh {
+    fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        let direction = out.direction;
+        let state = &mut self.states[out.side()];
+        match *state {
+            State::Banner | State::LongBanner => {
+                let line = input.line(MAX_BANNER)?;
+                if *state == State::Banner {
+                    // A server may send other lines first.
+                    let Some(banner) = chomp(line).strip_prefix(b"SSH-") else { return Some(()) };
+                    let (protocol, software) = split_once(banner, b'-').unwrap_or((banner, b""));
+                    let transaction = out.current(&mut self.transaction);
+                    transaction.keep(Buffer::SshProtocol, direction, protocol);
+                    transaction.keep(Buffer::SshSoftware, direction, software);
+                }
+                *state = if line.ends_with(b"\n") { State::Packets } else { State::LongBanner };
+            }
+            State::Packets => {
+                let header: [u8; 6] = input.peek()?;
+                let length = 4 + big_endian(&header[..4]) as usize;
+                match header[5] {
+                    _ if !(6..=MAX_PACKET).contains(&length) => out.fail(),
+                    KEXINIT => _ = add_hassh(out.current(&mut self.transaction), direction, &input.take(length)?[6..]),
+                    NEWKEYS => *state = State::Encrypted,
+                    _ => input.skip(length as u64),
+                }
+                if self.states == [State::Encrypted; 2] {
+                    out.next = Next::Encrypted;
+                }
+            }
+            State::Encrypted => _ = input.some(usize::MAX)?,
+        }
+        Some(())
+    }
+
+    fn gap(&mut self, out: &mut Output, _missing: u64) -> bool {
+        self.states[out.side()] == State::Encrypted
+    }
+}
+
+/// HASSH is the key exchange, cipher, MAC and compression lists that one side offers for its own direction.
+fn add_hassh(transaction: &mut Transaction, direction: Direction, kexinit: &[u8]) -> Option<()> {
+    let (string, hash) = HASSH[direction as usize];
+    if !transaction.wants(string) && !transaction.wants(hash) {
+        return None;
+    }
+    let mut reader = Reader::at(kexinit, 16)?;
+    let mut lists = [&[][..]; 8];
+    for list in &mut lists {
+        *list = reader.prefixed(4)?;
+    }
+    let own = |first: usize| lists[first + direction as usize];
+    let span = transaction.store_with(|out| push_all(out, &[lists[0], b";", own(2), b";", own(4), b";", own(6)]));
+    transaction.keep_span(string, direction, span);
+    transaction.keep(hash, direction, &md5_hex(transaction.get(span)));
+    Some(())
+}
+
+fn describe(transaction: &Transaction, json: &mut Json) {
+    json.object("ssh", |json| {
+        for (name, direction) in ["client", "server"].into_iter().zip(Direction::BOTH) {
+            let value = |buffer| transaction.values(buffer, direction).next();
+            let Some(protocol) = value(Buffer::SshProtocol) else { continue };
+            json.object(name, |json| {
+                json.text("proto_version", protocol);
+                json.maybe("software_version", value(Buffer::SshSoftware));
+                let (string, hash) = HASSH[direction as usize];
+                if let Some(hash) = value(hash) {
+                    json.object("hassh", |json| {
+                        json.text("hash", hash);
+                        json.maybe("string", value(string));
+                    });
+                }
+            });
+        }
+    });
+}

@@ -1,0 +1,196 @@
+//! TLS (RFC 5246 and RFC 8446), up to the first encrypted application data. The handshake is one transaction.
+
+mod certificate;
+mod fingerprint;
+pub(super) mod hello;
+
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{AppProto, Buffer, Direction};
+
+use self::hello::Hello;
+use crate::formats::reader::{Reader, big_endian};
+use crate::json::Json;
+use crate::parser::{Input, Next, Output, Parser, Pending, Probe, Protocol, Verdict};
+use crate::{Carrier, Transaction};
+
+pub(super) static PROTOCOL: Protocol =
+    Protocol { proto: AppProto::Tls, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Tls>::default(), describe };
+
+/// A longer handshake message is skipped. Certificate chains are the longest, at some kilobytes.
+const MAX_MESSAGE: usize = 256 << 10;
+
+const CHANGE_CIPHER_SPEC: u8 = 20;
+const ALERT: u8 = 21;
+const HANDSHAKE: u8 = 22;
+const APPLICATION_DATA: u8 = 23;
+const HEARTBEAT: u8 = 24;
+
+pub(super) const CLIENT_HELLO: u8 = 1;
+pub(super) const SERVER_HELLO: u8 = 2;
+const CERTIFICATE: u8 = 11;
+const SERVER_KEY_EXCHANGE: u8 = 12;
+const CLIENT_KEY_EXCHANGE: u8 = 16;
+
+const SSL2: u16 = 0x0002;
+
+fn recognise(probe: &Probe) -> Verdict {
+    match *probe.data {
+        [HANDSHAKE, 3, 0..=3, _, _, CLIENT_HELLO, ..] => Verdict::Yes(ToServer),
+        [HANDSHAKE, 3, 0..=3, _, _, _, ..] => Verdict::Yes(probe.direction),
+        [ALERT | APPLICATION_DATA, 3, 0..=3, ..] => Verdict::Yes(probe.direction),
+        [0x80..=0xff, _, CLIENT_HELLO, 0, 2, ..] | [0x80..=0xff, _, CLIENT_HELLO, 3, 0..=3, ..] => {
+            Verdict::Yes(ToServer)
+        }
+        [ALERT..=APPLICATION_DATA] | [ALERT..=APPLICATION_DATA, 3] | [HANDSHAKE, 3, 0..=3, ..] => Verdict::More,
+        [0x80..=0xff] | [0x80..=0xff, _] | [0x80..=0xff, _, CLIENT_HELLO] | [0x80..=0xff, _, CLIENT_HELLO, 0 | 3] => {
+            Verdict::More
+        }
+        _ => Verdict::No,
+    }
+}
+
+#[derive(Default)]
+struct Side {
+    /// What is left of the handshake record under way.
+    record: usize,
+    messages: Pending,
+    /// It has changed its cipher, so further handshake records are unreadable.
+    ciphered: bool,
+    has_hello: bool,
+}
+
+#[derive(Default)]
+struct Tls {
+    sides: [Side; 2],
+    transaction: Option<u64>,
+    /// The client announced data before the server's hello, which does not end the handshake.
+    early_data: bool,
+}
+
+impl Parser for Tls {
+    fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        let side = &mut self.sides[out.side()];
+        if side.record > 0 {
+            let data = input.some(side.record)?;
+            side.record -= data.len();
+            let mut messages = std::mem::take(&mut side.messages);
+            let mut input = messages.feed(data);
+            while self.message(out, &mut input).is_some() {}
+            messages.shrink();
+            self.sides[out.side()].messages = messages;
+            return Some(());
+        }
+        let header: [u8; 5] = input.peek()?;
+        let length = big_endian(&header[3..]);
+        match header {
+            [0x80..=0xff, ..] => self.ssl2_record(out, input, header),
+            [HANDSHAKE, 3, ..] if !side.ciphered => {
+                side.record = length as usize;
+                input.skip(5);
+            }
+            [APPLICATION_DATA, 3, ..] if !self.early_data => {
+                out.current(&mut self.transaction);
+                out.next = Next::Encrypted;
+            }
+            [kind @ CHANGE_CIPHER_SPEC..=HEARTBEAT, 3, ..] => {
+                side.ciphered |= kind == CHANGE_CIPHER_SPEC;
+                out.current(&mut self.transaction);
+                input.skip(5 + length);
+            }
+            _ => {
+                out.cx.stats.malformed += 1;
+                out.next = Next::Opaque;
+            }
+        }
+        Some(())
+    }
+
+    fn memory(&self) -> usize {
+        self.sides.iter().map(|side| side.messages.memory()).sum()
+    }
+}
+
+impl Tls {
+    /// Takes one handshake message.
+    fn message(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        let header: [u8; 4] = input.peek()?;
+        let (kind, length, direction) = (header[0], big_endian(&header[1..]) as usize, out.direction);
+        let is_read = matches!(kind, CLIENT_HELLO | SERVER_HELLO | CERTIFICATE);
+        if !is_read || length > MAX_MESSAGE {
+            out.cx.stats.oversized += u64::from(is_read);
+            let transaction = out.current(&mut self.transaction);
+            match kind {
+                SERVER_KEY_EXCHANGE => transaction.add(Buffer::TlsState, direction, b"server_keyx"),
+                CLIENT_KEY_EXCHANGE => transaction.add(Buffer::TlsState, direction, b"client_keyx"),
+                _ => {}
+            }
+            input.skip(4 + length as u64);
+            return Some(());
+        }
+        let body = &input.take(4 + length)?[4..];
+        let transaction = out.current(&mut self.transaction);
+        let parsed = match kind {
+            CERTIFICATE => certificate::add_chain(transaction, direction, Reader(body)),
+            _ => Hello::parse(kind, body).map(|hello| {
+                self.early_data = hello.is_client && hello.extension(hello::EARLY_DATA).is_some();
+                // The second hello of a retry must repeat the name, but a server may act on it if it does not.
+                if std::mem::replace(&mut self.sides[direction as usize].has_hello, true) {
+                    hello.server_name().inspect(|name| transaction.add(Buffer::TlsSni, direction, name));
+                } else {
+                    add_hello(transaction, direction, &hello, body);
+                }
+            }),
+        };
+        out.cx.stats.malformed += u64::from(parsed.is_none());
+        Some(())
+    }
+
+    /// SSL 2 records, which old clients also used to offer TLS. Only their version and kind are read.
+    fn ssl2_record(&mut self, out: &mut Output, input: &mut Input, header: [u8; 5]) {
+        let direction = out.direction;
+        let transaction = out.current(&mut self.transaction);
+        let (state, version) = match (direction, header[2]) {
+            _ if self.sides[direction as usize].has_hello => return out.next = Next::Opaque,
+            (ToServer, CLIENT_HELLO) => (b"client_hello", big_endian(&header[3..]) as u16),
+            (ToClient, 4) => (b"server_hello", SSL2),
+            _ => return out.next = Next::Opaque,
+        };
+        self.sides[direction as usize].has_hello = true;
+        transaction.add(Buffer::TlsState, direction, state);
+        transaction.number(Buffer::TlsVersion, direction, version);
+        input.skip(2 + (big_endian(&header[..2]) & 0x7fff));
+    }
+}
+
+fn add_hello(transaction: &mut Transaction, direction: Direction, hello: &Hello, body: &[u8]) {
+    let span = hello.add_fingerprints(transaction, body, b't');
+    transaction.add(Buffer::TlsState, direction, if hello.is_client { b"client_hello" } else { b"server_hello" });
+    transaction.number(Buffer::TlsVersion, direction, hello.preferred_version());
+    let (time, bytes) = hello.random.split_at(4);
+    for (buffer, part) in
+        [(Buffer::TlsRandom, hello.random), (Buffer::TlsRandomTime, time), (Buffer::TlsRandomBytes, bytes)]
+    {
+        transaction.add_span(buffer, direction, span.locate(body, part));
+    }
+    if let Some(name) = hello.server_name() {
+        transaction.keep_span(Buffer::TlsSni, ToServer, span.locate(body, name));
+    }
+}
+
+fn describe(transaction: &Transaction, json: &mut Json) {
+    json.object("tls", |json| {
+        certificate::describe(transaction, json);
+        json.maybe("sni", transaction.first(Buffer::TlsSni));
+        let version = match transaction.values(Buffer::TlsVersion, ToClient).next().map(|it| big_endian(it) as u16) {
+            None => "UNDETERMINED".into(),
+            Some(SSL2) => "SSLv2".into(),
+            Some(0x0300) => "SSLv3".into(),
+            Some(0x0301) => "TLSv1".into(),
+            Some(version @ 0x0302..=0x0304) => format!("TLS 1.{}", version - 0x0301),
+            Some(version @ 0x7f00..=0x7fff) => format!("TLS 1.3 draft-{}", version & 0xff),
+            Some(version) => format!("0x{version:04x}"),
+        };
+        json.text("version", version);
+        hello::describe_fingerprints(transaction, json);
+    });
+}
