@@ -79,11 +79,22 @@ pub struct Refusal {
     /// The text just before the fault, and the text from the fault on.
     pub excerpt: Option<(String, String)>,
     pub(crate) outline: Option<Box<Outline>>,
+    /// The bits and counters that it reads, whose writers pruning must keep.
+    pub(crate) reads: Vec<String>,
 }
 
 impl Refusal {
     pub(crate) fn new(location: Location, cause: Cause, reason: String) -> Self {
-        Refusal { location, sid: None, cause, reason, suggestion: None, excerpt: None, outline: None }
+        Refusal {
+            location,
+            sid: None,
+            cause,
+            reason,
+            suggestion: None,
+            excerpt: None,
+            outline: None,
+            reads: Vec::new(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{AddressSet, Refusal, Rule, Warning};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 /// What to load: the `[rules]` section of the config file.
@@ -34,10 +34,10 @@ pub struct RuleSet {
     pub(crate) warnings: Vec<Warning>,
     pub(crate) home_net: AddressSet,
     pub(crate) files: Vec<PathBuf>,
-    /// Each rule's text, if it was kept.
-    pub(crate) texts: Vec<Box<[u8]>>,
-    /// The other statements, if text was kept, each with the number of rules that came before it.
-    pub(crate) directives: Vec<(usize, Box<[u8]>)>,
+    /// Each rule's text by its index, if it was kept.
+    pub(crate) texts: HashMap<usize, Box<[u8]>>,
+    /// Directives and refused rules, if text was kept, each with the number of rules that came before it.
+    pub(crate) others: Vec<(usize, Box<[u8]>)>,
 }
 
 impl RuleSet {
@@ -57,11 +57,6 @@ impl RuleSet {
     /// Every file that was read for rules, classtypes and thresholds.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
-    }
-
-    /// The rule at `index` as one line, if the set was loaded [with text](Self::load_with_text).
-    pub fn text(&self, index: usize) -> Option<&[u8]> {
-        self.texts.get(index).map(|text| &**text)
     }
 
     /// The value of `HOME_NET`.

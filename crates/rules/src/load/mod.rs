@@ -32,7 +32,7 @@ impl RuleSet {
         Loader::default().load(config)
     }
 
-    /// As [`load`](Self::load), and keeps what [`text`](Self::text) returns.
+    /// As [`load`](Self::load), and keeps the text that [`write_kept`](Self::write_kept) needs.
     pub fn load_with_text(config: &Config) -> Result<RuleSet, Error> {
         Loader { keep_text: true, ..Loader::default() }.load(config)
     }
@@ -67,8 +67,10 @@ impl Loader {
         };
         let classifications = given_or_beside(&config.classification, "classification.config");
         let thresholds = given_or_beside(&config.threshold, "threshold.config");
-        for path in classifications.iter().chain(&files).chain(&thresholds) {
-            self.read_file(path, 0)?;
+        let keep_text = self.keep_text;
+        for (paths, has_rules) in [(&classifications, false), (&files, true), (&thresholds, false)] {
+            self.keep_text = keep_text && has_rules;
+            paths.iter().try_for_each(|path| self.read_file(path, 0))?;
         }
         Ok(self.finish())
     }
@@ -112,10 +114,20 @@ impl Loader {
                 let (line, column) = statement.position(fault.offset_in(&statement.text).unwrap_or(0));
                 Location { file: file.clone(), line, column }
             };
-            if let Err(Failure { fault, sid, outline }) = self.read_statement(file, &statement, depth) {
+            if let Err(Failure { fault, sid, outline, reads }) = self.read_statement(file, &statement, depth) {
                 let excerpt = fault.offset_in(&statement.text).map(|offset| excerpt(&statement.text, offset));
                 let refusal = Refusal::new(locate(&fault), fault.cause, fault.reason);
-                self.set.refusals.push(Refusal { sid, suggestion: fault.suggestion, excerpt, outline, ..refusal });
+                self.set.refusals.push(Refusal {
+                    sid,
+                    suggestion: fault.suggestion,
+                    excerpt,
+                    outline,
+                    reads,
+                    ..refusal
+                });
+                if sid.is_some() {
+                    self.keep_other(&statement);
+                }
             }
             for fault in self.context.warnings.drain(..) {
                 let hint = fault.suggestion.as_ref().map_or(String::new(), |word| format!("; did you mean `{word}`?"));
@@ -158,10 +170,14 @@ impl Loader {
                 return Ok(());
             }
         }
-        if self.keep_text {
-            self.set.directives.push((self.set.rules.len(), statement.bytes()));
-        }
+        self.keep_other(statement);
         Ok(())
+    }
+
+    fn keep_other(&mut self, statement: &Statement) {
+        if self.keep_text {
+            self.set.others.push((self.set.rules.len(), statement.bytes()));
+        }
     }
 
     /// A relative path starts at the including file's folder, and may start with a variable such as `$RULE_PATH`.
@@ -191,14 +207,14 @@ impl Loader {
             Entry::Vacant(entry) => {
                 entry.insert(self.set.rules.len());
                 self.set.rules.push(rule);
-                self.set.texts.extend(text);
+                self.set.texts.extend(text.map(|text| (self.set.rules.len() - 1, text)));
                 return;
             }
         };
         let kept = &mut self.set.rules[index];
         if rule.info.rev > kept.info.rev {
             std::mem::swap(kept, &mut rule);
-            text.into_iter().for_each(|text| self.set.texts[index] = text);
+            self.set.texts.extend(text.map(|text| (index, text)));
         }
         let (sid, rev, kept_rev, kept_at) = (rule.info.sid, rule.info.rev, kept.info.rev, kept.location());
         let text = format!("duplicate sid {sid}: this rev {rev} gives way to rev {kept_rev} at {kept_at}");

@@ -51,11 +51,19 @@ pub(super) struct Statements<'a> {
     line: u32,
     /// What ends the block comment that we are in.
     comment_end: Option<&'static [u8]>,
+    /// Whether a search of the rest has failed to find `#end`.
+    lacks_end: bool,
 }
 
 impl<'a> Statements<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Statements { rest: bytes, line: 0, comment_end: None }
+        Statements { rest: bytes, line: 0, comment_end: None, lacks_end: false }
+    }
+
+    /// Snort 3's `#begin` comments out all up to `#end`. Without one it is an ordinary comment.
+    fn has_end(&mut self) -> bool {
+        self.lacks_end = self.lacks_end || memchr::memmem::find(self.rest, b"#end").is_none();
+        !self.lacks_end
     }
 
     /// The next line that is neither blank nor a comment, with its indentation. Lines end with LF, CRLF or CR.
@@ -69,7 +77,7 @@ impl<'a> Statements<'a> {
             line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end();
             if self.comment_end.is_none() {
                 self.comment_end = match line.trim_ascii_start() {
-                    b"#begin" if memchr::memmem::find(self.rest, b"#end").is_some() => Some(b"#end"),
+                    b"#begin" if self.has_end() => Some(b"#end"),
                     [b'/', b'*', ..] => Some(b"*/"),
                     _ => None,
                 };
@@ -108,7 +116,7 @@ impl<'a> Statements<'a> {
                 bytes.extend_from_slice(&piece);
                 bytes.extend((!continued).then_some(b' '));
             }
-            let closed = !in_string && piece.trim_ascii_end().ends_with(b")");
+            let closed = (!in_string || length > MAX_STATEMENT_BYTES) && piece.trim_ascii_end().ends_with(b")");
             if !continued && (closed || !is_rule || self.at_statement()) {
                 break;
             }

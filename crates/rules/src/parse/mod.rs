@@ -57,11 +57,12 @@ pub(crate) struct Failure {
     pub(crate) fault: Box<Fault>,
     pub(crate) sid: Option<u32>,
     pub(crate) outline: Option<Box<Outline>>,
+    pub(crate) reads: Vec<String>,
 }
 
 impl From<Box<Fault>> for Failure {
     fn from(fault: Box<Fault>) -> Self {
-        Failure { fault, sid: None, outline: None }
+        Failure { fault, sid: None, outline: None, reads: Vec::new() }
     }
 }
 
@@ -101,7 +102,8 @@ pub(crate) fn rule(
         Ok(()) => Ok(draft.rule),
         Err(fault) => {
             let sid = Some(draft.rule.info.sid).filter(|&sid| sid != 0);
-            Err(Failure { fault, sid, outline: outline(draft.rule, &options).map(Box::new) })
+            let reads = crate::prune::reads(&draft.rule).into_iter().map(String::from).collect();
+            Err(Failure { fault, sid, reads, outline: outline(draft.rule, &options).map(Box::new) })
         }
     }
 }
