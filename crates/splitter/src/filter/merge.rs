@@ -165,18 +165,28 @@ impl Connection {
     }
 }
 
-/// The timestamp of a header whose options are that alone, laid out as nearly every stack does (RFC 7323 appendix A).
+/// Splits off a timestamp that comes first, as nearly every stack lays it out (RFC 7323 appendix A).
 #[inline]
-fn plain_timestamp(tcp: &Tcp<'_>) -> Option<u32> {
-    match *tcp.option_bytes() {
-        [1, 1, 8, 10, a, b, c, d, _, _, _, _] => Some(u32::from_be_bytes([a, b, c, d])),
-        _ => None,
+fn split_timestamp<'a>(tcp: &Tcp<'a>) -> (Option<u32>, &'a [u8]) {
+    match tcp.option_bytes() {
+        &[1, 1, 8, 10, a, b, c, d, _, _, _, _, ref rest @ ..] => (Some(u32::from_be_bytes([a, b, c, d])), rest),
+        options => (None, options),
     }
 }
 
 #[inline]
 fn timestamp(tcp: &Tcp<'_>) -> Option<u32> {
-    plain_timestamp(tcp).or_else(|| Some(tcp.timestamps()?.0))
+    split_timestamp(tcp).0.or_else(|| Some(tcp.timestamps()?.0))
+}
+
+/// Whether the options are at most a timestamp and selective acknowledgments, which a later ACK brings up to date.
+#[inline]
+fn has_routine_options(tcp: &Tcp<'_>) -> bool {
+    match split_timestamp(tcp).1 {
+        [] => true,
+        [1, 1, 5, len, blocks @ ..] => usize::from(*len) == blocks.len() + 2,
+        _ => false,
+    }
 }
 
 /// Whether a packet without payload says nothing but its acknowledgment and an open window.
@@ -184,7 +194,7 @@ fn timestamp(tcp: &Tcp<'_>) -> Option<u32> {
 fn is_bare(packet: &Packet<'_>, tcp: &Tcp<'_>) -> bool {
     tcp.flags() == TcpFlags::ACK
         && tcp.window() != 0
-        && (tcp.option_bytes().is_empty() || plain_timestamp(tcp).is_some())
+        && has_routine_options(tcp)
         && packet.ip_header().len() == if packet.is_ipv6() { 40 } else { 20 }
         && packet.frame.data.len() <= MAX_FRAME.min(packet.payload_offset() + MAX_TRAILER)
 }
