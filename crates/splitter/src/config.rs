@@ -40,7 +40,7 @@ pub struct Config {
 pub struct FilterConfig {
     /// What happens to packets without payload.
     pub mode: FilterMode,
-    /// The longest that a bare ACK waits for a packet to replace it.
+    /// The longest that a bare ACK waits for a packet to replace it. `locality.timeout` bounds it too.
     #[serde(with = "humantime_serde")]
     pub ack_hold: Duration,
     /// Whether to remove the second copy that a mirror port makes.
@@ -54,7 +54,7 @@ impl Default for FilterConfig {
     fn default() -> Self {
         FilterConfig {
             mode: FilterMode::Safe,
-            ack_hold: Duration::from_millis(50),
+            ack_hold: Duration::from_millis(100),
             dedup: false,
             dedup_window: Duration::from_millis(5),
         }

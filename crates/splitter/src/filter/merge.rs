@@ -74,10 +74,9 @@ impl Connection {
         let says_more = own.holding || tcp.ack() != own.ack || len == 0;
         let replaces = says_more
             && own.has_acked
-            && other.seen
             && tcp.seq() == own.next
             && !after(own.ack, tcp.ack())
-            && !after(tcp.ack(), other.next)
+            && !(other.seen && after(tcp.ack(), other.next))
             && timestamp(tcp).is_none_or(|timestamp| own.timestamp == 0 || !after(own.timestamp, timestamp))
             && packet.checksums_ok() == own.checksums_ok;
         let may_wait = replaces && len == 0 && !self.stopped && is_bare(packet, tcp);

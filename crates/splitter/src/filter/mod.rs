@@ -5,5 +5,5 @@ mod held;
 mod merge;
 
 pub(crate) use dedup::Dedup;
-pub(crate) use held::{HeldAck, HeldAcks};
+pub(crate) use held::{HeldAck, HeldAcks, Ticket};
 pub(crate) use merge::Connection;

@@ -49,6 +49,11 @@ impl Buffer {
         (1..MAX_PACKETS).contains(&self.len()) && self.burst.bytes() + packet.frame.data.len() <= size
     }
 
+    /// Whether the flow at `place` has packets here.
+    pub(super) fn has(&self, place: &Place) -> bool {
+        self.len() > 0 && place.burst == self.serial
+    }
+
     pub(super) fn begin(&mut self, burst: Burst, serial: u32) {
         self.burst = burst;
         self.serial = serial;

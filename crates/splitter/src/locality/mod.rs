@@ -112,6 +112,16 @@ impl Locality {
         }
     }
 
+    /// Whether the flow at `place` has packets in its buffer.
+    pub(crate) fn is_buffering(&self, slot: Slot, place: &Place) -> bool {
+        self.lanes.get(usize::from(slot)).is_some_and(|lane| lane.buffers[usize::from(place.buffer)].has(place))
+    }
+
+    /// How long a packet waits in a buffer.
+    pub(crate) fn timeout(&self) -> Tick {
+        self.timeout
+    }
+
     /// Starts a new burst in a buffer that is empty or full.
     #[inline(never)]
     fn begin(&mut self, slot: Slot, index: u8) -> &mut Buffer {

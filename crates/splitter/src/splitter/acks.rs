@@ -4,16 +4,16 @@ use weir_packet::{FlowKey, Packet, Side, Tcp};
 
 use super::Splitter;
 use crate::clock::{Tick, ticks};
-use crate::filter::{Connection, HeldAck};
+use crate::filter::{Connection, HeldAck, Ticket};
 use crate::flows::FlowId;
 use crate::locality::UNBUFFERED;
 use crate::{Filtered, Limit};
 
 impl Splitter {
-    /// Never more than half of the buffers' timeout, which covers the two waits together.
+    /// How long an ACK is held: no longer than any other packet waits.
     pub(super) fn ack_hold(&self) -> Tick {
         let hold = ticks(self.config.filter.ack_hold);
-        if self.plan.is_off() { hold } else { hold.min(ticks(self.config.locality.timeout) / 2) }
+        if self.plan.is_off() { hold } else { hold.min(self.locality.timeout()) }
     }
 
     /// Forwards or holds a TCP packet. An `urgent` one is not held.
@@ -86,20 +86,26 @@ impl Splitter {
     #[inline]
     fn release_ack(&mut self, id: FlowId, side: Side) {
         if let Some(ticket) = self.connections.get(id).release(side) {
-            let ack = self.held.take(ticket);
-            self.forward_ack(&ack);
+            self.forward_ack(ticket);
         }
     }
 
     #[inline(never)]
-    fn forward_ack(&mut self, ack: &HeldAck) {
-        self.forward(ack.flow, &ack.packet(), ack.since);
+    fn forward_ack(&mut self, ticket: Ticket) {
+        let ack = self.held.take(ticket);
+        self.forward(ack.flow, &ack.packet(), self.clock.now());
     }
 
+    /// These ACKs have waited already, so they take a buffer only if they must, to stay behind their flow.
     fn release_oldest_ack(&mut self) {
-        if let Some(&HeldAck { flow, .. }) = self.held.oldest() {
-            self.release_acks(flow);
+        let Some(&HeldAck { flow: id, .. }) = self.held.oldest() else { return };
+        let place = self.flows[id].place;
+        if self.locality.is_buffering(self.flows[id].slot, &place) {
+            return self.release_acks(id);
         }
+        self.flows[id].place.buffer = UNBUFFERED;
+        self.release_acks(id);
+        self.flows[id].place = place;
     }
 
     /// Releases the ACKs that have been held since `limit` or before.
