@@ -3,10 +3,13 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, mem};
 
+use prefetch_index::prefetch_index;
+
 use crate::{Frame, Headers, LinkType, Packet, Time};
 
 /// The most memory that a pool keeps for reuse, so that a backlog's peak is given back.
 const MAX_IDLE_BYTES: usize = 64 << 20;
+const CACHE_LINE: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -73,7 +76,7 @@ pub struct Burst {
 
 impl Burst {
     /// Appends a copy of `packet`.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, packet: &Packet<'_>) {
         let Frame { data, time, wire_len, link } = packet.frame;
         let start = self.storage.data.len();
@@ -86,6 +89,9 @@ impl Burst {
             headers: packet.headers,
         });
         self.storage.data.extend_from_slice(data);
+        // Dozens of bursts fill at once, in memory that has gone cold: more streams than a processor follows by itself.
+        prefetch_index(&self.storage.entries, self.len() + 1);
+        (1..=3).for_each(|line| prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE));
     }
 
     /// The number of packets.

@@ -3,28 +3,41 @@
 use crate::headers::Transport;
 use crate::{Packet, be16, protocol};
 
+/// The sum of `data` in little-endian words, which folds to the same bytes as the big-endian one (§2 B).
+#[inline(always)]
+fn sum(data: &[u8]) -> u128 {
+    let (words, mut rest) = data.as_chunks::<8>();
+    let mut sum = words.iter().map(|word| u128::from(u64::from_le_bytes(*word))).sum();
+    if let Some((word, after)) = rest.split_first_chunk() {
+        (sum, rest) = (sum + u128::from(u32::from_le_bytes(*word)), after);
+    }
+    rest.iter().zip([0, 8, 0]).fold(sum, |sum, (&byte, shift)| sum + (u128::from(byte) << shift))
+}
+
+#[inline(always)]
+fn fold(sum: u128) -> u16 {
+    let sum = (sum >> 64) as u64 + (sum as u64 >> 32) + u64::from(sum as u32);
+    // The remainder is the ones' complement sum, except that it writes 0xffff as 0.
+    match sum % 0xffff {
+        0 if sum > 0 => 0,
+        rest => !(rest as u16).swap_bytes(),
+    }
+}
+
 /// The checksum of `parts` in a row, each but the last of even length. Data with a right checksum in it gives 0.
+#[inline]
 pub fn of(parts: &[&[u8]]) -> u16 {
-    // The sum is the same in either byte order (§2 B), and this form vectorises.
-    let mut sum = 0u64;
-    for part in parts {
-        let (words, rest) = part.as_chunks::<4>();
-        let mut last = [0; 4];
-        last[..rest.len()].copy_from_slice(rest);
-        sum += words.iter().map(|word| u64::from(u32::from_le_bytes(*word))).sum::<u64>();
-        sum += u64::from(u32::from_le_bytes(last));
-    }
-    while sum > 0xffff {
-        sum = (sum & 0xffff) + (sum >> 16);
-    }
-    !(sum as u16).swap_bytes()
+    fold(parts.iter().map(|part| sum(part)).sum())
 }
 
 /// The checksum of a transport `segment` under the pseudo-header of `ip_header`, which is IPv4 or IPv6.
+#[inline]
 pub fn transport(ip_header: &[u8], protocol: u8, segment: &[u8]) -> u16 {
-    let ipv6 = ip_header.first().is_some_and(|byte| byte >> 4 == 6);
-    let addresses = ip_header.get(if ipv6 { 8..40 } else { 12..20 }).unwrap_or_default();
-    of(&[addresses, &[0, protocol], &(segment.len() as u32).to_be_bytes(), segment])
+    let addresses = match ip_header.first() {
+        Some(0x60..=0x6f) => ip_header.get(8..40).map_or(0, sum),
+        _ => ip_header.get(12..20).map_or(0, sum),
+    };
+    fold(addresses + (u128::from(protocol) << 8) + u128::from((segment.len() as u32).swap_bytes()) + sum(segment))
 }
 
 impl Packet<'_> {

@@ -54,6 +54,13 @@ impl<'a> Packet<'a> {
         Packet { headers: Headers::decode(&frame), frame }
     }
 
+    /// Becomes the decoded `frame`. In an array this is faster than assigning a new packet, which is built and then copied.
+    #[inline]
+    pub fn decode_from(&mut self, frame: &Frame<'a>) {
+        self.frame = *frame;
+        self.headers.decode_from(frame);
+    }
+
     /// The captured part of `from..to`.
     #[inline(always)]
     fn span(&self, from: impl Into<usize>, to: impl Into<usize>) -> &'a [u8] {

@@ -174,10 +174,10 @@ impl Runs {
         self.packets as f64 / self.runs.max(1) as f64
     }
 
-    /// Counts `packets` of `service`, which continue a run if that is `last`.
+    /// Counts a packet of `service`, which continues a run if that is `last`.
     #[inline]
-    pub(crate) fn extend(&mut self, last: &mut Option<u16>, service: u16, packets: u64) {
-        self.packets += packets;
+    pub(crate) fn count(&mut self, last: &mut Option<u16>, service: u16) {
+        self.packets += 1;
         self.runs += u64::from(last.replace(service) != Some(service));
     }
 

@@ -31,17 +31,24 @@ impl Headers {
     /// Decodes `frame` down to its innermost IP packet, or to the first fragmented IP header.
     #[inline]
     pub fn decode(frame: &Frame<'_>) -> Headers {
+        let mut headers = Headers::default();
+        headers.decode_from(frame);
+        headers
+    }
+
+    #[inline(always)]
+    pub(crate) fn decode_from(&mut self, frame: &Frame<'_>) {
         // Nearly every frame is untagged IPv4 that carries no tunnel.
         if frame.link == LinkType::ETHERNET && be16(frame.data, 12) == Some(link::IPV4) {
-            let mut headers = Headers { ethernet_end: 14, outer_ip: 14, ..Headers::default() };
-            if ip::v4(frame.data, 14, frame.wire_len, &mut headers).is_ok() && headers.kind != Transport::Fragment {
-                ip::transport(frame.data, &mut headers);
-                if !tunnel::possible(&headers) {
-                    return headers;
+            *self = Headers { ethernet_end: 14, outer_ip: 14, ..Headers::default() };
+            if ip::v4(frame.data, 14, frame.wire_len, self).is_ok() && self.kind != Transport::Fragment {
+                ip::transport(frame.data, self);
+                if !tunnel::possible(self) {
+                    return;
                 }
             }
         }
-        walk(frame, MAX_TUNNELS, false)
+        *self = walk(frame, MAX_TUNNELS, false);
     }
 
     /// Decodes `frame`, opening at most `tunnels` tunnels: 0 gives the outermost IP packet.

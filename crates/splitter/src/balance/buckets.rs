@@ -4,6 +4,8 @@
 //! of members and not on its history, and a member's coming or going moves no bucket between the others. The arithmetic
 //! is in integers, to be the same on every machine.
 
+use std::cmp::Reverse;
+
 use siphasher::sip::SipHasher13;
 
 use crate::Member;
@@ -47,14 +49,16 @@ impl Buckets {
     }
 }
 
-/// The member with the least `-log(draw) / weight`.
+/// The member with the least `-log(draw) / weight`, which among equal weights is the one with the highest draw.
 fn winner(bidders: &[Bidder], bucket: u16) -> Slot {
-    let draws = bidders.iter().map(|bidder| (bidder, draw(bidder.seed, bucket)));
-    let best = draws.max_by(|(a, a_draw), (b, b_draw)| {
-        let by_weight = || (minus_log2(*b_draw) * a.weight).cmp(&(minus_log2(*a_draw) * b.weight));
-        if a.weight == b.weight { a_draw.cmp(b_draw) } else { by_weight().then(a_draw.cmp(b_draw)) }
-    });
-    best.map_or(NO_SLOT, |(bidder, _)| bidder.slot)
+    let draws = bidders.iter().enumerate().map(|(index, bidder)| (draw(bidder.seed, bucket), index));
+    let best = if bidders.iter().all(|bidder| bidder.weight == bidders[0].weight) {
+        draws.map(|(draw, index)| u64::from(draw) << 32 | index as u64).max().map(|lot| lot as u32 as usize)
+    } else {
+        let lots = draws.map(|(draw, index)| (Reverse((minus_log2(draw) << 32) / bidders[index].weight), draw, index));
+        lots.max().map(|lot| lot.2)
+    };
+    best.map_or(NO_SLOT, |index| bidders[index].slot)
 }
 
 /// SplitMix64's output for step `bucket` from `seed`, cut to 32 bits and never 0.

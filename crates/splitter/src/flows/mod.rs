@@ -3,11 +3,13 @@
 //! What every packet needs is one cache line, a [`Flow`]. Flows never move, so the stages keep the rest of their state
 //! in [`PerFlow`] arrays beside the table, which only the flows that need it ever touch.
 
+mod index;
 mod largest;
 
-use hashbrown::HashTable;
+use index::Index;
 pub use largest::FlowSummary;
 pub(crate) use largest::Largest;
+use prefetch_index::prefetch_index;
 use weir_packet::{Address, FlowKey};
 
 use crate::clock::Tick;
@@ -110,6 +112,13 @@ const _: () = assert!(size_of::<Flow>() == 64);
 pub(crate) struct PerFlow<T>(Vec<T>);
 
 impl<T: Default> PerFlow<T> {
+    /// Starts to fetch a state that is at most a cache line long.
+    #[inline]
+    pub(crate) fn prefetch(&self, id: FlowId) {
+        prefetch_index(&self.0, id as usize);
+        prefetch_index(&self.0, id as usize + 1);
+    }
+
     #[inline]
     pub(crate) fn get(&mut self, id: FlowId) -> &mut T {
         if self.0.len() <= id as usize {
@@ -120,8 +129,7 @@ impl<T: Default> PerFlow<T> {
 }
 
 pub(crate) struct FlowTable {
-    /// The hash beside each id lets the index grow, and tell keys apart, without a visit to the flow.
-    index: HashTable<(u32, FlowId)>,
+    index: Index,
     flows: Vec<Flow>,
     free: Vec<FlowId>,
     /// Keyed, because senders choose the keys.
@@ -130,16 +138,10 @@ pub(crate) struct FlowTable {
     hand: usize,
 }
 
-/// The index takes a bucket from the low bits and a tag from the top ones.
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
-
 impl FlowTable {
     pub(crate) fn new(max: usize) -> FlowTable {
         let flows = Vec::with_capacity(max.min(RESERVED_FLOWS));
-        FlowTable { index: HashTable::new(), flows, free: Vec::new(), hasher: ahash::RandomState::new(), hand: 0 }
+        FlowTable { index: Index::new(), flows, free: Vec::new(), hasher: ahash::RandomState::new(), hand: 0 }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -152,14 +154,20 @@ impl FlowTable {
         self.hasher.hash_one((low, high, key.rest)) as u32
     }
 
-    /// The flow that probably has `hash`, found without reading it.
+    /// Starts to fetch what [`guess`](Self::guess) will read.
+    #[inline]
+    pub(crate) fn prefetch(&self, hash: u32) {
+        self.index.prefetch(hash);
+    }
+
+    /// The flow that probably has `hash`. This does not read it, but starts to fetch it.
     #[inline]
     pub(crate) fn guess(&self, hash: u32) -> Option<FlowId> {
-        self.index.find(spread(hash), |entry| entry.0 == hash).map(|entry| entry.1)
+        self.index.find(hash, |_| true).inspect(|&id| prefetch_index(&self.flows, id as usize))
     }
 
     pub(crate) fn find(&self, key: &Key, hash: u32) -> Option<FlowId> {
-        self.index.find(spread(hash), |entry| entry.0 == hash && self[entry.1].key == *key).map(|entry| entry.1)
+        self.index.find(hash, |id| self[id].key == *key)
     }
 
     pub(crate) fn insert(&mut self, flow: Flow, hash: u32) -> FlowId {
@@ -173,17 +181,14 @@ impl FlowTable {
                 (self.flows.len() - 1) as FlowId
             }
         };
-        self.index.insert_unique(spread(hash), (hash, id), |entry| spread(entry.0));
+        self.index.insert(hash, id);
         id
     }
 
     pub(crate) fn remove(&mut self, id: FlowId) {
-        let hash = self.hash(&self[id].key);
-        if let Ok(entry) = self.index.find_entry(spread(hash), |entry| entry.1 == id) {
-            entry.remove();
-            self[id].key = Key::FREE;
-            self.free.push(id);
-        }
+        self.index.remove(self.hash(&self[id].key), id);
+        self[id].key = Key::FREE;
+        self.free.push(id);
     }
 
     /// How many entries there are, free ones too.

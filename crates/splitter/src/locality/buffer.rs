@@ -7,16 +7,25 @@
 use weir_packet::{Burst, Packet};
 
 use super::{Place, UNBUFFERED};
+use crate::Runs;
 use crate::clock::{NEVER, Tick};
 
 /// A group's number must fit 16 bits.
 const MAX_PACKETS: usize = u16::MAX as usize;
 
 #[derive(Clone, Copy)]
-struct Group {
-    /// Its packets; while sorting, where its next packet goes.
-    packets: u16,
+struct Member {
+    /// The index of the first packet of its flow.
+    group: u16,
     service: u16,
+}
+
+/// Room for sorting, shared by all buffers so that it stays in cache.
+#[derive(Default)]
+pub(super) struct Sorter {
+    /// By group: how many packets it has, and then where its next one goes.
+    next: Vec<u16>,
+    order: Vec<u32>,
 }
 
 pub(super) struct Buffer {
@@ -24,16 +33,12 @@ pub(super) struct Buffer {
     serial: u32,
     /// When its oldest packet reached the splitter.
     pub(super) oldest: Tick,
-    groups: Vec<Group>,
-    /// Each packet's group.
-    members: Vec<u16>,
-    order: Vec<u32>,
+    members: Vec<Member>,
 }
 
 impl Default for Buffer {
     fn default() -> Self {
-        let (groups, members, order) = Default::default();
-        Buffer { burst: Burst::default(), serial: 0, oldest: NEVER, groups, members, order }
+        Buffer { burst: Burst::default(), serial: 0, oldest: NEVER, members: Vec::new() }
     }
 }
 
@@ -59,37 +64,32 @@ impl Buffer {
         self.serial = serial;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, place: &mut Place, packet: &Packet<'_>) {
-        let known = place.burst == self.serial && place.buffer != UNBUFFERED;
-        match self.groups.get_mut(usize::from(place.group)) {
-            Some(group) if known => group.packets += 1,
-            _ => {
-                (place.burst, place.group) = (self.serial, self.groups.len() as u16);
-                self.groups.push(Group { packets: 1, service: place.service });
-            }
-        }
-        self.members.push(place.group);
+        let known =
+            (place.burst == self.serial) & (place.buffer != UNBUFFERED) & (usize::from(place.group) < self.len());
+        let group = if known { place.group } else { self.len() as u16 };
+        (place.burst, place.group) = (self.serial, group);
+        self.members.push(Member { group, service: place.service });
         self.burst.push(packet);
     }
 
-    /// Takes the burst, grouped by flow, and tells `run` the service and size of each group in turn.
-    pub(super) fn take(&mut self, mut run: impl FnMut(u16, u64)) -> Burst {
+    /// Takes the burst, grouped by flow, and counts its `runs`, which go on from a packet of the service `last`.
+    pub(super) fn take(&mut self, sorter: &mut Sorter, runs: &mut Runs, last: &mut Option<u16>) -> Burst {
+        let Sorter { next, order } = sorter;
+        next.clear();
+        next.resize(self.len(), 0);
+        self.members.iter().for_each(|member| next[usize::from(member.group)] += 1);
         let mut start = 0;
-        for group in &mut self.groups {
-            run(group.service, group.packets.into());
-            (group.packets, start) = (start, start + group.packets);
+        next.iter_mut().for_each(|packets| (*packets, start) = (start, start + *packets));
+        order.resize(self.len(), 0);
+        for (index, member) in (0..).zip(&self.members) {
+            let place = &mut next[usize::from(member.group)];
+            order[usize::from(*place)] = index;
+            *place += 1;
         }
-        if self.groups.len() < self.members.len() {
-            self.order.resize(self.members.len(), 0);
-            for (index, &group) in (0..).zip(&self.members) {
-                let next = &mut self.groups[usize::from(group)].packets;
-                self.order[usize::from(*next)] = index;
-                *next += 1;
-            }
-            self.burst.reorder(&self.order);
-        }
-        self.groups.clear();
+        order.iter().for_each(|&index| runs.count(last, self.members[index as usize].service));
+        self.burst.reorder(order);
         self.members.clear();
         self.oldest = NEVER;
         std::mem::take(&mut self.burst)

@@ -5,13 +5,14 @@ mod plan;
 
 use std::collections::VecDeque;
 
-use buffer::Buffer;
+use buffer::{Buffer, Sorter};
 pub(crate) use plan::{Plan, UNBUFFERED, announces};
 use weir_packet::{Burst, BurstPool, Packet};
 
 use crate::clock::{NEVER, Tick, ticks};
 use crate::flows::Slot;
-use crate::{Flush, LocalityConfig, Runs, Tally};
+use crate::strip::strip;
+use crate::{Flush, LocalityConfig, Runs, StripConfig, Tally};
 
 /// Buffers are flushed a tenth of the timeout early, but no more than this, to leave time for delivery.
 const MAX_HEAD_START: Tick = 10_000_000;
@@ -50,16 +51,20 @@ pub(crate) struct Locality {
     /// Apart, so that a few unbuffered packets do not tie up a whole buffer's memory.
     pools: [BurstPool; 2],
     serial: u32,
+    sorter: Sorter,
     /// No buffer is due before this.
     due: Tick,
     ready: VecDeque<(Slot, Burst)>,
+    /// What is removed from packets on their way in, and where that is done.
+    pub(crate) strip: StripConfig,
+    scratch: Vec<u8>,
     pub(crate) flushes: Tally<Flush>,
     pub(crate) runs_before: Runs,
     pub(crate) runs_after: Runs,
 }
 
 impl Locality {
-    pub(crate) fn new(config: &LocalityConfig) -> Locality {
+    pub(crate) fn new(config: &LocalityConfig, strip: StripConfig) -> Locality {
         let mut locality = Locality {
             lanes: Vec::new(),
             buffers: 0,
@@ -67,8 +72,11 @@ impl Locality {
             timeout: 0,
             pools: Default::default(),
             serial: 0,
+            sorter: Sorter::default(),
             due: NEVER,
             ready: VecDeque::new(),
+            strip,
+            scratch: Vec::new(),
             flushes: Tally::default(),
             runs_before: Runs::default(),
             runs_after: Runs::default(),
@@ -95,10 +103,26 @@ impl Locality {
     }
 
     /// Adds a packet that reached the splitter at `arrived`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, slot: Slot, place: &mut Place, packet: &Packet<'_>, arrived: Tick) {
+        if self.strip.vlan || self.strip.tunnels {
+            self.push_stripped(slot, place, packet, arrived);
+        } else {
+            self.append(slot, place, packet, arrived);
+        }
+    }
+
+    #[inline(never)]
+    fn push_stripped(&mut self, slot: Slot, place: &mut Place, packet: &Packet<'_>, arrived: Tick) {
+        let mut scratch = std::mem::take(&mut self.scratch);
+        self.append(slot, place, &strip(self.strip, packet, &mut scratch).unwrap_or(*packet), arrived);
+        self.scratch = scratch;
+    }
+
+    #[inline(always)]
+    fn append(&mut self, slot: Slot, place: &mut Place, packet: &Packet<'_>, arrived: Tick) {
         let lane = &mut self.lanes[usize::from(slot)];
-        self.runs_before.extend(&mut lane.last_in, place.service, 1);
+        self.runs_before.count(&mut lane.last_in, place.service);
         let mut buffer = &mut lane.buffers[usize::from(place.buffer)];
         if !buffer.takes(packet, self.size) {
             buffer = self.begin(slot, place.buffer);
@@ -141,8 +165,7 @@ impl Locality {
         for (index, why) in [(UNBUFFERED, Flush::Unbuffered), (index, why)] {
             let buffer = &mut lane.buffers[usize::from(index)];
             if buffer.len() > 0 {
-                let burst =
-                    buffer.take(|service, packets| self.runs_after.extend(&mut lane.last_out, service, packets));
+                let burst = buffer.take(&mut self.sorter, &mut self.runs_after, &mut lane.last_out);
                 self.ready.push_back((slot, burst));
                 self.flushes.count(why);
             }

@@ -45,8 +45,6 @@ pub struct Splitter {
     held: HeldAcks,
     plan: Plan,
     locality: Locality,
-    /// Where a stripped frame is built.
-    scratch: Vec<u8>,
     counters: Counters,
 }
 
@@ -76,8 +74,7 @@ impl Splitter {
             connections: PerFlow::default(),
             held: HeldAcks::default(),
             plan: Plan::new(&config.locality),
-            locality: Locality::new(&config.locality),
-            scratch: Vec::new(),
+            locality: Locality::new(&config.locality, config.strip),
             counters: Counters::default(),
             config,
         };
@@ -115,6 +112,7 @@ impl Splitter {
             self.flows.iter_mut().for_each(|flow| flow.merging = false);
         }
         self.balancer.configure(&self.config.balance, self.home_net.clone());
+        self.locality.strip = self.config.strip;
         if old.locality != self.config.locality {
             self.locality.configure(&self.config.locality);
             let old_plan = std::mem::replace(&mut self.plan, Plan::new(&self.config.locality));

@@ -5,9 +5,8 @@ use weir_packet::{FlowKey, Frame, Headers, LinkType, Packet, Side, TcpFlags};
 use super::Splitter;
 use crate::clock::Tick;
 use crate::flows::{FlowId, Key, NO_SLOT, Slot};
-use crate::locality::{Place, UNBUFFERED, announces};
+use crate::locality::{UNBUFFERED, announces};
 use crate::shunt::Verdict;
-use crate::strip::strip;
 use crate::{Dropped, FilterMode, Filtered, Flush};
 
 /// Packets whose flows are looked up together. The lookups do not depend on each other, so their cache misses overlap.
@@ -28,7 +27,7 @@ impl Splitter {
         let Some(&frame) = frames.first() else { return };
         let mut packets = [Packet { frame, headers: Headers::default() }; CHUNK];
         for frames in frames.chunks(CHUNK) {
-            packets.iter_mut().zip(frames).for_each(|(packet, frame)| *packet = Packet::decode(*frame));
+            packets.iter_mut().zip(frames).for_each(|(packet, frame)| packet.decode_from(frame));
             self.handle_chunk(&packets[..frames.len()]);
         }
         self.settle();
@@ -45,14 +44,16 @@ impl Splitter {
         let lookups = &mut lookups[..packets.len()];
         for (lookup, packet) in lookups.iter_mut().zip(packets) {
             let (key, side) = packet.flow_key();
-            (lookup.key, lookup.side) = (key.into(), side);
-            lookup.hash = self.flows.hash(&lookup.key);
+            let key = key.into();
+            (lookup.key, lookup.side, lookup.hash) = (key, side, self.flows.hash(&key));
+            self.flows.prefetch(lookup.hash);
         }
-        lookups.iter_mut().for_each(|lookup| lookup.guess = self.flows.guess(lookup.hash));
-        // Reading a byte of each flow stands in for a prefetch instruction.
-        std::hint::black_box(
-            lookups.iter().filter_map(|lookup| lookup.guess).filter(|&id| self.flows[id].is_live()).count(),
-        );
+        for (lookup, packet) in lookups.iter_mut().zip(packets) {
+            lookup.guess = self.flows.guess(lookup.hash);
+            if let Some(id) = lookup.guess.filter(|_| packet.is_tcp()) {
+                self.connections.prefetch(id);
+            }
+        }
         for (lookup, packet) in lookups.iter().zip(packets) {
             self.handle(packet, lookup);
         }
@@ -88,7 +89,7 @@ impl Splitter {
         if !packet.is_ip() {
             let macs = if packet.frame.link == LinkType::ETHERNET { packet.frame.data } else { &[] };
             let slot = self.balancer.by_link(macs);
-            self.forward_to(slot, &mut self.plan.place([0, 0]), packet, at);
+            self.forward_alone(slot, [0, 0], packet, at);
         } else if packet.is_fragment() {
             let may_wait = self.balancer.has_choice() || !self.plan.is_off();
             let flow = self.fragments.route(packet, may_wait, self.clock.now());
@@ -130,7 +131,7 @@ impl Splitter {
             self.forward(id, packet, at);
         } else {
             let slot = self.balancer.by_hash(&quoted);
-            self.forward_to(slot, &mut self.plan.place(quoted.ports), packet, at);
+            self.forward_alone(slot, quoted.ports, packet, at);
         }
     }
 
@@ -227,21 +228,22 @@ impl Splitter {
     /// Puts a packet that arrived `at` in its flow's buffer.
     #[inline(always)]
     pub(super) fn forward(&mut self, id: FlowId, packet: &Packet<'_>, at: Tick) {
-        let (slot, mut place) = (self.flows[id].slot, self.flows[id].place);
-        self.forward_to(slot, &mut place, packet, at);
-        self.flows[id].place = place;
+        let flow = &mut self.flows[id];
+        if flow.slot == NO_SLOT {
+            return self.counters.dropped.count(Dropped::NoSensor);
+        }
+        self.balancer.charge(flow.slot);
+        self.plan.redirect(&mut flow.place, packet.src_port(), packet.dst_port());
+        self.locality.push(flow.slot, &mut flow.place, packet, at);
     }
 
-    #[inline(always)]
-    fn forward_to(&mut self, slot: Slot, place: &mut Place, packet: &Packet<'_>, at: Tick) {
+    /// Puts a packet that has no flow in the buffer for `ports`.
+    fn forward_alone(&mut self, slot: Slot, ports: [u16; 2], packet: &Packet<'_>, at: Tick) {
         if slot == NO_SLOT {
             return self.counters.dropped.count(Dropped::NoSensor);
         }
         self.balancer.charge(slot);
-        self.plan.redirect(place, packet.src_port(), packet.dst_port());
-        let config = self.config.strip;
-        let stripped = if config.vlan || config.tunnels { strip(config, packet, &mut self.scratch) } else { None };
-        self.locality.push(slot, place, stripped.as_ref().unwrap_or(packet), at);
+        self.locality.push(slot, &mut self.plan.place(ports), packet, at);
     }
 }
 
