@@ -10,6 +10,7 @@ use weir_io::{Read, Source, SourceStats};
 use weir_packet::Time;
 use weir_splitter::{FlowSummary, Pressure};
 
+use crate::bundled::{Bundled, FileFeed};
 use crate::crew::{Crew, Done};
 use crate::lane::{Lane, LaneCounters, LaneId, Routes, Setup};
 use crate::{CaptureSummary, Mode, Result, lock};
@@ -29,6 +30,8 @@ pub(crate) enum Command {
     /// Adds a lane, or changes one and keeps its flows.
     Plan(LaneId, Option<Box<Setup>>, Routes),
     Remove(LaneId),
+    /// From now on, tell these bundled sensors if the source shows offloading.
+    Watch(Arc<Bundled>),
     /// By slot.
     Pressure(LaneId, Vec<Pressure>),
     Survey(Sender<Vec<(LaneId, FlowSummary)>>),
@@ -53,12 +56,26 @@ impl Captures {
         let (sender, commands) = channel();
         let report = Arc::<Mutex<Report>>::default();
         let (lanes, counts) = Default::default();
-        let thread = Thread { source, commands, lanes, report: report.clone(), counts, mode };
+        let thread = Thread { source, commands, lanes, report: report.clone(), counts, mode, watcher: None };
         let done = crew.spawn("weir-capture", move || {
             cpu.map(weir_io::process::pin_thread).transpose()?;
             thread.run()
         });
         self.threads.push((sender, report, done));
+    }
+
+    /// Adds a bundled sensor that reads `source` itself.
+    pub(crate) fn add_sensor(&mut self, source: Box<dyn Source>, bundled: Arc<Bundled>, crew: &mut Crew) {
+        let (report, mut files) = (Arc::<Mutex<Report>>::default(), FileFeed::new(source));
+        let published = report.clone();
+        let done = crew.spawn("weir-worker", move || {
+            bundled.run(Box::new(|patience| {
+                let next = files.next(patience);
+                lock(&published).capture = files.counts.clone();
+                next
+            }))
+        });
+        self.threads.push((channel().0, report, done));
     }
 
     pub(crate) fn send(&self, command: &Command) {
@@ -89,6 +106,7 @@ struct Thread {
     report: Arc<Mutex<Report>>,
     counts: CaptureSummary,
     mode: Mode,
+    watcher: Option<Arc<Bundled>>,
 }
 
 impl Thread {
@@ -149,6 +167,9 @@ impl Thread {
     fn deliver(&mut self) {
         if self.lanes.iter_mut().fold(false, |any, lane| any | lane.collect()) {
             self.publish();
+            if let Some(bundled) = self.watcher.take_if(|_| self.source.stats().offloaded_checksums) {
+                bundled.note_offloading();
+            }
             self.lanes.iter_mut().for_each(Lane::deliver);
         }
     }
@@ -190,6 +211,7 @@ impl Thread {
                 }
                 None => self.lanes.extend(setup.map(|setup| Lane::new(id, *setup, routes))),
             },
+            Command::Watch(bundled) => self.watcher = Some(bundled),
             Command::Remove(id) => self.lanes.retain(|lane| lane.id != id),
             Command::Pressure(id, pressures) => {
                 if let Some(i) = position(id) {

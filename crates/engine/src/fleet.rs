@@ -67,7 +67,7 @@ impl Fleet {
     }
 
     /// Opens what `member` needs and its present self, if any, does not have.
-    pub(crate) fn prepare(&self, member: Member, occasion: Occasion) -> Result<Prepared> {
+    pub(crate) fn prepare(&self, member: Member, occasion: &Occasion) -> Result<Prepared> {
         let old = self.slots().find(|slot| slot.id.name == member.name);
         if old.is_some_and(|old| old.life != Life::Closed && sinks::is_reusable(&old.member, &member)) {
             return Ok(Prepared { member, sink: None, veth: None });

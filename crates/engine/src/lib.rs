@@ -24,6 +24,7 @@
 
 #![warn(missing_docs)]
 
+mod bundled;
 mod capture;
 mod config;
 mod crew;
@@ -44,6 +45,7 @@ mod summary;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub use bundled::{Checksums, EveConfig, SensorConfig};
 pub use config::{
     CaptureConfig, Config, ConfigError, ControlConfig, DiscoverConfig, Group, HealthConfig, InlineConfig, LogConfig,
     Member, Monitor, Probe, Process, Rate, Settings, SinkConfig, Target,
@@ -52,8 +54,8 @@ pub use engine::{Engine, Mode, Outcome, Survey};
 pub use rules::Rules;
 pub use slot::SensorId;
 pub use summary::{
-    Alert, CaptureSummary, Counts, Fault, Flow, GroupSummary, LATEST_ALERTS, Reasons, RuleCounts, SensorState,
-    SensorSummary, Summary,
+    Alert, BundledSummary, CaptureSummary, Counts, Fault, Flow, GroupSummary, LATEST_ALERTS, Reasons, RuleCounts,
+    SensorState, SensorSummary, Summary, TopAlert,
 };
 
 /// How often [`Engine::tick`] is to be called.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use weir_io::{Sink, SinkStats, Stop};
 use weir_packet::Burst;
 
+use crate::bundled::Bundled;
 use crate::crew::{Crew, Done};
 use crate::pace::Pacer;
 use crate::queue::{Popped, Queue};
@@ -23,6 +24,8 @@ pub(crate) struct OpenSink {
     pub(crate) direct: bool,
     /// Makes the sink give up on a reader that takes nothing.
     pub(crate) give_up: Stop,
+    /// For a bundled sensor: what takes the bursts, once the sink has counted them.
+    pub(crate) bundled: Option<Arc<Bundled>>,
 }
 
 /// What became of the packets given to an outlet. The rest are still on their way.
@@ -72,14 +75,17 @@ struct Failure {
 
 impl Outlet {
     pub(crate) fn start(name: String, open: OpenSink, live: bool, mode: Mode, crew: &mut Crew) -> Self {
-        let OpenSink { mut sink, direct, give_up } = open;
+        let OpenSink { mut sink, direct, give_up, bundled } = open;
         let delivered = Mutex::new(Delivered { link_down: !sink.is_up(), ..Delivered::default() });
         let sender = Mutex::new(Sender { sink, offered: 0, failure: None });
         let (queue, rate) = Default::default();
         let shared = Arc::new(Shared { name, queue, waits: !live, direct, give_up, rate, sender, delivered });
         let closer = Inlet(shared.clone());
         // If the thread ends early, dropping its own inlet frees the capture threads that wait for room.
-        let done = crew.spawn("weir-sink", move || closer.0.run(mode));
+        let done = match bundled {
+            Some(bundled) => crew.spawn("weir-worker", move || closer.0.feed(&bundled)),
+            None => crew.spawn("weir-sink", move || closer.0.run(mode)),
+        };
         Self { inlet: Some(Arc::new(Inlet(shared.clone()))), shared, done }
     }
 
@@ -163,6 +169,17 @@ impl Shared {
             (None, _) => {}
         }
         Ok(())
+    }
+
+    /// Lets a bundled sensor's workers take the bursts straight from the queue.
+    fn feed(&self, bundled: &Bundled) -> Result<()> {
+        bundled.run(Box::new(|patience| {
+            let popped = self.queue.pop(patience);
+            if let Popped::Burst(burst) = &popped {
+                self.send(burst);
+            }
+            Ok(popped)
+        }))
     }
 
     fn send_paced(&self, burst: &Burst, pacer: &mut Pacer) {

@@ -1,25 +1,35 @@
 //! The rules of a run, loaded once and shared by everything that uses them.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use weir_rules::{HeaderRules, RuleSet};
+use weir_sensor::Detector;
 
-use crate::{Config, Error, Result, RuleCounts};
+use crate::{Config, Error, Result, RuleCounts, Target};
 
 /// A loaded rule set. Loading is the slow part of a start or a reload, so it is a step of its own.
 #[derive(Clone)]
 pub struct Rules {
     pub(crate) set: Arc<RuleSet>,
     pub(crate) header: HeaderRules,
+    /// Made only for a run that has bundled sensors.
+    detector: Option<Arc<Detector>>,
+    pub(crate) load_time: Duration,
 }
 
 impl Rules {
     /// Loads the rules that `config` names, and logs each that is refused.
     pub fn load(config: &Config) -> Result<Self> {
+        let began = Instant::now();
         let set = RuleSet::load(&config.rules)?;
         set.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         set.refusals().iter().for_each(|refusal| tracing::warn!("{refusal}"));
-        let rules = Self::new(Arc::new(set));
+        let mut rules = Self::new(Arc::new(set));
+        if config.has_bundled() {
+            rules.detector()?;
+        }
+        rules.load_time = began.elapsed();
         match rules.counts().failed {
             failed @ 1.. if config.rules.strict => {
                 Err(Error::Refused(format!("{failed} of the rules cannot be loaded, and strict mode allows none")))
@@ -30,14 +40,26 @@ impl Rules {
 
     /// Uses a set that is loaded already, as for many runs with the same rules.
     pub fn new(set: Arc<RuleSet>) -> Self {
-        Self { header: HeaderRules::new(&set), set }
+        Self { header: HeaderRules::new(&set), set, detector: None, load_time: Duration::ZERO }
+    }
+
+    /// The rules as bundled sensors run them, compiled on first use.
+    pub(crate) fn detector(&mut self) -> Result<Arc<Detector>> {
+        if let Some(detector) = &self.detector {
+            return Ok(detector.clone());
+        }
+        let detector = Detector::new(self.set.clone());
+        let detector = detector.map_err(|error| Error::Failed(format!("cannot compile the rules: {error}")))?;
+        detector.refusals().iter().for_each(|refusal| tracing::warn!("{refusal}"));
+        Ok(self.detector.insert(Arc::new(detector)).clone())
     }
 
     /// How many were loaded and refused.
     pub fn counts(&self) -> RuleCounts {
+        let unrunnable = self.detector.as_ref().map_or(0, |detector| detector.refusals().len());
         RuleCounts {
-            loaded: self.set.rules().len() as u64,
-            failed: self.set.refusals().len() as u64,
+            loaded: (self.set.rules().len() - unrunnable) as u64,
+            failed: (self.set.refusals().len() + unrunnable) as u64,
             header_only: self.header.len() as u64,
         }
     }
@@ -45,13 +67,21 @@ impl Rules {
     /// Logs the counts, and each way in which `config` can cost these rules an alert.
     pub fn report(&self, config: &Config) {
         let RuleCounts { loaded, failed, header_only } = self.counts();
-        if !config.rules.files.is_empty() {
+        if config.has_bundled() && loaded == 0 {
+            tracing::warn!("the bundled sensor has no rule to run; give some with -S or rules.files");
+        }
+        if config.groups.is_empty() {
+            tracing::info!("rules: {loaded} loaded, {failed} failed");
+        } else if !config.rules.files.is_empty() {
             tracing::info!(
                 "rules: {loaded} loaded, {failed} failed; {header_only} header-only rules run in the splitter"
             );
         }
         for group in &config.groups {
-            let sensors = if group.discover.is_some() { usize::MAX } else { group.members.len() };
+            // Bundled sensors share the state that rules keep across flows, so they count as one.
+            let (bundled, external): (Vec<_>, Vec<_>) =
+                group.members.iter().partition(|it| it.target == Target::Sensor);
+            let sensors = if group.discover.is_some() { usize::MAX } else { external.len() + bundled.len().min(1) };
             for warning in group.stages.warnings(&self.set, sensors) {
                 match config.groups.len() {
                     1 => tracing::warn!("{warning}"),

@@ -2,22 +2,25 @@
 
 use std::net::ToSocketAddrs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use weir_io::{IfaceSink, NullSink, PcapSink, Sink, Stop, VxlanSink, WhenFull, net};
 
+use crate::bundled::Bundled;
 use crate::outlet::OpenSink;
 use crate::{Error, Member, Result, SinkConfig, Target};
 
 /// The circumstances in which a sink is opened.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Occasion {
+    pub(crate) bundled: Option<Arc<Bundled>>,
     pub(crate) live: bool,
     /// Whether a capture file that is there already holds packets that cannot be had again.
     pub(crate) keep_files: bool,
 }
 
-pub(crate) fn open(member: &Member, occasion: Occasion) -> Result<OpenSink> {
+pub(crate) fn open(member: &Member, occasion: &Occasion) -> Result<OpenSink> {
     let config = &member.sink;
     // A ring is a queue already, and copying into it costs less than waking a thread.
     let direct = config.rate.is_none() && matches!(member.target, Target::Null | Target::Ring(_));
@@ -25,7 +28,7 @@ pub(crate) fn open(member: &Member, occasion: Occasion) -> Result<OpenSink> {
     // On its own thread a sink may wait even for a live link: the queue before it does the dropping.
     let when_full = if direct && occasion.live { WhenFull::Drop } else { WhenFull::Wait(give_up.clone()) };
     let sink: Box<dyn Sink> = match &member.target {
-        Target::Null => Box::new(NullSink::default()),
+        Target::Null | Target::Sensor => Box::new(NullSink::default()),
         Target::Pcap(path) => {
             if occasion.keep_files {
                 move_aside(path)?;
@@ -42,7 +45,12 @@ pub(crate) fn open(member: &Member, occasion: Occasion) -> Result<OpenSink> {
         }
         Target::Ring(name) => return Err(Error::Refused(format!("ring:{name}: this build has no rings"))),
     };
-    Ok(OpenSink { sink, direct, give_up })
+    Ok(OpenSink {
+        sink,
+        direct,
+        give_up,
+        bundled: occasion.bundled.clone().filter(|_| member.target == Target::Sensor),
+    })
 }
 
 /// Whether the sink that was opened for `old` also serves `new`.
@@ -52,7 +60,7 @@ pub(crate) fn is_reusable(old: &Member, new: &Member) -> bool {
         && match new.target {
             Target::Null => rate.is_some() == sink.rate.is_some(),
             Target::Pcap(_) => *rotate == sink.rotate,
-            Target::Iface { .. } | Target::Veth { .. } => true,
+            Target::Sensor | Target::Iface { .. } | Target::Veth { .. } => true,
             Target::Vxlan(_) => *vni == sink.vni,
             Target::Ring(_) => rate.is_some() == sink.rate.is_some(),
         }

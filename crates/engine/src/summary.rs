@@ -29,6 +29,37 @@ pub struct Summary {
     pub seconds: f64,
     /// CPU time of the whole process since the first read, user and system.
     pub cpu_seconds: f64,
+    /// Wall time that loading and compiling the rules took.
+    pub load_seconds: f64,
+    /// The most memory that the process has had resident.
+    pub peak_memory_bytes: u64,
+    /// What the bundled sensors did, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundled: Option<BundledSummary>,
+}
+
+/// What all the bundled sensors of a run did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BundledSummary {
+    /// Their counters, which docs/limits.md explains.
+    pub counters: BTreeMap<String, u64>,
+    /// The rules with the most alerts, most first.
+    pub top_alerts: Vec<TopAlert>,
+}
+
+/// A rule, and how often it has alerted.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopAlert {
+    /// The rule's generator.
+    pub gid: u32,
+    /// The rule's id.
+    pub sid: u32,
+    /// Its priority, of which 1 is the highest.
+    pub priority: u8,
+    /// Its message.
+    pub message: String,
+    /// Its alerts.
+    pub alerts: u64,
 }
 
 /// Where packets went: `packets_in = packets_out + filtered + dropped + held`.

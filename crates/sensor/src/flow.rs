@@ -8,8 +8,8 @@ use weir_rules::{AppProto, Direction};
 use weir_stream::Connection;
 
 use crate::Detector;
+use crate::detector::Name;
 use crate::inspect::{Progress, Window};
-use crate::shared::Name;
 use crate::tag::Tag;
 use crate::tuple::Tuple;
 

@@ -51,5 +51,6 @@ pub use profile::RuleCost;
 pub use sensor::Sensor;
 pub use shared::Shared;
 pub use stats::Stats;
+pub use weir_protocols::Config as ProtocolsConfig;
 pub use weir_stream::HostOs;
 pub use worker::Worker;

@@ -11,6 +11,7 @@ use crate::{CompileError, Config, Detector, Events, Job, Load, Schedule, Shared,
 pub struct Sensor {
     tracker: Tracker,
     worker: Worker,
+    shared: Arc<Shared>,
 }
 
 /// Every job is run before the next is made.
@@ -19,13 +20,14 @@ const IDLE: &[Load] = &[Load { queued: 0, done: u64::MAX }];
 impl Sensor {
     /// Compiles `rules`.
     pub fn new(rules: Arc<RuleSet>, config: Config) -> Result<Sensor, CompileError> {
-        let detector = Detector::new(rules, Arc::new(Shared::new(&config.detect)))?;
-        Ok(Sensor::with_detector(Arc::new(detector), Arc::new(config)))
+        Ok(Sensor::with_detector(Arc::new(Detector::new(rules)?), Arc::new(config)))
     }
 
     /// Runs rules that are already compiled.
     pub fn with_detector(detector: Arc<Detector>, config: Arc<Config>) -> Sensor {
-        Sensor { tracker: Tracker::new(config.clone(), Schedule::default()), worker: Worker::new(detector, config) }
+        let (tracker, shared) =
+            (Tracker::new(config.clone(), Schedule::default()), Arc::new(Shared::new(&config.detect)));
+        Sensor { tracker, worker: Worker::new(detector, config, shared.clone()), shared }
     }
 
     /// Inspects packets.
@@ -61,7 +63,7 @@ impl Sensor {
     pub fn stats(&self) -> Stats {
         let mut stats = self.tracker.stats();
         stats.merge(&self.worker.stats());
-        stats.host_entries_evicted = self.worker.detector().shared().evicted();
+        stats.host_entries_evicted = self.shared.evicted();
         stats
     }
 

@@ -1,5 +1,7 @@
 //! Counters.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 macro_rules! stats {
@@ -18,6 +20,13 @@ macro_rules! stats {
             pub fn merge(&mut self, other: &Stats) {
                 $(self.$name += other.$name;)*
                 self.protocols.merge(&other.protocols);
+            }
+
+            /// Every counter with its name. Those of the parsers start with `app_`.
+            pub fn iter(&self) -> impl Iterator<Item = (String, u64)> {
+                let parsers = serde_json::to_value(&self.protocols).and_then(serde_json::from_value::<BTreeMap<String, u64>>);
+                let parsers = parsers.unwrap_or_default().into_iter().map(|(name, count)| (format!("app_{name}"), count));
+                [$((stringify!($name).to_owned(), self.$name),)*].into_iter().chain(parsers)
             }
         }
     };

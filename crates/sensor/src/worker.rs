@@ -8,21 +8,22 @@ use weir_packet::Time;
 use crate::dispatch::Step;
 use crate::inspect::{Arrival, Inspector, Tools};
 use crate::profile::Profile;
-use crate::{Config, Detector, Events, Job, RuleCost, Spread, Stats};
+use crate::{Config, Detector, Events, Job, RuleCost, Shared, Spread, Stats};
 
 /// What one thread needs to inspect flows. It holds no flow between jobs.
 pub struct Worker {
     detector: Arc<Detector>,
     config: Arc<Config>,
+    shared: Arc<Shared>,
     tools: Tools,
 }
 
 impl Worker {
-    /// A worker that runs `detector`'s rules.
-    pub fn new(detector: Arc<Detector>, config: Arc<Config>) -> Worker {
+    /// A worker that runs `detector`'s rules. All that are given one `shared` count thresholds and host bits together.
+    pub fn new(detector: Arc<Detector>, config: Arc<Config>, shared: Arc<Shared>) -> Worker {
         let mut tools = Tools::new(&config);
         tools.adopt(&detector);
-        Worker { detector, config, tools }
+        Worker { detector, config, shared, tools }
     }
 
     /// The rules that it runs.
@@ -62,8 +63,8 @@ impl Worker {
         // No other worker has a job with any of these flows, so the locks are never waited for.
         let lock = |cell| std::sync::Mutex::lock(cell).unwrap_or_else(PoisonError::into_inner);
         let mut flows: Vec<_> = job.flows.iter().map(|cell| lock(&cell.flow)).collect();
-        let (detector, config) = (&*self.detector, &*self.config);
-        let mut inspector = Inspector { detector, config, tools: &mut self.tools, out, now: Time::ZERO };
+        let (detector, config, shared) = (&*self.detector, &*self.config, &*self.shared);
+        let mut inspector = Inspector { detector, config, shared, tools: &mut self.tools, out, now: Time::ZERO };
         for step in &job.steps {
             match *step {
                 Step::Packet { flow, sender, index, reassembled } => {

@@ -1,6 +1,6 @@
 //! The tables that say what each stage did, at the end of a run and in `weir status`.
 
-use weir_engine::{Counts, GroupSummary, SensorState, SensorSummary, Summary};
+use weir_engine::{BundledSummary, Counts, GroupSummary, SensorState, SensorSummary, Summary};
 
 use crate::control::Status;
 use crate::text::{bytes, count, percent, printable, scaled, table, whole_seconds};
@@ -12,8 +12,9 @@ macro_rules! row {
 pub(crate) fn summary(summary: &Summary) -> String {
     let seconds = summary.seconds.max(1e-6);
     format!(
-        "{}Read {} packets in {seconds:.2} s ({}, {}), using {:.2} s of CPU.\n",
+        "{}{}Read {} packets in {seconds:.2} s ({}, {}), using {:.2} s of CPU.\n",
         groups(summary),
+        summary.bundled.as_ref().map(|bundled| alerts(summary.alerts, bundled)).unwrap_or_default(),
         count(summary.capture.packets),
         scaled(summary.capture.packets as f64 / seconds, "pps"),
         scaled(summary.capture.bytes as f64 * 8.0 / seconds, "bit/s"),
@@ -39,6 +40,28 @@ pub(crate) fn status(status: &Status) -> String {
         out += &format!("Problem: {}\n", printable(problem));
     }
     format!("{out}\n{}\n", groups(summary).trim_end())
+}
+
+/// The counters that mean that a limit kept traffic from being inspected in full, or an alert from being logged.
+fn is_limit(counter: &str) -> bool {
+    ["evicted", "forced", "limit", "overflowed", "dropped", "bad_checksums"].iter().any(|word| counter.contains(word))
+}
+
+fn alerts(total: u64, bundled: &BundledSummary) -> String {
+    let mut rows = vec![row!["alerts", "priority", "sid", "message"]];
+    for rule in &bundled.top_alerts {
+        let message: String = rule.message.chars().take(90).collect();
+        rows.push(row![count(rule.alerts), rule.priority, rule.sid, printable(&message)]);
+    }
+    let others = total.saturating_sub(bundled.top_alerts.iter().map(|rule| rule.alerts).sum());
+    rows.extend((others > 0).then(|| row![count(others), "", "", "(other rules)"]));
+    let mut out = if total == 0 { "No alerts.\n".to_owned() } else { table(">>><", &rows) + "\n" };
+    let limits = bundled.counters.iter().filter(|(name, n)| **n > 0 && is_limit(name));
+    let limits: Vec<_> = limits.map(|(name, n)| format!("{} {name}", count(*n))).collect();
+    if !limits.is_empty() {
+        out += &format!("Limits met: {}.\n", limits.join(", "));
+    }
+    out
 }
 
 fn groups(summary: &Summary) -> String {

@@ -36,6 +36,8 @@ pub struct Member {
 pub enum Target {
     /// Nowhere: they are only counted.
     Null,
+    /// A bundled sensor.
+    Sensor,
     /// A capture file.
     Pcap(PathBuf),
     /// A raw socket.
@@ -71,6 +73,7 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => f.write_str("null"),
+            Self::Sensor => f.write_str("sensor"),
             Self::Pcap(path) => write!(f, "pcap:{}", path.display()),
             Self::Iface { name, mac: None } => write!(f, "iface:{name}"),
             Self::Iface { name, mac: Some(mac) } => write!(f, "iface:{name},mac={mac}"),

@@ -24,7 +24,7 @@ use self::inherit::Inherited;
 pub use self::member::{Member, Monitor, Probe, Process, Target};
 pub use self::rate::Rate;
 pub use self::settings::Settings;
-use crate::Mode;
+use crate::{Checksums, EveConfig, Mode, SensorConfig, bundled};
 
 /// The config format that this release reads.
 const VERSION: i64 = 1;
@@ -46,7 +46,21 @@ pub struct Config {
     pub log: LogConfig,
     /// The control plane.
     pub control: ControlConfig,
-    /// Who gets a copy of the traffic.
+    /// How bundled sensors run.
+    pub sensor: SensorConfig,
+    /// What they log, and where besides `log.dir`.
+    pub eve: EveConfig,
+    /// What they make of checksums.
+    pub checksums: Checksums,
+    /// Their flow tables.
+    pub flow: weir_sensor::FlowConfig,
+    /// Their reassembly.
+    pub stream: weir_sensor::StreamConfig,
+    /// Their rule evaluation.
+    pub detect: weir_sensor::DetectConfig,
+    /// Their application parsers.
+    pub protocols: weir_sensor::ProtocolsConfig,
+    /// Who gets a copy of the traffic. Files that go straight to a bundled sensor have no group.
     #[serde(skip)]
     pub groups: Vec<Group>,
 }
@@ -136,15 +150,25 @@ impl Config {
         self.capture.files.is_empty()
     }
 
+    /// Whether any traffic goes to a bundled sensor.
+    pub fn has_bundled(&self) -> bool {
+        self.groups.is_empty()
+            || self.groups.iter().flat_map(|group| &group.members).any(|it| it.target == Target::Sensor)
+    }
+
     fn resolve(mut root: Table) -> Result<Self, Fault> {
         let version = root.remove("version").unwrap_or(VERSION.into());
         require(version == VERSION.into(), "version", format_args!("this release reads version {VERSION} only"))?;
         let (capture, groups) = (root.remove("capture"), root.remove("group"));
+        let groups = groups.filter(|groups| groups.as_array().is_none_or(|groups| !groups.is_empty()));
         let inherited = Inherited::take(&mut root);
         let mut config: Self = parse(root, &[&["version", "capture", "group"], &Inherited::keys()[..]].concat())?;
         config.capture = CaptureConfig::resolve(capture).map_err(|fault| fault.inside("capture"))?;
         inherited.check()?;
-        let groups = groups.unwrap_or_else(|| Value::Array(Vec::new()));
+        // A live sensor gets a splitter that only sheds load. Files can wait, so they need none.
+        let own_group = toml::toml! { to = ["sensor"] profile = "weir" filter.mode = "off" locality.policy = "off" };
+        let groups = groups
+            .unwrap_or_else(|| Vec::from_iter((config.sensor.alone && config.is_live()).then_some(own_group)).into());
         require(!groups.is_table(), "group", "write each group as [[group]], with double brackets")?;
         for (i, table) in parse::<Vec<Table>>(groups, &[]).map_err(|f| f.inside("group"))?.into_iter().enumerate() {
             let group = Group::resolve(table, &inherited, &config).map_err(|f| f.inside(&format!("group.{i}")))?;
@@ -167,7 +191,9 @@ impl Config {
         let none = "nothing to read; give capture.interfaces (-i) or capture.files (-r)";
         require(!files.is_empty() || !interfaces.is_empty(), "capture", none)?;
         require(files.is_empty() || interfaces.is_empty(), "capture.files", "give files or interfaces, not both")?;
-        require(!self.groups.is_empty(), "group", "nowhere to send packets; add a [[group]] or give --to")?;
+        let nowhere = "nowhere to send packets; add a [[group]], set sensor.alone, or give --to";
+        require(self.sensor.alone || !self.groups.is_empty(), "group", nowhere)?;
+        bundled::check(self).map_or(Ok(()), |(key, cause)| Err(Fault::new(key, cause)))?;
         require(self.control.group.is_none() || self.control.user.is_some(), "control.group", "needs control.user")
     }
 }

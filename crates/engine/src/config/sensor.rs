@@ -58,6 +58,7 @@ impl SensorEntry {
     pub(super) fn members(&self, group: &Group, count: u32) -> Result<Vec<Member>, Fault> {
         require(self.count.is_none() || self.is_counted(), "count", "this sink is one sensor; add another for more")?;
         require(self.mac.is_none() || self.to.starts_with("iface:"), "mac", "only an iface sink takes a mac")?;
+        require(self.rate.is_none() || self.to != "sensor", "rate", "a bundled sensor has no link to be paced to")?;
         let count = check_count(if self.is_counted() { self.count.unwrap_or(count) } else { 1 })?;
         require(self.name.is_none() || count == 1, "name", "several sensors cannot share a name")?;
         self.name.as_deref().map(check_name).transpose()?;
@@ -90,12 +91,13 @@ impl SensorEntry {
         let needs = |what| if rest.is_empty() { Err(format!("write this sink as {kind}:{what}")) } else { Ok(rest) };
         Ok(match kind {
             "null" if rest.is_empty() => Target::Null,
+            "sensor" if rest.is_empty() => Target::Sensor,
             "pcap" => Target::Pcap(Path::new(needs("DIR")?).join(format!("sensor-{i}.pcap"))),
             "iface" => Target::Iface { name: needs("NAME")?.to_owned(), mac: self.mac },
             "vxlan" => Target::Vxlan(with_vxlan_port(needs("HOST:PORT")?)?),
             "ring" => Target::Ring(format!("{}-{i}", needs("NAME")?)),
-            "null" => return Err(format!("write this sink as `{kind}` alone")),
-            _ => return Err(unknown("sink", kind, &["pcap", "iface", "vxlan", "ring", "null"])),
+            "null" | "sensor" => return Err(format!("write this sink as `{kind}` alone")),
+            _ => return Err(unknown("sink", kind, &["pcap", "iface", "vxlan", "ring", "sensor", "null"])),
         })
     }
 

@@ -98,6 +98,12 @@ impl Settings {
         self.put("group.0.count", count, "-n");
     }
 
+    /// Replaces the groups by one bundled sensor that gets all traffic, as `weir sense` does.
+    pub fn only_sensor(&mut self) {
+        self.put("group", Vec::<Table>::new(), "weir sense");
+        self.put("sensor.alone", true, "weir sense");
+    }
+
     /// Resolves defaults, profiles and inherited tables, and validates the result. It opens nothing.
     pub fn build(&self) -> Result<Config, ConfigError> {
         let mut settings = self.clone();

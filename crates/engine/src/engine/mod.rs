@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use weir_io::{EventLog, FileSource, Progress, Source};
 
 pub use self::observe::Survey;
+use crate::bundled::Bundled;
 use crate::capture::{Captures, Command};
 use crate::crew::Crew;
 use crate::fleet::Fleet;
@@ -54,6 +55,7 @@ pub struct Engine {
     departed: Counts,
     inline: Option<Inline>,
     shunt_log: Option<EventLog>,
+    bundled: Option<Arc<Bundled>>,
     progress: Option<Progress>,
     alerts: VecDeque<Alert>,
     /// When it started, and how much CPU time the process had used by then.
@@ -75,6 +77,7 @@ impl Engine {
             next_lane: 0,
             departed: Counts::default(),
             shunt_log: None,
+            bundled: None,
             progress: None,
             alerts: VecDeque::new(),
             started: None,
@@ -82,10 +85,17 @@ impl Engine {
         };
         // Before the sinks, so that a mistyped input does not cost the output of an earlier run.
         let cpus = config.capture.cpus.iter().copied().cycle().map(Some).chain(std::iter::repeat(None));
-        for (source, cpu) in engine.open_sources()?.into_iter().zip(cpus) {
-            engine.captures.add(source, cpu, mode, &mut engine.crew);
+        let mut sources = engine.open_sources()?;
+        if !config.groups.is_empty() {
+            sources
+                .drain(..)
+                .zip(cpus)
+                .for_each(|(source, cpu)| engine.captures.add(source, cpu, mode, &mut engine.crew));
         }
         engine.apply(config, rules)?;
+        for (source, bundled) in sources.into_iter().zip(&engine.bundled) {
+            engine.captures.add_sensor(source, bundled.clone(), &mut engine.crew);
+        }
         Ok(engine)
     }
 
@@ -144,6 +154,11 @@ impl Engine {
         }
         self.last_tick = now;
         self.inline.iter_mut().for_each(|inline| inline.tick(now));
+        if let Some(bundled) = self.bundled.clone() {
+            self.report_alerts(bundled.take_latest_alerts());
+            // A log that has failed fails again when it is finished.
+            let _failed = bundled.log_stats(false, || self.summary());
+        }
         let reports = self.captures.reports();
         for fleet in &mut self.fleets {
             fleet.tick(observe::lane_counters(&reports, fleet.id), &self.captures, now);
@@ -168,7 +183,8 @@ impl Engine {
     /// Removes the links that it made, and says how the run went.
     pub fn finish(self) -> Outcome {
         let logged = self.shunt_log.as_ref().and_then(|log| log.finish().err());
-        Outcome { summary: self.summary(), error: self.crew.take_error().or(logged.map(Error::from)) }
+        let alerted = self.bundled.as_ref().and_then(|it| it.log_stats(true, || self.summary()).and(it.finish()).err());
+        Outcome { summary: self.summary(), error: self.crew.take_error().or(logged.map(Error::from)).or(alerted) }
     }
 
     /// Runs on the calling thread's time until the input ends, or `enough`, asked each tick, says so.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{UsageWho, getrusage};
 use weir_io::net::Interface;
 use weir_splitter::FlowSummary;
 
@@ -11,7 +12,7 @@ use super::Engine;
 use crate::capture::{Command, LARGEST_FLOWS, Report};
 use crate::fleet::Fleet;
 use crate::lane::{LaneCounters, LaneId};
-use crate::{Alert, Flow, SensorState, Summary};
+use crate::{Alert, CaptureSummary, Flow, SensorState, SensorSummary, Summary, Target};
 
 /// A live capture thread reports twenty times a second, so one that is silent this long has hung.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
@@ -35,6 +36,18 @@ impl Engine {
             summary.capture.filtered += capture.filtered;
             summary.capture.malformed += capture.malformed;
         }
+        if self.config.groups.is_empty() {
+            let (CaptureSummary { packets, bytes, filtered, .. }, counts) =
+                (summary.capture.clone(), &mut summary.counts);
+            (counts.packets_in, counts.packets_out) = (packets + filtered, packets);
+            (counts.bytes_in, counts.bytes_out) = (bytes, bytes);
+            counts.filtered.insert("bpf".into(), filtered);
+            let (name, sink) = ("sensor-0".into(), Target::Sensor.to_string());
+            summary.sensors.push(SensorSummary { packets, bytes, name, sink, weight: 1, ..SensorSummary::default() });
+        }
+        self.bundled.iter().for_each(|bundled| bundled.summarise(&mut summary));
+        summary.load_seconds = self.rules.load_time.as_secs_f64();
+        summary.peak_memory_bytes = getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss() as u64 * 1024);
         if let Some((at, cpu)) = self.started {
             summary.seconds = at.elapsed().as_secs_f64();
             summary.cpu_seconds = weir_io::process::cpu_time().saturating_sub(cpu).as_secs_f64();

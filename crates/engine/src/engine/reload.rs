@@ -1,10 +1,13 @@
 //! Brings the groups in line with a config by applying the difference. Opening is the first such change.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use weir_io::{Bpf, EventLog, LogTarget, WhenFull};
 
 use super::{Engine, Mode};
+use crate::bundled::Bundled;
+use crate::capture::Command;
 use crate::fleet::{Fleet, Prepared};
 use crate::lane::Setup;
 use crate::sinks::Occasion;
@@ -23,6 +26,16 @@ impl Engine {
             ("capture", config.capture == self.config.capture),
             ("control", config.control == self.config.control),
             ("log", config.log == self.config.log),
+            (
+                "sensor",
+                config.sensor == self.config.sensor && config.groups.is_empty() == self.config.groups.is_empty(),
+            ),
+            ("eve", config.eve == self.config.eve),
+            ("checksums", config.checksums == self.config.checksums),
+            ("flow", config.flow == self.config.flow),
+            ("stream", config.stream == self.config.stream),
+            ("detect", config.detect == self.config.detect),
+            ("protocols", config.protocols == self.config.protocols),
         ];
         if let Some((table, _)) = fixed.iter().find(|(_, same)| !same) {
             return Err(Error::Refused(format!("a change to [{table}] needs a restart")));
@@ -33,13 +46,20 @@ impl Engine {
     /// Makes each log open its file afresh, as log rotation needs.
     pub fn reopen_logs(&self) {
         self.shunt_log.iter().for_each(EventLog::reopen);
+        self.bundled.iter().for_each(|bundled| bundled.reopen_logs());
     }
 
-    pub(super) fn apply(&mut self, config: Config, rules: Rules) -> Result<()> {
+    pub(super) fn apply(&mut self, config: Config, mut rules: Rules) -> Result<()> {
         config.check_here()?;
         self.check_exclusive_sinks(&config)?;
         if self.shunt_log.is_none() && config.groups.iter().any(|group| group.stages.shunt.log) {
             self.shunt_log = self.open_shunt_log()?;
+        }
+        let detector = config.has_bundled().then(|| rules.detector()).transpose()?;
+        if let (None, Some(detector)) = (&self.bundled, &detector) {
+            let bundled = Arc::new(Bundled::open(&config, detector.clone(), &self.crew.stop)?);
+            self.captures.send(&Command::Watch(bundled.clone()));
+            self.bundled = Some(bundled);
         }
         let mut changes = Vec::new();
         for group in &config.groups {
@@ -54,6 +74,7 @@ impl Engine {
             unlisted.map(|f| Ok((self.position(&f.group), self.setup(&f.group, &rules)?))).collect::<Result<_>>()?;
 
         // Nothing below can fail.
+        self.bundled.iter().zip(detector).for_each(|(bundled, detector)| bundled.set_detector(detector));
         for (position, setup) in removals {
             let fleet = &mut self.fleets[position];
             tracing::info!("group {} is removed", fleet.group.name);
@@ -81,12 +102,16 @@ impl Engine {
     }
 
     pub(super) fn occasion(&self) -> Occasion {
-        Occasion { live: self.config.is_live(), keep_files: self.mode == Mode::Service || self.started.is_some() }
+        Occasion {
+            bundled: self.bundled.clone(),
+            live: self.config.is_live(),
+            keep_files: self.mode == Mode::Service || self.started.is_some(),
+        }
     }
 
     fn prepare(&self, fleet: &Fleet, group: &Group) -> Result<Vec<Prepared>> {
         let members = group.members_with(still_discovered(fleet, group));
-        members.into_iter().map(|member| fleet.prepare(member, self.occasion())).collect()
+        members.into_iter().map(|member| fleet.prepare(member, &self.occasion())).collect()
     }
 
     /// A file or ring cannot pass from one sensor to another in one step: the first may still be writing.

@@ -57,7 +57,7 @@ impl Engine {
         let Some(fleet) = fleet.filter(|fleet| fleet.discovered != addresses && !stopping) else { return };
         let wanted = fleet.group.members_with(addresses.iter().copied());
         let count = wanted.len();
-        let prepared = wanted.into_iter().map(|member| fleet.prepare(member, occasion));
+        let prepared = wanted.into_iter().map(|member| fleet.prepare(member, &occasion));
         let members: Vec<_> = prepared
             .filter_map(|member| member.inspect_err(|error| tracing::warn!("group {group}: {error}")).ok())
             .collect();

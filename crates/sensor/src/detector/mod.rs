@@ -11,6 +11,7 @@ mod signature;
 mod trigger;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use weir_matcher::Backend;
 use weir_rules::{Action, BufferSet, Condition, Effect, Endpoints, Refusal, Rule, RuleSet};
@@ -18,11 +19,12 @@ use weir_rules::{Action, BufferSet, Condition, Effect, Endpoints, Refusal, Rule,
 pub(crate) use buffer_index::BufferIndex;
 pub(crate) use prefilter::{Hit, MAX_LITERAL, Prefilter};
 pub(crate) use raw_index::{Groups, RawIndex};
-pub(crate) use signature::{Amount, Gate, Kind, Search, Signature, StateChange, StateTest};
+pub(crate) use signature::{Amount, Gate, Kind, Name, Search, Signature, StateChange, StateTest};
 
 use crate::search::Regexes;
-use crate::shared::Shared;
 use trigger::Rarity;
+
+static GENERATIONS: AtomicU32 = AtomicU32::new(0);
 
 type Map<K, V> = hashbrown::HashMap<K, V, ahash::RandomState>;
 
@@ -46,12 +48,11 @@ pub struct Detector {
     pub(crate) wanted: BufferSet,
     /// Tells flows that the [`RuleId`]s they hold belong to an earlier detector.
     pub(crate) generation: u32,
-    pub(crate) shared: Arc<Shared>,
 }
 
 impl Detector {
-    /// Compiles `rules`. Detectors that are given the same `shared` see each other's thresholds, bits and names.
-    pub fn new(rules: Arc<RuleSet>, shared: Arc<Shared>) -> Result<Detector, CompileError> {
+    /// Compiles `rules`.
+    pub fn new(rules: Arc<RuleSet>) -> Result<Detector, CompileError> {
         let mut order: Vec<usize> = (0..rules.rules().len()).collect();
         order.sort_by_cached_key(|&index| rank(&rules.rules()[index]));
         let rarity = Rarity::new(rules.rules());
@@ -64,7 +65,7 @@ impl Detector {
                 endpoints.push(rule.endpoints.clone());
                 endpoints.len() as u32 - 1
             });
-            match Signature::new(rule, index, ends, &mut regexes, &shared) {
+            match Signature::new(rule, index, ends, &mut regexes) {
                 Ok(signature) => {
                     let (id, trigger) = (signatures.len() as RuleId, rarity.trigger(rule));
                     match signature.kind {
@@ -81,14 +82,13 @@ impl Detector {
         drop(endpoint_ids);
         Ok(Detector {
             wanted: signatures.iter().flat_map(Signature::buffers).collect(),
-            generation: shared.next_generation(),
+            generation: GENERATIONS.fetch_add(1, Ordering::Relaxed),
             rules,
             refusals,
             signatures,
             endpoints,
             raw,
             buffers,
-            shared,
         })
     }
 
@@ -105,11 +105,6 @@ impl Detector {
     /// The rules that parsed but that it cannot run.
     pub fn refusals(&self) -> &[Refusal] {
         &self.refusals
-    }
-
-    /// The state that its flows share, which the detector that replaces it should be given.
-    pub fn shared(&self) -> &Arc<Shared> {
-        &self.shared
     }
 
     pub(crate) fn rules(&self) -> &[Rule] {

@@ -9,7 +9,6 @@ use weir_rules::{
 
 use super::RuleKey;
 use crate::search::{Program, Regexes, Transforms};
-use crate::shared::{Name, Shared};
 use crate::tuple::Tuple;
 
 /// What a rule is checked against.
@@ -67,6 +66,13 @@ pub(crate) struct Search {
     pub(crate) program: Program,
 }
 
+/// The name of a flowbit, flowint or host bit, as a hash, so that it means the same in every rule set.
+pub(crate) type Name = u64;
+
+fn name_of(text: &str) -> Name {
+    ahash::RandomState::with_seeds(9, 10, 11, 12).hash_one(text)
+}
+
 /// A flowint's operand.
 #[derive(Clone, Copy)]
 pub(crate) enum Amount {
@@ -74,7 +80,7 @@ pub(crate) enum Amount {
     Named(Name),
 }
 
-/// A [`Condition`] with its names interned.
+/// A [`Condition`] with its names hashed.
 pub(crate) enum StateTest {
     Flowbits { names: Box<[Name]>, set: bool },
     HostBit { name: Name, owner: BitOwner, set: bool },
@@ -85,7 +91,7 @@ pub(crate) enum StateTest {
     NotApp(AppProto),
 }
 
-/// An [`Effect`] with its names interned.
+/// An [`Effect`] with its names hashed.
 pub(crate) enum StateChange {
     Flowbit { name: Name, change: BitChange },
     HostBit { name: Name, owner: BitOwner, change: BitChange, expire: Duration },
@@ -117,7 +123,6 @@ impl Signature {
         index: usize,
         endpoints: u32,
         regexes: &mut Regexes,
-        shared: &Shared,
     ) -> Result<Signature, weir_matcher::Error> {
         let compile = |search: &weir_rules::Search| {
             let transforms = Transforms::new(&search.transforms, regexes)?;
@@ -138,8 +143,8 @@ impl Signature {
             needs_whole_block: rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
             is_anchored,
             searches: rule.searches.iter().map(compile).collect::<Result<_, _>>()?,
-            conditions: rule.conditions.iter().map(|condition| StateTest::new(condition, shared)).collect(),
-            effects: rule.effects.iter().map(|effect| StateChange::new(effect, shared)).collect(),
+            conditions: rule.conditions.iter().map(StateTest::new).collect(),
+            effects: rule.effects.iter().map(StateChange::new).collect(),
         })
     }
 
@@ -176,26 +181,26 @@ fn kind(rule: &Rule, is_anchored: bool) -> Kind {
 }
 
 impl Amount {
-    fn new(value: &FlowintValue, shared: &Shared) -> Amount {
+    fn new(value: &FlowintValue) -> Amount {
         match value {
             FlowintValue::Literal(value) => Amount::Literal(*value),
-            FlowintValue::Named(name) => Amount::Named(shared.name(name)),
+            FlowintValue::Named(name) => Amount::Named(name_of(name)),
         }
     }
 }
 
 impl StateTest {
-    fn new(condition: &Condition, shared: &Shared) -> StateTest {
+    fn new(condition: &Condition) -> StateTest {
         match *condition {
             Condition::Flowbits { ref names, set } => {
-                StateTest::Flowbits { names: names.iter().map(|name| shared.name(name)).collect(), set }
+                StateTest::Flowbits { names: names.iter().map(|name| name_of(name)).collect(), set }
             }
-            Condition::HostBit { ref name, owner, set } => StateTest::HostBit { name: shared.name(name), owner, set },
+            Condition::HostBit { ref name, owner, set } => StateTest::HostBit { name: name_of(name), owner, set },
             Condition::Flowint { ref name, test: FlowintTest::IsSet(set) } => {
-                StateTest::FlowintSet { name: shared.name(name), set }
+                StateTest::FlowintSet { name: name_of(name), set }
             }
             Condition::Flowint { ref name, test: FlowintTest::Compare { less, equal, greater, ref value } } => {
-                let (name, value) = (shared.name(name), Amount::new(value, shared));
+                let (name, value) = (name_of(name), Amount::new(value));
                 StateTest::Flowint { name, accepted: [less, equal, greater], value }
             }
             Condition::StreamSize { of, test } => StateTest::StreamSize { of, test },
@@ -206,14 +211,14 @@ impl StateTest {
 }
 
 impl StateChange {
-    fn new(effect: &Effect, shared: &Shared) -> StateChange {
+    fn new(effect: &Effect) -> StateChange {
         match *effect {
-            Effect::Flowbit { ref name, change } => StateChange::Flowbit { name: shared.name(name), change },
+            Effect::Flowbit { ref name, change } => StateChange::Flowbit { name: name_of(name), change },
             Effect::HostBit { ref name, owner, change, expire } => {
-                StateChange::HostBit { name: shared.name(name), owner, change, expire }
+                StateChange::HostBit { name: name_of(name), owner, change, expire }
             }
             Effect::Flowint { ref name, change, ref value } => {
-                StateChange::Flowint { name: shared.name(name), change, value: Amount::new(value, shared) }
+                StateChange::Flowint { name: name_of(name), change, value: Amount::new(value) }
             }
             Effect::Tag { host, limit } => StateChange::Tag { host, limit },
         }

@@ -49,6 +49,13 @@ pub struct Alert {
     pub destination: SocketAddr,
 }
 
+impl Alert {
+    /// Its time, as EVE writes it.
+    pub fn timestamp(&self) -> String {
+        timestamp(self.time)
+    }
+}
+
 impl Events {
     pub(crate) fn len(&self) -> usize {
         self.eve.len() + self.fast.len()

@@ -27,7 +27,7 @@ impl Events {
             let head = Head { event_type, time, tuple: &flow.tuple(Direction::ToServer), flow: Some(flow) };
             head.write(&mut self.eve, records, |out| {
                 Json::continuing(out).number("tx_id", transaction.id());
-                transaction.write_context(out);
+                transaction.write_record(out);
             });
         }
     }

@@ -88,7 +88,7 @@ impl Inspector<'_> {
                     && suppression.addresses.contains(tuple.address(side).0)
             })
         });
-        let shared = &self.detector.shared;
+        let shared = self.shared;
         let mut thresholds = rule.thresholds.iter().enumerate();
         !is_suppressed && thresholds.all(|(index, limit)| shared.admits(key, index, limit, tuple, facts.id(), self.now))
     }

@@ -14,7 +14,7 @@ impl Inspector<'_> {
         let tuple = facts.tuple(Direction::ToServer);
         let [client, server] = tuple.ports.unwrap_or_default();
         let session = match (tuple.protocol, facts.tcp.is_midstream()) {
-            (protocol::TCP, midstream) => match self.detector.shared.take_expectation(&tuple, self.now) {
+            (protocol::TCP, midstream) => match self.shared.take_expectation(&tuple, self.now) {
                 Some(expectation) => Session::expected(expectation),
                 None => Session::new(Carrier::Tcp, client, server, midstream),
             },
@@ -129,7 +129,7 @@ impl Inspector<'_> {
         }
         feed(&mut content.session, &mut self.tools.parsers, facts.direction(sender));
         while let Some(expectation) = self.tools.parsers.take_expectation() {
-            self.detector.shared.expect(&facts.tuple(Direction::ToServer), expectation, self.now);
+            self.shared.expect(&facts.tuple(Direction::ToServer), expectation, self.now);
         }
         let reversed = content.session.take_reversed();
         if reversed {

@@ -25,7 +25,7 @@ use crate::flow::Facts;
 use crate::profile::Profile;
 use crate::search::Searcher;
 use crate::tuple::Tuple;
-use crate::{Config, Detector, Events, Stats};
+use crate::{Config, Detector, Events, Shared, Stats};
 use candidates::Candidates;
 use commit::Match;
 use packet::Reassembled;
@@ -128,6 +128,7 @@ impl Tools {
 pub(crate) struct Inspector<'a> {
     pub(crate) detector: &'a Detector,
     pub(crate) config: &'a Config,
+    pub(crate) shared: &'a Shared,
     pub(crate) tools: &'a mut Tools,
     pub(crate) out: &'a mut dyn FnMut(&Events),
     /// The time of the packet in hand, or of the flow's last one.

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use weir_packet::{Packet, Side, Tcp, protocol};
-use weir_rules::Direction;
+use weir_rules::{AppProto, Direction};
 use weir_stream::{Chunk, GapCause, Placement, Segment};
 
 use super::raw::Reach;
@@ -148,6 +148,9 @@ impl Inspector<'_> {
         let mut limits = self.config.stream.limits();
         if is_spent {
             limits.depth = 0;
+        } else if matches!(flow.facts.app, Some(AppProto::Smb | AppProto::FtpData)) {
+            // One SMB connection carries a whole session's commands, so a depth would hide all that follow a file.
+            limits.depth = u64::MAX;
         }
         let (reassembled, receiver) = (&mut self.tools.reassembled, || self.config.stream.os_of(arrival.packet.dst()));
         let placement = flow.facts.tcp.handle_segment(segment, receiver, &limits, |side, chunk| {
@@ -227,7 +230,7 @@ impl Inspector<'_> {
             marks.tag.is_some()
         });
         let direction = facts.direction(sender);
-        if self.detector.shared.spend_tags(&facts.tuple(direction), len, self.now) || by_flow {
+        if self.shared.spend_tags(&facts.tuple(direction), len, self.now) || by_flow {
             self.tools.events.packet(packet, facts, direction, &self.config.records);
         }
     }

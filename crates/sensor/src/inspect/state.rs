@@ -17,9 +17,7 @@ fn amount(amount: Amount, facts: &Facts) -> u32 {
 impl Inspector<'_> {
     pub(super) fn holds(&self, test: &StateTest, scene: &Scene<'_>, facts: &Facts) -> bool {
         match *test {
-            StateTest::HostBit { name, owner, set } => {
-                self.detector.shared.has_bit(name, owner, &scene.tuple, self.now) == set
-            }
+            StateTest::HostBit { name, owner, set } => self.shared.has_bit(name, owner, &scene.tuple, self.now) == set,
             _ if !scene.in_flow => false,
             StateTest::Flowbits { ref names, set } => names.iter().any(|&name| facts.has_bit(name) == set),
             StateTest::FlowintSet { name, set } => facts.int(name).is_some() == set,
@@ -43,7 +41,7 @@ impl Inspector<'_> {
     }
 
     pub(super) fn apply(&self, change: &StateChange, scene: &Scene<'_>, facts: &mut Facts) {
-        let (shared, now) = (&self.detector.shared, self.now);
+        let (shared, now) = (self.shared, self.now);
         match *change {
             StateChange::Flowbit { name, change } => {
                 let set = change == BitChange::Set || change == BitChange::Toggle && !facts.has_bit(name);

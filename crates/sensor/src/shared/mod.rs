@@ -3,8 +3,6 @@
 mod table;
 mod threshold;
 
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use weir_packet::{Address, Time};
@@ -12,7 +10,7 @@ use weir_protocols::Expectation;
 use weir_rules::{BitChange, BitOwner, Threshold, Track};
 
 use crate::DetectConfig;
-use crate::detector::RuleKey;
+use crate::detector::{Name, RuleKey};
 use crate::tag::Tag;
 use crate::tuple::Tuple;
 use table::Table;
@@ -20,16 +18,11 @@ use table::Table;
 /// How long an announced flow is waited for.
 const EXPECTATION_LIFE: Duration = Duration::from_secs(60);
 
-/// The name of a flowbit, flowint or host bit. The same text gets the same number in every rule set.
-pub(crate) type Name = u32;
-
 /// One host, twice, or a pair.
 type Hosts = [Address; 2];
 
 /// Thresholds, host bits, tagged hosts and announced flows.
 pub struct Shared {
-    names: Mutex<hashbrown::HashMap<Box<str>, Name, ahash::RandomState>>,
-    generation: AtomicU32,
     /// By rule, which of its thresholds, hosts and flow.
     counts: Table<(RuleKey, usize, Hosts, u64), u32>,
     bits: Table<(Name, Hosts), ()>,
@@ -41,8 +34,6 @@ impl Shared {
     /// Empty tables.
     pub fn new(config: &DetectConfig) -> Shared {
         Shared {
-            names: Mutex::default(),
-            generation: AtomicU32::new(0),
             counts: Table::new(config.host_entries),
             bits: Table::new(config.host_entries),
             tags: Table::new(config.host_entries),
@@ -53,16 +44,6 @@ impl Shared {
     /// How many live entries its tables have dropped to stay under their cap.
     pub fn evicted(&self) -> u64 {
         self.counts.evicted() + self.bits.evicted() + self.tags.evicted() + self.expectations.evicted()
-    }
-
-    pub(crate) fn name(&self, text: &str) -> Name {
-        let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
-        let next = names.len() as Name;
-        *names.entry_ref(text).or_insert(next)
-    }
-
-    pub(crate) fn next_generation(&self) -> u32 {
-        self.generation.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Counts a match against a rule's `index`th threshold, and answers whether it may alert.

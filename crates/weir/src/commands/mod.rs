@@ -23,11 +23,13 @@ mod check;
 mod drain;
 mod reload;
 mod run;
+mod sense;
 mod split;
 mod status;
 
 // In the order of `weir --help`, which takes each summary from the doc comment on `Args`.
 commands! {
+    Sense => sense,
     Split => split,
     Run => run,
     Check => check,

@@ -1,0 +1,61 @@
+use std::process::ExitCode;
+
+use weir_engine::{Config, ConfigError, Mode};
+
+use crate::args::{ConfigArgs, RuleArgs, SourceArgs, SummaryArgs};
+use crate::control;
+
+const EXAMPLES: &str = "\
+Examples:
+  weir sense -r link.pcap -S rules/ -l logs
+  weir sense -i eth1 -S rules/ --vars suricata.yaml -l logs --workers 4
+  weir sense -r link.pcap -S rules/ --set eve.targets=- --set eve.payload=true";
+
+/// Run rules over traffic with the bundled sensor
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("input").args(["files", "interfaces", "config"]).multiple(true).required(true))]
+#[command(group = clap::ArgGroup::new("what").args(["rules", "config"]).multiple(true).required(true))]
+pub(crate) struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
+    /// Write eve.json and fast.log here
+    #[arg(short, long, value_name = "DIR")]
+    log_dir: Option<String>,
+    /// How many threads inspect traffic [default: 1]
+    #[arg(long, value_name = "N")]
+    workers: Option<u32>,
+    /// How they share flows [default: conservative]
+    #[arg(long, value_name = "MODE", value_parser = ["static", "conservative", "optimistic"])]
+    parallel: Option<String>,
+    #[command(flatten)]
+    config: ConfigArgs,
+    #[command(flatten)]
+    summary: SummaryArgs,
+}
+
+impl Args {
+    fn load(&self) -> Result<Config, ConfigError> {
+        self.config.load(|settings| {
+            self.source.apply(settings);
+            self.rules.apply(settings);
+            settings.only_sensor();
+            if let Some(dir) = &self.log_dir {
+                settings.put("log.dir", dir.as_str(), "-l");
+            }
+            if let Some(workers) = self.workers {
+                settings.put("sensor.workers", workers, "--workers");
+            }
+            if let Some(mode) = &self.parallel {
+                settings.put("sensor.parallel", mode.as_str(), "--parallel");
+            }
+        })
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let summary = args.summary.clone();
+    control::run(Mode::Job, &summary, move || args.load())
+}
