@@ -1,6 +1,6 @@
 //! The way to one sensor: a queue, a sink, and a thread between them, so that a slow sensor delays no other.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use weir_io::{Sink, SinkStats, Stop};
@@ -16,6 +16,8 @@ use crate::{Mode, Rate, Result, SinkConfig, TICK, lock};
 const FILE_QUEUE_BYTES: usize = 4 << 20;
 /// How long a service leaves a failed sink alone, as one on a full disk.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// How long a paced sink has to empty its queue once the run is told to stop.
+const PACED_EXIT: Duration = Duration::from_secs(3);
 
 /// An open sink, and how it is to be driven.
 pub(crate) struct OpenSink {
@@ -33,7 +35,7 @@ pub(crate) struct OpenSink {
 pub(crate) struct Delivered {
     pub(crate) sink: SinkStats,
     pub(crate) queue_full: u64,
-    /// Packets lost to an error of the sink, or left in the queue of an outlet that gave up.
+    /// Packets that were not offered to a sink that had failed.
     pub(crate) unsent: u64,
     pub(crate) link_down: bool,
     pub(crate) error: Option<String>,
@@ -56,6 +58,7 @@ struct Shared {
     waits: bool,
     direct: bool,
     give_up: Stop,
+    gave_up: OnceLock<Instant>,
     rate: Mutex<Option<Rate>>,
     sender: Mutex<Sender>,
     /// Apart from the sender, whose lock is held for as long as a sink blocks.
@@ -78,8 +81,8 @@ impl Outlet {
         let OpenSink { mut sink, direct, give_up, bundled } = open;
         let delivered = Mutex::new(Delivered { link_down: !sink.is_up(), ..Delivered::default() });
         let sender = Mutex::new(Sender { sink, offered: 0, failure: None });
-        let (queue, rate) = Default::default();
-        let shared = Arc::new(Shared { name, queue, waits: !live, direct, give_up, rate, sender, delivered });
+        let (queue, gave_up, rate) = Default::default();
+        let shared = Arc::new(Shared { name, queue, waits: !live, direct, give_up, gave_up, rate, sender, delivered });
         let closer = Inlet(shared.clone());
         // If the thread ends early, dropping its own inlet frees the capture threads that wait for room.
         let done = match bundled {
@@ -110,6 +113,7 @@ impl Outlet {
     /// From now on a sensor that takes nothing is not waited for.
     pub(crate) fn give_up(&self) {
         self.shared.give_up.request();
+        self.shared.gave_up.get_or_init(Instant::now);
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -185,10 +189,19 @@ impl Shared {
     fn send_paced(&self, burst: &Burst, pacer: &mut Pacer) {
         let Some(rate) = *lock(&self.rate) else { return self.send(burst) };
         let mut packets = burst.iter();
-        while let Some((due, slice)) = pacer.next(&mut packets, rate, Instant::now()) {
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        while !self.is_overdue()
+            && let Some((due, slice)) = pacer.next(&mut packets, rate, Instant::now())
+        {
+            while let Some(wait) = due.checked_duration_since(Instant::now()).filter(|_| !self.is_overdue()) {
+                std::thread::sleep(wait.min(TICK));
+            }
             self.send(slice);
         }
+        lock(&self.delivered).queue_full += packets.len() as u64;
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.gave_up.get().is_some_and(|at| at.elapsed() > PACED_EXIT)
     }
 
     fn send(&self, burst: &Burst) {

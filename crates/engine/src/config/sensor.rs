@@ -190,7 +190,9 @@ impl SuperviseConfig {
             Link::Ring => (Target::Ring(link.clone()), format!("ring:{link}")),
         };
         let mut values = placeholders(group, &name, index);
-        values.push(("iface", iface.clone()));
+        // For a sensor that needs a number of its own on this machine, as Suricata does for its cluster id.
+        let id = 1000 + hasher.finish() % 64_000 + index as u64;
+        values.extend([("iface", iface.clone()), ("id", id.to_string())]);
         let dir = match (&self.dir, &config.log.dir) {
             (Some(dir), _) => PathBuf::from(expand(dir, &values).map_err(|cause| Fault::new("dir", cause))?),
             (None, logs) => logs.as_deref().unwrap_or(Path::new("/var/log/weir")).join(&group.name).join(&name),
