@@ -114,7 +114,7 @@ mod tests {
                     assert_eq!(index.find(hash, |found| found == id), None);
                 }
                 None => {
-                    let hash = if id % 50 == 0 { u32::MAX - rng.u32(..4) } else { rng.u32(..) };
+                    let hash = if id.is_multiple_of(50) { u32::MAX - rng.u32(..4) } else { rng.u32(..) };
                     index.insert(hash, id);
                     model.insert(id, hash);
                 }

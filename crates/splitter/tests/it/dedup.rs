@@ -1,0 +1,60 @@
+use weir_packet::TcpFlags;
+use weir_packet::build::{Path, Segment, Wrap};
+
+use crate::rig::{MS, Rig, frames, path};
+
+fn rig() -> Rig {
+    Rig::new(1, |c| c.filter.dedup = true)
+}
+
+fn data(path: Path) -> Vec<u8> {
+    path.tcp(Segment::new(TcpFlags::ACK, 1, 1), &[7; 500])
+}
+
+/// The same packet, past a router.
+fn routed(path: Path) -> Vec<u8> {
+    let mut frame = Wrap::Vlan(20).apply(&data(Path { ttl: 63, ..path }));
+    frame[..12].fill(6);
+    frame
+}
+
+#[test]
+fn a_copy_under_another_mac_vlan_and_ttl_is_removed() {
+    for path in [path(0, 80), path(3, 80)] {
+        assert_eq!(frames(rig().send(&[data(path)]).wait(3 * MS).send(&[routed(path)]).flush()), [data(path)]);
+        assert_eq!(rig().send(&[data(path)]).wait(6 * MS).send(&[routed(path)]).flush().len(), 2);
+    }
+}
+
+#[test]
+fn an_exact_copy_is_removed_once() {
+    for path in [Path { id: 9, ..path(0, 80) }, path(3, 80)] {
+        assert_eq!(rig().send(&vec![data(path); 2]).flush().len(), 1);
+        assert_eq!(rig().send(&vec![data(path); 6]).flush().len(), 3);
+    }
+}
+
+#[test]
+fn a_retransmission_survives_however_fast() {
+    let first = Path { id: 1, ..path(0, 80) };
+    assert_eq!(rig().send(&[data(first), data(Path { id: 2, ..first })]).flush().len(), 2);
+    // Without an identification it is the same to the last bit.
+    for path in [path(0, 80), path(3, 80)] {
+        assert_eq!(rig().send(&[data(path)]).wait(MS / 5).send(&[data(path)]).flush().len(), 2);
+        let mirrored = [data(path), routed(path), data(path), routed(path)];
+        assert_eq!(frames(rig().send(&mirrored).flush()), [data(path), data(path)]);
+    }
+}
+
+#[test]
+fn other_content_under_the_same_checksum_is_no_copy() {
+    let frames = [b"aabb", b"bbaa"].map(|end| Path { id: 1, ..path(0, 9000) }.udp(&[&[0; 1000][..], end].concat()));
+    assert_eq!(frames[0][..42], frames[1][..42]);
+    assert_eq!(rig().send(&frames).flush().len(), 2);
+}
+
+#[test]
+fn copies_of_frames_that_are_not_ip_are_removed_too() {
+    let arp = [&[0xff; 6][..], &[2, 0, 0, 0, 0, 1, 8, 6], &[1; 28]].concat();
+    assert_eq!(rig().send(&[Wrap::Vlan(3).apply(&arp), arp]).flush().len(), 1);
+}

@@ -1,0 +1,12 @@
+//! The splitter through its public interface, on a virtual clock.
+
+mod balance;
+mod dedup;
+mod filter;
+mod floods;
+mod fragments;
+mod locality;
+mod order;
+mod overload;
+mod rig;
+mod shunt;

@@ -1,0 +1,161 @@
+use bytesize::ByteSize;
+use weir_packet::TcpFlags;
+use weir_packet::build::{Conversation, Segment, decode};
+use weir_splitter::{Filtered, Profile};
+
+use crate::rig::{MS, Rig, config, frames, path};
+
+fn shunting() -> Rig {
+    Rig::new(1, |c| (c.shunt.encrypted, c.shunt.log) = (true, true))
+}
+
+fn record(kind: u8, body: &[u8]) -> Vec<u8> {
+    [&[kind, 3, 3][..], &(body.len() as u16).to_be_bytes(), body].concat()
+}
+
+fn hello(kind: u8, choices: &[u8], extensions: usize) -> Vec<u8> {
+    let body =
+        [&[3, 3][..], &[9; 32], &[0], choices, &(extensions as u16).to_be_bytes(), &vec![0; extensions]].concat();
+    record(22, &[&[kind, 0][..], &(body.len() as u16).to_be_bytes(), &body].concat())
+}
+
+fn client_hello() -> Vec<u8> {
+    hello(1, &[0, 2, 0x13, 1, 1, 0], 1700)
+}
+
+fn server_hello() -> Vec<u8> {
+    hello(2, &[0x13, 1, 0], 40)
+}
+
+/// A TLS 1.2 handshake whose certificate is made of the letter C.
+fn tls_handshake(talk: &mut Conversation) -> &mut Conversation {
+    let finish = [record(20, &[1]), record(22, &[0xee; 40])].concat();
+    talk.open().request(&client_hello()).response(&[server_hello(), record(22, &[b'C'; 5000])].concat());
+    talk.request(&[record(22, &[1; 70]), finish.clone()].concat()).response(&finish)
+}
+
+fn ciphertext() -> Vec<u8> {
+    record(23, &[0xee; 10_000]).repeat(20)
+}
+
+fn payload(frames: &[Vec<u8>]) -> Vec<u8> {
+    frames.iter().flat_map(|frame| decode(frame).payload().to_vec()).collect()
+}
+
+/// The payload bytes of `traffic` that `rig` holds back.
+fn cut(rig: &mut Rig, traffic: &[Vec<u8>]) -> usize {
+    payload(traffic).len() - payload(&frames(rig.send(traffic).flush())).len()
+}
+
+#[test]
+fn tls_is_shunted_on_any_port_after_its_certificates_and_keeps_its_end() {
+    for (port, mss) in [(443, 1400), (9000, 1400), (80, 97)] {
+        let mut talk = Conversation::over(path(0, port));
+        let handshake = tls_handshake(talk.mss(mss).sequence(u32::MAX - 900, u32::MAX - 90_000)).take();
+        let mut rig = shunting();
+        assert_eq!(cut(&mut rig, &handshake), 0);
+        assert!(cut(&mut rig, &talk.request(&record(23, &[0xee; 99])).response(&ciphertext()).take()) > 195_000);
+        let end = talk.close().client(TcpFlags::RST, &[]).take();
+        assert_eq!(frames(rig.send(&end).flush()), [0, 1, 3].map(|at| end[at].clone()));
+        assert_eq!(cut(&mut rig, &handshake[3..]), 0, "a retransmitted handshake passes");
+    }
+}
+
+#[test]
+fn what_only_begins_like_tls_is_not_shunted() {
+    let mut bad_length = client_hello();
+    bad_length[8] ^= 4;
+    let data = record(23, &[0xee; 99]);
+    let exchanges = [
+        (client_hello(), ciphertext()),
+        (client_hello(), client_hello()),
+        (client_hello(), b"HTTP/1.1 200 OK\r\n\r\n".to_vec()),
+        (bad_length, server_hello()),
+        (record(22, &[0; 200]), server_hello()),
+        ([client_hello(), b"GET / HTTP/1.1\r\n".to_vec()].concat(), server_hello()),
+    ];
+    for (opening, answer) in exchanges {
+        let mut talk = Conversation::over(path(0, 443));
+        talk.open().request(&opening).response(&answer).request(&data).response(&ciphertext()).request(&ciphertext());
+        assert_eq!(cut(&mut shunting(), &talk.take()), 0);
+    }
+}
+
+#[test]
+fn a_shunt_ends_when_the_stream_stops_being_tls() {
+    for intruder in [b"id; uname -a\n".to_vec(), record(24, &[1, 0x40, 0])] {
+        let (mut rig, mut talk) = (shunting(), Conversation::over(path(0, 443)));
+        assert!(cut(&mut rig, &tls_handshake(&mut talk).response(&ciphertext()).take()) > 0);
+        assert_eq!(cut(&mut rig, &talk.request(&intruder).response(&ciphertext()).take()), 0);
+    }
+}
+
+#[test]
+fn a_reused_tuple_is_inspected_afresh_and_the_true_totals_are_told() {
+    let (mut rig, mut talk) = (shunting(), Conversation::over(path(0, 443)));
+    let first = tls_handshake(&mut talk).response(&ciphertext()).close().take();
+    assert!(cut(&mut rig, &first) > 0);
+    assert_eq!(cut(&mut rig, &talk.sequence(7, 7).open().request(b"GET /").response(&ciphertext()).take()), 0);
+    rig.splitter.finish();
+    let totals = rig.splitter.poll_shunted().unwrap();
+    assert_eq!((totals.client, totals.reason), (path(0, 443).src, "shunt_tls"));
+    assert_eq!(totals.pkts_toserver + totals.pkts_toclient, first.len() as u64);
+    assert_eq!(totals.bytes_toserver + totals.bytes_toclient, first.concat().len() as u64);
+    assert_eq!(totals.pkts_shunted, rig.counters().filtered.get(Filtered::ShuntTls));
+    assert_eq!(rig.splitter.poll_shunted(), None);
+}
+
+#[test]
+fn a_header_only_rule_still_sees_a_shunted_flow() {
+    let mut rig = shunting().with_rules(r#"alert tcp any any -> any any (msg:"w"; window:2048; sid:1;)"#);
+    rig.send(&tls_handshake(&mut Conversation::over(path(0, 443))).response(&ciphertext()).take()).flush();
+    let acks =
+        [4096, 2048].map(|window| path(0, 443).tcp(Segment { window, ..Segment::new(TcpFlags::ACK, 9000, 9000) }, &[]));
+    assert_eq!(frames(rig.send(&acks).flush()), acks[1..]);
+}
+
+fn ssh(key_exchange: bool) -> Vec<Vec<u8>> {
+    let packet = |message: u8, len: u32| [&len.to_be_bytes()[..], &[4, message], &vec![0; len as usize - 2]].concat();
+    let exchange =
+        if key_exchange { [packet(20, 1500), packet(30, 44), packet(21, 12)].concat() } else { vec![b'x'; 1500] };
+    let mut talk = Conversation::over(path(0, 2222));
+    talk.open().response(b"SSH-2.0-server\r\n").request(b"SSH-2.0-client\r\n").response(&exchange).request(&exchange);
+    talk.request(&[0xee; 44]).response(&[0xee; 100_000]).take()
+}
+
+#[test]
+fn ssh_is_shunted_after_its_key_exchange_except_for_zeek() {
+    assert!(cut(&mut shunting(), &ssh(true)) > 95_000);
+    assert_eq!(cut(&mut shunting(), &ssh(false)), 0);
+    let mut zeek = Profile::Zeek.config();
+    zeek.shunt.encrypted = true;
+    assert_eq!(cut(&mut Rig::new(1, |c| *c = zeek), &ssh(true)), 0);
+}
+
+#[test]
+fn quic_is_shunted_once_both_ends_have_sent_an_initial_packet() {
+    let initial = |to: u8, from: u8| {
+        [&[0xc0, 0, 0, 0, 1, 8][..], &[to; 8], &[8], &[from; 8], &[0, 0x44, 0xb0], &[0xee; 1200]].concat()
+    };
+    let (up, down, mut rig) = (path(0, 8443), path(0, 8443).reversed(), shunting());
+    let short = [down.udp(&[0x41; 1000])];
+    assert_eq!(cut(&mut rig, &[up.udp(&initial(1, 2)), down.udp(&initial(9, 3)), short[0].clone()]), 0);
+    assert_eq!(cut(&mut rig, &[down.udp(&initial(2, 3)), up.udp(&[0xe0; 80]), up.udp(&[0, 1, 0, 0])]), 0);
+    assert_eq!(cut(&mut rig, &short), 1000);
+    assert_eq!(cut(&mut rig, &[up.udp(&initial(4, 5)), short[0].clone()]), 0, "a new connection");
+}
+
+#[test]
+fn any_flow_can_be_shunted_by_size_or_by_filter_until_the_setting_goes() {
+    let mut talk = Conversation::over(path(0, 80));
+    let mut rig = Rig::new(1, |c| c.shunt.after = Some(ByteSize(20_000)));
+    assert!((80_000..82_000).contains(&cut(&mut rig, &talk.open().response(&[0; 100_000]).take())));
+    rig.splitter.reconfigure(config(|_| ()));
+    assert_eq!(cut(&mut rig, &talk.response(&[0; 9000]).take()), 0);
+
+    rig.splitter.set_shunt_filter(Some(Box::new(|frame| frame.data.ends_with(b"backup"))));
+    assert_eq!(cut(&mut rig, &talk.request(b"backup").response(&[0; 9000]).take()), 9006);
+    assert_eq!(cut(rig.wait(1000 * MS), &[path(1, 80).udp(b"other")]), 0);
+    rig.splitter.set_shunt_filter(None);
+    assert_eq!(cut(&mut rig, &talk.response(&[0; 9000]).take()), 0);
+}
