@@ -1,8 +1,8 @@
 //! Shedding on purpose while a sensor is falling behind.
 //!
 //! A sensor that loses packets at random loses alerts from every flow. Most alerts come early in a flow, and most packets
-//! late in a few. So the [`Shedder`] turns the pressure that it is told of into a share of packets to keep, and that
-//! share into a length at which flows are cut, from a histogram of where in their flows recent packets fell. If the heads
+//! late in a few. So the [`Shedder`] turns the pressure that it is told of into a budget of packets, and that
+//! budget into a length at which flows are cut, from a histogram of where in their flows recent packets fell. If the heads
 //! of all flows are still too much, it refuses some new flows altogether.
 
 use crate::Dropped;
@@ -10,11 +10,17 @@ use crate::Dropped;
 /// Histogram classes: two for each doubling of a flow's length.
 const CLASSES: usize = 96;
 /// How far below the rate that a sensor was seen to manage to aim, so that its backlog drains.
-const BACK_OFF: f64 = 0.9;
-/// How much more to offer after each report without pressure.
-const PROBE: f64 = 1.01;
+const BACK_OFF: f64 = 0.95;
+/// The least that a report of pressure takes off the budget.
+const LEAST_BACK_OFF: f64 = 0.98;
+/// How much the budget grows with a report without pressure. Near the rate that was too much it grows slowly. The growth
+/// doubles every [`PROBE_DOUBLING`] such reports, because by then the sensor must have recovered.
+const PROBE: f64 = 0.004;
+const PROBE_DOUBLING: f64 = 20.0;
 /// The least share kept, so that there is traffic by which to see a recovery.
 const MIN_SHARE: f64 = 0.02;
+/// About a second of reports: the time over which a sensor counts its losses, and after which shed flows resume.
+const SECOND: u32 = 10;
 /// The weight of the latest period in the histogram.
 const SMOOTHING: f64 = 0.25;
 
@@ -39,10 +45,15 @@ pub(crate) struct Shedder {
     /// Packets offered in this period and, smoothed, in earlier ones, by the length of their flow so far.
     offered: [u32; CLASSES],
     history: [f64; CLASSES],
-    /// The share of packets to keep.
-    share: f64,
+    /// Packets kept in this period, and per period since the last report with pressure.
+    kept: u32,
+    rate: f64,
+    /// The packets per period that the sensor is believed to manage.
+    budget: f64,
     /// Reports since the last with pressure.
     calm: u32,
+    /// Reports until the flows that are being shed resume; 0 if there are none.
+    resume_in: u32,
     /// Flows are cut at this length.
     cut: u64,
     /// The share of new flows to refuse, and the part of a flow that is owed.
@@ -53,7 +64,18 @@ pub(crate) struct Shedder {
 impl Default for Shedder {
     fn default() -> Self {
         let (offered, history) = ([0; CLASSES], [0.0; CLASSES]);
-        Shedder { offered, history, share: 1.0, calm: 0, cut: u64::MAX, refuse: 0.0, owed: 0.0 }
+        Shedder {
+            offered,
+            history,
+            kept: 0,
+            rate: 0.0,
+            budget: f64::INFINITY,
+            calm: 0,
+            resume_in: 0,
+            cut: u64::MAX,
+            refuse: 0.0,
+            owed: 0.0,
+        }
     }
 }
 
@@ -71,7 +93,7 @@ fn class_start(class: usize) -> u64 {
 impl Shedder {
     /// The share of packets that it aims to drop.
     pub(crate) fn shedding(&self) -> f64 {
-        1.0 - self.share
+        (1.0 - self.budget / self.history.iter().sum::<f64>()).max(0.0)
     }
 
     /// Decides on a new flow.
@@ -90,12 +112,15 @@ impl Shedder {
         let offered = &mut self.offered[class(bytes)];
         *offered = offered.saturating_add(1);
         match *shed {
-            _ if self.share >= 1.0 => *shed = Shed::No,
+            _ if self.resume_in == 0 => *shed = Shed::No,
             Shed::No if bytes >= self.cut => *shed = Shed::Tail,
             _ => {}
         }
         match *shed {
-            Shed::No => None,
+            Shed::No => {
+                self.kept = self.kept.saturating_add(1);
+                None
+            }
             Shed::Tail => Some(Dropped::ShedTail),
             Shed::Whole => Some(Dropped::ShedFlow),
         }
@@ -103,25 +128,31 @@ impl Shedder {
 
     /// Ends a period. The first `head` bytes of a flow are never cut off.
     pub(crate) fn report(&mut self, pressure: Pressure, head: u64) {
+        let weight = if self.history.iter().sum::<f64>() < 1.0 { 1.0 } else { SMOOTHING };
         for (history, offered) in self.history.iter_mut().zip(&mut self.offered) {
-            *history += (f64::from(std::mem::take(offered)) - *history) * SMOOTHING;
+            *history += (f64::from(std::mem::take(offered)) - *history) * weight;
         }
-        if pressure.behind {
-            let lost = if pressure.lost.is_finite() { pressure.lost.clamp(0.0, 0.75) } else { 0.0 };
-            (self.share, self.calm) = ((self.share * (1.0 - lost) * BACK_OFF).max(MIN_SHARE), 0);
+        let offered: f64 = self.history.iter().sum();
+        self.calm = self.calm.saturating_add(1);
+        self.rate += (f64::from(std::mem::take(&mut self.kept)) - self.rate) / f64::from(self.calm.min(SECOND));
+        // A sensor that is behind while it is sent nothing tells nothing about what it can take.
+        if pressure.behind && self.rate >= 1.0 {
+            // Flows that were admitted earlier keep the rate above the budget for a while. That is no reason to cut again.
+            let managed = self.rate.max(self.budget.min(offered)) * (1.0 - pressure.lost.clamp(0.0, 1.0));
+            self.budget = (managed * BACK_OFF).min(self.budget * LEAST_BACK_OFF).max(offered * MIN_SHARE).max(1.0);
+            self.calm = 0;
         } else {
-            // Carefully at first, near the rate that was too much; then faster, since the load must have fallen.
-            self.calm = self.calm.saturating_add(1);
-            self.share = (self.share * PROBE.powf(1.0 + f64::from(self.calm / 20))).min(1.0);
+            self.budget *= 1.0 + PROBE * (f64::from(self.calm) / PROBE_DOUBLING).exp2();
         }
         (self.cut, self.refuse) = self.plan(head);
+        self.resume_in = if self.cut == u64::MAX { self.resume_in.saturating_sub(1) } else { SECOND };
     }
 
-    /// The cut and the share of flows to refuse that keep `share` of the packets.
+    /// The cut and the share of flows to refuse that keep within the budget.
     fn plan(&self, head: u64) -> (u64, f64) {
-        let budget = self.share * self.history.iter().sum::<f64>();
+        let budget = self.budget;
         let mut kept = 0.0;
-        for (class, &packets) in self.history.iter().enumerate().filter(|_| self.share < 1.0) {
+        for (class, &packets) in self.history.iter().enumerate() {
             let (start, end) = (class_start(class), class_start(class + 1));
             let up_to = |bytes: u64| kept + packets * (bytes - start) as f64 / (end - start) as f64;
             if (start..end).contains(&head) && up_to(head) > budget {

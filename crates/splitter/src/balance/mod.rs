@@ -11,8 +11,10 @@ use weir_rules::AddressSet;
 use crate::flows::{NO_SLOT, Slot};
 use crate::{BalanceConfig, BalanceMode};
 
-/// The packets that a new flow is charged in advance, so that flows which start together do not all pick one sensor.
+/// The packets that a new flow is charged in advance, so that flows which start together do not all pick one sensor,
+/// and the seconds after which half of that is refunded.
 const FLOW_DEPOSIT: f64 = 4.0;
+const DEPOSIT_HALF_LIFE: f64 = 0.1;
 /// The seconds after which half of a sensor's load is forgotten.
 const LOAD_HALF_LIFE: f64 = 10.0;
 
@@ -53,8 +55,9 @@ pub(crate) struct Balancer {
     alive: Vec<bool>,
     /// The members that take new flows, with their weights.
     open: Vec<(Slot, f64)>,
-    /// By slot: recent packets.
+    /// By slot: recent packets, and the deposits of recent flows.
     loads: Vec<f64>,
+    deposits: Vec<f64>,
 }
 
 impl Balancer {
@@ -66,6 +69,7 @@ impl Balancer {
             alive: Vec::new(),
             open: Vec::new(),
             loads: Vec::new(),
+            deposits: Vec::new(),
         }
     }
 
@@ -83,7 +87,8 @@ impl Balancer {
         self.buckets = Buckets::new(open.clone());
         // A newcomer starts level with the others. From nothing, it would get every new flow until it had caught up.
         let level = self.least_loaded().map_or(0.0, |(_, load)| load);
-        self.loads.resize(members.len(), 0.0);
+        self.loads.resize(members.len().max(self.loads.len()), 0.0);
+        self.deposits.resize(self.loads.len(), 0.0);
         let open: Vec<_> = open.map(|(slot, member)| (slot, f64::from(member.weight.max(1)))).collect();
         for &(slot, weight) in &open {
             let load = &mut self.loads[usize::from(slot)];
@@ -110,7 +115,7 @@ impl Balancer {
             return self.by_hash(key);
         }
         let Some((slot, _)) = self.least_loaded() else { return NO_SLOT };
-        self.loads[usize::from(slot)] += FLOW_DEPOSIT;
+        self.deposits[usize::from(slot)] += FLOW_DEPOSIT;
         slot
     }
 
@@ -125,7 +130,8 @@ impl Balancer {
     }
 
     fn least_loaded(&self) -> Option<(Slot, f64)> {
-        let loads = self.open.iter().map(|&(slot, weight)| (slot, self.loads[usize::from(slot)] / weight));
+        let load = |slot: usize| self.loads[slot] + self.deposits[slot];
+        let loads = self.open.iter().map(|&(slot, weight)| (slot, load(slot.into()) / weight));
         loads.min_by(|a, b| a.1.total_cmp(&b.1))
     }
 
@@ -137,7 +143,9 @@ impl Balancer {
 
     /// Forgets as much load as `seconds` do.
     pub(crate) fn decay(&mut self, seconds: f64) {
-        let kept = (-seconds / LOAD_HALF_LIFE).exp2();
-        self.loads.iter_mut().for_each(|load| *load *= kept);
+        for (values, half_life) in [(&mut self.loads, LOAD_HALF_LIFE), (&mut self.deposits, DEPOSIT_HALF_LIFE)] {
+            let kept = (-seconds / half_life).exp2();
+            values.iter_mut().for_each(|value| *value *= kept);
+        }
     }
 }

@@ -103,13 +103,16 @@ impl Connection {
         if first {
             (own.has_acked, own.checksums_ok) = (true, packet.checksums_ok());
         }
+        let edge = tcp.ack().wrapping_add((u32::from(tcp.window()) << scale).min(MAX_WINDOW));
         if first || fate.replaces {
-            own.ack = tcp.ack();
-            own.edge = tcp.ack().wrapping_add((u32::from(tcp.window()) << scale).min(MAX_WINDOW));
+            (own.ack, own.edge) = (tcp.ack(), edge);
             own.timestamp = timestamp(tcp).unwrap_or(own.timestamp);
             if !own.holding {
                 own.shown_edge = own.edge;
             }
+        } else if flags.contains(TcpFlags::ACK) && after(own.shown_edge, edge) {
+            // The sensor may or may not believe this packet, so it can only narrow the window.
+            own.shown_edge = edge;
         }
     }
 

@@ -42,7 +42,7 @@ pub(super) enum Phase {
 struct Direction {
     /// The sequence number of the next header byte to read.
     cursor: u32,
-    /// The end of the segment that ended its handshake.
+    /// The end of its handshake's last record, or of the segment in which ciphertext began.
     mark: u32,
     /// The start of a header that is split between segments.
     partial: [u8; MAX_HEADER],
@@ -87,7 +87,7 @@ impl Stream {
             return if repeats { Progress::Handshake } else { Progress::Opaque };
         }
         if before < Phase::Finished && own.phase >= Phase::Finished {
-            own.mark = seq.wrapping_add(payload.len() as u32);
+            own.mark = if own.phase == Phase::Finished { own.cursor } else { seq.wrapping_add(payload.len() as u32) };
         }
         own.settled = own.acked;
         let done = own.phase >= Phase::Finished;
