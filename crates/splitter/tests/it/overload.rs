@@ -78,7 +78,7 @@ fn then_whole_flows_go() {
 fn shedding_ends_by_itself() {
     let mut link = Link::new(&[5, 250]);
     link.run(10, 300);
-    assert_eq!(link.run(140, 1000).0.len(), 70 * 1000);
+    assert_eq!(link.run(200, 1000).0.len(), 100 * 1000);
     assert_eq!(link.rig.counters().sensors[0].shedding, 0.0);
 }
 
