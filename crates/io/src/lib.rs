@@ -2,8 +2,8 @@
 //!
 //! - A [`Source`] lends frames a batch at a time. [`FileSource`] reads captures, and [`open_live`] opens interfaces,
 //!   rings and VXLAN ports.
-//! - A [`Sink`] takes bursts and accounts for every packet in them: [`NullSink`], [`PcapSink`], [`IfaceSink`] and
-//!   [`VxlanSink`].
+//! - A [`Sink`] takes bursts and accounts for every packet in them: [`NullSink`], [`PcapSink`], [`IfaceSink`],
+//!   [`VxlanSink`] and [`RingSink`].
 //! - An [`EventLog`] takes lines of text.
 //! - [`Bpf`] runs a tcpdump expression on frames of any link type.
 //! - [`net`] reads and configures interfaces, and [`process`] handles privileges and threads.
@@ -26,7 +26,9 @@ mod stop;
 pub use bpf::Bpf;
 pub use error::{Error, Result};
 pub use log::{EventLog, LogStats, LogTarget};
-pub use sink::{DropReason, Drops, IfaceSink, NullSink, PcapSink, Rotation, Sink, SinkStats, VxlanSink};
+pub use sink::{
+    DropReason, Drops, IfaceSink, NullSink, PcapSink, RingConfig, RingSink, Rotation, Sink, SinkStats, VxlanSink,
+};
 pub use source::file::{FileSource, Progress};
 pub use source::live::{Backend, CaptureConfig, Direction, open_live};
 pub use source::{MAX_FRAME, Read, Source, SourceStats};

@@ -11,7 +11,7 @@ use nix::sys::prctl;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
 use nix::sys::time::TimeValLike;
-use nix::unistd::{self, Group, Pid, User};
+use nix::unistd::{self, Gid, Group, Pid, User};
 
 use crate::error::{Context, Error, Result};
 
@@ -32,12 +32,7 @@ pub fn drop_privileges(user: &str, group: Option<&str>, keep: &[Capability]) -> 
     let what = format!("cannot become user {user}");
     let account =
         User::from_name(user).context(&what)?.ok_or_else(|| Error::Invalid(format!("no such user: {user}")))?;
-    let gid = match group {
-        Some(name) => {
-            Group::from_name(name).context(&what)?.ok_or_else(|| Error::Invalid(format!("no such group: {name}")))?.gid
-        }
-        None => account.gid,
-    };
+    let gid = group.map(group_id).transpose()?.map_or(account.gid, Gid::from_raw);
     if (unistd::geteuid(), unistd::getegid()) != (account.uid, gid) {
         prctl::set_keepcaps(true).context(&what)?;
         unistd::setgroups(&[gid]).needs("CAP_SETGID", &what)?;
@@ -46,6 +41,13 @@ pub fn drop_privileges(user: &str, group: Option<&str>, keep: &[Capability]) -> 
         prctl::set_keepcaps(false).context(&what)?;
     }
     keep_capabilities(keep)
+}
+
+/// The number of a group that is given by name or by number.
+pub(crate) fn group_id(name: &str) -> Result<u32> {
+    let group = Group::from_name(name).context(format_args!("cannot look up the group {name}"))?;
+    let id = group.map(|group| group.gid.as_raw()).or(name.parse().ok());
+    id.ok_or_else(|| Error::Invalid(format!("no such group: {name}")))
 }
 
 /// Gives up, for good, every capability of the calling thread that is not in `keep`. Children inherit the rest.

@@ -6,6 +6,7 @@ mod null;
 mod outbox;
 mod pcap;
 mod pcap_file;
+mod ring;
 mod segment;
 mod vxlan;
 
@@ -14,6 +15,8 @@ use std::ops::{Index, IndexMut};
 pub use iface::IfaceSink;
 pub use null::NullSink;
 pub use pcap::{PcapSink, Rotation};
+pub(crate) use ring::ring_context;
+pub use ring::{RingConfig, RingSink};
 pub use vxlan::VxlanSink;
 use weir_packet::Burst;
 
@@ -73,13 +76,16 @@ pub enum DropReason {
     Oversize,
     /// The sink cannot carry its link type.
     LinkType,
+    /// It was still in a ring that had no reader when the sink finished.
+    NoReader,
     /// The system refused it for another reason, such as a full disk.
     Failed,
 }
 
 impl DropReason {
     /// Every reason.
-    pub const ALL: [Self; 5] = [Self::Full, Self::LinkDown, Self::Oversize, Self::LinkType, Self::Failed];
+    pub const ALL: [Self; 6] =
+        [Self::Full, Self::LinkDown, Self::Oversize, Self::LinkType, Self::NoReader, Self::Failed];
 
     /// Its name in counters.
     pub const fn name(self) -> &'static str {
@@ -88,6 +94,7 @@ impl DropReason {
             Self::LinkDown => "link_down",
             Self::Oversize => "over_mtu",
             Self::LinkType => "link_type",
+            Self::NoReader => "no_reader",
             Self::Failed => "send_failed",
         }
     }

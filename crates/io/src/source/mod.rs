@@ -23,7 +23,8 @@ pub trait Source: Send {
     /// The counts so far. This may cost a system call.
     fn stats(&mut self) -> SourceStats;
 
-    /// Whether frames are stamped by [`now`](crate::now) as they arrive, and are lost if not read in time.
+    /// Whether frames are stamped by [`now`](crate::now) as they arrive, and are lost if not read in time. For a ring
+    /// that depends on its writer, and is false while it has none.
     fn is_live(&self) -> bool;
 }
 

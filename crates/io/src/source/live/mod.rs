@@ -7,6 +7,7 @@ mod fanout;
 mod libpcap;
 mod link_watch;
 mod merge;
+mod ring;
 mod socket_filter;
 mod vxlan;
 
@@ -19,6 +20,7 @@ use weir_packet::{LinkType, Time};
 use self::af_packet::AfPacket;
 use self::libpcap::Libpcap;
 use self::merge::Merge;
+use self::ring::RingSource;
 use self::vxlan::VxlanSource;
 use super::{Read, Source, SourceStats};
 use crate::error::{Context, Error, Result};
@@ -57,10 +59,11 @@ pub fn open_live(
 
 fn open_input(input: &str, config: &CaptureConfig, bpf: Option<&str>, threads: usize) -> Result<Vec<Box<dyn Source>>> {
     match input.split_once(':') {
-        Some(("vxlan", _)) if threads > 1 => {
+        Some(("vxlan" | "ring", _)) if threads > 1 => {
             Err(Error::Invalid(format!("{input} cannot be shared between capture threads: only interfaces can")))
         }
         Some(("vxlan", address)) => Ok(vec![Box::new(VxlanSource::bind(address, config, bpf)?)]),
+        Some(("ring", name)) => Ok(vec![Box::new(RingSource::open(name, bpf)?)]),
         _ => open_interface(input, config, bpf, threads),
     }
 }
@@ -138,7 +141,7 @@ impl Source for UntilStopped {
         }
         let (instant, time) = *self.stopped.get_or_insert_with(|| (Instant::now(), crate::now()));
         let waited = instant.elapsed();
-        if self.drained || waited > DRAIN_LIMIT {
+        if self.drained || !self.source.is_live() || waited > DRAIN_LIMIT {
             return Ok(Read::End);
         }
         let read = self.source.read(timeout.min(self.delay))?;

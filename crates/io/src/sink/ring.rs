@@ -1,0 +1,157 @@
+//! The sink that writes to shared memory.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+use weir_packet::Burst;
+use weir_ring::Writer;
+
+use super::ethernet::Framing;
+use super::{DropReason, Sink, SinkStats};
+use crate::error::{Context, Error, Result};
+use crate::stop::{STOP_INTERVAL, WhenFull};
+
+/// How long a wait for a reader lasts before it is mentioned.
+const MENTION_AFTER: Duration = Duration::from_secs(1);
+
+/// Settings for the rings that a process writes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RingConfig {
+    /// Each ring's size: 1 MiB to 1 GiB, rounded up to a power of two.
+    pub size: ByteSize,
+    /// A group, by name or number, whose members may read. Otherwise only this user and root may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+}
+
+impl Default for RingConfig {
+    fn default() -> Self {
+        Self { size: ByteSize::mib(32), group: None }
+    }
+}
+
+/// Writes Ethernet frames to a shared-memory ring, which one other process reads in place.
+///
+/// A packet counts as queued until the reader has finished with it. With [`WhenFull::Wait`], `finish` waits for a
+/// reader to have read everything, and that reader then sees the end of the capture. Readers are let in by `flush`.
+pub struct RingSink {
+    name: String,
+    writer: Writer,
+    when_full: WhenFull,
+    /// What the ring's own counts do not cover.
+    dropped: super::Drops,
+    /// Since when the reader has taken nothing, and how many packets it had taken by then.
+    stall: Option<(Instant, u64)>,
+    has_mentioned: bool,
+    is_finished: bool,
+}
+
+impl RingSink {
+    /// Creates the ring that readers know as `ring:NAME`.
+    pub fn create(name: &str, config: &RingConfig, when_full: WhenFull) -> Result<Self> {
+        let group = config.group.as_deref().map(crate::process::group_id).transpose()?;
+        let (size, waits) = (config.size.as_u64() as usize, matches!(when_full, WhenFull::Wait(_)));
+        let writer = ring_context(Writer::create(name, size, group, waits), "create", name)?;
+        let (name, dropped) = (name.into(), Default::default());
+        Ok(Self { name, writer, when_full, dropped, stall: None, has_mentioned: false, is_finished: false })
+    }
+
+    /// Waits a little for the reader, or says that it is time to give up on it.
+    fn wait(&mut self) -> bool {
+        let read = self.writer.counts().read;
+        let (since, _) =
+            *self.stall.insert(self.stall.filter(|stall| stall.1 == read).unwrap_or((Instant::now(), read)));
+        if !self.when_full.keeps_waiting(since.elapsed()) {
+            return false;
+        }
+        if since.elapsed() > MENTION_AFTER
+            && !self.writer.has_reader()
+            && !std::mem::replace(&mut self.has_mentioned, true)
+        {
+            tracing::info!("waiting for a reader of ring:{0}, such as: weir attach -- tcpdump -i ring:{0}", self.name);
+        }
+        self.writer.wait(STOP_INTERVAL);
+        true
+    }
+}
+
+/// Says which ring failed. A bad name or size is bad usage.
+pub(crate) fn ring_context<T>(result: io::Result<T>, verb: &str, name: &str) -> Result<T> {
+    let what = || format!("cannot {verb} ring:{}", name.escape_debug());
+    match result {
+        Ok(value) => Ok(value),
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+            Err(Error::Invalid(format!("{}: {error}", what())))
+        }
+        failed => failed.context(what()),
+    }
+}
+
+impl Sink for RingSink {
+    fn send(&mut self, burst: &Burst) -> Result<()> {
+        self.writer.publish();
+        let mut no_room = 0;
+        for packet in burst.iter() {
+            let Some(framing) = Framing::of(&packet, None) else {
+                self.dropped[DropReason::LinkType] += 1;
+                continue;
+            };
+            let (frame, head, body) = (packet.frame, framing.prefix(), &packet.frame.data[framing.replaced..]);
+            if head.len() + body.len() > weir_ring::MAX_FRAME {
+                self.dropped[DropReason::Oversize] += 1;
+                continue;
+            }
+            let wire_len = frame.wire_len.saturating_sub(framing.replaced as u32).saturating_add(head.len() as u32);
+            // After one drop the rest of the burst goes too, so that a flow has one gap rather than many.
+            while no_room > 0 || !self.writer.push(frame.time.as_nanos(), wire_len, head, body) {
+                if no_room > 0 || !self.wait() {
+                    no_room += 1;
+                    break;
+                }
+            }
+        }
+        self.writer.publish();
+        if no_room > 0 {
+            self.writer.count_dropped(no_room);
+            self.dropped[DropReason::Full] += no_room;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.writer.tend();
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.writer.tend();
+        if let WhenFull::Wait(_) = self.when_full {
+            self.writer.end();
+            while (self.writer.counts().unread > 0 || self.writer.counts().readers == 0) && self.wait() {}
+        }
+        self.is_finished = true;
+        Ok(())
+    }
+
+    fn stats(&self) -> SinkStats {
+        let (counts, dropped) = (self.writer.counts(), self.dropped);
+        let mut stats = SinkStats { packets: counts.read, bytes: counts.read_bytes, dropped, ..SinkStats::default() };
+        stats.dropped[DropReason::Failed] += counts.discarded;
+        match (self.is_finished, self.writer.has_reader()) {
+            (false, _) => stats.queued = counts.unread,
+            // The reader's mapping outlives us.
+            (true, true) => {
+                (stats.packets, stats.bytes) = (counts.read + counts.unread, counts.read_bytes + counts.unread_bytes)
+            }
+            (true, false) => stats.dropped[DropReason::NoReader] += counts.unread,
+        }
+        stats
+    }
+
+    fn is_up(&mut self) -> bool {
+        self.writer.has_reader()
+    }
+}

@@ -1,0 +1,120 @@
+//! One handle's settings and ring.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use libc::{c_int, sock_filter, timeval};
+use weir_ring::{MAX_FRAME, Reader, Record, Status};
+
+use crate::ffi::{PRECISION_MICRO, PRECISION_NANO, PacketHeader, Program};
+use crate::real;
+
+/// The longest sleep without a look at the flag that `pcap_breakloop` sets from another thread.
+const BREAK_INTERVAL: Duration = Duration::from_millis(25);
+/// Frames that the filter may refuse in a row before the flag and the clock are looked at.
+const MAX_REFUSED: usize = 1024;
+
+pub(crate) struct Capture {
+    pub(crate) name: String,
+    pub(crate) snaplen: c_int,
+    /// In milliseconds. Zero or less waits for ever.
+    pub(crate) timeout: c_int,
+    pub(crate) precision: c_int,
+    pub(crate) nonblocking: bool,
+    /// Our own copy: programs free theirs at once.
+    pub(crate) filter: Vec<sock_filter>,
+    /// There is one once the handle is active.
+    pub(crate) reader: Option<Reader>,
+    /// The header of the frame on loan. Programs may write to it.
+    pub(crate) header: PacketHeader,
+    pub(crate) delivered: u64,
+}
+
+/// How long a read may wait.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Patience {
+    /// Not at all.
+    None,
+    /// As the handle's timeout and blocking mode say.
+    Timeout,
+    /// The same, and also at the end of a capture, for a caller that cannot be told of it and would spin.
+    TimeoutEvenAtEnd,
+    /// Until there is a frame.
+    Endless,
+}
+
+/// The outcome of a read.
+pub(crate) enum Next {
+    /// A frame's bytes, which go with [`Capture::header`].
+    Frame(*const u8),
+    TimedOut,
+    Broken,
+    Ended,
+}
+
+impl Capture {
+    pub(crate) fn new(name: String) -> Self {
+        Self {
+            name,
+            snaplen: MAX_FRAME as c_int,
+            timeout: 0,
+            precision: PRECISION_MICRO,
+            nonblocking: false,
+            filter: Vec::new(),
+            reader: None,
+            header: PacketHeader { ts: timeval { tv_sec: 0, tv_usec: 0 }, caplen: 0, len: 0 },
+            delivered: 0,
+        }
+    }
+
+    /// Gives back the frame on loan, and gets the next that passes the filter, unless `is_broken` says to stop.
+    #[inline]
+    pub(crate) fn next(&mut self, patience: Patience, is_broken: impl Fn() -> bool) -> io::Result<Next> {
+        let reader = self.reader.as_mut().ok_or(io::ErrorKind::NotConnected)?;
+        let mut start = None;
+        while !is_broken() {
+            let status = reader.refresh()?;
+            for record in reader.records().take(MAX_REFUSED) {
+                let record = record?;
+                self.header = header_of(&record, self.precision);
+                if passes(&self.filter, &self.header, record.data) {
+                    self.header.caplen = self.header.caplen.min(self.snaplen as u32);
+                    self.delivered += 1;
+                    return Ok(Next::Frame(record.data.as_ptr()));
+                }
+            }
+            let limit = match patience {
+                Patience::Timeout | Patience::Endless | Patience::None if status == Status::Ended => {
+                    return Ok(Next::Ended);
+                }
+                Patience::Endless => Duration::MAX,
+                _ if self.nonblocking || patience == Patience::None => Duration::ZERO,
+                _ if self.timeout > 0 => Duration::from_millis(self.timeout as u64),
+                _ if status == Status::Ended => BREAK_INTERVAL,
+                _ => Duration::MAX,
+            };
+            let left = limit.saturating_sub(start.get_or_insert_with(Instant::now).elapsed());
+            if left.is_zero() {
+                return Ok(Next::TimedOut);
+            } else if status != Status::Ready {
+                reader.wait(left.min(BREAK_INTERVAL));
+            }
+        }
+        Ok(Next::Broken)
+    }
+}
+
+#[inline]
+fn header_of(record: &Record<'_>, precision: c_int) -> PacketHeader {
+    let (seconds, nanos) = (record.nanos / 1_000_000_000, record.nanos % 1_000_000_000);
+    let ticks = if precision == PRECISION_NANO { nanos } else { nanos / 1000 };
+    let ts = timeval { tv_sec: seconds as _, tv_usec: ticks as _ };
+    PacketHeader { ts, caplen: record.data.len() as u32, len: record.wire_len }
+}
+
+#[inline]
+fn passes(filter: &[sock_filter], header: &PacketHeader, data: &[u8]) -> bool {
+    let program = Program { length: filter.len() as _, instructions: filter.as_ptr() };
+    // SAFETY: libpcap validated the program, and reads no more of the frame than `caplen`.
+    filter.is_empty() || unsafe { real::pcap_offline_filter(&program, header, data.as_ptr()) } != 0
+}
