@@ -23,7 +23,7 @@ fn build() -> PathBuf {
     // A test binary is TARGET/PROFILE/deps/NAME.
     let folder = env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(repository()).args(["build", "--quiet", "--package", "weir"]);
+    cargo.current_dir(repository()).args(["build", "--quiet", "--package", "weir", "--package", "weir-pcap-shim"]);
     if folder.ends_with("release") {
         cargo.arg("--release");
     }

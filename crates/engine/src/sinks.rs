@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use weir_io::{IfaceSink, NullSink, PcapSink, Sink, Stop, VxlanSink, WhenFull, net};
+use weir_io::{IfaceSink, NullSink, PcapSink, RingSink, Sink, Stop, VxlanSink, WhenFull, net};
 
 use crate::bundled::Bundled;
 use crate::outlet::OpenSink;
@@ -35,15 +35,15 @@ pub(crate) fn open(member: &Member, occasion: &Occasion) -> Result<OpenSink> {
             }
             Box::new(PcapSink::create(path, config.rotate)?)
         }
-        Target::Iface { name, mac } => Box::new(IfaceSink::open(name, *mac, when_full)?),
-        Target::Veth { ours, .. } => Box::new(IfaceSink::open(ours, None, when_full)?),
+        Target::Iface { name, mac } => Box::new(IfaceSink::open(name, *mac, when_full)?.segmenting(config.segment)),
+        Target::Veth { ours, .. } => Box::new(IfaceSink::open(ours, None, when_full)?.segmenting(config.segment)),
         Target::Vxlan(address) => {
             let unknown = |cause: &dyn std::fmt::Display| Error::Failed(format!("cannot resolve {address}: {cause}"));
             let addresses = address.to_socket_addrs().map_err(|error| unknown(&error))?;
             let address = addresses.min().ok_or_else(|| unknown(&"it has no address"))?;
-            Box::new(VxlanSink::open(address, config.vni, when_full)?)
+            Box::new(VxlanSink::open(address, config.vni, when_full)?.segmenting(config.segment))
         }
-        Target::Ring(name) => return Err(Error::Refused(format!("ring:{name}: this build has no rings"))),
+        Target::Ring(name) => Box::new(RingSink::create(name, &config.ring, when_full)?),
     };
     Ok(OpenSink {
         sink,
@@ -55,14 +55,15 @@ pub(crate) fn open(member: &Member, occasion: &Occasion) -> Result<OpenSink> {
 
 /// Whether the sink that was opened for `old` also serves `new`.
 pub(crate) fn is_reusable(old: &Member, new: &Member) -> bool {
-    let (SinkConfig { rate, vni, rotate, .. }, sink) = (&old.sink, &new.sink);
+    let (SinkConfig { rate, vni, rotate, segment, ring, .. }, sink) = (&old.sink, &new.sink);
     old.target == new.target
         && match new.target {
             Target::Null => rate.is_some() == sink.rate.is_some(),
             Target::Pcap(_) => *rotate == sink.rotate,
-            Target::Sensor | Target::Iface { .. } | Target::Veth { .. } => true,
-            Target::Vxlan(_) => *vni == sink.vni,
-            Target::Ring(_) => rate.is_some() == sink.rate.is_some(),
+            Target::Sensor => true,
+            Target::Iface { .. } | Target::Veth { .. } => *segment == sink.segment,
+            Target::Vxlan(_) => (*vni, *segment) == (sink.vni, sink.segment),
+            Target::Ring(_) => rate.is_some() == sink.rate.is_some() && *ring == sink.ring,
         }
 }
 

@@ -74,17 +74,24 @@ pub struct SinkConfig {
     pub vni: u32,
     /// When a pcap sink starts a new file.
     pub rotate: weir_io::Rotation,
+    /// Whether TCP that is too long for a link is cut into segments, rather than dropped.
+    pub segment: bool,
+    /// The size of each ring, and who may read it.
+    pub ring: weir_io::RingConfig,
 }
 
 impl Default for SinkConfig {
     fn default() -> Self {
-        Self { queue: ByteSize::mib(32), rate: None, vni: 1, rotate: weir_io::Rotation::default() }
+        let (rotate, ring) = Default::default();
+        Self { queue: ByteSize::mib(32), rate: None, vni: 1, rotate, segment: true, ring }
     }
 }
 
 impl SinkConfig {
     pub(super) fn validate(&self) -> Result<(), Fault> {
         require(self.queue >= ByteSize::kib(64), "queue", "must be at least 64KiB")?;
+        let ring_sizes = ByteSize::mib(1)..=ByteSize::gib(1);
+        require(ring_sizes.contains(&self.ring.size), "ring.size", "must be from 1MiB to 1GiB")?;
         require(self.vni < 1 << 24, "vni", "must be below 16777216")
     }
 }

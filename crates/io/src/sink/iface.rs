@@ -53,6 +53,12 @@ impl IfaceSink {
         Ok(Self { is_up: interface.is_up(), interface, port, index, checked: Instant::now(), outbox })
     }
 
+    /// Turns the cutting of long TCP packets into segments on, as it is at first, or off.
+    pub fn segmenting(mut self, on: bool) -> Self {
+        self.outbox.may_segment = on;
+        self
+    }
+
     /// The link's MTU.
     pub fn mtu(&self) -> u32 {
         self.port.mtu

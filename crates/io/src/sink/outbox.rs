@@ -59,13 +59,23 @@ pub(super) struct Outbox {
     lost_segment: Option<DropReason>,
     /// Since when the link has taken nothing.
     stalled_since: Option<Instant>,
+    pub(super) may_segment: bool,
     pub(super) stats: SinkStats,
 }
 
 impl Outbox {
     pub(super) fn new(name: String, when_full: WhenFull) -> Self {
         let (prefixes, segment_headers, stats) = Default::default();
-        Self { name, when_full, prefixes, segment_headers, lost_segment: None, stalled_since: None, stats }
+        Self {
+            name,
+            when_full,
+            prefixes,
+            segment_headers,
+            lost_segment: None,
+            stalled_since: None,
+            may_segment: true,
+            stats,
+        }
     }
 
     pub(super) fn send(&mut self, route: &impl Route, burst: &Burst) {
@@ -105,6 +115,7 @@ impl Outbox {
             messages.push(Message { prefix: start..self.prefixes.len(), body, lane, completes });
         };
         if length > limit
+            && self.may_segment
             && let Some(segments) = Segments::plan(packet, (limit + data.len()).saturating_sub(length))
         {
             for index in 0..segments.count() {
@@ -115,7 +126,7 @@ impl Outbox {
         } else if length <= limit.max(route.hard_limit()) {
             add(&[], &data[framing.replaced..], Some((data.len(), false)));
         } else {
-            let why = format_args!("a frame of {length} bytes is above the MTU, and only TCP can be cut to fit");
+            let why = format_args!("a frame of {length} bytes is above the MTU, and is not TCP that may be cut to fit");
             self.drop_packets(DropReason::Oversize, 1, why);
         }
     }

@@ -49,6 +49,12 @@ impl VxlanSink {
         };
         Ok(Self { tunnel, outbox: Outbox::new(format!("vxlan:{to}"), when_full) })
     }
+
+    /// Turns the cutting of long TCP packets into segments on, as it is at first, or off.
+    pub fn segmenting(mut self, on: bool) -> Self {
+        self.outbox.may_segment = on;
+        self
+    }
 }
 
 /// The socket is not connected, so that "port unreachable" from a host whose sensor only sniffs fails no send.

@@ -19,7 +19,9 @@ macro_rules! commands {
     };
 }
 
+mod attach;
 mod check;
+mod doctor;
 mod drain;
 mod reload;
 mod run;
@@ -36,4 +38,6 @@ commands! {
     Status => status,
     Reload => reload,
     Drain => drain,
+    Attach => attach,
+    Doctor => doctor,
 }
