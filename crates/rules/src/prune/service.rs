@@ -4,9 +4,11 @@ use crate::AppProto::{self, *};
 use crate::{PortSet, Rule, Transport};
 use std::str::FromStr;
 
-/// A name, its TCP ports, its UDP ports, and the protocols seen on them. STARTTLS makes TLS one of many.
+/// A name, its TCP ports, its UDP ports, and the protocols seen on them, which STARTTLS often makes include TLS.
+type Known = (&'static str, &'static [u16], &'static [u16], &'static [AppProto]);
+
 #[rustfmt::skip]
-const WELL_KNOWN: &[(&str, &[u16], &[u16], &[AppProto])] = &[
+const WELL_KNOWN: &[Known] = &[
     ("dhcp", &[], &[67, 68, 546, 547], &[]),
     ("dns", &[53, 853], &[53], &[Dns, Tls]),
     ("ftp", &[20, 21, 990], &[], &[Ftp, FtpData, Tls]),

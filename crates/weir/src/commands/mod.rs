@@ -21,9 +21,12 @@ macro_rules! commands {
 
 mod attach;
 mod check;
+mod completions;
 mod doctor;
 mod drain;
+mod man;
 mod reload;
+mod rules;
 mod run;
 mod sense;
 mod split;
@@ -35,9 +38,12 @@ commands! {
     Split => split,
     Run => run,
     Check => check,
+    Rules => rules,
     Status => status,
     Reload => reload,
     Drain => drain,
     Attach => attach,
     Doctor => doctor,
+    Completions => completions,
+    Man => man,
 }

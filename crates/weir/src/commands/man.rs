@@ -1,0 +1,18 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::CommandFactory;
+
+/// Write the manual pages, one for each subcommand
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder to write them in
+    dir: PathBuf,
+}
+
+pub(crate) fn run(Args { dir }: Args) -> anyhow::Result<ExitCode> {
+    let written = std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(crate::Cli::command(), &dir));
+    written.with_context(|| format!("cannot write to {}", dir.display()))?;
+    Ok(ExitCode::SUCCESS)
+}

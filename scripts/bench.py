@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""Runs Suricata and Weir in turn on the same traces and rules, and prints ratios of medians.
+
+Run it on an otherwise idle machine.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable
+
+import workload
+from workload import Workload
+
+
+@dataclass
+class Sample:
+    """One run. `cpu` and `wall` cover the packets alone, and `cpu` counts all threads, user and system."""
+
+    load: float
+    cpu: float
+    wall: float
+    megabytes: float
+    alerts: float
+
+
+def cpu_seconds(pid: int) -> float:
+    after_name = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return sum(map(int, after_name[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
+def suricata(config: Path, rules: Path, trace: Path) -> Sample:
+    """Its log shows when the rules are loaded and when the last packet is done."""
+    with tempfile.TemporaryDirectory() as logs:
+        command = ["suricata", "-v", "--runmode", "single", "-c", str(config), "-S", str(rules), "-r", str(trace)]
+        classification = rules.with_name("classification.config")
+        if classification.exists():
+            command += ["--set", f"classification-file={classification}"]
+        start, marks, log = time.monotonic(), [], []
+        child = subprocess.Popen([*command, "-l", logs], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        for line in child.stdout or []:
+            log.append(line.decode(errors="replace"))
+            if b"ngine started" in line or b"time elapsed" in line:
+                marks.append((time.monotonic(), cpu_seconds(child.pid)))
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode or len(marks) != 2:
+            raise SystemExit("Suricata failed:\n" + "".join(log[-10:]))
+        alerts = Path(logs, "eve.json").read_bytes().count(b'"event_type":"alert"')
+    (began, cpu_before), (ended, cpu_after) = marks
+    return Sample(began - start, cpu_after - cpu_before, ended - began, usage.ru_maxrss * 1024 / 1e6, alerts)
+
+
+def weir(work: Workload, trace: Path, workers: int, *more: str) -> Sample:
+    summary = workload.run_weir(work.weir, "sense", "-r", trace, "-S", work.rules, "--workers", workers, *more)
+    megabytes = summary["peak_memory_bytes"] / 1e6
+    return Sample(summary["load_seconds"], summary["cpu_seconds"], summary["seconds"], megabytes, summary["alerts"])
+
+
+def medians(runs: int, *contenders: Callable[[], Sample]) -> list[Sample]:
+    """Takes turns, so that a change in the machine's speed falls on all alike."""
+    rounds = [[contender() for contender in contenders] for _ in range(runs)]
+    return [Sample(*map(statistics.median, zip(*(vars(run).values() for run in own)))) for own in zip(*rounds)]
+
+
+def table(title: str, columns: tuple[str, str], rows: list[tuple[str, float, float]]) -> None:
+    print(f"\n{title:<36}{columns[0]:>14}{columns[1]:>14}{'ratio':>8}")
+    for label, first, second in rows:
+        digits = 0 if label.endswith(("MB", "alerts")) else 3
+        ratio = f"{first / second:.2f}" if second else "-"
+        print(f"  {label:<34}{first:>14,.{digits}f}{second:>14,.{digits}f}{ratio:>8}", flush=True)
+
+
+def against_suricata(work: Workload, trace: Path, config: Path, runs: int) -> None:
+    theirs, ours = medians(runs, lambda: suricata(config, work.rules, trace), lambda: weir(work, trace, 1))
+    fields = {"cpu": "packet CPU, s", "load": "start with rules, s", "megabytes": "peak memory, MB", "alerts": "alerts"}
+    rows = [(label, getattr(theirs, field), getattr(ours, field)) for field, label in fields.items()]
+    table(f"{trace.name}, one worker", ("Suricata", "Weir"), rows)
+
+
+def scaling(work: Workload, trace: Path, runs: int, *more: str) -> None:
+    one, conservative, optimistic = medians(
+        runs,
+        lambda: weir(work, trace, 1, *more),
+        lambda: weir(work, trace, 2, "--parallel", "conservative", *more),
+        lambda: weir(work, trace, 2, "--parallel", "optimistic", *more),
+    )
+    rows = [("conservative, wall s", one.wall, conservative.wall), ("optimistic, wall s", one.wall, optimistic.wall)]
+    table(" ".join([f"{trace.name}, Weir", *more[1:]]), ("one worker", "two workers"), rows)
+    rows = [("wall s", optimistic.wall, conservative.wall), ("packet CPU, s", optimistic.cpu, conservative.cpu)]
+    table(f"{trace.name}, two workers", ("optimistic", "conservative"), rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    workload.add_arguments(parser)
+    parser.add_argument("--runs", type=int, default=3, help="runs of each program on each trace (default 3)")
+    parser.add_argument("--only", choices=["suricata", "scaling"], help="run one part")
+    parser.add_argument("--suricata-config", type=Path, default=Path(__file__).with_name("bench-suricata.yaml"))
+    args = parser.parse_args()
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
+    work = workload.choose(args)
+    print(f"{work.rules.name}; medians of {args.runs} runs; a ratio is the first column over the second", flush=True)
+    for trace in work.traces:
+        if args.only != "scaling":
+            against_suricata(work, trace, args.suricata_config, args.runs)
+        if args.only != "suricata":
+            scaling(work, trace, args.runs)
+    if work.elephant and args.only != "suricata":
+        scaling(work, work.elephant, args.runs, "--set", "stream.depth=0")
+
+
+if __name__ == "__main__":
+    main()
