@@ -15,7 +15,8 @@ WORKLOAD := --weir $(WEIR_RELEASE) $(if $(TRACES),--traces $(TRACES)) $(if $(RUL
 
 build: ## Build target/release/weir
 	@scripts/install-deps build
-	@cargo build --release --package weir --package weir-examples --bin weir --example sample-capture
+	@cargo build --release --package weir --package weir-pcap-shim --package weir-examples \
+	  --bins --lib --example sample-capture
 
 demo: build ## Send a sample capture through the splitter into two bundled sensors
 	@rm -rf $(TARGET)/demo && mkdir -p $(TARGET)/demo

@@ -1,6 +1,6 @@
 //! The rules that a packet without payload can match, in the form that the splitter's filter needs.
 
-use crate::{AddressSet, Buffer, Endpoints, HeaderTest, PortSet, Rule, RuleSet, Search, Transport};
+use crate::{AddressSet, Endpoints, HeaderTest, PortSet, Rule, RuleSet, Transport};
 use std::collections::HashMap;
 use std::sync::Arc;
 use weir_packet::{Packet, TcpFlags, protocol};
@@ -16,9 +16,8 @@ pub(crate) struct Outline {
 impl Outline {
     /// `None` if the rule needs payload. It may be a rule that was only partly understood.
     pub(crate) fn of(rule: &Rule) -> Option<Outline> {
-        let searches_payload = |search: &Search| search.buffer == Buffer::Payload || !search.buffer.is_raw();
         let wants_bytes = |test: &HeaderTest| matches!(test, HeaderTest::PayloadSize(size) if !size.holds(0));
-        if rule.searches.iter().any(searches_payload) || rule.header_tests.iter().any(wants_bytes) {
+        if rule.needs_payload() || rule.header_tests.iter().any(wants_bytes) {
             return None;
         }
         let mut outline =

@@ -48,6 +48,19 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether it can match only where there is payload. Suricata never searches an empty payload, while to Snort
+    /// a negated match holds there.
+    pub fn needs_payload(&self) -> bool {
+        let holds_when_empty = |step: &Step| match step {
+            Step::Content(Content { negated, .. }) | Step::Pcre { negated, .. } | Step::DataAt { negated, .. } => *negated,
+            _ => false,
+        };
+        self.searches.iter().any(|search| match search.buffer {
+            Buffer::Payload => self.origin.dialect == Dialect::Suricata || !search.steps.iter().all(holds_when_empty),
+            buffer => !buffer.is_raw(),
+        })
+    }
+
     /// Whether it can fire only after seeing several flows, which a flow hash may send to different sensors.
     pub fn counts_across_flows(&self) -> bool {
         let counts = |threshold: &Threshold| match threshold.kind {

@@ -79,6 +79,8 @@ fn the_splitter_forwards_a_bare_ack_when_in_doubt() {
         (r#"tcp.hdr; content:"x";"#, true),
         ("geoip:src,NL;", true),
         (r#"sctp.hdr; content:"x";"#, true),
+        (r#"content:!"x",depth 1;"#, true),
+        (r#"content:!"x"; depth:1;"#, false),
         ("window:513;", false),
         ("flags:S;", false),
         ("dsize:>0;", false),

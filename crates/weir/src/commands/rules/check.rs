@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use weir_rules::{HeaderRules, Location, Printable, Refusal, RuleSet};
-use weir_sensor::{DetectConfig, Detector, Shared};
+use weir_sensor::Detector;
 
 use crate::text;
 
@@ -35,7 +35,7 @@ struct Report<'a> {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.input.config()?;
     let set = Arc::new(RuleSet::load(&config)?);
-    let detector = Detector::new(set.clone(), Arc::new(Shared::new(&DetectConfig::default())))?;
+    let detector = Detector::new(set.clone())?;
 
     let mut refusals: Vec<&Refusal> = set.refusals().iter().chain(detector.refusals()).collect();
     refusals.sort_by_key(|refusal| (&refusal.location.file, refusal.location.line));
