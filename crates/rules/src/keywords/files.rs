@@ -10,7 +10,8 @@ pub(crate) const FILE_CARRIERS: &[AppProto] = &[Http, Http2, Smtp, FtpData, Smb]
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Files", apps: FILE_CARRIERS, keywords: &[
-    keyword(&["file.data", "file_data"], Sticky(Buffer::FileData), "An HTTP body, a mail attachment, a file by FTP or SMB."),
+    keyword(&["file.data", "file_data"], Sticky(Buffer::FileData),
+        "An HTTP body, a mail attachment, a file by FTP or SMB."),
     keyword(&["file.name"], Sticky(Buffer::FileName), "The file's name."),
     keyword(&["filename"], Value(file_name), "`[!]\"text\"`: the name has this text, in any case."),
     keyword(&["fileext"], Value(extension), "`[!]\"text\"`: the name has this extension, in any case."),

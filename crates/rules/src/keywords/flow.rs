@@ -5,8 +5,8 @@ use super::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort3, Suricata};
 use crate::Direction::{ToClient, ToServer};
 use crate::parse::value::{Arguments, Ends, choice, compare, comparison, name, negation, none_of, number};
-use crate::parse::{Draft, Fault, Result, apps_named, unknown_protocol};
-use crate::{AppProto, Buffer, Cause, Condition, Scope, StreamSide};
+use crate::parse::{Draft, Fault, Result, apps_named, shorten, unknown_protocol};
+use crate::{AppProto, Buffer, Cause, Condition, EVENTS, Scope, StreamSide};
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Flows", apps: &[], keywords: &[
@@ -16,7 +16,7 @@ pub(super) const FAMILY: Family = Family { title: "Flows", apps: &[], keywords: 
     keyword(&["stream_size"], Value(stream_size), "`server|client|both|either, operator, N`: bytes sent so far."),
     keyword(&["service"], Value(service), "On a flow of one of these protocols, ports are not tested.").only(&[Snort3]),
     keyword(&["app-layer-protocol"], Value(app_protocol), "`[!]name`: the flow's protocol.").only(&[Suricata]),
-    keyword(&["app-layer-event"], Value(app_event), "`protocol.name`: a parser saw this oddity.").only(&[Suricata]),
+    keyword(&["app-layer-event"], Value(app_event), "A parser saw one of the events below.").only(&[Suricata]),
 ]};
 
 #[rustfmt::skip]
@@ -108,10 +108,12 @@ fn app_protocol(draft: &mut Draft, text: &str) -> Result {
     draft.require_apps(apps)
 }
 
+/// A rule for an event that no parser raises could never fire, so it is refused.
 fn app_event(draft: &mut Draft, text: &str) -> Result {
-    let Some((protocol, _)) = name(text)?.split_once('.') else {
-        return Err(Fault::new(Cause::Unsupported, text, "only events of the form `protocol.name` are supported"));
-    };
+    if !EVENTS.iter().any(|event| event.eq_ignore_ascii_case(text)) {
+        let fault = Fault::new(Cause::Unsupported, text, format!("the event `{}` is not supported", shorten(text)));
+        return Err(fault.suggest(text, EVENTS.iter().copied()));
+    }
     draft.test_apart(Buffer::Event, vec![one_of(&[text], false)])?;
-    draft.require_apps(apps_named(protocol).ok_or_else(|| unknown_protocol(protocol))?)
+    draft.require_apps(text.split('.').next().and_then(apps_named).unwrap_or_default())
 }

@@ -15,11 +15,14 @@ pub(super) const FAMILY: Family = Family { title: "Packet headers", apps: &[], k
     keyword(&["id"], Field(IpId, 0xffff), "The IPv4 identification."),
     keyword(&["tos"], Value(tos), "`[!]N`: the IPv4 type of service."),
     keyword(&["ip_proto"], Value(ip_protocol), "A comparison of the IP protocol, by number or name."),
-    keyword(&["ipopts"], Value(ip_option), "`rr`, `eol`, `nop`, `ts`, `sec`, `esec`, `lsrr`, `ssrr`, `satid` or `any`."),
-    keyword(&["fragbits"], Value(fragment_bits), "Of `M`, `D` and `R`: exactly these, or with `+` all, `*` any, `!` not."),
+    keyword(&["ipopts"], Value(ip_option),
+        "`rr`, `eol`, `nop`, `ts`, `sec`, `esec`, `lsrr`, `ssrr`, `satid` or `any`."),
+    keyword(&["fragbits"], Value(fragment_bits),
+        "Of `M`, `D` and `R`: exactly these, or with `+` all, `*` any, `!` not."),
     keyword(&["fragoffset"], Field(FragmentOffset, 0xffff), "The fragment's offset in bytes."),
     keyword(&["sameip"], Flag(|d| push(d, HeaderTest::SameAddress)), "Source and destination are one address."),
-    keyword(&["flags", "tcp.flags"], Value(tcp_flags), "Of `FSRPAUEC`, or `0`, as in `fragbits`; then `,` and flags to ignore."),
+    keyword(&["flags", "tcp.flags"], Value(tcp_flags),
+        "Of `FSRPAUEC`, or `0`, as in `fragbits`; then `,` and flags to ignore."),
     keyword(&["seq", "tcp.seq"], Field(TcpSeq, u32::MAX), "The sequence number."),
     keyword(&["ack", "tcp.ack"], Field(TcpAck, u32::MAX), "The acknowledgment number."),
     keyword(&["window", "tcp.window"], Field(TcpWindow, 0xffff), "The window, unscaled."),
@@ -95,7 +98,8 @@ fn fragment_bits(draft: &mut Draft, text: &str) -> Result {
 fn tcp_flags(draft: &mut Draft, text: &str) -> Result {
     #[rustfmt::skip]
     const LETTERS: &[(char, u8)] = &[
-        ('F', 1), ('S', 2), ('R', 4), ('P', 8), ('A', 16), ('U', 32), ('E', 64), ('C', 128), ('2', 64), ('1', 128), ('0', 0),
+        ('F', 1), ('S', 2), ('R', 4), ('P', 8), ('A', 16), ('U', 32), ('E', 64), ('C', 128),
+        ('2', 64), ('1', 128), ('0', 0),
     ];
     let (wanted, ignored) = text.split_once(',').unwrap_or((text, ""));
     let ignored = bits(ignored.trim_ascii(), LETTERS)?;

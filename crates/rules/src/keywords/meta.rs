@@ -21,7 +21,8 @@ pub(super) const FAMILY: Family = Family { title: "Description", apps: &[], keyw
     keyword(&["rem"], Value(|_, text| quoted(text).map(drop)), "A note for the rule's reader.").only(&[Snort3]),
     keyword(&["noalert"], Flag(no_alert), "A match has its effects, and raises no alert."),
     keyword(&["alert"], Flag(alert), "A match raises an alert, even in a `pass` rule.").only(&[Suricata]),
-    keyword(&["prefilter"], Flag(|_| Ok(())), "A hint on speed. The sensor chooses its own prefilter.").only(&[Suricata]),
+    keyword(&["prefilter"], Flag(|_| Ok(())),
+        "A hint on speed. The sensor chooses its own prefilter.").only(&[Suricata]),
 ]};
 
 fn msg(draft: &mut Draft, text: &str) -> Result {

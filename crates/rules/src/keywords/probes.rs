@@ -12,7 +12,8 @@ pub(super) const FAMILY: Family = Family { title: "Encodings", apps: &[], keywor
         `absolute_offset N`, `relative_offset N`: a BER element has such a fault."),
     keyword(&["ber_data"], Value(ber_data), "`tag`: moves the cursor into a BER element.").only(&[Snort3]),
     keyword(&["ber_skip"], Value(ber_skip), "`tag[,optional]`: moves the cursor past one.").only(&[Snort3]),
-    keyword(&["ftpbounce"], Flag(|d| push(d, Probe::FtpBounce)), "The `PORT` argument at the cursor names another host."),
+    keyword(&["ftpbounce"], Flag(|d| push(d, Probe::FtpBounce)),
+        "The `PORT` argument at the cursor names another host."),
 ]};
 
 fn push(draft: &mut Draft, probe: Probe) -> Result {

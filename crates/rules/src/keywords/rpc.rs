@@ -10,13 +10,16 @@ use crate::{Buffer, Comparison, Content, Encoding, Field, NumberTest, Operand, S
 #[rustfmt::skip]
 pub(super) const SMB: Family = Family { title: "SMB", apps: &[Smb], keywords: &[
     keyword(&["smb.share", "smb_share"], Sticky(Buffer::SmbShare), "The share that the client connects to."),
-    keyword(&["smb.named_pipe", "smb_named_pipe"], Sticky(Buffer::SmbNamedPipe), "The same, if it is a share of pipes."),
+    keyword(&["smb.named_pipe", "smb_named_pipe"], Sticky(Buffer::SmbNamedPipe),
+        "The same, if it is a share of pipes."),
 ]};
 
 #[rustfmt::skip]
 pub(super) const DCERPC: Family = Family { title: "DCERPC", apps: &[Dcerpc, Smb], keywords: &[
-    keyword(&["dcerpc.iface", "dce_iface"], Value(interface), "`UUID[, version comparison][, any_frag]`: the bound interface."),
-    keyword(&["dcerpc.opnum", "dce_opnum"], Value(operations), "A list of operation numbers and ranges, as in `1,4-6`."),
+    keyword(&["dcerpc.iface", "dce_iface"], Value(interface),
+        "`UUID[, version comparison][, any_frag]`: the bound interface."),
+    keyword(&["dcerpc.opnum", "dce_opnum"], Value(operations),
+        "A list of operation numbers and ranges, as in `1,4-6`."),
     keyword(&["dcerpc.stub_data", "dce_stub_data"], Sticky(Buffer::DceStubData), "The call's arguments or results."),
 ]};
 

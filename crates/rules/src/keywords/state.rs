@@ -10,14 +10,16 @@ use std::time::Duration;
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "State", apps: &[], keywords: &[
-    keyword(&["flowbits"], Value(flowbits), "`set|unset|toggle|isset|isnotset, name`, or `noalert`. Names can be joined \
+    keyword(&["flowbits"], Value(flowbits),
+        "`set|unset|toggle|isset|isnotset, name`, or `noalert`. Names can be joined \
         by `&`, and in a test by `|`."),
     keyword(&["flowint"], Value(flowint), "`name, isset|notset`, or `name, operator, value` with `=`, `+`, `-` or a \
         comparison.").only(&[Suricata]),
     keyword(&["xbits"], Value(xbits), "`command, name, track ip_src|ip_dst|ip_pair[, expire N]`; 30 seconds by \
         default.").only(&[Suricata]),
     keyword(&["hostbits"], Value(hostbits), "`command, name[, src|dst]`; a bit lasts 300 seconds.").only(&[Suricata]),
-    keyword(&["tag"], Value(tag), "`session|host[, N, packets|bytes|seconds][, src|dst]`: logs the packets that follow."),
+    keyword(&["tag"], Value(tag),
+        "`session|host[, N, packets|bytes|seconds][, src|dst]`: logs the packets that follow."),
 ]};
 
 #[derive(Clone, Copy)]

@@ -24,6 +24,8 @@ pub fn keyword_table() -> String {
     }
     let names =
         UNSUPPORTED.split(' ').map(|name| format!("`{name}{}`", if name.ends_with(['.', '_']) { "*" } else { "" }));
+    page.push_str("\n## Events\n\n`app-layer-event` takes these, and refuses any other.\n\n");
+    page.extend(crate::EVENTS.iter().map(|event| format!("- `{event}`\n")));
     page.push_str("\n## Refused as unsupported\n\n");
     for line in names.collect::<Vec<_>>().chunks(6) {
         let _ = writeln!(page, "{}", line.join(" "));

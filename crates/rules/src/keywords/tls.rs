@@ -12,7 +12,8 @@ use std::time::UNIX_EPOCH;
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "TLS", apps: &[Tls], keywords: &[
     keyword(&["tls.sni", "tls_sni"], Sticky(TlsSni), "The server name that the client asks for."),
-    keyword(&["tls.version", "ssl_version"], Value(version), "A list of `[!]1.2` or `[!]tls1.2`, `sslv2`, `sslv3` and so on."),
+    keyword(&["tls.version", "ssl_version"], Value(version),
+        "A list of `[!]1.2` or `[!]tls1.2`, `sslv2`, `sslv3` and so on."),
     keyword(&["ssl_state"], Value(state), "A list of `[!]client_hello`, `server_hello`, `client_keyx`, `server_keyx`."),
     keyword(&["tls.random"], Sticky(TlsRandom), "A hello's 32 random bytes."),
     keyword(&["tls.random_time"], Sticky(TlsRandomTime), "The first 4 of them."),
@@ -21,13 +22,17 @@ pub(super) const FAMILY: Family = Family { title: "TLS", apps: &[Tls], keywords:
     keyword(&["tls.cert_subject", "tls_cert_subject"], Sticky(TlsSubject), "The first certificate's subject."),
     keyword(&["tls.cert_issuer", "tls_cert_issuer"], Sticky(TlsIssuer), "Its issuer."),
     keyword(&["tls.cert_serial", "tls_cert_serial"], Sticky(TlsSerial), "Its serial number, in hex with colons."),
-    keyword(&["tls.cert_fingerprint", "tls_cert_fingerprint"], Sticky(TlsFingerprint), "Its SHA-1, in hex with colons."),
+    keyword(&["tls.cert_fingerprint", "tls_cert_fingerprint"], Sticky(TlsFingerprint),
+        "Its SHA-1, in hex with colons."),
     keyword(&["tls.subject"], Value(|d, text| has(d, text, TlsSubject)), "`[!]\"text\"`: the subject has this text."),
     keyword(&["tls.issuerdn"], Value(|d, text| has(d, text, TlsIssuer)), "The same for the issuer."),
-    keyword(&["tls.fingerprint"], Value(|d, text| has(d, text, TlsFingerprint)), "The same for the SHA-1, in any case."),
-    keyword(&["tls_cert_notbefore"], Value(|d, text| validity(d, text, TlsNotBefore)), "A comparison with a date, such as \
+    keyword(&["tls.fingerprint"], Value(|d, text| has(d, text, TlsFingerprint)),
+        "The same for the SHA-1, in any case."),
+    keyword(&["tls_cert_notbefore"], Value(|d, text| validity(d, text, TlsNotBefore)),
+        "A comparison with a date, such as \
         `>2024` or `<2024-06-01T12:00`, or with seconds since 1970."),
-    keyword(&["tls_cert_notafter"], Value(|d, text| validity(d, text, TlsNotAfter)), "The same for the end of validity."),
+    keyword(&["tls_cert_notafter"], Value(|d, text| validity(d, text, TlsNotAfter)),
+        "The same for the end of validity."),
 ]};
 
 #[rustfmt::skip]

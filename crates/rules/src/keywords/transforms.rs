@@ -9,7 +9,8 @@ use crate::parse::{Draft, Fault, Result};
 pub(super) const FAMILY: Family = Family { title: "Transforms", apps: &[], keywords: &[
     keyword(&["dotprefix"], Kind::Transform(DotPrefix), "Puts a dot in front."),
     keyword(&["strip_whitespace"], Kind::Transform(StripWhitespace), "Removes white space."),
-    keyword(&["compress_whitespace"], Kind::Transform(CompressWhitespace), "Keeps the first of each run of white space."),
+    keyword(&["compress_whitespace"], Kind::Transform(CompressWhitespace),
+        "Keeps the first of each run of white space."),
     keyword(&["to_lowercase"], Kind::Transform(Lowercase), "ASCII letters to lower case."),
     keyword(&["to_uppercase"], Kind::Transform(Uppercase), "ASCII letters to upper case."),
     keyword(&["url_decode"], Kind::Transform(UrlDecode), "Decodes `%XX` and `+`."),

@@ -9,7 +9,7 @@ mod probe;
 mod search;
 mod state;
 
-pub use buffer::{AppProto, Buffer, BufferSet, Direction};
+pub use buffer::{AppProto, Buffer, BufferSet, Direction, EVENTS};
 pub use dataset::Dataset;
 pub use endpoints::{AddressSet, Endpoints, PortSet, Transport};
 pub use header::{BitTest, Checksum, HeaderField, HeaderTest, NumberTest};
@@ -52,7 +52,9 @@ impl Rule {
     /// a negated match holds there.
     pub fn needs_payload(&self) -> bool {
         let holds_when_empty = |step: &Step| match step {
-            Step::Content(Content { negated, .. }) | Step::Pcre { negated, .. } | Step::DataAt { negated, .. } => *negated,
+            Step::Content(Content { negated, .. }) | Step::Pcre { negated, .. } | Step::DataAt { negated, .. } => {
+                *negated
+            }
             _ => false,
         };
         self.searches.iter().any(|search| match search.buffer {

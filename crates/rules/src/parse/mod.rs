@@ -161,6 +161,9 @@ fn check(rule: &Rule, text: &str, options: &[RuleOption]) -> Result {
 /// What a refused rule could match without payload. An unknown option is taken to hold, unless its name shows that
 /// it tests an application message. After an unknown `*.hdr` buffer, a content is no sign of payload.
 fn outline(mut rule: Rule, options: &[RuleOption]) -> Option<Outline> {
+    if options.iter().any(|option| option.name == "app-layer-event") {
+        return None;
+    }
     for option in options.iter().filter(|option| option.keyword.is_none()) {
         let family = option.name.split(['.', '_']).next().unwrap_or_default();
         if option.name.ends_with(".hdr") {

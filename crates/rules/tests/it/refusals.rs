@@ -8,6 +8,7 @@ fn each_fault_has_its_column_and_cause() {
     let options = [
         (r#"^contnet:"a";"#, UnknownKeyword),
         ("^filestore;", Unsupported),
+        ("app-layer-event:^tls.never_raised;", Unsupported),
         ("^mqtt.type:CONNECT;", Unsupported),
         (r#"msg:"é"; content:"|4^g|";"#, BadValue),
         (r#"content:"a^|41";"#, BadValue),
