@@ -90,7 +90,7 @@ impl Reader {
                 return Err(io::Error::new(io::ErrorKind::ResourceBusy, "it has a reader already"));
             }
         }
-        reader.card = nix::unistd::geteuid().is_root().then(|| Door::card(&reader.path).ok()).flatten();
+        reader.card = Door::card(&reader.path).ok();
         reader.set_timer(Some(Duration::ZERO))?;
         Ok(reader)
     }

@@ -1,9 +1,9 @@
 //! How a writer and a reader find each other, and the socket that then joins them.
 //!
 //! Usually the reader connects to the writer's socket, whose file mode decides who may. But capture programs open
-//! their input as root and then become another user, who may not. So a reader that starts as root also leaves a
-//! *card*: an abstract socket that a writer without a reader calls. The kernel reports who a listener was when it
-//! began to listen.
+//! their input as root and then become another user, who may not. So a reader also leaves a *card*: an abstract
+//! socket that a writer without a reader calls. The kernel reports who a listener was when it began to listen. A new
+//! writer so finds a waiting reader at once, too.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -110,9 +110,10 @@ impl Peer {
         Self::call(&UnixAddr::new(path)?)
     }
 
-    /// Calls a reader's card, if root left it.
+    /// Calls a reader's card, if root or our own user left it.
     pub(crate) fn call_card(path: &Path) -> Option<Self> {
-        card_address(path).and_then(|card| Self::call(&card)).ok().filter(|peer| peer.user() == Some(0))
+        let is_trusted = |user| user == 0 || user == nix::unistd::geteuid().as_raw();
+        card_address(path).and_then(|card| Self::call(&card)).ok().filter(|peer| peer.user().is_some_and(is_trusted))
     }
 
     fn call(address: &UnixAddr) -> io::Result<Self> {

@@ -54,7 +54,9 @@ impl RingSink {
     pub fn create(name: &str, config: &RingConfig, when_full: WhenFull) -> Result<Self> {
         let group = config.group.as_deref().map(crate::process::group_id).transpose()?;
         let (size, waits) = (config.size.as_u64() as usize, matches!(when_full, WhenFull::Wait(_)));
-        let writer = ring_context(Writer::create(name, size, group, waits), "create", name)?;
+        let mut writer = ring_context(Writer::create(name, size, group, waits), "create", name)?;
+        // A reader that is waiting must count as up from the first packet.
+        writer.tend();
         let (name, dropped) = (name.into(), Default::default());
         Ok(Self { name, writer, when_full, dropped, stall: None, has_mentioned: false, is_finished: false })
     }
