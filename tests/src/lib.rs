@@ -3,12 +3,14 @@
 //! - [`weir`] is the program under test. [`run`] runs a command to its end, and [`Process`] runs one alongside.
 //! - [`require!`] skips a test that lacks root or a peer.
 //! - [`hosts`] makes test hosts, replays traffic between them and listens to it.
+//! - [`rings`] attaches programs to shared-memory rings.
 //! - [`traffic`] makes, writes and reads captures. [`suricata`] runs the peer, and [`findings`] compares alerts.
 
 pub mod hosts;
 mod process;
 mod program;
 mod results;
+pub mod rings;
 mod skip;
 pub mod suricata;
 pub mod traffic;

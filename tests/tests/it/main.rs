@@ -2,7 +2,12 @@
 
 mod appliance;
 mod capture;
+mod doctor;
+mod faults;
 mod interfaces;
+mod live;
 mod peer;
+mod rings;
+mod shim;
 mod sinks;
 mod split;

@@ -1,0 +1,43 @@
+//! `weir doctor`, on test interfaces.
+
+use weir_packet::build;
+use weir_tests::hosts::{Host, Pace, host, link, replay, weir_on};
+use weir_tests::traffic::{self, Record};
+use weir_tests::{Process, require, run};
+
+/// What the doctor says about `interfaces` after each of the sender's has carried its traffic.
+fn examine(sender: &Host, tap: &Host, interfaces: &[&str], traffic: &[(&str, &[Record])]) -> String {
+    let mut doctor = Process::spawn(weir_on(tap).args(["doctor", "--sample", "1s"]).args(interfaces));
+    doctor.wait_for("sampling");
+    traffic.iter().for_each(|(interface, records)| _ = replay(sender, interface, records, Pace::Unlimited));
+    doctor.wait().success().stdout
+}
+
+#[test]
+fn gro_is_named_when_it_is_on_and_is_left_on() {
+    require!(Root, Program("ethtool"));
+    let (sender, tap) = (host(), host());
+    link(&sender, "out", &tap, "tap");
+    let report = || run(weir_on(&tap).args(["doctor", "tap", "--sample", "0s"])).success().stdout;
+    assert!(report().contains("No problem found") && !report().contains("GRO"), "{}", report());
+    run(tap.command("ethtool").args(["-K", "tap", "gro", "on"])).success();
+    assert!(report().contains("GRO is on for tap") && report().contains("ethtool -K tap gro off"), "{}", report());
+    assert!(tap.interface("tap").unwrap().offloads().gro);
+    run(weir_on(&tap).args(["doctor", "absent0"])).failure(1, &["no such interface: absent0"]);
+}
+
+#[test]
+fn a_one_sided_tap_is_named_until_its_other_interface_is_given() {
+    require!(Root);
+    let (sender, tap) = (host(), host());
+    link(&sender, "requests", &tap, "tap0");
+    link(&sender, "responses", &tap, "tap1");
+    let is_request = |(_, frame): &Record| build::decode(frame).src_port() > build::decode(frame).dst_port();
+    let (requests, responses): (Vec<_>, Vec<_>) = traffic::sample(10).into_iter().partition(is_request);
+    let traffic = [("requests", &requests[..]), ("responses", &responses[..])];
+
+    let half = examine(&sender, &tap, &["tap0"], &traffic);
+    assert!(half.contains("The tap is one-sided: 100.0% of flows"), "{half}");
+    let whole = examine(&sender, &tap, &["tap0", "tap1"], &traffic);
+    assert!(!whole.contains("one-sided") && whole.contains("0 of 20"), "{whole}");
+}

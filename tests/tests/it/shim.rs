@@ -1,0 +1,116 @@
+//! The libpcap stand-in, under the calls of each kind of client. The C side is `data/pcap_client.c`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use weir_io::net::{Pace, replay};
+use weir_io::{RingConfig, RingSink, Sink, Stop, WhenFull};
+use weir_packet::build;
+use weir_tests::hosts::{self, host, link};
+use weir_tests::rings::{attach, tcpdump, unique_name};
+use weir_tests::traffic::{self, Record};
+use weir_tests::{Process, Signal, data, require, run, scratch, wait_until};
+
+fn compile(folder: &Path, name: &str, flags: &[&str]) -> PathBuf {
+    run(Command::new("cc").arg(data("pcap_client.c")).arg("-o").arg(folder.join(name)).args(flags)).success();
+    folder.join(name)
+}
+
+fn small_ring(name: &str) -> RingSink {
+    let config = RingConfig { size: "1MiB".parse().unwrap(), group: None };
+    RingSink::create(name, &config, WhenFull::Wait(Stop::default())).unwrap()
+}
+
+/// Writes `records` as a writer that goes away once they are read, without ending the capture.
+fn write_and_vanish(name: &str, records: &[Record]) {
+    let mut sink = small_ring(name);
+    replay(&mut traffic::source(records), &mut sink, Pace::Unlimited).unwrap();
+    wait_until("the ring has a reader", || sink.flush().is_ok() && (sink.is_up() || sink.stats().queued == 0));
+}
+
+/// The client reads several rings' worth, 64 KB frames among them, through a filter and from two writers in turn.
+fn check_client(mut client: Command, kind: &str, folder: &Path) {
+    let big = build::Path::new("10.128.0.1:4000", "198.18.0.1:80")
+        .tcp(build::Segment::new(Default::default(), 1, 1), &[7; 65_495]);
+    let mut records = traffic::sample(120);
+    records.iter_mut().step_by(200).for_each(|(_, frame)| frame.clone_from(&big));
+    let expected: Vec<_> = records.iter().filter(|(_, frame)| build::decode(frame).is_tcp()).cloned().collect();
+
+    let (name, output) = (unique_name(), folder.join("out.pcap"));
+    client.args([kind, &format!("ring:{name}")]).arg(&output).args(["tcp", &expected.len().to_string()]);
+    let mut client = Process::spawn(&mut client);
+    client.wait_for("idle");
+    records.chunks(records.len().div_ceil(2)).for_each(|half| write_and_vanish(&name, half));
+    client.wait().success();
+    assert!(traffic::read(output) == expected);
+}
+
+#[test]
+fn dispatch_with_stats_and_breaks_as_in_suricata() {
+    require!(Program("cc"));
+    let folder = scratch();
+    check_client(attach(compile(folder.path(), "client", &["-lpcap", "-pthread"])), "suricata", folder.path());
+}
+
+#[test]
+fn batches_from_a_plug_in_as_in_snort() {
+    require!(Program("cc"));
+    let folder = scratch();
+    let mut loader = attach(compile(folder.path(), "loader", &["-DLOADER", "-ldl"]));
+    loader.arg(compile(folder.path(), "client.so", &["-shared", "-fPIC", "-lpcap", "-pthread"]));
+    check_client(loader, "snort", folder.path());
+}
+
+#[test]
+fn a_selectable_descriptor_as_in_zeek() {
+    require!(Program("cc"));
+    let folder = scratch();
+    check_client(attach(compile(folder.path(), "client", &["-lpcap", "-pthread"])), "zeek", folder.path());
+}
+
+#[test]
+fn misuse_and_calls_that_are_not_wrapped_do_not_crash() {
+    require!(Program("cc"));
+    let folder = scratch();
+    let client = compile(folder.path(), "client", &["-lpcap", "-pthread"]);
+    run(attach(client).args(["misuse", &format!("ring:{}", unique_name()), "/dev/null", "", "0"])).success();
+}
+
+#[test]
+fn tcpdump_gets_its_precision_and_snap_length_and_stops_on_a_signal() {
+    require!(Program("tcpdump"));
+    let (folder, name) = (scratch(), unique_name());
+    let output = folder.path().join("out.pcap");
+    let mut tcpdump = tcpdump(&name, &output, &["--time-stamp-precision=nano", "-s", "100"]);
+    let (time, frame) = traffic::sample(1).into_iter().max_by_key(|(_, frame)| frame.len()).unwrap();
+    let (time, mut sink, mut burst) =
+        (time + Duration::from_nanos(123), small_ring(&name), weir_packet::Burst::default());
+    burst.push(&weir_packet::Packet::decode(weir_packet::Frame::ethernet(&frame, time)));
+    sink.send(&burst).unwrap();
+    wait_until("tcpdump has read it", || sink.flush().is_ok() && sink.stats().packets == 1);
+    let report = tcpdump.signal(Signal::SIGINT).wait().success().stderr;
+    assert!(report.contains("1 packet captured") && report.contains("0 packets dropped"), "{report}");
+    assert_eq!(traffic::read(output), [(time, frame[..100].to_vec())]);
+}
+
+#[test]
+fn other_interfaces_and_files_pass_to_libpcap() {
+    require!(Root, Program("tcpdump"));
+    let (sender, receiver, folder, records) = (host(), host(), scratch(), traffic::sample(1));
+    link(&sender, "out", &receiver, "in");
+    let mut live = Process::spawn(hosts::weir_on(&receiver).args("attach -- tcpdump -n -c 3 -i in".split(' ')));
+    live.wait_for("listening on");
+    hosts::replay(&sender, "out", &records, Pace::Unlimited);
+    assert_eq!(live.wait().success().stdout.lines().count(), 3);
+
+    let file = traffic::write(folder.path().join("in.pcap"), &records);
+    let printed = |mut tcpdump: Command| run(tcpdump.arg("-nr").arg(&file)).success().stdout;
+    assert_eq!(printed(attach("tcpdump")), printed(Command::new("tcpdump")));
+}
+
+#[test]
+fn attach_names_what_it_cannot_find() {
+    run(&mut attach("no-such-program")).failure(1, &["cannot run no-such-program"]);
+    run(attach("true").env("WEIR_PCAP_LIBRARY", "absent.so")).failure(1, &["absent.so", "No such file"]);
+}
