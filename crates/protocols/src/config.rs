@@ -26,7 +26,7 @@ impl Default for Config {
         Config {
             request_body_limit: ByteSize::kib(100),
             response_body_limit: ByteSize::kib(100),
-            file_limit: ByteSize::kib(100),
+            file_limit: ByteSize::mib(1),
             header_limit: ByteSize::kib(256),
             decompression_layers: 2,
             max_transactions: 128,

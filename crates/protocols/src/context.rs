@@ -88,6 +88,8 @@ stats! {
     bodies_truncated,
     /// Bodies whose compression could not be undone.
     decompression_failed,
+    /// Bodies left compressed because their flow had already expanded too much.
+    decompression_refused,
     /// Directions of flows that could not be parsed past missing bytes.
     lost_to_gaps,
 }

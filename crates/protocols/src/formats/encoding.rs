@@ -14,10 +14,14 @@ const TRIAL: usize = 64;
 /// A gzip header is at most this long, with its extra field, name and comment.
 const MAX_HEADER: usize = 72 << 10;
 /// How much one layer may give to the next. Without it, an inner layer of empty blocks would be a bomb with no output.
-const MAX_INNER: usize = 4 << 20;
-/// The window and tables of an inflater, and what a Brotli decoder may allocate for its window.
+const MAX_INNER: usize = 256 << 10;
+/// A flow may expand to this much for each byte of its bodies, after the first `FREE_EXPANSION`. Text does about 5.
+const MAX_RATIO: i64 = 64;
+const FREE_EXPANSION: i64 = 4 << 20;
+/// Brotli fills its window before it gives anything out.
+const BROTLI_COST: usize = 1 << 20;
+/// The window and tables of an inflater.
 const INFLATER_MEMORY: usize = 48 << 10;
-const BROTLI_MEMORY: usize = 4 << 20;
 
 type Brotli = BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>;
 /// Takes decoded bytes, and returns whether it wants more.
@@ -28,6 +32,16 @@ pub(crate) type Consumer<'a> = dyn FnMut(&mut Context, &[u8]) -> bool + 'a;
 pub(crate) struct Inflaters {
     states: Pool<Decompress>,
     chunks: Pool<Vec<u8>>,
+}
+
+/// How far one flow has expanded. Limits on each body would leave a run of small bombs costly.
+#[derive(Default)]
+pub(crate) struct Expansion(i64);
+
+impl Expansion {
+    pub(crate) fn count(&mut self, received: usize, produced: usize) {
+        self.0 = self.0.saturating_add(produced as i64 - MAX_RATIO * received as i64);
+    }
 }
 
 enum Layer {
@@ -46,7 +60,7 @@ pub(crate) struct Decoder(Vec<(Layer, usize)>);
 
 impl Decoder {
     /// For the value of a `Content-Encoding` header.
-    pub(crate) fn new(encodings: &[u8], with_brotli: bool, max_layers: usize) -> Decoder {
+    pub(crate) fn new(cx: &mut Context, encodings: &[u8], with_brotli: bool, expansion: &mut Expansion) -> Decoder {
         let layer = |name: &[u8]| {
             let is = |known: &str| name.trim_ascii().eq_ignore_ascii_case(known.as_bytes());
             if ["gzip", "x-gzip", "deflate", "x-deflate"].into_iter().any(is) {
@@ -58,7 +72,15 @@ impl Decoder {
                 None
             }
         };
-        Decoder(encodings.rsplit(|&byte| byte == b',').filter_map(layer).take(max_layers).map(|it| (it, 0)).collect())
+        let layers = encodings.rsplit(|&byte| byte == b',').filter_map(layer).take(cx.config.decompression_layers);
+        let layers: Vec<_> = layers.map(|layer| (layer, 0)).collect();
+        if !layers.is_empty() && expansion.0 > FREE_EXPANSION {
+            cx.stats.decompression_refused += 1;
+            return Decoder::default();
+        }
+        let brotli = layers.iter().filter(|(layer, _)| matches!(layer, Layer::Brotli(_))).count();
+        expansion.count(0, layers.len().saturating_sub(1) * MAX_INNER + brotli * BROTLI_COST);
+        Decoder(layers)
     }
 
     pub(crate) fn is_identity(&self) -> bool {
@@ -88,7 +110,7 @@ impl Decoder {
         let memory = |(layer, _): &(Layer, usize)| match layer {
             Layer::Sniffing(held) => held.capacity(),
             Layer::Inflating(_) => INFLATER_MEMORY,
-            Layer::Brotli(_) => BROTLI_MEMORY,
+            Layer::Brotli(state) => size_of::<Brotli>() + state.ringbuffer_size as usize,
             Layer::Plain | Layer::Ended => 0,
         };
         self.0.iter().map(memory).sum()

@@ -3,12 +3,20 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::text::{after, chomp, split_once};
+use super::text::{after, chomp, push_all, split_once};
 
-/// Headers past this many stay in the raw text only.
+/// Headers past this many are left out.
 const MAX_HEADERS: usize = 1024;
 /// A repeated name is looked for among this many headers, which keeps the work per line constant.
 const MERGE_WINDOW: usize = 128;
+/// A block that is full still takes one of each of these, so that padding cannot hide them.
+#[rustfmt::skip]
+const VITAL: [&str; 16] = [
+    ":method", ":path", ":authority", ":status", "host", "user-agent", "referer", "cookie", "location", "upgrade",
+    "content-length", "transfer-encoding", "content-encoding", "content-type", "content-disposition",
+    "content-transfer-encoding",
+];
+const MAX_VITAL_VALUE: usize = 1024;
 
 struct Entry {
     name: Range<usize>,
@@ -28,6 +36,8 @@ pub(crate) struct Headers {
     text: Vec<u8>,
     entries: Vec<Entry>,
     overflowed: bool,
+    /// Which of `VITAL` have been taken since, as bits.
+    vital: u16,
 }
 
 /// One name, with all its values.
@@ -42,6 +52,7 @@ impl Headers {
         self.text.clear();
         self.entries.clear();
         self.overflowed = false;
+        self.vital = 0;
     }
 
     /// The lines as they came.
@@ -65,16 +76,16 @@ impl Headers {
     /// Takes a line with its line end, unless the block would outgrow `limit`.
     pub(crate) fn push_line(&mut self, line: &[u8], limit: usize) {
         let start = self.text.len();
-        if start + line.len() > limit {
-            self.overflowed = true;
-            return;
+        if start + line.len() > limit || self.is_full() {
+            let (name, value) = split_once(line, b':').unwrap_or_default();
+            return self.overflow(name.trim_ascii_end(), value.trim_ascii());
         }
         self.text.extend_from_slice(line);
         let line = chomp(line);
         let end = start + line.trim_ascii_end().len();
         match (line.first(), self.entries.last_mut()) {
             (None, _) => {}
-            (Some(b' ' | b'\t'), Some(entry)) if !self.overflowed => {
+            (Some(b' ' | b'\t'), Some(entry)) => {
                 entry.value.end = entry.value.end.max(end);
                 entry.folded = true;
             }
@@ -89,21 +100,34 @@ impl Headers {
 
     /// Takes a header that is already split, unless the block would outgrow `limit`.
     pub(crate) fn push(&mut self, name: &[u8], value: &[u8], limit: usize) {
-        let start = self.text.len();
-        if start + name.len() + value.len() > limit {
-            self.overflowed = true;
-            return;
+        if self.text.len() + name.len() + value.len() > limit || self.is_full() {
+            self.overflow(name, value);
+        } else {
+            self.append(name, value);
         }
-        super::text::push_all(&mut self.text, &[name, b": ", value, b"\r\n"]);
+    }
+
+    fn is_full(&self) -> bool {
+        self.overflowed || self.entries.len() >= MAX_HEADERS
+    }
+
+    fn overflow(&mut self, name: &[u8], value: &[u8]) {
+        self.overflowed = true;
+        let bit = VITAL.iter().position(|vital| name.eq_ignore_ascii_case(vital.as_bytes())).map_or(0, |at| 1 << at);
+        if bit & !self.vital != 0 {
+            self.vital |= bit;
+            self.append(name, &value[..value.len().min(MAX_VITAL_VALUE)]);
+        }
+    }
+
+    fn append(&mut self, name: &[u8], value: &[u8]) {
+        let start = self.text.len();
+        push_all(&mut self.text, &[name, b": ", value, b"\r\n"]);
         self.index(start..start + name.len(), start + name.len() + 2..self.text.len() - 2);
     }
 
     fn index(&mut self, name: Range<usize>, value: Range<usize>) {
         let index = self.entries.len();
-        if index == MAX_HEADERS {
-            self.overflowed = true;
-            return;
-        }
         let first = self.entries.iter().take(MERGE_WINDOW).position(|entry| {
             entry.name.len() == name.len()
                 && self.text[entry.name.clone()].eq_ignore_ascii_case(&self.text[name.clone()])

@@ -5,7 +5,7 @@ use weir_rules::{Buffer, Direction};
 
 use crate::{Body, Context, Transaction, config};
 
-/// Against a message of endless empty attachments.
+/// Against a message of endless empty attachments. Further ones are appended to the last.
 const MAX_BODIES: usize = 256;
 
 /// A handle on one body of one transaction.
@@ -24,21 +24,26 @@ impl BodyWriter {
         direction: Direction,
         limit: ByteSize,
     ) -> Option<BodyWriter> {
-        let index = transaction.bodies.len();
-        transaction.truncated |= index == MAX_BODIES;
-        if !transaction.wants(buffer) || index == MAX_BODIES {
+        if !transaction.wants(buffer) {
             return None;
         }
-        let data = cx.bodies.take().unwrap_or_default();
-        transaction.bodies.push(Body { buffer, direction, data, complete: false });
-        transaction.touch();
-        Some(BodyWriter { index, limit: config::length(limit) })
+        if transaction.bodies.len() == MAX_BODIES {
+            transaction.truncated = true;
+        } else {
+            let data = cx.bodies.take().unwrap_or_default();
+            transaction.bodies.push(Body { buffer, direction, data, complete: false });
+            transaction.touch();
+        }
+        let index = transaction.bodies.len() - 1;
+        let last = &transaction.bodies[index];
+        (last.buffer == buffer && last.direction == direction)
+            .then(|| BodyWriter { index, limit: config::length(limit) })
     }
 
     pub(crate) fn append(self, transaction: &mut Transaction, cx: &mut Context, data: &[u8]) {
         let Some(body) = transaction.bodies.get_mut(self.index).filter(|body| !body.complete) else { return };
-        body.data.extend_from_slice(&data[..data.len().min(self.limit - body.data.len())]);
-        if body.data.len() == self.limit {
+        body.data.extend_from_slice(&data[..data.len().min(self.limit.saturating_sub(body.data.len()))]);
+        if body.data.len() >= self.limit {
             body.complete = true;
             cx.stats.bodies_truncated += 1;
         }
@@ -46,7 +51,7 @@ impl BodyWriter {
     }
 
     pub(crate) fn complete(self, transaction: &mut Transaction) {
-        if let Some(body) = transaction.bodies.get_mut(self.index) {
+        if let Some(body) = transaction.bodies.get_mut(self.index).filter(|_| self.index + 1 < MAX_BODIES) {
             body.complete = true;
             transaction.touch();
         }

@@ -6,8 +6,11 @@ use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::{Body, Context, Transaction};
 
-/// Bounds on one transaction, against messages that repeat a part without end. Header blocks have their own limit.
+/// Past either of these, a transaction takes no more values of a buffer that it has just had one of. Padding a
+/// message with one part can thus not hide the others.
 const MAX_VALUES: usize = 4096;
+const MAX_REPEATED_BYTES: usize = 2 << 20;
+/// Past this, it stores nothing.
 const MAX_BYTES: usize = 4 << 20;
 /// Larger allocations are freed instead of pooled.
 const MAX_POOLED_BYTES: usize = 16 << 10;
@@ -95,12 +98,27 @@ impl Transaction {
         self.store_with(|bytes| bytes.extend_from_slice(value))
     }
 
+    fn has_room_for(&mut self, buffer: Buffer) -> bool {
+        let is_full = self.fields.len() >= MAX_VALUES || self.bytes.len() >= MAX_REPEATED_BYTES;
+        let is_refused = is_full
+            && (self.bytes.len() >= MAX_BYTES
+                || self.fields.len() >= 2 * MAX_VALUES
+                || self.fields.iter().rev().take(64).any(|field| field.0 == buffer));
+        self.truncated |= is_refused;
+        !is_refused
+    }
+
     /// Makes stored bytes a field even if no rule wants it, because logs do.
     pub(crate) fn keep_span(&mut self, buffer: Buffer, direction: Direction, span: Span) {
-        // Only a repeated buffer is refused, so that padding a message with one cannot hide the others.
-        if self.fields.len() >= MAX_VALUES && self.fields.iter().rev().take(256).any(|field| field.0 == buffer) {
-            self.truncated = true;
-        } else {
+        if self.has_room_for(buffer) {
+            self.fields.push((buffer, direction, span));
+            self.touch();
+        }
+    }
+
+    fn keep_with(&mut self, buffer: Buffer, direction: Direction, write: impl FnOnce(&mut Vec<u8>)) {
+        if self.has_room_for(buffer) {
+            let span = self.store_with(write);
             self.fields.push((buffer, direction, span));
             self.touch();
         }
@@ -108,8 +126,7 @@ impl Transaction {
 
     /// Adds a field even if no rule wants it, because logs do.
     pub(crate) fn keep(&mut self, buffer: Buffer, direction: Direction, value: &[u8]) {
-        let span = self.store(value);
-        self.keep_span(buffer, direction, span);
+        self.keep_with(buffer, direction, |bytes| bytes.extend_from_slice(value));
     }
 
     /// Makes stored bytes a field, if it is wanted.
@@ -122,8 +139,7 @@ impl Transaction {
     /// Adds the field that `write` appends, if it is wanted.
     pub(crate) fn add_with(&mut self, buffer: Buffer, direction: Direction, write: impl FnOnce(&mut Vec<u8>)) {
         if self.wants(buffer) {
-            let span = self.store_with(write);
-            self.keep_span(buffer, direction, span);
+            self.keep_with(buffer, direction, write);
         }
     }
 
@@ -150,8 +166,10 @@ impl Transaction {
 
     /// Keeps something for logs alone.
     pub(crate) fn note(&mut self, name: &'static str, value: &[u8]) {
-        let span = self.store(value);
-        self.note_span(name, span);
+        if self.notes.len() < MAX_VALUES && self.bytes.len() < MAX_REPEATED_BYTES {
+            let span = self.store(value);
+            self.notes.push((name, span));
+        }
     }
 
     pub(crate) fn all_noted(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {

@@ -95,10 +95,15 @@ impl Input<'_> {
         }
     }
 
+    /// The next `length` bytes, which stay unread.
+    pub(crate) fn look(&mut self, length: usize) -> Option<&[u8]> {
+        self.gather(length)?;
+        Some(&self.front()[..length])
+    }
+
     /// The next `N` bytes, which stay unread.
     pub(crate) fn peek<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.gather(N)?;
-        self.front().first_chunk().copied()
+        self.look(N)?.try_into().ok()
     }
 
     /// Exactly `length` bytes. The caller bounds `length`.

@@ -5,9 +5,14 @@ mod dns;
 mod ftp;
 mod http;
 mod http2;
+mod ike;
 mod imap;
 mod kerberos;
+mod mqtt;
+mod nfs;
+mod pgsql;
 mod quic;
+mod rdp;
 mod sip;
 mod smb;
 mod smtp;
@@ -39,6 +44,11 @@ static PROTOCOLS: &[&Protocol] = &[
     &quic::PROTOCOL,
     &snmp::PROTOCOL,
     &kerberos::PROTOCOL,
+    &mqtt::PROTOCOL,
+    &ike::PROTOCOL,
+    &nfs::PROTOCOL,
+    &rdp::PROTOCOL,
+    &pgsql::PROTOCOL,
     &dns::PROTOCOL,
 ];
 

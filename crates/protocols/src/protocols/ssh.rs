@@ -55,7 +55,11 @@ impl Parser for Ssh {
                     let (protocol, software) = split_once(banner, b'-').unwrap_or((banner, b""));
                     let transaction = out.current(&mut self.transaction);
                     transaction.keep(Buffer::SshProtocol, direction, protocol);
-                    transaction.keep(Buffer::SshSoftware, direction, software);
+                    transaction.keep(
+                        Buffer::SshSoftware,
+                        direction,
+                        split_once(software, b' ').map_or(software, |(name, _comment)| name),
+                    );
                 }
                 *state = if line.ends_with(b"\n") { State::Packets } else { State::LongBanner };
             }

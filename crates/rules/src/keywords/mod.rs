@@ -8,6 +8,7 @@ mod flow;
 mod header;
 mod http;
 mod meta;
+mod mqtt;
 mod pcre;
 mod probes;
 mod rpc;
@@ -64,6 +65,9 @@ const FAMILIES: &[Family] = &[
     services::SIP,
     services::SNMP,
     services::KERBEROS,
+    services::IKE,
+    services::NFS,
+    mqtt::FAMILY,
 ];
 
 /// Keywords of Suricata and Snort that the sensor does not have. A name that ends in `.` or `_` is a prefix.
@@ -71,9 +75,9 @@ const UNSUPPORTED: &str = "\
     appids bypass cip_ config cvs datarep decode-event dhcp. dnp3. dnp3_ enable engine-event enip. enip_ entropy \
     file.magic file_meta file_type filemagic filemd5 filesha1 filesha256 filesize filestore flowvar frame geoip gtp_ \
     http2.size_update http_num_cookies http_num_headers http_num_trailers http_param http_raw_body http_trailer \
-    http_true_ip http_version_match iec104_ ike. iprep js_data krb5.ticket_encryption ldap. logto lua luajit md5 \
-    modbus modbus_ mqtt. nfq_set_mark nfs. nfs_ pgsql. pktvar protected_content quic.cyu. quic.ua react replace \
-    requires resp rfb. rpc s7commplus_ sd_pattern session sha256 sha512 smb.ntlmssp_ so soid stream-event \
+    http_true_ip http_version_match iec104_ iprep js_data krb5.ticket_encryption ldap. logto lua luajit md5 \
+    modbus modbus_ mqtt.connack.session_present nfq_set_mark pgsql. pktvar protected_content quic.cyu. quic.ua \
+    react replace requires resp rfb. rpc s7commplus_ sd_pattern session sha256 sha512 smb.ntlmssp_ so soid stream-event \
     stream_reassemble tls.cert_chain_len tls.store tls_cert_expired tls_cert_valid vba_data websocket.";
 
 pub(crate) struct Keyword {
@@ -188,6 +192,7 @@ pub(crate) fn has_several_values(buffer: Buffer) -> bool {
     use Buffer::*;
     matches!(buffer, DnsQuery | FileData | FileName | TlsCertificate | KerberosClientName | KerberosServerName)
         || matches!(buffer, HttpRequestHeader | HttpResponseHeader | Http2HeaderName)
+        || matches!(buffer, MqttSubscribeTopic | MqttUnsubscribeTopic | MqttReasonCode | IkeVendor | IkeChosenAttribute)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use super::{Family, Kind::*, keyword};
 use crate::AppProto::*;
 use crate::Buffer::*;
 use crate::Dialect::{Snort2, Snort3};
-use crate::parse::value::{Arguments, choice, name, negation, number, unquoted};
+use crate::parse::value::{Arguments, choice, compare, name, negation, number, unquoted};
 use crate::parse::{Draft, Fault, Result};
 use crate::{Regex, Step};
 
@@ -60,6 +60,37 @@ pub(super) const KERBEROS: Family = Family { title: "Kerberos", apps: &[Kerberos
     keyword(&["krb5.cname", "krb5_cname"], Sticky(KerberosClientName), "Each part of the client's name."),
     keyword(&["krb5.sname", "krb5_sname"], Sticky(KerberosServerName), "Each part of the server's name."),
 ]};
+
+#[rustfmt::skip]
+pub(super) const IKE: Family = Family { title: "IKE", apps: &[Ike], keywords: &[
+    keyword(&["ike.init_spi"], Sticky(IkeInitiatorSpi), "The initiator's SPI, in hex."),
+    keyword(&["ike.resp_spi"], Sticky(IkeResponderSpi), "The responder's."),
+    keyword(&["ike.exchtype"], Number(IkeExchangeType), "The exchange type."),
+    keyword(&["ike.vendor"], Sticky(IkeVendor), "Each vendor id, in hex."),
+    keyword(&["ike.key_exchange_payload"], Sticky(IkeKeyExchange), "The public key."),
+    keyword(&["ike.key_exchange_payload_length"], Number(IkeKeyExchangeLength), "Its length."),
+    keyword(&["ike.nonce_payload"], Sticky(IkeNonce), "The nonce."),
+    keyword(&["ike.nonce_payload_length"], Number(IkeNonceLength), "Its length."),
+    keyword(&["ike.chosen_sa_attribute"], Value(ike_attribute), "What the responder chose, as in `alg_enc=7`."),
+]};
+
+#[rustfmt::skip]
+pub(super) const NFS: Family = Family { title: "NFS", apps: &[Nfs], keywords: &[
+    keyword(&["nfs.version", "nfs_version"], Number(NfsVersion), "A call's version."),
+    keyword(&["nfs_procedure"], Number(NfsProcedure), "Its procedure. Version 4 has only 0 and 1."),
+]};
+
+fn ike_attribute(draft: &mut Draft, text: &str) -> Result {
+    #[rustfmt::skip]
+    const TYPES: &[(&str, u64)] = &[
+        ("alg_enc", 1), ("alg_hash", 2), ("alg_auth", 3), ("alg_dh", 4), ("sa_group_type", 5), ("sa_life_type", 11),
+        ("sa_life_duration", 12), ("alg_prf", 13), ("sa_key_length", 14), ("sa_field_size", 15),
+    ];
+    let (kind, value) = unquoted(text).split_once('=').ok_or_else(|| Fault::expected("`NAME=NUMBER`", text))?;
+    let attribute = choice(kind.trim(), TYPES)? << 32 | u64::from(number::<u32>(value.trim())?);
+    draft.require_apps(IKE.apps)?;
+    draft.test(IkeChosenAttribute, Step::Number(vec![compare("=", attribute)?]))
+}
 
 fn ftp_command(draft: &mut Draft, text: &str) -> Result {
     let command = choice(text, &[("stor", "stor"), ("retr", "retr")])?;

@@ -54,6 +54,11 @@ app_protos! {
     Sip: "sip",
     Snmp: "snmp",
     Kerberos: "krb5",
+    Mqtt: "mqtt",
+    Ike: "ike",
+    Nfs: "nfs",
+    Rdp: "rdp",
+    Pgsql: "pgsql",
 }
 
 macro_rules! buffers {
@@ -200,6 +205,44 @@ buffers! {
     KerberosErrorCode: Some(ToClient),
     KerberosClientName: None,
     KerberosServerName: None,
+    /// A number.
+    MqttType: None,
+    /// A number.
+    MqttFlags: None,
+    /// A number.
+    MqttQos: None,
+    /// A number.
+    MqttVersion: None,
+    /// A number.
+    MqttReasonCode: None,
+    /// A number.
+    MqttConnectFlags: Some(ToServer),
+    MqttClientId: Some(ToServer),
+    MqttUser: Some(ToServer),
+    MqttPassword: Some(ToServer),
+    MqttWillTopic: Some(ToServer),
+    MqttWillMessage: Some(ToServer),
+    MqttPublishTopic: None,
+    MqttPublishMessage: None,
+    MqttSubscribeTopic: None,
+    MqttUnsubscribeTopic: None,
+    IkeInitiatorSpi: None,
+    IkeResponderSpi: None,
+    /// A number.
+    IkeExchangeType: None,
+    IkeVendor: None,
+    IkeKeyExchange: None,
+    /// A number.
+    IkeKeyExchangeLength: None,
+    IkeNonce: None,
+    /// A number.
+    IkeNonceLength: None,
+    /// A number: an attribute's type in IKE version 1, times 2^32, plus its value.
+    IkeChosenAttribute: Some(ToClient),
+    /// A number.
+    NfsVersion: None,
+    /// A number.
+    NfsProcedure: None,
 }
 
 /// The values of [`Buffer::Event`] that the parsers give.

@@ -206,7 +206,9 @@ impl Association {
         }
         let stub = &mut call.stubs[direction as usize];
         if transaction.wants(Buffer::DceStubData) {
-            stub.extend_from_slice(&fragment.stub[..fragment.stub.len().min(MAX_STUB - stub.len())]);
+            let room = MAX_STUB - stub.len();
+            out.cx.stats.oversized += u64::from((1..=fragment.stub.len()).contains(&room));
+            stub.extend_from_slice(&fragment.stub[..fragment.stub.len().min(room)]);
         }
         match (fragment.is_last, fragment.is_request) {
             (true, true) => call.finish(out, direction),

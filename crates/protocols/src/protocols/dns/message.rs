@@ -66,12 +66,17 @@ impl<'a> Message<'a> {
     }
 
     /// Whether its question is for a printable Internet name, and its records fill it exactly.
+    /// A query for a DNSCrypt certificate opens a flow of that protocol, and does not count.
     pub(super) fn is_ordinary_query(self) -> bool {
         self.questions().next().is_some_and(|question| {
             let mut name = Vec::new();
             self.push_name(question.name, &mut name);
             let end = self.records().last().map_or(question.end, |record| record.end);
-            question.class == 1 && end == self.0.len() && !name.is_empty() && name.iter().all(u8::is_ascii_graphic)
+            question.class == 1
+                && end == self.0.len()
+                && !name.is_empty()
+                && name.iter().all(u8::is_ascii_graphic)
+                && !name.starts_with(b"2.dnscrypt-cert.")
         })
     }
 

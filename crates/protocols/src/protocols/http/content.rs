@@ -4,7 +4,7 @@ use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
 use super::uri;
-use crate::formats::encoding::Decoder;
+use crate::formats::encoding::{Decoder, Expansion};
 use crate::formats::headers::{Headers, parameter};
 use crate::formats::mime::{self, Mime};
 use crate::formats::text;
@@ -34,6 +34,7 @@ impl Content {
         cx: &mut Context,
         direction: Direction,
         headers: &Headers,
+        expansion: &mut Expansion,
     ) -> Content {
         let limit = [cx.config.request_body_limit, cx.config.response_body_limit][direction as usize];
         let mut target = Target::default();
@@ -55,17 +56,22 @@ impl Content {
         target.room = config::length(limit);
         let encodings = headers.get("content-encoding").unwrap_or_default();
         let with_brotli = transaction.proto() == AppProto::Http2;
-        Content { decoder: Decoder::new(&encodings, with_brotli, cx.config.decompression_layers), target }
+        Content { decoder: Decoder::new(cx, &encodings, with_brotli, expansion), target }
     }
 
-    /// Whether more bytes are of any use.
-    pub(in crate::protocols) fn is_wanted(&self) -> bool {
-        self.target.room > 0
-    }
-
-    pub(in crate::protocols) fn write(&mut self, transaction: &mut Transaction, cx: &mut Context, data: &[u8]) {
-        if self.is_wanted() && !self.decoder.feed(cx, data, &mut |cx, data| self.target.write(transaction, cx, data)) {
-            self.finish(transaction, cx);
+    pub(in crate::protocols) fn write(
+        &mut self,
+        transaction: &mut Transaction,
+        cx: &mut Context,
+        data: &[u8],
+        expansion: &mut Expansion,
+    ) {
+        let room = self.target.room;
+        let is_over =
+            room > 0 && !self.decoder.feed(cx, data, &mut |cx, data| self.target.write(transaction, cx, data));
+        expansion.count(data.len(), room - self.target.room);
+        if is_over {
+            self.finish(transaction, cx, expansion);
         }
     }
 
@@ -76,8 +82,15 @@ impl Content {
         }
     }
 
-    pub(in crate::protocols) fn finish(&mut self, transaction: &mut Transaction, cx: &mut Context) {
+    pub(in crate::protocols) fn finish(
+        &mut self,
+        transaction: &mut Transaction,
+        cx: &mut Context,
+        expansion: &mut Expansion,
+    ) {
+        let room = self.target.room;
         self.decoder.finish(cx, &mut |cx, data| self.target.write(transaction, cx, data));
+        expansion.count(0, room - self.target.room);
         if let Some((mime, pending)) = std::mem::take(&mut self.target).form.as_deref_mut() {
             mime.line(transaction, cx, pending.held());
         }

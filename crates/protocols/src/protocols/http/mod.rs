@@ -10,6 +10,7 @@ use weir_rules::{AppProto, Direction};
 
 use self::content::Content;
 use super::http2::Http2;
+use crate::formats::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::text::{self, chomp};
 use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Verdict};
@@ -64,6 +65,7 @@ struct Side {
     transaction: Option<u64>,
     headers: Headers,
     content: Content,
+    expansion: Expansion,
     /// The last line was cut at `MAX_LINE`, and its rest is still to come.
     in_long_line: bool,
 }
@@ -141,10 +143,8 @@ impl Parser for Http {
 
 impl Side {
     fn write(&mut self, out: &mut Output, data: &[u8]) {
-        if self.content.is_wanted()
-            && let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction))
-        {
-            self.content.write(transaction, out.cx, data);
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            self.content.write(transaction, out.cx, data, &mut self.expansion);
         }
     }
 
@@ -234,7 +234,7 @@ impl Http {
         if is_new {
             transaction.finish(direction.opposite());
         }
-        side.content = Content::new(transaction, cx, direction, &Headers::default());
+        side.content = Content::new(transaction, cx, direction, &Headers::default(), &mut side.expansion);
         side.state = State::Stray;
     }
 
@@ -281,7 +281,7 @@ impl Http {
             self.upgrade = Some(Box::new(Http2::translate(transaction, &side.headers)));
         }
         if let Some(state) = body {
-            side.content = Content::new(transaction, cx, direction, &side.headers);
+            side.content = Content::new(transaction, cx, direction, &side.headers, &mut side.expansion);
             side.state = state;
             // Trailers join the headers.
             if state != State::ChunkSize {
@@ -321,7 +321,7 @@ impl Http {
         side.release_headers(out);
         side.state = State::Idle;
         if let Some(transaction) = side.transaction.take().and_then(|id| out.transactions.get(id, out.direction)) {
-            content.finish(transaction, out.cx);
+            content.finish(transaction, out.cx, &mut side.expansion);
             transaction.finish(out.direction);
         }
     }

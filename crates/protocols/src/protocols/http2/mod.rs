@@ -8,6 +8,7 @@ use weir_rules::{AppProto, Buffer, Direction};
 use self::hpack::Hpack;
 use super::http::content::Content;
 use super::http::fields;
+use crate::formats::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::push_all;
@@ -26,7 +27,7 @@ const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// Longer frames, other than DATA, are skipped.
 const MAX_FRAME: usize = 256 << 10;
 /// How many bytes of headers one byte of a block may stand for, on average over the flow.
-const MAX_EXPANSION: usize = 256;
+const MAX_EXPANSION: usize = 64;
 
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
@@ -80,6 +81,7 @@ struct Stream {
 pub(super) struct Http2 {
     sides: [Side; 2],
     streams: Vec<Stream>,
+    expansion: Expansion,
     past_preface: bool,
     /// The HTTP/1 request that asked for the upgrade, which is stream 1.
     upgrade: Option<Box<Headers>>,
@@ -91,7 +93,7 @@ impl Parser for Http2 {
             out.facing(ToServer, |out| {
                 let stream = find_stream(&mut self.streams, out, 1);
                 add_message(out.current(&mut stream.transaction), ToServer, &headers);
-                stream.finish(out);
+                stream.finish(out, &mut self.expansion);
             });
         }
         if out.direction == ToServer && !self.past_preface {
@@ -123,7 +125,7 @@ impl Parser for Http2 {
     }
 
     fn end(&mut self, out: &mut Output, _rest: &[u8]) {
-        self.streams.iter_mut().for_each(|stream| stream.finish(out));
+        self.streams.iter_mut().for_each(|stream| stream.finish(out, &mut self.expansion));
     }
 
     fn memory(&self) -> usize {
@@ -161,15 +163,21 @@ impl Http2 {
             let stream = find_stream(&mut self.streams, out, frame.stream);
             let (transaction, cx) = out.current_with_context(&mut stream.transaction);
             let content = stream.content[side].get_or_insert_with(|| {
-                Content::new(transaction, cx, direction, &std::mem::take(&mut stream.headers[side]))
+                Content::new(
+                    transaction,
+                    cx,
+                    direction,
+                    &std::mem::take(&mut stream.headers[side]),
+                    &mut self.expansion,
+                )
             });
-            content.write(transaction, cx, data);
+            content.write(transaction, cx, data, &mut self.expansion);
         }
         self.sides[side].data = Some(frame).filter(|frame| frame.length > 0);
         if frame.length == 0 {
             input.skip(frame.padding as u64);
             if frame.flags & END_STREAM != 0 {
-                find_stream(&mut self.streams, out, frame.stream).finish(out);
+                find_stream(&mut self.streams, out, frame.stream).finish(out, &mut self.expansion);
             }
         }
         Some(())
@@ -218,7 +226,7 @@ impl Http2 {
         if side.block_frame.kind == PUSH_PROMISE {
             out.current(&mut stream.transaction).finish(ToServer);
         } else if side.block_frame.flags & END_STREAM != 0 {
-            stream.finish(out);
+            stream.finish(out, &mut self.expansion);
         }
         decoded
     }
@@ -282,11 +290,11 @@ impl Stream {
         }
     }
 
-    fn finish(&mut self, out: &mut Output) {
+    fn finish(&mut self, out: &mut Output, expansion: &mut Expansion) {
         let content = self.content[out.side()].take();
         self.headers[out.side()] = Headers::default();
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
-            content.unwrap_or_default().finish(transaction, out.cx);
+            content.unwrap_or_default().finish(transaction, out.cx, expansion);
             transaction.finish(out.direction);
         }
     }

@@ -1,5 +1,6 @@
 //! QUIC versions 1 and 2 (RFC 9000 and RFC 9369): the TLS hellos in Initial packets, which are one transaction.
 
+mod google;
 mod keys;
 
 use weir_rules::Direction::{ToClient, ToServer};
@@ -28,8 +29,11 @@ const MAX_HELLO: usize = 16 << 10;
 const MAX_OTHER_DATAGRAMS: u8 = 64;
 
 fn recognise(probe: &Probe) -> Verdict {
-    let is_known = |packet: Packet| matches!(packet.version, 1 | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff);
-    Verdict::when(Packet::parse(probe.data).is_some_and(is_known), probe.direction)
+    let is_known = |packet: Packet| matches!(packet.version, 1 | 0x0a0a_0a0a | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff);
+    Verdict::when(
+        Packet::parse(probe.data).is_some_and(is_known) || google::version(probe.data).is_some(),
+        probe.direction,
+    )
 }
 
 /// A packet with a long header (RFC 9000, section 17.2).
@@ -129,6 +133,14 @@ struct Quic {
 
 impl Parser for Quic {
     fn datagram(&mut self, out: &mut Output, mut data: &[u8]) {
+        if let Some((version, name)) = google::version(data).zip(google::server_name(data)) {
+            out.message(|transaction, direction| {
+                transaction.keep(Buffer::QuicVersion, direction, version);
+                transaction.keep(Buffer::QuicSni, direction, name);
+            });
+            out.next = Next::Opaque;
+            return;
+        }
         let mut has_initial = false;
         while let Some(packet) = Packet::parse(data) {
             let (bytes, rest) = data.split_at(packet.length);

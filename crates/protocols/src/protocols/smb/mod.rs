@@ -18,7 +18,7 @@ pub(super) static PROTOCOL: Protocol =
     Protocol { proto: AppProto::Smb, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Smb>::default(), describe };
 
 /// The rest of a longer message is skipped. Only reads and writes get there, past what is inspected of a file.
-const MAX_MESSAGE: usize = 132 << 10;
+const MAX_MESSAGE: usize = 1028 << 10;
 /// A NetBIOS session header and SMB's signature.
 const START: usize = 8;
 const SESSION_REQUEST: u8 = 0x81;

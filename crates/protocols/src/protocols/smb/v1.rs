@@ -62,8 +62,9 @@ fn command(files: &mut Files, out: &mut Output, message: &[u8], kind: u8, at: us
     };
     match (kind, is_response) {
         (_, true) if words.is_empty() => files.refused(id),
+        // Suricata leaves out the first backslash in this version, and rules are written for that.
         (TREE_CONNECT_ANDX, false) => {
-            files::connect(out, "SMB1_COMMAND_TREE_CONNECT_ANDX", string(bytes_at + field(6, 2)?)?)
+            files::connect(out, "SMB1_COMMAND_TREE_CONNECT_ANDX", string(bytes_at + field(6, 2)?)?.get(1..)?)
         }
         (NT_CREATE_ANDX | OPEN_ANDX, false) => files.open(id, string(bytes_at)?),
         (NT_CREATE_ANDX, true) => files.opened(out, id, file(5)?),

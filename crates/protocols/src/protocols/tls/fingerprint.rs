@@ -48,7 +48,7 @@ pub(super) fn ja3(hello: &Hello, out: &mut Vec<u8>) {
 pub(super) fn ja4(hello: &Hello, transport: u8, out: &mut Vec<u8>) {
     let mut ciphers: Vec<u16> = codes(hello.ciphers).collect();
     let mut extensions: Vec<u16> = extension_codes(hello).collect();
-    let version = match hello.versions().max() {
+    let version = match hello.versions().filter(|&version| version <= 0x0304).max() {
         Some(0x0304) => "13",
         Some(0x0303) => "12",
         Some(0x0302) => "11",
@@ -76,23 +76,20 @@ pub(super) fn ja4(hello: &Hello, transport: u8, out: &mut Vec<u8>) {
     extensions.retain(|&code| code != SERVER_NAME && code != ALPN);
     extensions.sort_unstable();
     let signatures: Vec<u16> = codes(list(hello, SIGNATURE_ALGORITHMS, 2)).collect();
-    push_digest(out, &ciphers, &[]);
-    push_digest(out, &extensions, &signatures);
+    push_digest(out, &[&ciphers]);
+    push_digest(out, &[&extensions, &signatures]);
 }
 
-/// Appends an underscore and the shortened hash of one list of codes, or of two.
-fn push_digest(out: &mut Vec<u8>, first: &[u16], second: &[u16]) {
+/// Appends an underscore and the shortened hash of lists of codes. As in Suricata 7, an empty list counts too.
+fn push_digest(out: &mut Vec<u8>, lists: &[&[u16]]) {
     let mut text = Vec::new();
-    for (list, start) in [(first, None), (second, Some(b'_'))] {
+    for (index, list) in lists.iter().enumerate() {
+        text.extend((index > 0).then_some(b'_'));
         for (index, code) in list.iter().enumerate() {
-            text.extend(if index == 0 { start } else { Some(b',') });
+            text.extend((index > 0).then_some(b','));
             push_hex(&mut text, &code.to_be_bytes(), b"");
         }
     }
     out.push(b'_');
-    if first.is_empty() {
-        out.extend_from_slice(b"000000000000");
-    } else {
-        push_hex(out, &Sha256::digest(text)[..6], b"");
-    }
+    push_hex(out, &Sha256::digest(text)[..6], b"");
 }

@@ -37,11 +37,12 @@ fn recognise(probe: &Probe) -> Verdict {
     match *probe.data {
         [HANDSHAKE, 3, 0..=3, _, _, CLIENT_HELLO, ..] => Verdict::Yes(ToServer),
         [HANDSHAKE, 3, 0..=3, _, _, _, ..] => Verdict::Yes(probe.direction),
-        [ALERT | APPLICATION_DATA, 3, 0..=3, ..] => Verdict::Yes(probe.direction),
+        // Not application data: malware that fakes its header must stay under raw inspection.
+        [ALERT, 3, 0..=3, ..] => Verdict::Yes(probe.direction),
         [0x80..=0xff, _, CLIENT_HELLO, 0, 2, ..] | [0x80..=0xff, _, CLIENT_HELLO, 3, 0..=3, ..] => {
             Verdict::Yes(ToServer)
         }
-        [ALERT..=APPLICATION_DATA] | [ALERT..=APPLICATION_DATA, 3] | [HANDSHAKE, 3, 0..=3, ..] => Verdict::More,
+        [ALERT | HANDSHAKE] | [ALERT | HANDSHAKE, 3] | [HANDSHAKE, 3, 0..=3, ..] => Verdict::More,
         [0x80..=0xff] | [0x80..=0xff, _] | [0x80..=0xff, _, CLIENT_HELLO] | [0x80..=0xff, _, CLIENT_HELLO, 0 | 3] => {
             Verdict::More
         }

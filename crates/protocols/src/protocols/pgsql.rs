@@ -1,0 +1,41 @@
+//! PostgreSQL, which is only recognised, and followed into TLS.
+
+use weir_rules::AppProto;
+use weir_rules::Direction::{ToClient, ToServer};
+
+use crate::Carrier;
+use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Verdict};
+
+pub(super) static PROTOCOL: Protocol = Protocol {
+    proto: AppProto::Pgsql,
+    carriers: &[Carrier::Tcp],
+    recognise,
+    parser: || Box::new(Pgsql),
+    describe: |_, _| {},
+};
+
+const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+
+fn recognise(probe: &Probe) -> Verdict {
+    match probe.data {
+        // A request for TLS or GSS, or a start-up message of version 3 with its first parameter.
+        [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f | 0x30, ..] | [0, 0, 0..4, _, 0, 3, 0, 0..=2, b'a'..=b'z', ..] => {
+            Verdict::Yes(ToServer)
+        }
+        [0] | [0, 0, ..] if probe.data.len() < 9 => Verdict::More,
+        _ => Verdict::No,
+    }
+}
+
+struct Pgsql;
+
+impl Parser for Pgsql {
+    fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        match out.direction {
+            ToServer if input.take(8)? == SSL_REQUEST => {}
+            ToClient if input.take(1)? == b"S" => out.next = Next::Recognise,
+            _ => out.next = Next::Opaque,
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Scripted flows, and what a session makes of them. The fuzzers use this too.
+
+use weir_protocols::{Body, Carrier, Config, Context, Expectation, Session, Stats};
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{AppProto, Buffer, Direction};
+
+#[derive(Clone)]
+pub(crate) enum Event {
+    Data(Direction, Vec<u8>),
+    Gap(Direction, u64),
+}
+
+#[derive(Clone)]
+pub(crate) struct Flow {
+    pub(crate) carrier: Carrier,
+    pub(crate) port: u16,
+    pub(crate) midstream: bool,
+    pub(crate) events: Vec<Event>,
+}
+
+/// A transaction as it was when it was retired.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Retired {
+    pub(crate) id: u64,
+    pub(crate) fields: Vec<(Buffer, Direction, Vec<u8>)>,
+    pub(crate) bodies: Vec<Body>,
+    pub(crate) context: serde_json::Value,
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub(crate) proto: Option<AppProto>,
+    pub(crate) encrypted: bool,
+    pub(crate) reversed: bool,
+    pub(crate) transactions: Vec<Retired>,
+    pub(crate) expectation: Option<Expectation>,
+    pub(crate) peak_memory: usize,
+    pub(crate) stats: Stats,
+}
+
+impl Flow {
+    pub(crate) fn tcp(port: u16) -> Flow {
+        Flow { carrier: Carrier::Tcp, port, midstream: false, events: Vec::new() }
+    }
+
+    pub(crate) fn udp(port: u16) -> Flow {
+        Flow { carrier: Carrier::Udp, ..Flow::tcp(port) }
+    }
+
+    pub(crate) fn then(mut self, event: Event) -> Flow {
+        self.events.push(event);
+        self
+    }
+
+    pub(crate) fn client(self, data: impl AsRef<[u8]>) -> Flow {
+        self.then(Event::Data(ToServer, data.as_ref().to_vec()))
+    }
+
+    pub(crate) fn server(self, data: impl AsRef<[u8]>) -> Flow {
+        self.then(Event::Data(ToClient, data.as_ref().to_vec()))
+    }
+
+    /// Runs it in segments of an Ethernet's size.
+    pub(crate) fn run(&self) -> Outcome {
+        self.run_in(Session::new(self.carrier, 40_000, self.port, self.midstream), 1448)
+    }
+
+    /// Runs it as the sensor does, with TCP data cut into pieces.
+    pub(crate) fn run_in(&self, mut session: Session, piece: usize) -> Outcome {
+        let mut cx = Context::new(&Config::default());
+        let mut outcome = Outcome::default();
+        let actual = |direction: Direction, reversed| if reversed { direction.opposite() } else { direction };
+        for event in &self.events {
+            match *event {
+                Event::Data(direction, ref data) => {
+                    for piece in data.chunks(if self.carrier == Carrier::Tcp { piece } else { usize::MAX }) {
+                        session.handle_data(&mut cx, actual(direction, outcome.reversed), piece);
+                        outcome.collect(&mut session, &mut cx);
+                    }
+                }
+                Event::Gap(direction, missing) => {
+                    session.handle_gap(&mut cx, actual(direction, outcome.reversed), missing)
+                }
+            }
+        }
+        for direction in Direction::BOTH {
+            session.handle_end(&mut cx, actual(direction, outcome.reversed));
+            outcome.collect(&mut session, &mut cx);
+        }
+        assert!(session.is_finished() && session.transactions().is_empty(), "an ended flow has nothing open");
+        outcome.transactions.sort_by_key(|transaction| transaction.id);
+        Outcome { proto: session.proto(), encrypted: session.is_encrypted(), stats: cx.stats().clone(), ..outcome }
+    }
+
+    /// Asserts that pieces of this size give what whole segments do.
+    pub(crate) fn assert_same_in(&self, piece: usize) -> Outcome {
+        let [whole, cut] = [usize::MAX, piece]
+            .map(|piece| self.run_in(Session::new(self.carrier, 40_000, self.port, self.midstream), piece));
+        assert_eq!((whole.proto, whole.encrypted, whole.reversed), (cut.proto, cut.encrypted, cut.reversed));
+        assert_eq!(whole.transactions, cut.transactions, "in pieces of {piece}");
+        whole
+    }
+}
+
+impl Outcome {
+    fn collect(&mut self, session: &mut Session, cx: &mut Context) {
+        self.reversed ^= session.take_reversed();
+        self.expectation = cx.take_expectation().or(self.expectation.take());
+        self.peak_memory = self.peak_memory.max(session.memory());
+        for transaction in session.transactions().iter().filter(|it| it.is_done(ToServer) && it.is_done(ToClient)) {
+            let mut json = br#"{"_":0"#.to_vec();
+            transaction.write_context(&mut json);
+            json.push(b'}');
+            let fields = (0..transaction.field_count()).map(|index| transaction.field(index));
+            self.transactions.push(Retired {
+                id: transaction.id(),
+                fields: fields.map(|(buffer, direction, value)| (buffer, direction, value.to_vec())).collect(),
+                bodies: transaction.bodies().to_vec(),
+                context: serde_json::from_slice(&json).expect("the context is JSON"),
+            });
+        }
+        session.retire(cx);
+    }
+}

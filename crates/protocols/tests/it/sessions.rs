@@ -1,0 +1,75 @@
+//! What holds for every protocol.
+
+use weir_protocols::{Carrier, Config, Context, Session};
+use weir_rules::Direction::{ToClient, ToServer};
+use weir_rules::{AppProto, Buffer};
+
+use crate::flow::{Event, Flow};
+use crate::samples::{self, services};
+
+#[test]
+fn every_protocol_has_a_sample() {
+    let seen: Vec<_> = samples::all().iter().map(|flow| flow.run().proto).collect();
+    // A data channel is announced, and the sample of PostgreSQL ends as TLS.
+    let missing: Vec<_> = AppProto::ALL.iter().filter(|&&proto| !seen.contains(&Some(proto))).collect();
+    assert_eq!(missing, [&AppProto::FtpData, &AppProto::Pgsql]);
+}
+
+#[test]
+fn it_does_not_matter_where_segments_are_cut() {
+    for flow in samples::all() {
+        (1..40).for_each(|piece| _ = flow.assert_same_in(piece));
+    }
+}
+
+#[test]
+fn nor_does_it_in_damaged_flows() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let samples = samples::all();
+    for _ in 0..6000 {
+        let mut flow = samples[random.usize(..samples.len())].clone();
+        for _ in 0..random.usize(1..5) {
+            let index = random.usize(..flow.events.len());
+            let Event::Data(direction, data) = &mut flow.events[index] else { continue };
+            let (at, gap) = (random.usize(..data.len()), Event::Gap(*direction, random.u64(1..50)));
+            match random.u8(..6) {
+                0 => data.truncate(at + 1),
+                1 if flow.carrier == Carrier::Tcp => flow.events.insert(index, gap),
+                _ => data[at] = random.u8(..),
+            }
+        }
+        flow.assert_same_in(random.usize(1..8));
+    }
+}
+
+#[test]
+fn a_flow_picked_up_at_a_response_is_reversed() {
+    let flow = Flow::tcp(50_000).client("HTTP/1.1 204 No\r\n\r\n").server("GET /next HTTP/1.1\r\n\r\n");
+    let outcome = Flow { midstream: true, ..flow }.assert_same_in(1);
+    assert!(outcome.reversed);
+    assert_eq!(outcome.values(Buffer::HttpUri, &[ToServer]), [b"/next"]);
+    assert!(Flow::udp(53).client(services::answer()).run().reversed);
+}
+
+#[test]
+fn an_unknown_protocol_is_given_up_at_once() {
+    let mut cx = Context::new(&Config::default());
+    let mut session = Session::new(Carrier::Tcp, 40_000, 80, false);
+    session.handle_data(&mut cx, ToServer, b"what is this?");
+    assert!(session.is_undecided());
+    session.handle_data(&mut cx, ToClient, b"nobody knows");
+    assert!(session.is_finished() && session.memory() == 0);
+}
+
+#[test]
+fn unwanted_buffers_are_left_out_but_still_logged() {
+    let mut cx = Context::new(&Config::default());
+    cx.set_wanted([Buffer::HttpMethod].into_iter().collect());
+    let mut session = Session::new(Carrier::Tcp, 40_000, 80, false);
+    session.handle_data(&mut cx, ToServer, b"POST /\x1b\xff\" HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx");
+    let [transaction] = session.transactions() else { panic!("one request is one transaction") };
+    assert_eq!((transaction.field_count(), transaction.bodies().len()), (1, 0));
+    let mut context = Vec::new();
+    transaction.write_context(&mut context);
+    assert!(context.starts_with(br#","http":{"hostname":"a","url":"/\u001b\\xff\"","#));
+}
