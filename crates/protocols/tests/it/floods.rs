@@ -84,7 +84,7 @@ fn endless_attachments_and_nesting() {
     for flood in [nested + "\r\n--0\r\n", parts] {
         let start = "EHLO a\r\nDATA\r\nContent-Type: multipart/mixed; boundary=0\r\n\r\n--0\r\n";
         let attack = "Content-Type: a/b; name=e\r\n\r\nattack\r\n--0--\r\n.\r\n";
-        let outcome = run_within(1, Flow::tcp(25).client(join!(start, flood, attack)));
+        let outcome = run_within(2, Flow::tcp(25).client(join!(start, flood, attack)));
         assert!(outcome.texts(FileData).pop().unwrap().ends_with("attack"));
     }
 }

@@ -26,6 +26,7 @@ const LOOKALIKE_PORTS: [u16; 3] = [137, 5353, 5355];
 fn recognise(probe: &Probe) -> Verdict {
     let (length, data) = match (probe.carrier, probe.data) {
         (Carrier::Udp, data) => (data.len(), data),
+        (Carrier::Tcp, [2..=0xff, ..]) if !probe.has_port(PORT) => return Verdict::No,
         (Carrier::Tcp, [high, low, data @ ..]) => (usize::from(u16::from_be_bytes([*high, *low])), data),
         (Carrier::Tcp, _) => return Verdict::More,
     };
@@ -55,7 +56,9 @@ impl Parser for Dns {
         if self.lost[out.side()] {
             input.seek(2 + message::HEADER, |start| {
                 let length = big_endian(&start[..2]) as usize;
-                Message::new(&start[2..]).is_some_and(|it| it.is_plausible(length) && it.counts()[0] == 1)
+                Message::new(&start[2..]).is_some_and(|it| {
+                    it.is_plausible(length) && it.opcode() == 0 && matches!(it.counts(), [1, _, 0..32, 0..32])
+                })
             })?;
             self.lost[out.side()] = false;
         }

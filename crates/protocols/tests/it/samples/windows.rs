@@ -25,7 +25,7 @@ pub(crate) fn call(kind: u8, flags: u8, context: u8, stub: impl AsRef<[u8]>) -> 
 pub(crate) fn dcerpc() -> Flow {
     Flow::tcp(49_152)
         .client(bind())
-        .server(pdu(12, 3, join!([0; 8], b"\x04\0135\0\0\0", [2, 0, 0, 0], [2], [0; 47])))
+        .server(pdu(12, 3, join!([0; 8], b"\x04\x00135\0\0\0", [2, 0, 0, 0], [2], [0; 47])))
         .client(join!(call(0, 1, 1, "in "), call(0, 2, 1, "two")))
         .server(call(2, 3, 1, "reply"))
         .client(call(0, 3, 0, "refused"))
