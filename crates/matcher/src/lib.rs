@@ -1,7 +1,7 @@
 //! Searching bytes, three ways.
 //!
 //! - [`LiteralSet`] finds thousands of literals in one pass. It uses Hyperscan where that is built in and the CPU can
-//!   run it, and aho-corasick elsewhere.
+//!   run it, and aho-corasick elsewhere. For short blocks there is a hash table.
 //! - [`Needle`] finds one literal.
 //! - [`Regex`] is PCRE2 with its JIT and a match limit.
 //!
@@ -13,6 +13,7 @@ mod literals;
 mod needle;
 mod portable;
 mod regex;
+mod table;
 
 pub use literals::{Backend, Literal, LiteralSet};
 pub use needle::Needle;

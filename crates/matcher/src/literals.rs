@@ -1,6 +1,6 @@
 //! Many literals at once, on either back end.
 
-use crate::{Error, Scratch, portable};
+use crate::{Error, Scratch, portable, table};
 
 /// One literal of a [`LiteralSet`]. It must not be empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,10 +20,12 @@ pub enum Backend {
     Hyperscan,
     /// The aho-corasick crate.
     Portable,
+    /// A hash table, which is quick to build and suits blocks of up to a few hundred bytes.
+    Table,
 }
 
 impl Backend {
-    /// The fastest one that this build has and this CPU runs.
+    /// The fastest one for long blocks that this build has and this CPU runs.
     pub fn best() -> Backend {
         #[cfg(feature = "hyperscan")]
         if crate::hyperscan::is_supported() {
@@ -40,6 +42,7 @@ enum Compiled {
     #[cfg(feature = "hyperscan")]
     Hyperscan(crate::hyperscan::Database),
     Portable(portable::Automaton),
+    Table(table::Table),
 }
 
 impl LiteralSet {
@@ -52,10 +55,11 @@ impl LiteralSet {
             #[cfg(feature = "hyperscan")]
             Backend::Hyperscan => Compiled::Hyperscan(crate::hyperscan::Database::new(literals)?),
             Backend::Portable => Compiled::Portable(portable::Automaton::new(literals)?),
+            Backend::Table => Compiled::Table(table::Table::new(literals)),
         }))
     }
 
-    /// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, earliest end first.
+    /// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, in any order.
     #[inline]
     #[cfg_attr(not(feature = "hyperscan"), expect(unused_variables))]
     pub fn scan(&self, data: &[u8], scratch: &mut Scratch, hit: impl FnMut(u32, usize)) {
@@ -63,6 +67,7 @@ impl LiteralSet {
             #[cfg(feature = "hyperscan")]
             Compiled::Hyperscan(database) => database.scan(data, &mut scratch.hyperscan, hit),
             Compiled::Portable(automaton) => automaton.scan(data, hit),
+            Compiled::Table(table) => table.scan(data, hit),
         }
     }
 }
@@ -89,11 +94,10 @@ mod tests {
                     }
                 }
             }
-            for backend in [Backend::best(), Backend::Portable] {
+            for backend in [Backend::best(), Backend::Portable, Backend::Table] {
                 let mut found = Vec::new();
                 let set = LiteralSet::new(&literals, backend).unwrap();
                 set.scan(&data, &mut scratch, |index, end| found.push((index, end)));
-                assert!(found.is_sorted_by_key(|hit| hit.1), "{backend:?}");
                 found.sort_unstable();
                 assert_eq!(found, expected, "{backend:?} with {count} literals");
             }

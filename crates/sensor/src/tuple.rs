@@ -30,7 +30,7 @@ impl Tuple {
     pub(crate) fn of_packet(packet: &Packet<'_>) -> Tuple {
         Tuple {
             addresses: [packet.src(), packet.dst()],
-            ports: (packet.has_ports() && !packet.is_fragment()).then(|| [packet.src_port(), packet.dst_port()]),
+            ports: (packet.is_tcp() || packet.is_udp()).then(|| [packet.src_port(), packet.dst_port()]),
             protocol: packet.protocol(),
             ipv6: packet.is_ipv6(),
         }

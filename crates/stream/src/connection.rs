@@ -67,6 +67,11 @@ impl Connection {
         self.syn == [false; 2]
     }
 
+    /// Whether both streams have ended.
+    pub fn has_ended(&self) -> bool {
+        self.halves.iter().all(Half::has_ended)
+    }
+
     /// How far `side`'s stream reaches.
     pub fn size(&self, side: Side) -> u64 {
         self.halves[side.index()].seen()

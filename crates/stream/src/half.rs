@@ -55,6 +55,10 @@ impl Half {
         self.seen
     }
 
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ended || self.too_deep
+    }
+
     pub(crate) fn memory(&self) -> usize {
         self.waiting.as_ref().map_or(0, |waiting| waiting.memory())
     }

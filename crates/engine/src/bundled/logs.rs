@@ -11,10 +11,15 @@ use crate::{Alert, Config, Error, LATEST_ALERTS, Result, TopAlert, lock};
 /// How many rules the summary names.
 const TOP_ALERTS: usize = 20;
 
+/// Lines are passed on once there is this much of them, or at the next tick.
+const BATCH: usize = 256 << 10;
+
 pub(super) struct Logs {
     eve: Vec<EventLog>,
     fast: Option<EventLog>,
     recent: Mutex<Recent>,
+    /// Lines for the EVE targets and for `fast.log`, gathered so that their threads are woken seldom.
+    pending: Mutex<[Vec<u8>; 2]>,
 }
 
 #[derive(Default)]
@@ -38,7 +43,12 @@ impl Logs {
         let open = |target: LogTarget| EventLog::open(&target, when_full.clone());
         let eve = in_dir("eve.json").into_iter().chain(config.eve.targets.iter().cloned());
         let eve = eve.map(open).collect::<Result<_, _>>()?;
-        Ok(Self { eve, fast: in_dir("fast.log").map(open).transpose()?, recent: Mutex::default() })
+        Ok(Self {
+            eve,
+            fast: in_dir("fast.log").map(open).transpose()?,
+            recent: Mutex::default(),
+            pending: Mutex::default(),
+        })
     }
 
     pub(super) fn write(&self, events: &Events) -> Result<()> {
@@ -52,14 +62,26 @@ impl Logs {
             recent.latest.extend(events.alerts.iter().rev().take(LATEST_ALERTS).rev().cloned());
             let excess = recent.latest.len().saturating_sub(LATEST_ALERTS);
             recent.latest.drain(..excess);
-            drop(recent);
-            self.fast.iter().try_for_each(|log| log.write(&events.fast))?;
         }
-        self.write_eve(&events.eve)
+        self.append(&events.eve, &events.fast, BATCH)
     }
 
-    pub(super) fn write_eve(&self, lines: &[u8]) -> Result<()> {
-        Ok(self.eve.iter().filter(|_| !lines.is_empty()).try_for_each(|log| log.write(lines))?)
+    /// Passes on all that has gathered, and then `eve`.
+    pub(super) fn flush(&self, eve: &[u8]) -> Result<()> {
+        self.append(eve, &[], 1)
+    }
+
+    fn append(&self, eve: &[u8], fast: &[u8], least: usize) -> Result<()> {
+        let mut pending = lock(&self.pending);
+        let mut written = Ok(());
+        for ((lines, more), logs) in pending.iter_mut().zip([eve, fast]).zip([&self.eve[..], self.fast.as_slice()]) {
+            lines.extend_from_slice(more);
+            if lines.len() >= least {
+                written = logs.iter().map(|log| log.write(lines)).fold(written, weir_io::Result::and);
+                lines.clear();
+            }
+        }
+        Ok(written?)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &EventLog> {

@@ -78,12 +78,10 @@ impl Bundled {
         self.logs.take_latest()
     }
 
-    /// Writes a `stats` record if they are wanted, and one is due or this is the `last`.
-    pub(crate) fn log_stats(&self, last: bool, summary: impl FnOnce() -> Summary) -> Result<()> {
-        let Some((interval, written)) = &self.stats_due else { return Ok(()) };
-        if !last && lock(written).elapsed() < *interval {
-            return Ok(());
-        }
+    /// Passes on the lines that have gathered, with a `stats` record if one is due or this is the `last` time.
+    pub(crate) fn flush_logs(&self, last: bool, summary: impl FnOnce() -> Summary) -> Result<()> {
+        let due = self.stats_due.as_ref().filter(|(interval, written)| last || lock(written).elapsed() >= *interval);
+        let Some((_, written)) = due else { return self.logs.flush(&[]) };
         *lock(written) = Instant::now();
         let Summary { capture, bundled, seconds, alerts, .. } = summary();
         let stats = serde_json::json!({
@@ -95,7 +93,7 @@ impl Bundled {
         });
         let line =
             weir_sensor::stats_record(weir_io::now(), &stats).map_err(|error| Error::Failed(error.to_string()))?;
-        self.logs.write_eve(&line)
+        self.logs.flush(&line)
     }
 
     /// Waits until the logs are written.

@@ -157,7 +157,7 @@ impl Engine {
         if let Some(bundled) = self.bundled.clone() {
             self.report_alerts(bundled.take_latest_alerts());
             // A log that has failed fails again when it is finished.
-            let _failed = bundled.log_stats(false, || self.summary());
+            let _failed = bundled.flush_logs(false, || self.summary());
         }
         let reports = self.captures.reports();
         for fleet in &mut self.fleets {
@@ -183,7 +183,8 @@ impl Engine {
     /// Removes the links that it made, and says how the run went.
     pub fn finish(self) -> Outcome {
         let logged = self.shunt_log.as_ref().and_then(|log| log.finish().err());
-        let alerted = self.bundled.as_ref().and_then(|it| it.log_stats(true, || self.summary()).and(it.finish()).err());
+        let alerted =
+            self.bundled.as_ref().and_then(|it| it.flush_logs(true, || self.summary()).and(it.finish()).err());
         Outcome { summary: self.summary(), error: self.crew.take_error().or(logged.map(Error::from)).or(alerted) }
     }
 

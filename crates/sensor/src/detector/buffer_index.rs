@@ -46,6 +46,11 @@ impl Builder {
     pub(super) fn build(self, backend: Backend) -> Result<BufferIndex, CompileError> {
         let mut index: Vec<[Vec<Engine>; 2]> = Buffer::ALL.iter().map(|_| Default::default()).collect();
         for ((buffer, direction, _), (transforms, members)) in self.0 {
+            let is_long = matches!(
+                buffer,
+                Buffer::FileData | Buffer::HttpRequestBody | Buffer::TlsCertificate | Buffer::DceStubData
+            );
+            let backend = if is_long { backend } else { Backend::Table };
             let engine = Engine { transforms, prefilter: Prefilter::new(&members, backend)?, direction };
             index[buffer as usize][buffer.direction().unwrap_or(direction) as usize].push(engine);
         }

@@ -194,7 +194,7 @@ impl Tracker {
         } else if packet.is_fragment() {
             round.add_loose(index);
             self.handle_fragment(round, packet, 1);
-        } else if packet.has_ports() || !matches!(packet.protocol(), protocol::TCP | protocol::UDP) {
+        } else if packet.is_tcp() || packet.is_udp() || !matches!(packet.protocol(), protocol::TCP | protocol::UDP) {
             self.handle_whole(round, packet, Some(index));
         } else {
             round.add_loose(index);

@@ -50,6 +50,12 @@ impl Candidates {
         self.list.sort_unstable_by_key(|candidate| std::cmp::Reverse(candidate.rule));
     }
 
+    /// After [`sort`](Self::sort), the last in rule order is at index 0.
+    #[inline]
+    pub(super) fn get(&self, index: usize) -> Candidate {
+        self.list[index]
+    }
+
     /// Takes the first in rule order.
     #[inline]
     pub(super) fn take(&mut self) -> Option<Candidate> {

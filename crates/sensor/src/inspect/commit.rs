@@ -26,6 +26,8 @@ pub(super) struct Match {
     tuple: Tuple,
     direction: Direction,
     source: Source,
+    /// It is of a TCP packet by itself, and so out of reach of a `pass` rule that matches the stream.
+    pub(super) is_early: bool,
 }
 
 impl Inspector<'_> {
@@ -35,7 +37,13 @@ impl Inspector<'_> {
         signature.effects.iter().for_each(|change| self.apply(change, scene, facts));
         let model = self.detector.rule(signature);
         if !model.no_alert || model.action != Action::Alert {
-            self.tools.matches.push(Match { rule, tuple: scene.tuple, direction: scene.direction, source });
+            self.tools.matches.push(Match {
+                rule,
+                tuple: scene.tuple,
+                direction: scene.direction,
+                source,
+                is_early: false,
+            });
         }
     }
 
@@ -49,7 +57,7 @@ impl Inspector<'_> {
 
     fn commit_matches(&mut self, scene: &Scene<'_>, facts: &mut Facts, content: Option<&Content>) {
         let mut matches = std::mem::take(&mut self.tools.matches);
-        matches.sort_by_key(|found| found.rule);
+        matches.sort_by_key(|found| (!found.is_early, found.rule));
         let (mut passed, mut room) = (false, self.config.detect.packet_alerts);
         for found in matches.drain(..) {
             let signature = self.detector.signature(found.rule);
@@ -60,9 +68,7 @@ impl Inspector<'_> {
             }
             if rule.action != Action::Alert {
                 passed = true;
-                let is_about_flow = signature.kind == Kind::Once
-                    || !rule.apps.is_empty()
-                    || signature.kind == Kind::Header && !signature.has_header_tests && signature.conditions.is_empty();
+                let is_about_flow = signature.kind == Kind::Once || !rule.apps.is_empty();
                 facts.passed |= is_about_flow || !matches!(found.source, Source::Packet);
             }
             if rule.action == Action::Pass || rule.no_alert {

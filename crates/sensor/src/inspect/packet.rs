@@ -201,7 +201,12 @@ impl Inspector<'_> {
                     *if cause == GapCause::Overflow { &mut stats.gaps_forced } else { &mut stats.gaps } += 1;
                     self.handle_gap(facts, content, side, missing);
                 }
-                Piece::End => self.handle_end(facts, content, side),
+                Piece::End => {
+                    self.handle_end(facts, content, side);
+                    if facts.tcp.has_ended() {
+                        [side, side.other()].into_iter().for_each(|side| self.close_window(facts, content, side, 0));
+                    }
+                }
                 Piece::Depth => {
                     self.tools.stats.depth_reached += 1;
                     self.handle_end(facts, content, side);

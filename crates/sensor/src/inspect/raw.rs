@@ -2,6 +2,7 @@
 
 use weir_rules::{Buffer, Scope};
 
+use super::candidates::Candidate;
 use super::commit::Source;
 use super::window::{CHUNK, Window};
 use super::{Inspector, Scene, Tools};
@@ -75,18 +76,26 @@ impl<'a> Inspector<'a> {
         }
         self.count_hits(carried);
 
-        window.unsettled = !check_stream;
+        // As in Suricata, what a packet matches by itself is decided before what its bytes add to the stream.
         self.tools.candidates.sort();
+        for index in (0..self.tools.candidates.len()).rev() {
+            let Candidate { rule, on_packet, .. } = self.tools.candidates.get(index);
+            if on_packet
+                && self.check_packet(rule, scene, facts)
+                && self.detector.signature(rule).kind == Kind::Anchored
+            {
+                window.raise_floor(self.detector.signature(rule).key, end);
+            }
+        }
+        self.tools.matches.iter_mut().for_each(|found| found.is_early = true);
+
+        window.unsettled = !check_stream;
         while let Some(candidate) = self.tools.candidates.take() {
             let (rule, signature) = (candidate.rule, self.detector.signature(candidate.rule));
-            if candidate.on_packet && self.check_packet(rule, scene, facts) {
-                if signature.kind == Kind::Anchored {
-                    window.raise_floor(signature.key, end);
-                }
-                continue;
-            }
             let is_due = thorough || check_stream && !signature.needs_whole_block;
-            let tried = segment.filter(|_| candidate.on_packet && signature.flow.scope != Scope::Stream);
+            let tried = segment.filter(|_| {
+                candidate.on_packet && signature.flow.scope != Scope::Stream && signature.conditions.is_empty()
+            });
             let blocks = match signature.kind {
                 Kind::Floating => [Some(window.checked.saturating_sub(size)), None],
                 _ => anchors.map(|at| at.filter(|_| at != tried)),
