@@ -7,6 +7,7 @@
 //!
 //! All three are shared between threads. What a search writes to is in a [`Scratch`], of which each thread has one.
 
+mod cache;
 #[cfg(feature = "hyperscan")]
 mod hyperscan;
 mod literals;
@@ -15,6 +16,7 @@ mod portable;
 mod regex;
 mod table;
 
+pub use cache::prefetch;
 pub use literals::{Backend, Literal, LiteralSet};
 pub use needle::Needle;
 pub use regex::{LimitReached, Regex, RegexOptions};

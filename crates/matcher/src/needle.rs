@@ -45,34 +45,63 @@ impl Needle {
     /// Whether `data` is the literal.
     #[inline]
     pub fn equals(&self, data: &[u8]) -> bool {
-        if self.nocase { data.eq_ignore_ascii_case(&self.bytes) } else { *data == *self.bytes }
+        let at = self.rare[0] as usize;
+        data.len() == self.bytes.len()
+            && data.get(at).is_none_or(|byte| byte | 0x20 == self.bytes[at] | 0x20)
+            && if self.nocase { data.eq_ignore_ascii_case(&self.bytes) } else { *data == *self.bytes }
     }
 
     /// Where it first occurs in `data`.
+    #[inline]
     pub fn find(&self, data: &[u8]) -> Option<usize> {
         let len = self.bytes.len();
         let places = (data.len() + 1).checked_sub(len)?;
-        if len == 0 {
-            return Some(0);
+        if places >= BLOCK && len > 0 {
+            return self.find_by_block(data, places);
         }
-        let [(left, left_fold, left_byte), (right, right_fold, right_byte)] = self.rare.map(|at| {
+        (0..places).find(|&at| self.equals(&data[at..at + len]))
+    }
+
+    fn find_by_block(&self, data: &[u8], places: usize) -> Option<usize> {
+        let probe = |at: u32| {
             let byte = self.bytes[at as usize];
             let fold = if self.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
             (&data[at as usize..][..places], fold, byte | fold)
-        });
-        let pair = |(&a, &b): (&u8, &u8)| (a | left_fold == left_byte) & (b | right_fold == right_byte);
-        let confirm = |from: usize, to: usize| {
-            (from..to).find(|&at| pair((&left[at], &right[at])) && self.equals(&data[at..at + len]))
         };
-        let blocks = left.as_chunks::<BLOCK>().0.iter().zip(right.as_chunks::<BLOCK>().0);
-        for (index, (a, b)) in blocks.enumerate() {
-            if a.iter().zip(b).fold(false, |any, bytes| any | pair(bytes))
-                && let Some(at) = confirm(index * BLOCK, (index + 1) * BLOCK)
-            {
+        let ((left, left_fold, left_byte), (right, right_fold, right_byte)) =
+            (probe(self.rare[0]), probe(self.rare[1]));
+        let search = |start: usize, left: &[u8; BLOCK], right: &[u8; BLOCK]| {
+            let is_pair = |at: usize| (left[at] | left_fold == left_byte) & (right[at] | right_fold == right_byte);
+            let (mut any, mut pairs) = (false, [0u8; BLOCK]);
+            for (at, pair) in pairs.iter_mut().enumerate() {
+                any |= is_pair(at);
+                *pair = is_pair(at).into();
+            }
+            if any { self.confirm(data, start, &pairs) } else { None }
+        };
+        for (index, (left, right)) in left.as_chunks().0.iter().zip(right.as_chunks().0).enumerate() {
+            if let Some(at) = search(index * BLOCK, left, right) {
                 return Some(at);
             }
         }
-        confirm(places - places % BLOCK, places)
+        // The last block overlaps the one before it.
+        search(places - BLOCK, left.last_chunk()?, right.last_chunk()?)
+    }
+
+    /// The first of the places marked in `pairs`, counted from `start`, at which the whole literal is.
+    #[inline]
+    fn confirm(&self, data: &[u8], start: usize, pairs: &[u8; BLOCK]) -> Option<usize> {
+        for (index, word) in pairs.as_chunks().0.iter().enumerate() {
+            let mut marks = u64::from_le_bytes(*word);
+            while marks != 0 {
+                let at = start + index * 8 + marks.trailing_zeros() as usize / 8;
+                if self.equals(&data[at..at + self.bytes.len()]) {
+                    return Some(at);
+                }
+                marks &= marks - 1;
+            }
+        }
+        None
     }
 }
 

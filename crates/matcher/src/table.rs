@@ -61,18 +61,12 @@ impl Table {
     #[inline]
     pub(crate) fn scan(&self, data: &[u8], mut hit: impl FnMut(u32, usize)) {
         for level in &self.0 {
-            for (offset, run) in runs(data, level.width).enumerate() {
+            let (mask, mut run) = (u32::MAX >> (32 - 8 * level.width), 0);
+            for (last, byte) in data.iter().enumerate() {
+                run = (run << 8 | u32::from(byte | 0x20)) & mask;
                 let bit = hash(run, level.shift);
-                if level.filter[bit / 64] >> (bit % 64) & 1 == 0 {
-                    continue;
-                }
-                let entries = &level.entries[level.starts[bit / 64] as usize..level.starts[bit / 64 + 1] as usize];
-                for entry in entries.iter().filter(|entry| entry.run == run) {
-                    let Some(start) = offset.checked_sub(entry.at as usize) else { continue };
-                    let end = start + entry.needle.bytes().len();
-                    if data.get(start..end).is_some_and(|text| entry.needle.equals(text)) {
-                        hit(entry.index, end);
-                    }
+                if level.filter[bit / 64] >> (bit % 64) & 1 != 0 {
+                    level.confirm(data, last + 1, run, bit / 64, &mut hit);
                 }
             }
         }
@@ -80,6 +74,19 @@ impl Table {
 }
 
 impl Level {
+    /// Reports the literals whose run is the one that ends at `run_end`.
+    #[cold]
+    fn confirm(&self, data: &[u8], run_end: usize, run: u32, word: usize, hit: &mut impl FnMut(u32, usize)) {
+        let entries = &self.entries[self.starts[word] as usize..self.starts[word + 1] as usize];
+        for entry in entries.iter().filter(|entry| entry.run == run) {
+            let Some(start) = run_end.checked_sub(entry.at as usize + self.width) else { continue };
+            let end = start + entry.needle.bytes().len();
+            if data.get(start..end).is_some_and(|text| entry.needle.equals(text)) {
+                hit(entry.index, end);
+            }
+        }
+    }
+
     fn new(width: usize, literals: &[(u32, &Literal)]) -> Level {
         let bits = (literals.len() * BITS_PER_LITERAL).clamp(1 << 10, 1 << 24).next_power_of_two();
         let shift = 32 - bits.ilog2();

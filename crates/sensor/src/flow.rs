@@ -2,21 +2,24 @@
 
 use std::hash::BuildHasher;
 
+use weir_matcher::prefetch;
 use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time, protocol};
 use weir_protocols::Session;
 use weir_rules::{AppProto, Direction};
 use weir_stream::Connection;
 
-use crate::Detector;
 use crate::detector::Name;
 use crate::inspect::{Progress, Window};
 use crate::tag::Tag;
 use crate::tuple::Tuple;
+use crate::{Config, Detector};
 
 pub(crate) struct Flow {
     pub(crate) facts: Facts,
-    /// Absent until the first payload, so that a flood of SYNs costs little.
+    /// Absent until the first payload, so that a flood of SYNs costs little, and again once it has no more use.
     pub(crate) content: Option<Box<Content>>,
+    /// What the content held when it last changed.
+    content_memory: usize,
 }
 
 /// What rules and logs can ask about a flow.
@@ -37,7 +40,19 @@ pub(crate) struct Facts {
     /// A `pass` rule has exempted the rest of it.
     pub(crate) passed: bool,
     pub(crate) alerted: bool,
+    pub(crate) stage: Stage,
     pub(crate) marks: Option<Box<Marks>>,
+}
+
+/// How much is still done with a flow's payload.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// Whatever its [`Content`] calls for.
+    Parsed,
+    /// These are datagrams of no known protocol, which are searched one by one.
+    Raw,
+    /// Nothing: it is ciphertext.
+    Opaque,
 }
 
 /// What rules have left on a flow. Each list is as long as the rule set has names, at most.
@@ -80,20 +95,29 @@ impl Flow {
             app: None,
             passed: false,
             alerted: false,
+            stage: Stage::Parsed,
             marks: None,
         };
-        Flow { facts, content: None }
+        Flow { facts, content: None, content_memory: 0 }
+    }
+
+    /// Follows up a change to the content, which is let go if parsing has ended and no window is needed.
+    #[inline]
+    pub(crate) fn review_content(&mut self, config: &Config) {
+        if let Some(content) = self.content.as_ref().filter(|content| content.session.is_finished()) {
+            if content.is_opaque(config) {
+                (self.content, self.facts.stage) = (None, Stage::Opaque);
+            } else if self.facts.key.protocol != protocol::TCP {
+                (self.content, self.facts.stage) = (None, Stage::Raw);
+            }
+        }
+        self.content_memory = self.content.as_ref().map_or(0, |content| content.memory());
     }
 
     /// The memory that counts against `flow.memory`.
+    #[inline]
     pub(crate) fn memory(&self) -> usize {
-        let content = self.content.as_ref().map_or(0, |content| {
-            size_of::<Content>()
-                + content.session.memory()
-                + content.progress.capacity() * size_of::<Progress>()
-                + content.windows.iter().map(Window::memory).sum::<usize>()
-        });
-        content + self.facts.tcp.memory()
+        self.content_memory + self.facts.tcp.memory()
     }
 }
 
@@ -133,6 +157,25 @@ impl Facts {
 }
 
 impl Content {
+    /// Whether raw searches have ended.
+    #[inline]
+    pub(crate) fn is_opaque(&self, config: &Config) -> bool {
+        self.session.is_encrypted() && !config.stream.inspect_encrypted
+    }
+
+    fn memory(&self) -> usize {
+        let windows = self.windows.iter().map(Window::memory).sum::<usize>();
+        size_of::<Content>() + self.session.memory() + self.progress.capacity() * size_of::<Progress>() + windows
+    }
+
+    /// Starts fetching what the next packet is likely to touch.
+    #[inline]
+    pub(crate) fn prefetch_buffers(&self) {
+        self.windows[self.speaker.index()].prefetch();
+        self.session.transactions().first().into_iter().for_each(prefetch);
+        self.progress.first().into_iter().for_each(prefetch);
+    }
+
     /// After a reload, forgets the old rule ids and has what is still held inspected under the new ones.
     #[inline]
     pub(crate) fn adopt(&mut self, detector: &Detector) {

@@ -3,12 +3,17 @@
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
+use weir_matcher::prefetch;
 use weir_packet::Time;
 
 use crate::dispatch::Step;
+use crate::flow::{Content, Stage};
 use crate::inspect::{Arrival, Inspector, Tools};
 use crate::profile::Profile;
 use crate::{Config, Detector, Events, Job, RuleCost, Shared, Spread, Stats};
+
+/// How many steps before its turn a flow is fetched into the cache. Nearly every packet is of a flow that is not there.
+const AHEAD: usize = 6;
 
 /// What one thread needs to inspect flows. It holds no flow between jobs.
 pub struct Worker {
@@ -61,13 +66,20 @@ impl Worker {
     pub fn run(&mut self, job: Job, out: &mut dyn FnMut(&Events)) {
         let hints = job.spread.as_ref().and_then(|spread| spread.close(&self.detector, &mut self.tools.stats));
         // No other worker has a job with any of these flows, so the locks are never waited for.
-        let lock = |cell| std::sync::Mutex::lock(cell).unwrap_or_else(PoisonError::into_inner);
-        let mut flows: Vec<_> = job.flows.iter().map(|cell| lock(&cell.flow)).collect();
+        let mut flows = Vec::with_capacity(job.flows.len());
+        for (index, cell) in job.flows.iter().enumerate() {
+            job.flows.get(index + AHEAD).into_iter().for_each(|cell| prefetch(&**cell));
+            flows.push(cell.flow.lock().unwrap_or_else(PoisonError::into_inner));
+        }
         let (detector, config, shared) = (&*self.detector, &*self.config, &*self.shared);
         let mut inspector = Inspector { detector, config, shared, tools: &mut self.tools, out, now: Time::ZERO };
-        for step in &job.steps {
+        for (at, step) in job.steps.iter().enumerate() {
+            let content =
+                |ahead: usize| flows[job.steps.get(at + ahead)?.flow_with_content()? as usize].content.as_deref();
+            content(AHEAD).into_iter().for_each(prefetch);
+            content(AHEAD / 2).into_iter().for_each(Content::prefetch_buffers);
             match *step {
-                Step::Packet { flow, sender, index, reassembled } => {
+                Step::Packet { flow, sender, index, reassembled, .. } => {
                     let packet = if reassembled { &job.datagrams } else { &job.burst }.get(index as usize);
                     let hint = hints.as_ref().filter(|_| !reassembled).and_then(|hints| hints.get(index));
                     let arrival =
@@ -81,8 +93,7 @@ impl Worker {
         }
         inspector.pass_on_events(1);
         let growth = job.flows.iter().zip(&flows).map(|(cell, flow)| {
-            let is_scanned = flow.content.as_ref().is_none_or(|content| !inspector.is_opaque(content));
-            cell.publish(flow.memory(), is_scanned.then_some(flow.facts.client))
+            cell.publish(flow.memory(), (flow.facts.stage != Stage::Opaque).then_some(flow.facts.client))
         });
         job.ledger.add(growth.sum());
     }

@@ -48,16 +48,24 @@ impl<V> FlowTable<V> {
         self.slots.len()
     }
 
+    /// The hash of `key`, which the other methods take so that it is worked out once.
     #[inline]
-    fn hash(&self, key: &FlowKey) -> u32 {
+    pub fn hash(&self, key: &FlowKey) -> u32 {
         let rest = u64::from(key.ports[0]) << 32 | u64::from(key.ports[1]) << 16 | u64::from(key.protocol);
         BuildHasher::hash_one(&self.hasher, (key.addresses[0].0, key.addresses[1].0, rest)) as u32
     }
 
+    /// Where a flow with this hash is, which is almost surely the one wanted. Its slot is fetched into the cache.
+    #[inline]
+    pub fn guess(&self, hash: u32) -> Option<Slot> {
+        let slot = self.index.find(widen(hash), |entry| entry.0 == hash)?.1;
+        weir_matcher::prefetch(&self.slots[slot.0 as usize]);
+        Some(slot)
+    }
+
     /// Where `key`'s flow is.
     #[inline]
-    pub fn find(&self, key: &FlowKey) -> Option<Slot> {
-        let hash = self.hash(key);
+    pub fn find(&self, key: &FlowKey, hash: u32) -> Option<Slot> {
         self.index.find(widen(hash), |&(other, slot)| other == hash && self.get(slot).0 == key).map(|entry| entry.1)
     }
 
@@ -115,10 +123,10 @@ mod tests {
             table.insert(key(port), port);
         }
         for port in (0..1000).step_by(2) {
-            assert_eq!(table.remove(table.find(&key(port)).unwrap()), Some(port));
+            assert_eq!(table.remove(table.find(&key(port), table.hash(&key(port))).unwrap()), Some(port));
         }
         table.insert(key(2001), 2001);
-        assert_eq!((table.len(), table.lap(), table.find(&key(4))), (501, 1000, None));
+        assert_eq!((table.len(), table.lap(), table.find(&key(4), table.hash(&key(4)))), (501, 1000, None));
         let mut met: Vec<u16> = (0..1000).filter_map(|_| table.sweep().map(|slot| *table.get(slot).1)).collect();
         met.sort_unstable();
         assert_eq!(met, (1..1000).step_by(2).chain([2001]).collect::<Vec<_>>());

@@ -69,7 +69,9 @@ impl Detector {
                 Ok(signature) => {
                     let (id, trigger) = (signatures.len() as RuleId, rarity.trigger(rule));
                     match signature.kind {
-                        Kind::Transaction => buffers.add(id, rule, &signature, trigger),
+                        Kind::Transaction if !rule.searches[trigger.search].buffer.is_raw() => {
+                            buffers.add(id, rule, &signature, trigger)
+                        }
                         _ => raw.add(id, rule, &signature, trigger),
                     }
                     signatures.push(signature);

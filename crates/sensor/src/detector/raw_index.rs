@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 
 use weir_matcher::Backend;
 use weir_packet::protocol;
-use weir_rules::{AddressSet, AppProto, Direction, PortSet, Rule, Transport};
+use weir_rules::{AddressSet, AppProto, Direction, HeaderField, HeaderTest, PortSet, Rule, Transport};
 
 use super::prefilter::Member;
-use super::trigger::Trigger;
+use super::trigger::{Trigger, is_tcp_only};
 use super::{CompileError, Kind, Map, Prefilter, RuleId, Signature};
 use crate::tuple::Tuple;
 
@@ -19,6 +19,8 @@ const MAX_PORTS: usize = 256;
 /// Nor is a rule indexed by its addresses if one range of them is larger than this.
 const MAX_RANGE: u128 = 1 << 23;
 
+const FILTER_WORDS: usize = 32;
+
 /// One kind of rule, for one transport and direction.
 #[derive(Default)]
 pub(crate) struct Groups {
@@ -26,6 +28,8 @@ pub(crate) struct Groups {
     general: Option<u32>,
     /// By source port and by destination port.
     by_port: [Map<u16, u32>; 2],
+    /// A bit for each of those ports, folded, which answers for most others without a look-up.
+    port_filter: [[u64; FILTER_WORDS]; 2],
     by_app: Vec<Option<u32>>,
     /// Ranges of source and of destination addresses, by start, each with the furthest end up to it.
     by_address: [Vec<AddressRange>; 2],
@@ -45,7 +49,11 @@ impl Groups {
         if self.prefilters.is_empty() {
             return;
         }
-        let by_port = |side: usize| self.by_port[side].get(&tuple.ports?[side]).copied();
+        let by_port = |side: usize| {
+            let port = tuple.ports?[side];
+            let may_have = self.port_filter[side][usize::from(port / 64) % FILTER_WORDS] >> (port % 64) & 1 != 0;
+            if may_have { self.by_port[side].get(&port).copied() } else { None }
+        };
         let (source, destination) = (by_port(0), by_port(1));
         for group in [self.general, source.filter(|_| source != destination), destination].into_iter().flatten() {
             each(&self.prefilters[group as usize]);
@@ -115,12 +123,17 @@ pub(super) struct Builder([[BTreeMap<Key, Vec<Member>>; 3]; 2 * TRANSPORTS]);
 
 impl Builder {
     pub(super) fn add(&mut self, id: RuleId, rule: &Rule, signature: &Signature, trigger: Trigger) {
+        // ICMP stands for every protocol but TCP and UDP.
         let protocols: &[u8] = match rule.transport {
-            Transport::Tcp => &[protocol::TCP],
+            _ if is_tcp_only(rule) => &[protocol::TCP],
             Transport::Udp => &[protocol::UDP],
             Transport::Icmp | Transport::Other(_) => &[protocol::ICMP],
             _ if !rule.apps.is_empty() => &[protocol::TCP, protocol::UDP],
             _ => &[protocol::TCP, protocol::UDP, protocol::ICMP],
+        };
+        let is_excluded = |number: u8| {
+            let excludes = |test: &HeaderTest| matches!(test, HeaderTest::Field(HeaderField::Protocol, it) if !it.holds(number.into()));
+            number != protocol::ICMP && rule.header_tests.iter().any(excludes)
         };
         let is_strong = trigger.literal.as_ref().is_some_and(|literal| literal.is_strong);
         let keys = if is_strong { vec![Key::General] } else { keys(rule) };
@@ -131,7 +144,7 @@ impl Builder {
         };
         let member = Member { rule: id, gate: signature.gate, literal: trigger.literal };
         for direction in signature.directions() {
-            for &protocol in protocols {
+            for &protocol in protocols.iter().filter(|&&number| !is_excluded(number)) {
                 let groups = &mut self.0[lane(protocol, direction)][set];
                 keys.iter().for_each(|&key| groups.entry(key).or_default().push(member.clone()));
             }
@@ -182,7 +195,10 @@ fn build(members: BTreeMap<Key, Vec<Member>>, backend: Backend) -> Result<Groups
         }
         match key {
             Key::General => groups.general = Some(group),
-            Key::Port(side, port) => drop(groups.by_port[side].insert(port, group)),
+            Key::Port(side, port) => {
+                groups.by_port[side].insert(port, group);
+                groups.port_filter[side][usize::from(port / 64) % FILTER_WORDS] |= 1 << (port % 64);
+            }
             Key::App(app) => groups.by_app[app] = Some(group),
             Key::Address(side, first, last) => {
                 let furthest = groups.by_address[side].last().map_or(last, |range| range.furthest.max(last));

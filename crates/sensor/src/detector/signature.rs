@@ -28,6 +28,14 @@ pub(crate) enum Kind {
     Transaction,
 }
 
+impl Kind {
+    /// Whether a payload rule of this kind sees each packet of a stream by itself.
+    #[inline]
+    pub(crate) fn is_per_packet(self) -> bool {
+        matches!(self, Kind::Packet | Kind::Anchored)
+    }
+}
+
 /// The part of a rule that is tested before its signature is even fetched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Gate {

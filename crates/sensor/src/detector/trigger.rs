@@ -4,9 +4,10 @@
 //! in traffic, and how many rules contain the same text, since what many rules mention is protocol boilerplate.
 
 use weir_matcher::{Literal, Needle};
-use weir_rules::{Buffer, Content, Operand, Rule, Step};
+use weir_rules::{AppProto, Buffer, Content, Operand, Rule, Step, Transport};
 
 use super::MAX_LITERAL;
+use crate::search::Program;
 
 /// A literal with this many bits, by its bytes alone, is rare enough to be sought in all traffic.
 const STRONG_BITS: u32 = 30;
@@ -57,16 +58,22 @@ impl Rarity {
     }
 
     pub(super) fn trigger(&self, rule: &Rule) -> Trigger {
-        // Transactions are matched as their fields arrive, so raw bytes cannot be what triggers such a rule.
         let in_transaction = rule.searches.iter().any(|search| !search.buffer.is_raw());
         let usable = |buffer: Buffer| if in_transaction { !buffer.is_raw() } else { buffer == Buffer::Payload };
         let searches = || rule.searches.iter().enumerate().filter(|(_, search)| usable(search.buffer));
         let mut best: Option<(usize, Chosen)> = None;
-        for (index, search) in searches().filter(|(_, search)| in_transaction || search.transforms.is_empty()) {
+        for (index, search) in rule.searches.iter().enumerate() {
+            let is_raw = search.buffer == Buffer::Payload && search.transforms.is_empty();
+            // A stream's window remembers what was found in it, so that can trigger a rule about a transaction too.
+            let from_window = in_transaction && is_raw && is_tcp_only(rule) && !Program::is_anchored(&search.steps);
+            if !(from_window || if in_transaction { usable(search.buffer) } else { is_raw }) {
+                continue;
+            }
             for (content, places) in placed_contents(&search.steps) {
                 let mut chosen = self.choose(content, places);
                 chosen.score /= dilution(search.buffer);
-                if best.as_ref().is_none_or(|(_, best)| chosen.score > best.score) {
+                if (chosen.is_strong || !from_window) && best.as_ref().is_none_or(|(_, best)| chosen.score > best.score)
+                {
                     best = Some((index, chosen));
                 }
             }
@@ -111,6 +118,12 @@ impl Rarity {
             score: (sums[end] - sums[start]) / 4 + if is_strong || first == last { bonus } else { 0 } + 4,
         }
     }
+}
+
+pub(super) fn is_tcp_only(rule: &Rule) -> bool {
+    use AppProto::*;
+    let is_over_tcp = |app: &AppProto| matches!(app, Http | Http2 | Tls | Ssh | Smtp | Ftp | Smb);
+    rule.transport == Transport::Tcp || !rule.apps.is_empty() && rule.apps.iter().all(is_over_tcp)
 }
 
 /// These buffers have only a handful of values, so that any literal in them is common.

@@ -10,16 +10,23 @@ use crate::flow::Flow;
 
 /// A flow, and the little that other threads may know of it while a worker holds it. That little is advice: a stale
 /// value costs time or delays an eviction, and never changes a finding.
+#[repr(C)]
 pub(crate) struct FlowCell {
-    pub(crate) flow: Mutex<Flow>,
     memory: AtomicU32,
     /// The client's side, or 2 if the flow's payload is not searched.
     client: AtomicU8,
+    pub(crate) flow: Mutex<Flow>,
 }
 
 impl FlowCell {
     pub(super) fn new(flow: Flow) -> FlowCell {
         FlowCell { client: AtomicU8::new(flow.facts.client as u8), memory: AtomicU32::new(0), flow: Mutex::new(flow) }
+    }
+
+    /// Fetches the first cache line, which the reference count all but always shares.
+    #[inline]
+    pub(super) fn prefetch_head(&self) {
+        weir_matcher::prefetch(&self.memory);
     }
 
     /// Notes the flow's state after a job, and returns by how much its memory has grown.
@@ -75,10 +82,23 @@ impl Ending {
 /// `flow` is an index into the job's flows, and `index` into its burst or, if `reassembled`, its datagrams.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step {
-    Packet { flow: u32, sender: Side, index: u32, reassembled: bool },
+    Packet { flow: u32, sender: Side, index: u32, reassembled: bool, has_payload: bool },
     Loose { index: u32 },
     Settle { flow: u32 },
     Finish { flow: u32, reason: Ending },
+}
+
+impl Step {
+    /// Its flow, if it is likely to need more of that than the facts.
+    #[inline]
+    pub(crate) fn flow_with_content(&self) -> Option<u32> {
+        match *self {
+            Step::Packet { flow, has_payload: true, .. } | Step::Settle { flow } | Step::Finish { flow, .. } => {
+                Some(flow)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// Work for one worker, in the order of arrival.

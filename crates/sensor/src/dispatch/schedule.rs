@@ -114,7 +114,7 @@ impl<'a> Round<'a> {
             job.datagrams.push(packet);
             job.datagrams.len() as u32 - 1
         });
-        job.steps.push(Step::Packet { flow, sender, index, reassembled });
+        job.steps.push(Step::Packet { flow, sender, index, reassembled, has_payload: packet.payload_len() > 0 });
         job.weight += STEP_WEIGHT + packet.payload_len() as usize;
         seat.backlog = seat.backlog.saturating_add(1);
         if self.schedule.parallel == Parallel::Optimistic && seat.backlog > self.schedule.spread_after && !reassembled {

@@ -22,6 +22,14 @@ const SAMPLE: usize = 8;
 const MAX_NESTED_DATAGRAMS: usize = 4;
 /// How many flows end in one round at shutdown.
 const FINISH_BATCH: usize = 1024;
+/// How many packets have their flows fetched together.
+const LOOK_AHEAD: usize = 32;
+
+struct Lookup {
+    key: FlowKey,
+    sender: Side,
+    hash: u32,
+}
 
 struct Entry {
     seat: Seat,
@@ -140,13 +148,15 @@ impl Tracker {
         self.stats.packets += burst.len() as u64;
         self.stats.bytes += burst.bytes() as u64;
         self.deal(burst, loads, |tracker, round, burst| {
-            for (packet, index) in burst.iter().zip(0..) {
-                tracker.now = packet.time().min(std::mem::replace(&mut tracker.previous, packet.time()));
-                tracker.credit += VISITS_PER_PACKET;
-                if tracker.now >= tracker.swept + SWEEP_EVERY || tracker.now + LAP < tracker.swept {
-                    tracker.sweep(round);
+            let mut lookups = Vec::with_capacity(LOOK_AHEAD);
+            for first in (0..burst.len()).step_by(LOOK_AHEAD) {
+                lookups.extend((first..burst.len().min(first + LOOK_AHEAD)).map(|at| tracker.lookup(&burst.get(at))));
+                tracker.prefetch(&lookups);
+                for (lookup, index) in lookups.drain(..).zip(first..) {
+                    let packet = burst.get(index);
+                    tracker.pass_time(round, packet.time());
+                    tracker.handle_packet(round, &packet, &lookup, index as u32);
                 }
-                tracker.handle_packet(round, &packet, index);
             }
             tracker.free_memory(round);
         })
@@ -188,14 +198,37 @@ impl Tracker {
     }
 
     #[inline]
-    fn handle_packet(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, index: u32) {
+    fn lookup(&self, packet: &Packet<'_>) -> Lookup {
+        let (key, sender) = packet.flow_key();
+        Lookup { hash: self.flows.hash(&key), key, sender }
+    }
+
+    /// Each flow is three cache misses away. Taken a stage at a time for many packets, the misses overlap.
+    #[inline]
+    fn prefetch(&self, lookups: &[Lookup]) {
+        let mut slots = [None; LOOK_AHEAD];
+        slots.iter_mut().zip(lookups).for_each(|(slot, lookup)| *slot = self.flows.guess(lookup.hash));
+        slots.into_iter().flatten().for_each(|slot| self.flows.get(slot).1.seat.cell.prefetch_head());
+    }
+
+    #[inline]
+    fn pass_time(&mut self, round: &mut Round<'_>, time: Time) {
+        self.now = time.min(std::mem::replace(&mut self.previous, time));
+        self.credit += VISITS_PER_PACKET;
+        if self.now >= self.swept + SWEEP_EVERY || self.now + LAP < self.swept {
+            self.sweep(round);
+        }
+    }
+
+    #[inline]
+    fn handle_packet(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, lookup: &Lookup, index: u32) {
         if !packet.is_ip() {
             self.stats.not_ip += 1;
         } else if packet.is_fragment() {
             round.add_loose(index);
             self.handle_fragment(round, packet, 1);
         } else if packet.is_tcp() || packet.is_udp() || !matches!(packet.protocol(), protocol::TCP | protocol::UDP) {
-            self.handle_whole(round, packet, Some(index));
+            self.handle_whole(round, packet, lookup, Some(index));
         } else {
             round.add_loose(index);
         }
@@ -209,16 +242,16 @@ impl Tracker {
         let whole =
             Packet::decode(Frame { data: &data, wire_len: data.len() as u32, link: LinkType::RAW, ..packet.frame });
         match whole.is_fragment() {
-            false if whole.is_ip() => self.handle_whole(round, &whole, None),
+            false if whole.is_ip() => self.handle_whole(round, &whole, &self.lookup(&whole), None),
             true if depth < MAX_NESTED_DATAGRAMS => self.handle_fragment(round, &whole, depth + 1),
             _ => self.stats.fragments_invalid += 1,
         }
     }
 
     #[inline]
-    fn handle_whole(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, index: Option<u32>) {
-        let (key, sender) = packet.flow_key();
-        let slot = match self.flows.find(&key) {
+    fn handle_whole(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, lookup: &Lookup, index: Option<u32>) {
+        let Lookup { key, sender, hash } = *lookup;
+        let slot = match self.flows.find(&key, hash) {
             Some(slot) if !self.is_stale(slot, packet.time()) => slot,
             stale => {
                 if let Some(slot) = stale {

@@ -9,8 +9,20 @@ use super::{Arrival, Inspector, Scene, Window};
 use crate::flow::{Content, Facts};
 
 impl Inspector<'_> {
-    /// The inspection state for a flow's first payload.
-    pub(super) fn new_content(&self, facts: &Facts, speaker: Side) -> Box<Content> {
+    /// A flow's inspection state, made at its first payload, and up to date with the rules.
+    #[inline]
+    pub(super) fn content_of<'f>(
+        &self,
+        facts: &Facts,
+        content: &'f mut Option<Box<Content>>,
+        speaker: Side,
+    ) -> &'f mut Content {
+        let content = content.get_or_insert_with(|| self.new_content(facts, speaker));
+        content.adopt(self.detector);
+        content
+    }
+
+    fn new_content(&self, facts: &Facts, speaker: Side) -> Box<Content> {
         let tuple = facts.tuple(Direction::ToServer);
         let [client, server] = tuple.ports.unwrap_or_default();
         let session = match (tuple.protocol, facts.tcp.is_midstream()) {
@@ -24,12 +36,6 @@ impl Inspector<'_> {
         Box::new(Content { session, progress: Vec::new(), windows: Default::default(), speaker, generation })
     }
 
-    /// Whether raw searches have ended in this flow.
-    #[inline]
-    pub(crate) fn is_opaque(&self, content: &Content) -> bool {
-        content.session.is_encrypted() && !self.config.stream.inspect_encrypted
-    }
-
     /// Takes in a UDP datagram.
     pub(super) fn handle_datagram(
         &mut self,
@@ -38,7 +44,7 @@ impl Inspector<'_> {
         sender: Side,
         arrival: &Arrival<'_>,
     ) {
-        let reach = if self.is_opaque(content) { Reach::Headers } else { Reach::Everything };
+        let reach = if content.is_opaque(self.config) { Reach::Headers } else { Reach::Everything };
         self.parse(facts, content, sender, |session, cx, direction| {
             session.handle_data(cx, direction, arrival.packet.payload());
         });
@@ -61,7 +67,7 @@ impl Inspector<'_> {
             content.windows[sender.index()].begin_turn();
             content.speaker = sender;
         }
-        let was_opaque = self.is_opaque(content);
+        let was_opaque = content.is_opaque(self.config);
         self.parse(facts, content, sender, |session, cx, direction| session.handle_data(cx, direction, data));
         let scene = Scene::new(facts, facts.direction(sender), arrival);
         if !was_opaque {
@@ -72,7 +78,7 @@ impl Inspector<'_> {
             self.inspect_packet(&scene, facts, Reach::Headers);
         }
         self.conclude(&scene, facts, content, false);
-        if !was_opaque && self.is_opaque(content) {
+        if !was_opaque && content.is_opaque(self.config) {
             [sender, sender.other()].into_iter().for_each(|side| self.close_window(facts, content, side, 0));
         }
     }

@@ -10,7 +10,7 @@ use weir_stream::{Chunk, GapCause, Placement, Segment};
 use super::raw::Reach;
 use super::{Arrival, Inspector, Scene};
 use crate::RecordType;
-use crate::flow::Flow;
+use crate::flow::{Flow, Stage};
 use crate::tuple::Tuple;
 
 /// Bytes that waited behind a hole are inspected this many at a time, which bounds the window's size.
@@ -64,9 +64,6 @@ impl Inspector<'_> {
         for depth in 0..packet.tunnel_depth() {
             self.handle_loose(&packet.at_depth(depth));
         }
-        if let Some(content) = &mut flow.content {
-            content.adopt(self.detector);
-        }
         let is_intact = !arrival.verify_checksums || self.has_good_checksums(arrival);
         let segment = packet.tcp().filter(|_| is_intact).map(|tcp| segment(sender, &tcp, packet));
         if segment.is_some_and(|segment| flow.facts.tcp.is_replaced_by(&segment)) {
@@ -82,11 +79,18 @@ impl Inspector<'_> {
         if let Some(segment) = segment {
             facts.tcp_flags[sender.index()] |= segment.flags.0;
             self.handle_segment(flow, &segment, arrival);
-        } else if packet.is_udp() && is_intact && !packet.payload().is_empty() && !facts.passed {
-            let content = flow.content.get_or_insert_with(|| self.new_content(facts, sender));
+        } else if facts.stage == Stage::Parsed
+            && packet.is_udp()
+            && is_intact
+            && !packet.payload().is_empty()
+            && !facts.passed
+        {
+            let content = self.content_of(facts, &mut flow.content, sender);
             self.handle_datagram(facts, content, sender, arrival);
+            flow.review_content(self.config);
         } else {
-            self.handle_alone(flow, sender, arrival, Reach::Everything);
+            let reach = if facts.stage == Stage::Opaque { Reach::Headers } else { Reach::Everything };
+            self.handle_alone(flow, sender, arrival, reach);
         }
         if self.config.records.wants(RecordType::Packet) {
             self.log_if_tagged(flow, sender, packet);
@@ -121,7 +125,7 @@ impl Inspector<'_> {
         if let Some(content) = &mut flow.content {
             content.adopt(self.detector);
         }
-        if facts.key.protocol == protocol::TCP {
+        if facts.key.protocol == protocol::TCP && facts.stage == Stage::Parsed {
             let reassembled = &mut self.tools.reassembled;
             facts.tcp.finish(facts.client, &limits, |side, chunk| reassembled.push(side, chunk, &[]));
             self.handle_pieces(flow, None);
@@ -129,6 +133,7 @@ impl Inspector<'_> {
             [facts.client, facts.client.other()].into_iter().for_each(|side| self.handle_end(facts, content, side));
         }
         flow.content = None;
+        flow.review_content(self.config);
         self.tools.events.flow(&flow.facts, reason, &self.config.records);
     }
 
@@ -142,9 +147,7 @@ impl Inspector<'_> {
 
     #[inline]
     fn handle_segment(&mut self, flow: &mut Flow, segment: &Segment<'_>, arrival: &Arrival<'_>) {
-        let is_opaque = flow.content.as_ref().is_some_and(|content| self.is_opaque(content));
-        let is_spent =
-            flow.facts.passed || is_opaque && flow.content.as_ref().is_some_and(|it| it.session.is_finished());
+        let is_spent = flow.facts.passed || flow.facts.stage == Stage::Opaque;
         let mut limits = self.config.stream.limits();
         if is_spent {
             limits.depth = 0;
@@ -165,7 +168,8 @@ impl Inspector<'_> {
                 window.is_some_and(|window| window.differs(offset, segment.payload))
             };
             let reach = match placement {
-                _ if is_opaque => Reach::Headers,
+                _ if is_spent || segment.payload.is_empty() => Reach::Headers,
+                _ if flow.content.as_ref().is_some_and(|content| content.is_opaque(self.config)) => Reach::Headers,
                 Placement::Repeated(offset) if differs(offset) => {
                     self.tools.stats.overlaps_differing += 1;
                     Reach::Everything
@@ -185,7 +189,7 @@ impl Inspector<'_> {
             if facts.passed || flow.content.is_none() && matches!(piece, Piece::End) {
                 continue;
             }
-            let content = flow.content.get_or_insert_with(|| self.new_content(facts, side));
+            let content = self.content_of(facts, &mut flow.content, side);
             match piece {
                 Piece::Payload => {
                     self.handle_bytes(facts, content, side, arrival.map_or(&[], |it| it.packet.payload()), arrival);
@@ -214,6 +218,7 @@ impl Inspector<'_> {
                 }
             }
         }
+        flow.review_content(self.config);
         reassembled.bytes.clear();
         self.tools.reassembled = reassembled;
         is_streamed

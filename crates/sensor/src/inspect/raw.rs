@@ -32,7 +32,7 @@ impl<'a> Inspector<'a> {
             let (ends, groups) = (&self.detector.endpoints, self.payload_groups(scene));
             let Tools { candidates, searcher, .. } = &mut *self.tools;
             let mut found = |hit: &Hit| {
-                if (reach == Reach::Everything || hit.gate.kind != Kind::Floating)
+                if (hit.gate.kind.is_per_packet() || reach == Reach::Everything && hit.gate.kind == Kind::Floating)
                     && hit.gate.admits(ends, &scene.tuple, facts.app)
                 {
                     candidates.entry(hit.rule).on_packet = true;
@@ -92,6 +92,10 @@ impl<'a> Inspector<'a> {
         window.unsettled = !check_stream;
         while let Some(candidate) = self.tools.candidates.take() {
             let (rule, signature) = (candidate.rule, self.detector.signature(candidate.rule));
+            if signature.kind == Kind::Transaction {
+                window.pending.extend((candidate.until > window.checked).then_some((rule, candidate.until)));
+                continue;
+            }
             let is_due = thorough || check_stream && !signature.needs_whole_block;
             let tried = segment.filter(|_| {
                 candidate.on_packet && signature.flow.scope != Scope::Stream && signature.conditions.is_empty()
@@ -158,9 +162,9 @@ impl<'a> Inspector<'a> {
         let (start, block) = window.from(scanned.saturating_sub(MAX_LITERAL as u64 - 1));
         let Tools { candidates, searcher, .. } = &mut *self.tools;
         let mut found = |hit: &Hit, end: u64| {
-            let on_packet = hit.gate.kind != Kind::Floating && segment.is_some_and(|at| hit.is_placed(end, at));
+            let on_packet = hit.gate.kind.is_per_packet() && segment.is_some_and(|at| hit.is_placed(end, at));
             let until = match hit.gate.kind {
-                Kind::Floating => Some(end + size),
+                Kind::Floating | Kind::Transaction => Some(end + size),
                 Kind::Anchored => anchors.into_iter().flatten().find(|&at| hit.is_placed(end, at)).map(|at| at + size),
                 _ => None,
             };
@@ -197,7 +201,7 @@ impl<'a> Inspector<'a> {
             let (is_segment, is_anchor) = (Some(at) == segment, anchors.contains(&Some(at)));
             groups.for_each(&scene.tuple, facts.app, |prefilter| {
                 prefilter.probe(window.from(at).1, |hit| {
-                    let on_packet = is_segment && hit.gate.kind != Kind::Floating;
+                    let on_packet = is_segment && hit.gate.kind.is_per_packet();
                     let on_stream = hit.gate.kind == Kind::Floating || is_anchor && hit.gate.kind == Kind::Anchored;
                     if (on_packet || on_stream) && hit.gate.admits(ends, &scene.tuple, facts.app) {
                         self.tools.candidates.entry(hit.rule).on_packet |= on_packet;

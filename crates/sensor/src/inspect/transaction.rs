@@ -9,7 +9,7 @@ use weir_rules::{Buffer, Direction};
 use super::commit::Source;
 use super::window::Window;
 use super::{Arrival, Inspector, Scene, Tools};
-use crate::detector::{RuleId, RuleKey, Search, Signature};
+use crate::detector::{Kind, RuleId, RuleKey, Search, Signature};
 use crate::flow::{Content, Facts};
 
 /// How much of a transaction has been inspected.
@@ -22,6 +22,8 @@ pub(crate) struct Progress {
     bodies: Vec<usize>,
     /// By direction.
     pending: [Vec<RuleId>; 2],
+    /// The directions that were done when it was last inspected.
+    closed: [bool; 2],
     /// A rule fires once on a transaction.
     fired: Vec<RuleKey>,
 }
@@ -71,10 +73,22 @@ impl Inspector<'_> {
                 progress.remove(index);
             }
             if index == progress.len() {
+                progress.reserve_exact(usize::from(progress.capacity() == 0));
                 progress.push(Progress { id: transaction.id(), ..Progress::default() });
             }
             let progress = &mut progress[index];
-            if progress.revision.replace(transaction.revision()) == Some(transaction.revision()) && !settle {
+            let mut is_new = progress.revision.replace(transaction.revision()) != Some(transaction.revision());
+            for direction in Direction::BOTH {
+                let in_window = windows[facts.sender(direction).index()].pending.iter().map(|pending| pending.0);
+                for rule in in_window.filter(|&rule| self.detector.signature(rule).kind == Kind::Transaction) {
+                    if !progress.closed[direction as usize] {
+                        progress.pending[direction as usize].push(rule);
+                        is_new = true;
+                    }
+                }
+                progress.closed[direction as usize] = transaction.is_done(direction);
+            }
+            if !is_new && !settle {
                 continue;
             }
             let grown = self.gather(transaction, progress, facts, settle);

@@ -58,14 +58,24 @@ impl Window {
     pub(super) fn append(&mut self, data: &[u8], size: u64) {
         if self.bytes.len() + data.len() > self.bytes.capacity() {
             let stale = self.checked.saturating_sub(size).saturating_sub(self.start);
-            if stale >= size {
+            if stale >= size / 2 {
                 self.bytes.drain(..stale as usize);
                 self.start += stale;
                 self.floors.retain(|floor| floor.1 > self.start);
             }
+            // Doubling would leave most of a full window's memory unused.
+            let needed = self.bytes.len() + data.len();
+            if needed > self.bytes.capacity() {
+                self.bytes.reserve_exact(data.len() + self.bytes.len().min(size as usize / 2));
+            }
         }
         self.bytes.extend_from_slice(data);
         self.small_segments = self.small_segments.saturating_add((data.len() < SMALL).into());
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        self.bytes.last().into_iter().for_each(weir_matcher::prefetch);
     }
 
     pub(super) fn begin_turn(&mut self) {
