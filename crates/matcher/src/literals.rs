@@ -1,6 +1,10 @@
-//! Many literals at once, on either back end.
+//! Many literals at once, on any back end.
 
 use crate::{Error, Scratch, portable, table};
+
+/// Below this length the table beats Hyperscan, which takes some 400 ns to start when its tables are out of cache.
+#[cfg(feature = "hyperscan")]
+const SHORT: usize = 112;
 
 /// One literal of a [`LiteralSet`]. It must not be empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +44,7 @@ pub struct LiteralSet(Compiled);
 
 enum Compiled {
     #[cfg(feature = "hyperscan")]
-    Hyperscan(crate::hyperscan::Database),
+    Hyperscan(crate::hyperscan::Database, table::Table),
     Portable(portable::Automaton),
     Table(table::Table),
 }
@@ -53,7 +57,9 @@ impl LiteralSet {
         }
         Ok(LiteralSet(match backend {
             #[cfg(feature = "hyperscan")]
-            Backend::Hyperscan => Compiled::Hyperscan(crate::hyperscan::Database::new(literals)?),
+            Backend::Hyperscan => {
+                Compiled::Hyperscan(crate::hyperscan::Database::new(literals)?, table::Table::new(literals))
+            }
             Backend::Portable => Compiled::Portable(portable::Automaton::new(literals)?),
             Backend::Table => Compiled::Table(table::Table::new(literals)),
         }))
@@ -65,7 +71,9 @@ impl LiteralSet {
     pub fn scan(&self, data: &[u8], scratch: &mut Scratch, hit: impl FnMut(u32, usize)) {
         match &self.0 {
             #[cfg(feature = "hyperscan")]
-            Compiled::Hyperscan(database) => database.scan(data, &mut scratch.hyperscan, hit),
+            Compiled::Hyperscan(_, table) if data.len() < SHORT => table.scan(data, hit),
+            #[cfg(feature = "hyperscan")]
+            Compiled::Hyperscan(database, _) => database.scan(data, &mut scratch.hyperscan, hit),
             Compiled::Portable(automaton) => automaton.scan(data, hit),
             Compiled::Table(table) => table.scan(data, hit),
         }

@@ -12,6 +12,8 @@ pub(crate) const MAX_LITERAL: usize = 16;
 
 /// A common literal that must start within this many bytes is looked for there, since a scan would meet it everywhere.
 const NEAR: u32 = 128;
+/// If it has fewer places than this, each gets an entry in a column.
+const FEW: u32 = 8;
 
 /// A rule that a literal stands for.
 #[derive(Clone, Copy, Debug)]
@@ -32,18 +34,21 @@ impl Hit {
     }
 }
 
-/// A rule, with the literal to look for in a few places first.
-struct Direct {
+/// A rule whose literal is at one offset, with the literal's first eight bytes as a number.
+struct Placed {
     hit: Hit,
-    needle: Option<Needle>,
+    start: u32,
+    value: u64,
+    mask: u64,
 }
 
-/// The rules whose literal has its rarest byte at one offset, by that byte.
+/// The rules whose literal has a telling byte at one offset.
 struct Column {
     offset: usize,
-    /// The rules of byte `b` are `rules[starts[b]..starts[b + 1]]`.
-    starts: Box<[u32; 257]>,
-    rules: Box<[Direct]>,
+    /// A bit for each byte that some rule wants.
+    wanted: [u64; 4],
+    /// Sorted by that byte.
+    rules: Vec<(u8, Placed)>,
 }
 
 #[derive(Clone)]
@@ -57,32 +62,32 @@ pub(super) struct Member {
 pub(crate) struct Prefilter {
     scanned: Option<(LiteralSet, Vec<Box<[Hit]>>)>,
     columns: Vec<Column>,
-    others: Vec<Direct>,
+    /// Rules with a literal that may be in many places near the start, or with none.
+    others: Vec<(Hit, Option<Needle>)>,
 }
 
 impl Prefilter {
     pub(super) fn new(members: &[Member], backend: Backend) -> Result<Prefilter, CompileError> {
         let (mut literals, mut hits, mut known) =
             (Vec::new(), Vec::<Vec<Hit>>::new(), Map::<&Literal, usize>::default());
-        let (mut columns, mut others) = (BTreeMap::<usize, Vec<(u8, Direct)>>::new(), Vec::new());
+        let (mut columns, mut others) = (BTreeMap::<usize, Vec<(u8, Placed)>>::new(), Vec::new());
         for Member { rule, gate, literal } in members {
             let Some(Chosen { text, places, is_strong, .. }) = literal else {
-                others.push(Direct { hit: Hit { rule: *rule, gate: *gate, len: 0, places: (0, 0) }, needle: None });
+                others.push((Hit { rule: *rule, gate: *gate, len: 0, places: (0, 0) }, None));
                 continue;
             };
             let hit = Hit { rule: *rule, gate: *gate, len: text.bytes.len() as u8, places: *places };
-            let direct = || Direct { hit, needle: Some(Needle::new(&text.bytes, text.nocase)) };
-            if !is_strong && places.0 == places.1 {
-                let rarest =
-                    text.bytes.iter().enumerate().max_by_key(|&(at, &byte)| (byte != 0, std::cmp::Reverse(at)));
-                let (at, &byte) = rarest.expect("a literal is not empty");
-                let column = columns.entry(places.0 as usize + at).or_default();
-                column.push((byte, direct()));
-                if text.nocase && byte.is_ascii_lowercase() {
-                    column.push((byte.to_ascii_uppercase(), direct()));
+            if !is_strong && places.1.saturating_sub(places.0) < FEW {
+                let at = text.bytes.iter().position(|&byte| byte != 0).unwrap_or(0);
+                let byte = text.bytes[at];
+                let other_case = (text.nocase && byte.is_ascii_lowercase()).then(|| byte.to_ascii_uppercase());
+                for start in places.0..=places.1 {
+                    let entries =
+                        [byte].into_iter().chain(other_case).map(|byte| (byte, Placed::new(hit, start, text)));
+                    columns.entry(start as usize + at).or_default().extend(entries);
                 }
             } else if !is_strong && places.1 <= NEAR {
-                others.push(direct());
+                others.push((hit, Some(Needle::new(&text.bytes, text.nocase))));
             } else {
                 let index = *known.entry(text).or_insert_with(|| {
                     literals.push(text.clone());
@@ -111,22 +116,21 @@ impl Prefilter {
     /// Calls `found` with each rule that is not scanned for, and that `block` triggers.
     #[inline]
     pub(crate) fn probe(&self, block: &[u8], mut found: impl FnMut(&Hit)) {
-        let mut test = |Direct { hit, needle }: &Direct| {
-            let end = block.len().min(hit.places.1 as usize + usize::from(hit.len));
-            let region = block.get(hit.places.0 as usize..end).unwrap_or_default();
-            let present = |needle: &Needle| {
-                if hit.places.0 == hit.places.1 { needle.equals(region) } else { needle.find(region).is_some() }
-            };
-            if needle.as_ref().is_none_or(present) {
-                found(hit);
-            }
-        };
         for column in &self.columns {
             let Some(&byte) = block.get(column.offset) else { break };
-            let (from, to) = (column.starts[usize::from(byte)], column.starts[usize::from(byte) + 1]);
-            column.rules[from as usize..to as usize].iter().for_each(&mut test);
+            if column.wanted[usize::from(byte / 64)] >> (byte % 64) & 1 != 0 {
+                let rules = &column.rules[column.rules.partition_point(|rule| rule.0 < byte)..];
+                let rules = rules.iter().take_while(|rule| rule.0 == byte);
+                rules.filter(|(_, placed)| placed.is_in(block)).for_each(|(_, placed)| found(&placed.hit));
+            }
         }
-        self.others.iter().for_each(test);
+        for (hit, needle) in &self.others {
+            let end = block.len().min(hit.places.1 as usize + usize::from(hit.len));
+            let region = block.get(hit.places.0 as usize..end).unwrap_or_default();
+            if needle.as_ref().is_none_or(|needle| needle.find(region).is_some()) {
+                found(hit);
+            }
+        }
     }
 
     /// Calls `found` with each rule that `block` triggers by itself, perhaps more than once.
@@ -142,9 +146,33 @@ impl Prefilter {
 }
 
 impl Column {
-    fn new(offset: usize, mut rules: Vec<(u8, Direct)>) -> Column {
+    fn new(offset: usize, mut rules: Vec<(u8, Placed)>) -> Column {
         rules.sort_by_key(|rule| rule.0);
-        let starts = std::array::from_fn(|byte| rules.partition_point(|rule| usize::from(rule.0) < byte) as u32);
-        Column { offset, starts: Box::new(starts), rules: rules.into_iter().map(|rule| rule.1).collect() }
+        let mut wanted = [0; 4];
+        rules.iter().for_each(|&(byte, _)| wanted[usize::from(byte / 64)] |= 1 << (byte % 64));
+        Column { offset, wanted, rules }
+    }
+}
+
+/// Up to the first eight of `bytes`, the first lowest.
+#[inline]
+fn word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(eight) => u64::from_le_bytes(*eight),
+        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+impl Placed {
+    fn new(hit: Hit, start: u32, text: &Literal) -> Placed {
+        let ignored = |byte: &u8| if text.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
+        let mask = word(&text.bytes.iter().map(|byte| !ignored(byte)).collect::<Vec<u8>>());
+        Placed { hit, start, value: word(&text.bytes) & mask, mask }
+    }
+
+    #[inline]
+    fn is_in(&self, block: &[u8]) -> bool {
+        let rest = block.get(self.start as usize..).unwrap_or_default();
+        rest.len() >= self.hit.len.into() && word(rest) & self.mask == self.value
     }
 }
