@@ -43,6 +43,16 @@ impl Rules {
         Self { header: HeaderRules::new(&set), set, detector: None, load_time: Duration::ZERO }
     }
 
+    /// The rules as they were loaded.
+    pub fn set(&self) -> &Arc<RuleSet> {
+        &self.set
+    }
+
+    /// Compiles them for bundled sensors now, so that clones made from here on need not.
+    pub fn compile(&mut self) -> Result<()> {
+        self.detector().map(drop)
+    }
+
     /// The rules as bundled sensors run them, compiled on first use.
     pub(crate) fn detector(&mut self) -> Result<Arc<Detector>> {
         if let Some(detector) = &self.detector {

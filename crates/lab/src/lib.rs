@@ -1,0 +1,10 @@
+//! Measures Weir and its sensors on a capture.
+
+#![warn(missing_docs)]
+
+mod error;
+mod runner;
+mod scratch;
+
+pub use error::{Error, Result};
+pub use runner::{Finding, Findings, Inspection, Runner, With};

@@ -1,0 +1,207 @@
+//! A Suricata process, driven over its command socket, so that it loads its rules once for many runs.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::unistd::{Pid, SysconfVar, sysconf};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use weir_engine::Config;
+use weir_io::Stop;
+use weir_packet::{Time, build};
+use weir_rules::{RuleSet, Selection};
+
+use crate::{Error, Result, scratch};
+
+const DEFAULT_YAML: &str = include_str!("suricata.yaml");
+const PCAP_HEADER_LEN: u64 = 24;
+/// How often it is asked whether it has finished a file. The questions cost it CPU, which is measured.
+const POLL: Duration = Duration::from_millis(25);
+/// It answers nothing while it clears its tables after a file.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(crate) struct Suricata {
+    child: Child,
+    socket: Option<BufReader<UnixStream>>,
+    /// The CPU and wall time that a file takes even if it has no packets to speak of.
+    overhead: (Duration, Duration),
+    stop: Stop,
+    folder: TempDir,
+}
+
+impl Suricata {
+    /// Starts one that waits to be given files.
+    pub(super) fn for_files(program: &Path, yaml: Option<&Path>, config: &Config, stop: &Stop) -> Result<Self> {
+        let mut command = Command::new(program);
+        if config.sensor.workers == 1 {
+            command.args(["--runmode", "single"]);
+        } else {
+            let cpus = sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1);
+            let ratio = (config.sensor.workers as f64 + 0.5) / cpus as f64;
+            command.args(["--runmode", "autofp", "--set", &format!("threading.detect-thread-ratio={ratio}")]);
+        }
+        command.args(["--set", "pcap-file.checksum-checks=no"]);
+        let mut suricata = Self::start(command, yaml, config, None, stop)?;
+
+        let lone_packet = suricata.folder.path().join("lone.pcap");
+        let frame = build::Path::new("10.128.0.1:9", "198.18.0.1:9").udp(b"");
+        scratch::write(&lone_packet, build::pcap([(Time::new(1, 0), frame)]))?;
+        let mut trial = || suricata.inspect(&lone_packet, scratch::folder()?.path());
+        let (first, second, third) = (trial()?, trial()?, trial()?);
+        suricata.overhead = (first.0.min(second.0).min(third.0), first.1.min(second.1).min(third.1));
+        Ok(suricata)
+    }
+
+    /// Runs `command`, which names the program and its input, and waits until it has loaded the rules of `config`,
+    /// or those of them in `selection`.
+    pub(crate) fn start(
+        mut command: Command,
+        yaml: Option<&Path>,
+        config: &Config,
+        selection: Option<&Selection>,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let folder = scratch::folder()?;
+        let (socket, output) = (folder.path().join("socket"), folder.path().join("output"));
+        command.arg("-c").arg(config_file(yaml, config, folder.path())?);
+        command.arg("-S").arg(rule_file(&config.rules, selection, folder.path())?);
+        command.arg("-l").arg(folder.path()).arg(joined("--unix-socket=", &socket));
+        command.args(overrides(config).into_iter().flat_map(|setting| ["--set".into(), setting]));
+        let log = File::create(&output).and_then(|log| Ok((log.try_clone()?, log)));
+        let (stdout, stderr) = log.map_err(Error::cannot("write", &output))?;
+        weir_io::process::die_with_parent(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr));
+        let child = command.spawn().map_err(Error::cannot("run", command.get_program().as_ref()))?;
+
+        let mut suricata = Self { child, socket: None, overhead: Default::default(), stop: stop.clone(), folder };
+        while suricata.socket.is_none() {
+            suricata.pause()?;
+            let stream = UnixStream::connect(&socket).ok();
+            suricata.socket = stream.filter(|it| it.set_read_timeout(Some(ANSWER_TIMEOUT)).is_ok()).map(BufReader::new);
+        }
+        suricata.ask(json!({"version": "0.2"}))?;
+        let counts = &suricata.ask(json!({"command": "ruleset-stats"}))?[0];
+        match (counts["rules_loaded"].as_u64(), counts["rules_failed"].as_u64()) {
+            (Some(0), _) => return Err(suricata.failure("loaded no rule")),
+            (_, Some(failed @ 1..)) => tracing::warn!("Suricata refused {failed} of the rules"),
+            _ => {}
+        }
+        Ok(suricata)
+    }
+
+    /// Has it read `capture` and log to `logs`. Returns the CPU and wall time that the packets took.
+    pub(super) fn inspect(&mut self, capture: &Path, logs: &Path) -> Result<(Duration, Duration)> {
+        let capture = capture.canonicalize().map_err(Error::cannot("read", capture))?;
+        // It would wait a minute for a first packet.
+        if fs::metadata(&capture).is_ok_and(|file| file.len() <= PCAP_HEADER_LEN) {
+            return Ok(Default::default());
+        }
+        let arguments = json!({"filename": capture.to_string_lossy(), "output-dir": logs.to_string_lossy()});
+        let (cpu, began) = (self.cpu_time()?, Instant::now());
+        self.ask(json!({"command": "pcap-file", "arguments": arguments}))?;
+        while self.ask(json!({"command": "pcap-file-number"}))? != 0
+            || self.ask(json!({"command": "pcap-current"}))? != "None"
+        {
+            self.pause()?;
+        }
+        let (cpu, wall) = (self.cpu_time()? - cpu, began.elapsed());
+        if scratch::list(logs, |name| name.ends_with(".json"))?.is_empty() {
+            return Err(
+                self.failure("wrote no EVE log; its config needs an eve-log with a relative name such as eve.json")
+            );
+        }
+        Ok((cpu.saturating_sub(self.overhead.0), wall.saturating_sub(self.overhead.1)))
+    }
+
+    fn cpu_time(&self) -> Result<Duration> {
+        let clock = nix::time::clock_getcpuclockid(Pid::from_raw(self.child.id() as i32));
+        Ok(clock.and_then(|clock| clock.now()).map_err(|_| self.failure("ended"))?.into())
+    }
+
+    fn pause(&mut self) -> Result<()> {
+        std::thread::sleep(POLL);
+        Error::if_stopped(&self.stop)?;
+        self.child.try_wait().ok().flatten().map_or(Ok(()), |status| Err(self.failure(&format!("ended ({status})"))))
+    }
+
+    fn ask(&mut self, request: Value) -> Result<Value> {
+        let mut exchange = || -> io::Result<Value> {
+            let (socket, mut line) = (self.socket.as_mut().ok_or(io::ErrorKind::NotConnected)?, String::new());
+            socket.get_mut().write_all(format!("{request}\n").as_bytes())?;
+            socket.read_line(&mut line)?;
+            Ok(serde_json::from_str(&line)?)
+        };
+        let reply = exchange();
+        Error::if_stopped(&self.stop)?;
+        match reply {
+            Ok(mut reply) if reply["return"] == "OK" => Ok(reply["message"].take()),
+            Ok(reply) => Err(self.failure(&format!("answered {}", reply["message"]))),
+            Err(error) => Err(self.failure(&format!("does not answer ({error})"))),
+        }
+    }
+
+    /// Says `what` it did, with its first error, which is the likeliest cause.
+    fn failure(&self, what: &str) -> Error {
+        let output = fs::read(self.folder.path().join("output")).unwrap_or_default();
+        let output = String::from_utf8_lossy(&output);
+        let error = output.lines().find(|line| line.starts_with("E:") || line.contains("Error"));
+        Error::failed(format_args!("Suricata {what}{}", error.map(|line| format!(": {line}")).unwrap_or_default()))
+    }
+}
+
+impl Drop for Suricata {
+    fn drop(&mut self) {
+        let _gone = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+fn joined(prefix: &str, path: &Path) -> OsString {
+    OsString::from_iter([prefix.as_ref(), path.as_os_str()])
+}
+
+fn config_file(yaml: Option<&Path>, config: &Config, folder: &Path) -> Result<PathBuf> {
+    let is_yaml = |path: &Path| fs::read(path).is_ok_and(|text| text.starts_with(b"%YAML"));
+    match (yaml, config.rules.vars.as_deref()) {
+        (Some(yaml), _) => File::open(yaml).map(|_| yaml.into()).map_err(Error::cannot("read", yaml)),
+        (None, Some(vars)) if is_yaml(vars) => Ok(vars.into()),
+        (None, Some(vars)) => {
+            Err(Error::refused(format_args!("Suricata cannot read {}; give it a suricata.yaml", vars.display())))
+        }
+        (None, None) => {
+            let path = folder.join("suricata.yaml");
+            scratch::write(&path, DEFAULT_YAML).map(|()| path)
+        }
+    }
+}
+
+/// Suricata takes one rule file, so several are written into one.
+fn rule_file(config: &weir_rules::Config, selection: Option<&Selection>, folder: &Path) -> Result<PathBuf> {
+    if let ([file], None) = (&config.files[..], selection)
+        && file.is_file()
+    {
+        return Ok(file.clone());
+    }
+    let (set, path) = (RuleSet::load_with_text(config)?, folder.join("all.rules"));
+    let verdicts = selection.cloned().unwrap_or_default().judge(&set);
+    let written = File::create(&path).and_then(|file| set.write_kept(&verdicts, BufWriter::new(file)));
+    written.map_err(Error::cannot("write", &path))?;
+    Ok(path)
+}
+
+/// The arguments of `--set` that carry over what `config` says.
+fn overrides(config: &Config) -> Vec<OsString> {
+    let rules = &config.rules;
+    let variables = rules.variables.iter().map(|(name, value)| {
+        let group = if name.contains("PORT") { "port" } else { "address" };
+        format!("vars.{group}-groups.{name}={value}").into()
+    });
+    let beside = |file: &PathBuf| if file.is_dir() { file.clone() } else { file.with_file_name("") };
+    let mut thresholds = rules.files.iter().map(|file| beside(file).join("threshold.config"));
+    let threshold = rules.threshold.clone().or_else(|| thresholds.find(|file| file.is_file()));
+    let depth = (config.stream.depth.0 == 0).then(|| "stream.reassembly.depth=0".into());
+    variables.chain(threshold.map(|file| joined("threshold-file=", &file))).chain(depth).collect()
+}
