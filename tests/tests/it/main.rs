@@ -8,6 +8,7 @@ mod interfaces;
 mod live;
 mod peer;
 mod rings;
+mod sense;
 mod shim;
 mod sinks;
 mod split;

@@ -175,10 +175,10 @@ fn kind(rule: &Rule, is_anchored: bool) -> Kind {
         || rule.flow.reassembled == Some(true);
     if has(|buffer| !buffer.is_raw()) {
         Kind::Transaction
-    } else if !has(|buffer| buffer == Buffer::Payload) {
+    } else if !rule.needs_payload() {
         let needs_flow = rule.flow != Default::default() || !rule.conditions.is_empty() || !rule.apps.is_empty();
         let counts = rule.effects.iter().any(|it| !matches!(it, Effect::Flowbit { change: BitChange::Set, .. }));
-        if needs_packet || needs_flow || counts { Kind::Header } else { Kind::Once }
+        if needs_packet || needs_flow || counts || !rule.searches.is_empty() { Kind::Header } else { Kind::Once }
     } else if needs_packet {
         Kind::Packet
     } else if is_anchored {

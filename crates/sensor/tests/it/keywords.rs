@@ -1,0 +1,98 @@
+//! What each payload option means.
+
+use super::*;
+
+/// Options, a payload that they match, and one that they do not.
+const CASES: &[(&str, &[u8], &[u8])] = &[
+    (r#"content:"abc"; nocase;"#, b"xABc", b"ab c"),
+    (r#"content:"bc"; offset:1; depth:2;"#, b"abc", b"aabc"),
+    (r#"content:"a"; content:"b"; distance:1; within:1;"#, b"a..a.b", b"a..b ab"),
+    (r#"content:"c"; content:"a"; distance:-3; within:1;"#, b"abc", b"a.bc"),
+    (r#"content:"a"; content:!"b"; within:1;"#, b"abac", b"abab"),
+    (r#"content:"ab"; startswith; content:"yz"; endswith;"#, b"abyzyz", b"abyz."),
+    (r#"content:"a"; content:!"yz"; endswith;"#, b"ayz.", b"ayz"),
+    (r#"content:"id="; pcre:"/^\d+;/R";"#, b"id=x id=42;", b"id=x 42;"),
+    (r#"pcre:"/a\d/"; content:"!"; within:1;"#, b"a1 a2!", b"a1 a2 !"),
+    (r#"content:"a"; pcre:!"/\d/";"#, b"abc", b"ab1"),
+    (r#"content:"a"; isdataat:2,relative;"#, b"a12", b"a1"),
+    (r#"content:"a"; isdataat:!1,relative;"#, b"a.a", b"a.a."),
+    (r#"content:"n"; byte_test:2,>,256,0,relative;"#, b"n\x01\x01", b"n\x01\x00"),
+    (r#"content:"n"; byte_test:2,=,1,0,relative,little;"#, b"n\x01\x00", b"n\x00\x01"),
+    (r#"content:"n"; byte_test:3,=,255,0,relative,string,hex;"#, b"nff.", b"nfe."),
+    (r#"byte_test:1,=,3,0,bitmask 0x30;"#, b"\xf1", b"\xe1"),
+    (r#"byte_jump:1,0; content:"z"; within:1;"#, b"\x02..z", b"\x01..z"),
+    (r#"byte_jump:1,0,multiplier 2,post_offset -1; content:"z"; within:1;"#, b"\x02...z", b"\x02....z"),
+    (r#"byte_jump:1,0,align; content:"z"; within:1;"#, b"\x01....z", b"\x01.z..."),
+    (r#"byte_extract:1,0,n; content:"z"; distance:n; within:1;"#, b"\x02..z", b"\x03..z"),
+    (r#"byte_math:bytes 1,offset 0,oper +,rvalue 1,result n; byte_test:1,=,n,1;"#, b"\x02\x03", b"\x02\x02"),
+    (r#"content:"="; base64_decode:relative; base64_data; content:"weir";"#, b"k=YSB3ZWly", b"k=weir"),
+    (r#"dsize:2<>5; content:"a";"#, b"abc", b"ab"),
+];
+
+#[test]
+fn each_option_tells_its_two_payloads_apart() {
+    for (options, good, bad) in CASES {
+        let rule = format!("alert udp any any -> any any ({options} sid:1;)");
+        assert_eq!(sids(&rule, &[datagram(good)]), [1], "{options} on {}", good.escape_ascii());
+        assert_eq!(sids(&rule, &[datagram(bad)]), [0; 0], "{options} on {}", bad.escape_ascii());
+    }
+}
+
+#[test]
+fn transforms_rewrite_the_buffer_before_it_is_searched() {
+    let request = b"GET /a%20b+C HTTP/1.1\r\nHost: example.com\r\nUser-Agent: x  \ty\r\n\r\n";
+    for options in [
+        r#"http.host; dotprefix; content:".example.com"; bsize:12;"#,
+        r#"http.uri.raw; url_decode; to_uppercase; content:"/A B C";"#,
+        r#"http.user_agent; strip_whitespace; content:"xy";"#,
+        r#"http.user_agent; compress_whitespace; content:"x y";"#,
+        r#"http.header; header_lowercase; content:"user-agent: x";"#,
+        r#"http.method; xor:"20"; content:"get";"#,
+        r#"http.method; to_md5; content:"|75 28 03 5a 93 ee 69 ce db 1d bd db 2f 0b fc c8|";"#,
+        r#"http.request_line; pcrexform:"^GET (\S+)"; content:"/a%20b+C"; bsize:8;"#,
+    ] {
+        let rule = format!("alert http any any -> any any ({options} sid:1;)");
+        assert_eq!(sids(&rule, &conversation().request(request).take()), [1], "{options}");
+        assert_eq!(sids(&rule, &conversation().request(b"PUT / HTTP/1.1\r\nA: b\r\n\r\n").take()), [0; 0], "{options}");
+    }
+}
+
+#[test]
+fn a_rule_sees_only_its_addresses_ports_and_direction() {
+    let rules = r#"
+        alert udp $HOME_NET any -> $EXTERNAL_NET 8000 (content:"a"; sid:1;)
+        alert udp $EXTERNAL_NET any -> any any (content:"a"; sid:2;)
+        alert udp any 8000 <> any any (content:"a"; sid:3;)
+        alert udp any any -> any ![7000:9000] (content:"a"; sid:4;)
+        alert udp any any -> any any (flow:to_client; content:"a"; sid:5;)
+        alert ip [10.128.0.0/24,172.16.0.1] any -> any any (sid:6;)
+        alert ip any any -> 198.18.0.2 any (sid:7;)
+        alert tcp any any -> any any (content:"a"; sid:8;)"#;
+    // A rule about addresses alone fires once for each direction of a flow.
+    assert_eq!(sids(rules, &[datagram(b"a"), datagram(b"b")]), [1, 3, 6]);
+}
+
+#[test]
+fn a_rule_may_mix_raw_bytes_with_application_buffers() {
+    let rule = r#"alert http any any -> any any (content:"X-Rare-Header"; http.method; content:"GET"; sid:1;)"#;
+    let request = |method: &str| format!("{method} / HTTP/1.1\r\nX-Rare-Header: 1\r\n\r\n").into_bytes();
+    for mss in [1, 1460] {
+        assert_eq!(sids(rule, &conversation().mss(mss).request(&request("GET")).take()), [1]);
+        assert_eq!(sids(rule, &conversation().mss(mss).request(&request("PUT")).take()), [0; 0]);
+    }
+}
+
+#[test]
+fn snort_runs_negations_on_an_empty_payload() {
+    let rule = r#"alert icmp any any -> any any (itype:8; content:!"ab",depth 2; sid:1;)"#;
+    let ping = |data: &[u8]| Path::new(CLIENT, SERVER).icmp(8, 0, [0; 4], data);
+    assert_eq!(sids(rule, &[ping(b""), ping(b"ab"), ping(b"ba")]), [1, 1]);
+}
+
+#[test]
+fn a_regex_that_does_not_compile_costs_only_its_rule() {
+    let rules = "alert ip any any -> any any (pcre:\"/(/\"; sid:1;)\nalert ip any any -> any any (sid:2;)";
+    let detector = Detector::new(Arc::new(RuleSet::from_text(rules))).unwrap();
+    assert_eq!(detector.len(), 1);
+    assert!(detector.refusals()[0].to_string().contains("missing closing parenthesis"));
+}

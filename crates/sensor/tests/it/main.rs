@@ -1,0 +1,117 @@
+//! The sensor as its callers see it: packets and rule text in, events out.
+
+mod floods;
+mod keywords;
+mod parallel;
+mod records;
+mod state;
+mod streams;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use weir_packet::build::{self, Conversation, Path};
+use weir_packet::{Burst, Frame, LinkType, Packet, Time};
+use weir_rules::RuleSet;
+use weir_sensor::{Config, Detector, Events, Sensor, Stats};
+
+const CLIENT: &str = "10.128.0.1:40000";
+const SERVER: &str = "198.18.0.1:8000";
+const START: Time = Time::new(1_750_000_000, 0);
+
+fn detector(rules: &str) -> Arc<Detector> {
+    let set = RuleSet::from_text(rules);
+    assert!(set.refusals().is_empty(), "{}", set.refusals()[0]);
+    let detector = Detector::new(Arc::new(set)).unwrap();
+    assert!(detector.refusals().is_empty(), "{}", detector.refusals()[0]);
+    Arc::new(detector)
+}
+
+fn burst<'a>(frames: impl IntoIterator<Item = &'a Vec<u8>>, time: Time) -> Burst {
+    let mut burst = Burst::default();
+    for data in frames {
+        burst.push(&Packet::decode(Frame { data, time, wire_len: data.len() as u32, link: LinkType::ETHERNET }));
+    }
+    burst
+}
+
+/// A sensor with a clock that the test moves, and all that it has logged.
+struct Bench {
+    sensor: Sensor,
+    now: Time,
+    log: Events,
+}
+
+fn keep(log: &mut Events) -> impl FnMut(&Events) {
+    |events| {
+        log.eve.extend_from_slice(&events.eve);
+        log.fast.extend_from_slice(&events.fast);
+        log.alerts.extend_from_slice(&events.alerts);
+    }
+}
+
+impl Bench {
+    fn new(rules: &str) -> Bench {
+        Bench::with(rules, |_| {})
+    }
+
+    fn with(rules: &str, tune: impl FnOnce(&mut Config)) -> Bench {
+        let mut config = Config::default();
+        tune(&mut config);
+        Bench { sensor: Sensor::with_detector(detector(rules), Arc::new(config)), now: START, log: Events::default() }
+    }
+
+    fn feed(&mut self, frames: &[Vec<u8>]) -> &mut Bench {
+        for frames in frames.chunks(64) {
+            self.sensor.handle_burst(burst(frames, self.now), &mut keep(&mut self.log));
+        }
+        self
+    }
+
+    /// Lets time pass on a silent link.
+    fn wait(&mut self, seconds: u64) -> &mut Bench {
+        self.now += Duration::from_secs(seconds);
+        self.sensor.handle_timeout(self.now, &mut keep(&mut self.log));
+        self
+    }
+
+    fn finish(&mut self) -> &mut Bench {
+        self.sensor.finish(&mut keep(&mut self.log));
+        self
+    }
+
+    /// The sid of each alert so far, in rising order.
+    fn sids(&self) -> Vec<u32> {
+        let mut sids: Vec<u32> = self.log.alerts.iter().map(|alert| alert.sid).collect();
+        sids.sort_unstable();
+        sids
+    }
+
+    fn stats(&self) -> Stats {
+        self.sensor.stats()
+    }
+}
+
+fn sids(rules: &str, frames: &[Vec<u8>]) -> Vec<u32> {
+    Bench::new(rules).feed(frames).finish().sids()
+}
+
+fn conversation() -> Conversation {
+    let mut conversation = Conversation::new(CLIENT, SERVER);
+    conversation.open();
+    conversation
+}
+
+fn datagram(payload: &[u8]) -> Vec<u8> {
+    Path::new(CLIENT, SERVER).udp(payload)
+}
+
+/// A segment of the client's stream at `offset`, in a connection whose sequence numbers both start at 0.
+fn segment(offset: usize, payload: &[u8]) -> Vec<u8> {
+    Path::new(CLIENT, SERVER).tcp(build::Segment::new(weir_packet::TcpFlags::ACK, 1 + offset as u32, 1), payload)
+}
+
+/// The handshake of that connection.
+fn handshake() -> Vec<Vec<u8>> {
+    Conversation::new(CLIENT, SERVER).sequence(0, 0).open().take()
+}
