@@ -142,6 +142,12 @@ impl Facts {
         if self.key.protocol == protocol::TCP { self.tcp.is_established() } else { !self.packets.contains(&0) }
     }
 
+    /// Whether a handshake is under way. Data that came in a SYN is checked again once it is complete.
+    #[inline]
+    pub(crate) fn is_opening(&self) -> bool {
+        self.key.protocol == protocol::TCP && !self.tcp.is_established()
+    }
+
     /// EVE's `flow_id`. It is the same in every run, and small enough for tools that read numbers as doubles.
     pub(crate) fn id(&self) -> u64 {
         BuildHasher::hash_one(&ahash::RandomState::with_seeds(1, 2, 3, 4), (self.key, self.started)) >> 12

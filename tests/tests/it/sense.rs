@@ -34,7 +34,14 @@ fn it_raises_suricatas_findings_alone_and_behind_the_splitter() {
     let reference = suricata::offline(&rules, &capture, &dir.path().join("suricata"));
     let [alone, split] = ["alone", "split"].map(|name| dir.path().join(name));
     run(&mut sense(&capture, &rules, &alone)).success();
-    run(weir().args(["split", "-n", "3", "--to", "sensor", "-r"]).arg(&capture).arg("-S").arg(&rules).arg("-l").arg(&split)).success();
+    run(weir()
+        .args(["split", "-n", "3", "--to", "sensor", "-r"])
+        .arg(&capture)
+        .arg("-S")
+        .arg(&rules)
+        .arg("-l")
+        .arg(&split))
+    .success();
     for logs in [&alone, &split] {
         assert_same_findings(&reference, &findings([logs.join("eve.json")]));
     }
@@ -111,7 +118,9 @@ fn live_it_alerts_at_once_and_takes_new_rules_and_logs_on_sighup() {
     let rules = file(dir.path(), "live.rules", FLOWBITS);
     let (eve, rotated) = (dir.path().join("eve.json"), dir.path().join("eve.json.1"));
     let mut command = hosts::weir_on(&appliance);
-    let mut sensor = Process::spawn(command.args(["sense", "-i", "in0", "--workers", "2", "-S"]).arg(&rules).arg("-l").arg(dir.path()));
+    let mut sensor = Process::spawn(
+        command.args(["sense", "-i", "in0", "--workers", "2", "-S"]).arg(&rules).arg("-l").arg(dir.path()),
+    );
     sensor.wait_for("capturing from");
     let mut flow = Conversation::new("10.128.0.1:2000", "198.18.0.1:9000");
     let send = |frames| hosts::replay(&tap, "tap0", &traffic::timed(frames), Pace::Unlimited);

@@ -14,7 +14,8 @@ const MAX_REPEATED_BYTES: usize = 2 << 20;
 const MAX_BYTES: usize = 4 << 20;
 /// Larger allocations are freed instead of pooled.
 const MAX_POOLED_BYTES: usize = 16 << 10;
-const MAX_POOLED_BODY: usize = 256 << 10;
+/// A larger buffer would go to the next body, which is most likely small and may be held for long.
+const MAX_POOLED_BODY: usize = 4 << 10;
 
 /// A place in a transaction's storage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -35,7 +35,10 @@ fn flow(draft: &mut Draft, text: &str) -> Result {
             "to_client" | "from_server" => flow.direction.replace(ToClient) == Some(ToServer),
             "established" => differs(&mut flow.established, true),
             "not_established" => differs(&mut flow.established, false),
-            "stateless" => flow.established.is_some(),
+            "stateless" => {
+                flow.stateless = true;
+                flow.established.is_some()
+            }
             "only_stream" => std::mem::replace(&mut flow.scope, Scope::Stream) == Scope::Packet,
             "no_stream" => std::mem::replace(&mut flow.scope, Scope::Packet) == Scope::Stream,
             "only_frag" => differs(&mut flow.reassembled, true),

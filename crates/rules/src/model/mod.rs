@@ -92,6 +92,8 @@ pub struct FlowTest {
     pub direction: Option<Direction>,
     /// `established` or `not_established`.
     pub established: Option<bool>,
+    /// `stateless`. It asks for nothing, but a rule that has it sees every packet, and not just a flow's first.
+    pub stateless: bool,
     pub scope: Scope,
     /// `only_frag` or `no_frag`: whether the packet must have been reassembled from fragments.
     pub reassembled: Option<bool>,

@@ -51,7 +51,6 @@ struct Column {
     rules: Vec<(u8, Placed)>,
 }
 
-#[derive(Clone)]
 pub(super) struct Member {
     pub(super) rule: RuleId,
     pub(super) gate: Gate,
@@ -67,7 +66,10 @@ pub(crate) struct Prefilter {
 }
 
 impl Prefilter {
-    pub(super) fn new(members: &[Member], backend: Backend) -> Result<Prefilter, CompileError> {
+    pub(super) fn new<'a>(
+        members: impl IntoIterator<Item = &'a Member>,
+        backend: Backend,
+    ) -> Result<Prefilter, CompileError> {
         let (mut literals, mut hits, mut known) =
             (Vec::new(), Vec::<Vec<Hit>>::new(), Map::<&Literal, usize>::default());
         let (mut columns, mut others) = (BTreeMap::<usize, Vec<(u8, Placed)>>::new(), Vec::new());

@@ -4,6 +4,7 @@
 //! other trigger would fire too often there, and goes to a small group for its port, protocol or addresses.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use weir_matcher::Backend;
 use weir_packet::protocol;
@@ -119,7 +120,7 @@ enum Key {
 
 /// For each lane, the groups of its `once`, `header` and `payload` rules.
 #[derive(Default)]
-pub(super) struct Builder([[BTreeMap<Key, Vec<Member>>; 3]; 2 * TRANSPORTS]);
+pub(super) struct Builder([[BTreeMap<Key, Vec<Rc<Member>>>; 3]; 2 * TRANSPORTS]);
 
 impl Builder {
     pub(super) fn add(&mut self, id: RuleId, rule: &Rule, signature: &Signature, trigger: Trigger) {
@@ -142,7 +143,7 @@ impl Builder {
             Kind::Header => 1,
             _ => 2,
         };
-        let member = Member { rule: id, gate: signature.gate, literal: trigger.literal };
+        let member = Rc::new(Member { rule: id, gate: signature.gate, literal: trigger.literal });
         for direction in signature.directions() {
             for &protocol in protocols.iter().filter(|&&number| !is_excluded(number)) {
                 let groups = &mut self.0[lane(protocol, direction)][set];
@@ -184,14 +185,14 @@ fn keys(rule: &Rule) -> Vec<Key> {
     ports.min_by_key(Vec::len).or_else(|| addresses.next()).or_else(by_app).unwrap_or_else(|| vec![Key::General])
 }
 
-fn build(members: BTreeMap<Key, Vec<Member>>, backend: Backend) -> Result<Groups, CompileError> {
+fn build(members: BTreeMap<Key, Vec<Rc<Member>>>, backend: Backend) -> Result<Groups, CompileError> {
     let mut groups = Groups { by_app: vec![None; AppProto::ALL.len()], ..Groups::default() };
     let mut same_rules = Map::<Vec<RuleId>, u32>::default();
     for (key, members) in members {
         let next = groups.prefilters.len() as u32;
         let group = *same_rules.entry(members.iter().map(|member| member.rule).collect()).or_insert(next);
         if group == next {
-            groups.prefilters.push(Prefilter::new(&members, backend)?);
+            groups.prefilters.push(Prefilter::new(members.iter().map(Rc::as_ref), backend)?);
         }
         match key {
             Key::General => groups.general = Some(group),

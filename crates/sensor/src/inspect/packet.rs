@@ -105,7 +105,8 @@ impl Inspector<'_> {
         let tuple = Tuple::of_packet(packet);
         let scene = Scene { tuple, direction: Direction::ToServer, arrival: Some(&arrival), in_flow: false };
         let facts = &mut Flow::new(key, sender, packet).facts;
-        self.inspect_packet(&scene, facts, Reach::Everything);
+        // A fragment's bytes are searched in their datagram.
+        self.inspect_packet(&scene, facts, if packet.is_fragment() { Reach::Headers } else { Reach::Everything });
         self.commit(&scene, facts, None);
     }
 

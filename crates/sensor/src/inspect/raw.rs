@@ -15,7 +15,7 @@ const THIS_PASS: u64 = 1;
 /// Which payload rules see a packet by itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
-    /// None: it is ciphertext.
+    /// None.
     Headers,
     /// Those that count from its start. The stream shows the same bytes to the others.
     Anchored,
@@ -89,7 +89,7 @@ impl<'a> Inspector<'a> {
         }
         self.tools.matches.iter_mut().for_each(|found| found.is_early = true);
 
-        window.unsettled = !check_stream;
+        window.unsettled = !check_stream || facts.is_opening();
         while let Some(candidate) = self.tools.candidates.take() {
             let (rule, signature) = (candidate.rule, self.detector.signature(candidate.rule));
             if signature.kind == Kind::Transaction {

@@ -166,7 +166,7 @@ impl Inspector<'_> {
                 progress.fired.push(signature.key);
                 self.record(rule, scene, facts, Source::Transaction(transaction.id()));
             }
-            matches!(verdict, Verdict::Open) && !transaction.is_done(scene.direction)
+            matches!(verdict, Verdict::Open) && (!transaction.is_done(scene.direction) || facts.is_opening())
         });
     }
 }

@@ -52,7 +52,8 @@ fn many_flows_that_each_hold_memory() {
     let segments = |n| [0, 9000].map(|seq| stranger(n).tcp(build::Segment::new(TcpFlags::ACK, seq, 0), &[b'x'; 1400]));
     let bench = &mut Bench::with(RULE, |config| config.flow.memory.0 = 1 << 20);
     // The cap is enforced between bursts, so one burst's growth may pass it.
-    let stats = survive(bench, (0..6000).flat_map(segments), |stats| assert!(stats.flow_memory < (1 << 20) + 64 * 4000));
+    let stats =
+        survive(bench, (0..6000).flat_map(segments), |stats| assert!(stats.flow_memory < (1 << 20) + 64 * 4000));
     assert!(stats.flows_evicted_for_memory > 5000, "{stats:?}");
 }
 
@@ -85,7 +86,8 @@ fn single_bytes_do_not_each_have_the_window_searched() {
 #[test]
 fn an_alert_storm() {
     let noisy = (2..12).map(|sid| format!("\nalert udp any any -> any any (content:\"x\"; sid:{sid};)"));
-    let limited = "\nalert udp any any -> any any (threshold:type threshold, track by_src, count 9, seconds 99; sid:12;)";
+    let limited =
+        "\nalert udp any any -> any any (threshold:type threshold, track by_src, count 9, seconds 99; sid:12;)";
     let bench = &mut Bench::with(&(RULE.to_owned() + &noisy.collect::<String>() + limited), |config| {
         (config.detect.packet_alerts, config.detect.host_entries) = (4, 160);
     });

@@ -22,7 +22,9 @@ fn traffic(rng: &mut fastrand::Rng) -> Vec<Vec<u8>> {
         let text: String = (0..120).map(|_| ".".repeat(rng.usize(..3000)) + words[rng.usize(..words.len())]).collect();
         let mut conversation = Conversation::new(&format!("10.128.0.1:{}", 2000 + port), SERVER);
         conversation.open();
-        text.as_bytes().chunks(rng.usize(200..700)).for_each(|data| _ = conversation.server(weir_packet::TcpFlags::ACK, data));
+        text.as_bytes()
+            .chunks(rng.usize(200..700))
+            .for_each(|data| _ = conversation.server(weir_packet::TcpFlags::ACK, data));
         let mut own = conversation.take();
         for _ in 0..3 {
             let at = rng.usize(3..own.len() - 1);
@@ -40,12 +42,20 @@ fn traffic(rng: &mut fastrand::Rng) -> Vec<Vec<u8>> {
 }
 
 /// Each alert's flow and sid, in order within its flow.
-fn run(frames: &[Vec<u8>], count: usize, parallel: Parallel, rng: &mut fastrand::Rng, stats: &mut Stats) -> Vec<(u16, u32)> {
+fn run(
+    frames: &[Vec<u8>],
+    count: usize,
+    parallel: Parallel,
+    rng: &mut fastrand::Rng,
+    stats: &mut Stats,
+) -> Vec<(u16, u32)> {
     let (detector, config) = (detector(RULES), Arc::new(Config::default()));
     let shared = Arc::new(Shared::new(&config.detect));
-    let mut workers: Vec<_> = (0..count).map(|_| Worker::new(detector.clone(), config.clone(), shared.clone())).collect();
+    let mut workers: Vec<_> =
+        (0..count).map(|_| Worker::new(detector.clone(), config.clone(), shared.clone())).collect();
     let mut tracker = Tracker::new(config, Schedule { parallel, spread_after: 10 });
-    let (mut queues, mut loads) = ((0..count).map(|_| VecDeque::<Job>::new()).collect::<Vec<_>>(), vec![Load::default(); count]);
+    let (mut queues, mut loads) =
+        ((0..count).map(|_| VecDeque::<Job>::new()).collect::<Vec<_>>(), vec![Load::default(); count]);
     let (mut bursts, mut dealt, mut log) = (frames.chunks(120), false, Events::default());
     while !dealt || queues.iter().any(|queue| !queue.is_empty()) {
         let me = rng.usize(..count);
@@ -80,7 +90,11 @@ fn every_mode_gives_the_alerts_of_one_worker() {
             let expected = run(&frames, 1, parallel, rng, &mut stats);
             assert!([1, 2, 4, 5, 6].iter().all(|sid| expected.iter().any(|alert| alert.1 == *sid)));
             for workers in [2, 4, 8] {
-                assert_eq!(run(&frames, workers, parallel, rng, &mut stats), expected, "{parallel:?}, {workers}, {seed}");
+                assert_eq!(
+                    run(&frames, workers, parallel, rng, &mut stats),
+                    expected,
+                    "{parallel:?}, {workers}, {seed}"
+                );
             }
         }
         assert_eq!(stats.moves > 0, parallel != Parallel::Static, "{parallel:?}");

@@ -43,7 +43,10 @@ fn an_alert_has_suricatas_fields_and_hostile_text_stays_text() {
     }
     let fast = str::from_utf8(&bench.log.fast).unwrap();
     assert!(fast.starts_with("06/15/2025-15:06:40.000000  [**] [1:7:3] a \"b\" "), "{fast}");
-    assert!(fast.ends_with("[Priority: 1] {TCP} 10.128.0.1:40000 -> 198.18.0.1:8000\n") && !fast.contains('\x1b'), "{fast}");
+    assert!(
+        fast.ends_with("[Priority: 1] {TCP} 10.128.0.1:40000 -> 198.18.0.1:8000\n") && !fast.contains('\x1b'),
+        "{fast}"
+    );
 }
 
 #[test]

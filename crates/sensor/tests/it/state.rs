@@ -46,7 +46,8 @@ fn pass_covers_a_packet_or_the_rest_of_a_flow() {
         pass http any any -> any any (http.uri; content:"/trusted"; sid:2;)
         drop ip any any -> any any (content:"evil"; sid:3;)"#;
     assert_eq!(sids(rules, &[datagram(b"good evil"), datagram(b"evil")]), [3]);
-    let exchange = |uri| conversation().request(format!("GET {uri} HTTP/1.1\r\n\r\n").as_bytes()).response(b"evil").take();
+    let exchange =
+        |uri| conversation().request(format!("GET {uri} HTTP/1.1\r\n\r\n").as_bytes()).response(b"evil").take();
     assert_eq!((sids(rules, &exchange("/trusted")), sids(rules, &exchange("/"))), (vec![], vec![3]));
 }
 

@@ -26,10 +26,13 @@ fn mangle(rng: &mut fastrand::Rng, path: Path, (seq, ack): (u32, u32), data: &[u
     let (mut frames, mut at) = (Vec::new(), 0);
     while at < data.len() {
         let (start, end) = (at.saturating_sub(rng.usize(..3)), data.len().min(at + rng.usize(1..=longest)));
-        let frame = path.tcp(build::Segment::new(TcpFlags::ACK, seq.wrapping_add(start as u32), ack), &data[start..end]);
+        let frame =
+            path.tcp(build::Segment::new(TcpFlags::ACK, seq.wrapping_add(start as u32), ack), &data[start..end]);
         for _ in 0..1 + u32::from(rng.u8(..5) == 0) {
             match rng.u8(..4) {
-                0 => frames.extend(build::fragments(&frame, 8 * rng.usize(1..6), seq.wrapping_add(frames.len() as u32))),
+                0 => {
+                    frames.extend(build::fragments(&frame, 8 * rng.usize(1..6), seq.wrapping_add(frames.len() as u32)))
+                }
                 _ => frames.push(frame.clone()),
             }
         }
@@ -44,7 +47,8 @@ fn mangle(rng: &mut fastrand::Rng, path: Path, (seq, ack): (u32, u32), data: &[u
 #[test]
 fn any_cutting_order_repetition_and_fragmentation_gives_the_same_alerts() {
     let body = format!("k=2026&{}evil-marker&end", "x".repeat(300));
-    let request = format!("POST /a/../b/%6cogin HTTP/1.1\r\nHost: weir.test\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    let request =
+        format!("POST /a/../b/%6cogin HTTP/1.1\r\nHost: weir.test\r\nContent-Length: {}\r\n\r\n{body}", body.len());
     let page = format!("{}first{}second{}", ".".repeat(2300), ".".repeat(800), ".".repeat(3000));
     let response = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{page}", page.len());
     let detector = detector(RULES);
@@ -77,11 +81,24 @@ fn data_alerts_before_it_is_acknowledged_and_without_a_handshake() {
 fn data_in_a_syn_is_part_of_the_stream() {
     let syn = Path::new(CLIENT, SERVER).tcp(build::Segment::new(TcpFlags::SYN, 0, 0), b"evil-");
     assert_eq!(sids(MARKER, &[syn, segment(5, b"marker")]), [1]);
+
+    let rules = r#"
+        alert http any any -> any any (flow:established,to_server; http.uri; content:"/evil"; sid:1;)
+        alert tcp any any -> any any (flow:established,to_server; content:"/evil"; sid:2;)"#;
+    let (path, request) = (Path::new(CLIENT, SERVER), b"GET /evil HTTP/1.1\r\n\r\n");
+    let acked = 1 + request.len() as u32;
+    let frames = [
+        path.tcp(build::Segment::new(TcpFlags::SYN, 0, 0), request),
+        path.reversed().tcp(build::Segment::new(TcpFlags::SYN | TcpFlags::ACK, 0, acked), b""),
+        path.reversed().tcp(build::Segment::new(TcpFlags::ACK, 1, acked), b"HTTP/1.1 204 OK\r\n\r\n"),
+    ];
+    assert_eq!(sids(rules, &frames), [1, 2]);
 }
 
 #[test]
 fn nothing_matches_across_a_gap_but_what_follows_it_is_inspected() {
-    let frames = [handshake(), vec![segment(0, b"evil-"), segment(9, b"marker evil-"), segment(21, b"marker")]].concat();
+    let frames =
+        [handshake(), vec![segment(0, b"evil-"), segment(9, b"marker evil-"), segment(21, b"marker")]].concat();
     let mut bench = Bench::new(MARKER);
     assert_eq!((bench.feed(&frames).finish().sids(), bench.stats().gaps), (vec![1], 1));
 }
@@ -109,7 +126,8 @@ fn overlaps_are_settled_as_the_receiving_host_would() {
     let fragments = vec![piece(16, false, b"first->."), piece(16, false, b"second>."), head];
     for frames in [segments, fragments] {
         for (os, sid) in [(HostOs::Windows, 1), (HostOs::Linux, 2)] {
-            let tune = |config: &mut Config| drop(config.stream.host_os.insert(os, vec!["198.18.0.0/24".parse().unwrap()]));
+            let tune =
+                |config: &mut Config| drop(config.stream.host_os.insert(os, vec!["198.18.0.0/24".parse().unwrap()]));
             assert_eq!(Bench::with(rules, tune).feed(&frames).finish().sids(), [sid], "{os:?}");
         }
     }
@@ -136,7 +154,8 @@ fn a_segment_with_a_bad_checksum_does_not_take_the_place_of_a_good_one() {
 
 #[test]
 fn past_the_depth_packets_are_searched_one_by_one() {
-    let frames = conversation().request(&[b'.'; 3000]).request(b"evil-").request(b"marker").request(b"evil-marker").take();
+    let frames =
+        conversation().request(&[b'.'; 3000]).request(b"evil-").request(b"marker").request(b"evil-marker").take();
     let mut bench = Bench::with(MARKER, |config| config.stream.depth.0 = 2000);
     assert_eq!((bench.feed(&frames).sids(), bench.stats().depth_reached), (vec![1], 1));
     assert_eq!(Bench::with(MARKER, |config| config.stream.depth.0 = 0).feed(&frames).sids(), [1, 1]);
@@ -145,13 +164,16 @@ fn past_the_depth_packets_are_searched_one_by_one() {
 #[test]
 fn a_reused_port_starts_a_new_flow() {
     let rule = r#"alert tcp any any -> any any (content:"hello"; flowbits:isnotset,seen; flowbits:set,seen; sid:1;)"#;
-    let connection = |isn| Conversation::new(CLIENT, SERVER).sequence(isn, isn).open().request(b"hello").request(b"hello").close().take();
+    let connection = |isn| {
+        Conversation::new(CLIENT, SERVER).sequence(isn, isn).open().request(b"hello").request(b"hello").close().take()
+    };
     assert_eq!(sids(rule, &[connection(5000), connection(100)].concat()), [1, 1]);
 }
 
 #[test]
 fn the_inside_of_a_tunnel_is_inspected() {
-    let frames: Vec<_> = conversation().mss(4).request(b"evil-marker").take().iter().map(|it| build::Wrap::Vxlan.apply(it)).collect();
+    let frames: Vec<_> =
+        conversation().mss(4).request(b"evil-marker").take().iter().map(|it| build::Wrap::Vxlan.apply(it)).collect();
     assert_eq!(sids(MARKER, &frames), [1]);
 }
 
