@@ -34,6 +34,9 @@ def config(bed: Testbed, rules: str, step: int) -> str:
         supervise = {{ count = {2 + step // 6 % 2}, mtu = 1500, command = {json.dumps(command)} }}
         health.suricata_socket = "{{dir}}/command.socket"
         [[group]]
+        name = "bundled"
+        to = ["sensor"]
+        [[group]]
         name = "recorder"
         profile = "recorder"
         to = ["pcap:{bed.dir}/recorder"]

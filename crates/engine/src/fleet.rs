@@ -120,7 +120,15 @@ impl Fleet {
 
     fn members(&self) -> Vec<weir_splitter::Member> {
         let vacant = weir_splitter::Member { state: MemberState::Down, ..weir_splitter::Member::new("") };
-        self.slots.iter().map(|slot| slot.as_ref().map_or_else(|| vacant.clone(), Slot::route)).collect()
+        let all_down = self.is_all_down();
+        self.slots
+            .iter()
+            .map(|slot| slot.as_ref().map_or_else(|| vacant.clone(), |slot| slot.route(all_down)))
+            .collect()
+    }
+
+    pub(crate) fn is_all_down(&self) -> bool {
+        self.slots().all(|slot| slot.life == Life::Closed || slot.state() == SensorState::Down)
     }
 
     /// Tells the capture threads where to send, and with a `setup` also what to do.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use weir_splitter::Pressure;
 
-/// A queue that is fuller than this, and not emptying, is about to overflow.
+/// A queue that is fuller than this for two ticks, and not emptying, is about to overflow. For one, it is a burst.
 const HIGH_WATER: f64 = 0.25;
 /// Suricata brings its drop counter up to date about this often, however often it is asked.
 const COUNTER_PERIOD: Duration = Duration::from_secs(1);
@@ -60,7 +60,7 @@ impl Load {
         } else {
             self.episode.take_if(|(_, latest)| now - *latest > EPISODE_GAP);
         }
-        Pressure { behind: lost > 0.0 || (sample.fill > HIGH_WATER && sample.fill >= last.fill), lost }
+        Pressure { behind: lost > 0.0 || (last.fill > HIGH_WATER && sample.fill >= last.fill), lost }
     }
 
     /// How long the present episode of heavy loss has lasted, if there is one.
@@ -84,7 +84,7 @@ mod tests {
     #[test]
     fn a_filling_queue_is_behind_before_it_loses_anything() {
         let (mut load, now) = (Load::default(), Instant::now());
-        assert!(!load.tick(sample(100, 0, 0.2), 0.5, now).behind);
+        assert!(!load.tick(sample(100, 0, 0.4), 0.5, now).behind, "that may be one burst");
         assert!(load.tick(sample(200, 0, 0.7), 0.5, now).behind);
         assert_eq!(load.tick(sample(275, 25, 1.0), 0.5, now).lost, 0.25);
         assert!(!load.tick(sample(400, 25, 0.8), 0.5, now).behind, "it is catching up");

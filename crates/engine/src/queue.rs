@@ -8,6 +8,9 @@ use weir_packet::Burst;
 
 use crate::lock;
 
+/// About what a burst keeps for each packet besides its bytes.
+const PACKET_OVERHEAD: usize = 64;
+
 /// Bounded by the memory that its bursts occupy. Any thread may push; nobody is woken who is not waiting.
 #[derive(Default)]
 pub(crate) struct Queue {
@@ -44,8 +47,20 @@ impl Queue {
         (state.bytes, state.limit)
     }
 
+    fn has_backlog(&self) -> bool {
+        let (bytes, limit) = self.fill();
+        bytes > limit / 32
+    }
+
     /// Gives the burst back if there is no room for it. With `wait`, that happens only once the queue is closed.
-    pub(crate) fn push(&self, burst: Burst, wait: bool) -> Result<(), Burst> {
+    pub(crate) fn push(&self, mut burst: Burst, wait: bool) -> Result<(), Burst> {
+        // A few packets may sit in the recycled storage of a full buffer. That is free while they pass at once, but a
+        // backlog of such bursts would fill the queue with nothing.
+        if burst.allocated() > 4 * (burst.bytes() + PACKET_OVERHEAD * burst.len()) && self.has_backlog() {
+            let mut compact = Burst::default();
+            burst.iter().for_each(|packet| compact.push(&packet));
+            burst = compact;
+        }
         let size = burst.allocated();
         // An empty queue takes anything, or a burst above the limit could never pass.
         let is_full = |state: &State| state.bytes > 0 && state.bytes + size > state.limit;
@@ -92,5 +107,38 @@ impl Queue {
         lock(&self.state).closed = true;
         self.has_burst.notify_all();
         self.has_room.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_packet::{BurstPool, Frame, Packet, Time};
+
+    use super::*;
+
+    #[test]
+    fn small_bursts_in_large_storage_do_not_fill_it_but_packets_do() {
+        let (queue, pool) = (Queue::default(), BurstPool::new());
+        queue.set_limit(4 << 20);
+        let burst = |mark: u8, packets| {
+            let mut burst = pool.take();
+            (0..packets).for_each(|_| burst.push(&Packet::decode(Frame::ethernet(&[mark; 1000], Time::ZERO))));
+            burst
+        };
+        for mark in 0..200 {
+            drop(burst(0, 256));
+            assert!(queue.push(burst(mark, 1), false).is_ok());
+        }
+        assert!(queue.fill().0 < 1 << 20, "{:?}", queue.fill());
+        let taken = (0..100).take_while(|_| queue.push(burst(200, 256), false).is_ok()).count();
+        assert!((8..16).contains(&taken), "{taken}");
+
+        queue.close();
+        assert!(queue.push(burst(0, 1), true).is_err());
+        let marks = std::iter::from_fn(|| match queue.pop(Duration::ZERO) {
+            Popped::Burst(burst) => Some(burst.get(0).frame.data[0]),
+            _ => None,
+        });
+        assert!(marks.eq((0..200).chain(vec![200; taken])));
     }
 }

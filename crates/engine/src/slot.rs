@@ -123,9 +123,14 @@ impl Slot {
     }
 
     /// What the splitters are told.
-    pub(crate) fn route(&self) -> weir_splitter::Member {
+    ///
+    /// If `all_down`, a sensor that may yet take packets gets them: a probe can be wrong, and a link can have just
+    /// come back.
+    pub(crate) fn route(&self, all_down: bool) -> weir_splitter::Member {
+        let is_dead = self.faults.contains(&Fault::Process) || self.faults.contains(&Fault::Sink);
         let state = match self.state() {
             _ if self.life == Life::Closed => MemberState::Down,
+            SensorState::Down if all_down && !is_dead => MemberState::Up,
             SensorState::Up => MemberState::Up,
             SensorState::Draining => MemberState::Draining,
             SensorState::Down => MemberState::Down,

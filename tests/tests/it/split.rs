@@ -155,7 +155,12 @@ fn every_example_config_is_valid_and_the_lab_one_runs() {
     let rules = format!("rules.files={}", traffic::canary_rules().display());
     let vars = format!("rules.vars={}", data("suricata.yaml").display());
     for example in fs::read_dir(&examples).unwrap() {
-        let done = run(weir().args(["check", "--set", &rules, "--set", &vars, "-c"]).arg(example.unwrap().path()));
+        let example = example.unwrap().path();
+        // That one is for `weir lab`.
+        if example.ends_with("sweeps.toml") {
+            continue;
+        }
+        let done = run(weir().args(["check", "--set", &rules, "--set", &vars, "-c"]).arg(example));
         assert!(done.success().stdout.ends_with("The config is valid.\n"));
     }
     traffic::write(folder.path().join("link.pcap"), &traffic::sample(20));

@@ -162,6 +162,8 @@ pub struct Process {
     pub max_backoff: Duration,
     /// How long it has between SIGTERM and SIGKILL.
     pub stop_timeout: Duration,
+    /// How long after its start it counts as capturing, if its packet socket is not to be waited for.
+    pub ready_after: Option<Duration>,
     /// What to send it when Weir reloads.
     pub reload_signal: Option<Signal>,
 }

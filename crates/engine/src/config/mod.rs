@@ -158,7 +158,7 @@ impl Config {
 
     fn resolve(mut root: Table) -> Result<Self, Fault> {
         let version = root.remove("version").unwrap_or(VERSION.into());
-        require(version == VERSION.into(), "version", format_args!("this release reads version {VERSION} only"))?;
+        require(version == VERSION.into(), "version", format_args!("this release reads only `version = {VERSION}`"))?;
         let (capture, groups) = (root.remove("capture"), root.remove("group"));
         let groups = groups.filter(|groups| groups.as_array().is_none_or(|groups| !groups.is_empty()));
         let inherited = Inherited::take(&mut root);

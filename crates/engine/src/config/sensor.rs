@@ -138,6 +138,8 @@ pub(super) struct SuperviseConfig {
     max_backoff: Duration,
     #[serde(with = "humantime_serde")]
     stop_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    ready_after: Option<Duration>,
     reload_signal: Option<String>,
 }
 
@@ -160,6 +162,7 @@ impl Default for SuperviseConfig {
             env: BTreeMap::new(),
             max_backoff: Duration::from_secs(30),
             stop_timeout: Duration::from_secs(30),
+            ready_after: None,
             reload_signal: None,
         }
     }
@@ -213,6 +216,7 @@ impl SuperviseConfig {
             link: (self.link == Link::Veth).then_some(iface),
             max_backoff: self.max_backoff,
             stop_timeout: self.stop_timeout,
+            ready_after: self.ready_after,
             reload_signal: signal.map_err(|_| Fault::new("reload_signal", "name a signal, such as \"SIGUSR2\""))?,
         };
         let (weight, monitor) = (check_weight(self.weight)?, SensorEntry::default().monitor(&group.health, &values)?);

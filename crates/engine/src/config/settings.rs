@@ -62,7 +62,12 @@ impl Settings {
     pub fn from_text(name: &str, text: &str) -> Result<Self, ConfigError> {
         let mut document = Document { name: name.to_owned(), text: text.to_owned(), table: Table::new() };
         document.table = text.parse().map_err(|error: toml::de::Error| {
-            ConfigError::new(format!("{}: {}", document.place(error.span().map_or(0, |s| s.start)), error.message()))
+            let at = error.span().map_or(0, |span| span.start);
+            // Text pasted from a web page or a word processor looks right, and is not.
+            let line = text.lines().nth(line_and_column(text, at).0 - 1).unwrap_or_default();
+            let pasted = line.chars().find(|c| (c.is_whitespace() && !c.is_ascii()) || "“”‘’\u{200b}".contains(*c));
+            let hint = pasted.map(|c| format!("; the line has U+{:04X} for a plain space or quote", u32::from(c)));
+            ConfigError::new(format!("{}: {}{}", document.place(at), error.message(), hint.unwrap_or_default()))
         })?;
         if !document.table.contains_key("version") {
             return Err(ConfigError::new(format!("{name}:1:1: the file must begin with `version = {VERSION}`")));

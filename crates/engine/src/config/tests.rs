@@ -48,6 +48,7 @@ fn an_error_points_at_its_line_and_suggests_the_key() {
         ("capture.ring_size = \"1KiB\"", "weir.toml:3:9: capture.ring_size: must be from"),
         ("control.http = \"9747\"", "weir.toml:3:9: control.http: expected an address and port"),
         ("x = \"open", "weir.toml:3:10: "),
+        ("log.dir =\u{a0}\"x\"", "the line has U+00A0 for a plain space"),
     ] {
         let error = build(body, &[]).unwrap_err();
         assert!(error.contains(expected), "{body}\n{error}");

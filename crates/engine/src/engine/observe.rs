@@ -12,7 +12,7 @@ use super::Engine;
 use crate::capture::{Command, LARGEST_FLOWS, Report};
 use crate::fleet::Fleet;
 use crate::lane::{LaneCounters, LaneId};
-use crate::{Alert, CaptureSummary, Flow, SensorState, SensorSummary, Summary, Target};
+use crate::{Alert, CaptureSummary, Flow, SensorSummary, Summary, Target};
 
 /// A live capture thread reports twenty times a second, so one that is silent this long has hung.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
@@ -74,7 +74,7 @@ impl Engine {
     pub fn problems(&self) -> Vec<String> {
         let is_down = |name: &&String| !Interface::open(name).is_ok_and(|interface| interface.is_up());
         let links = self.config.captured_interfaces().filter(is_down).map(|name| format!("{name} has no link"));
-        let is_blind = |fleet: &&Fleet| fleet.listed && fleet.slots().all(|slot| slot.state() == SensorState::Down);
+        let is_blind = |fleet: &&Fleet| fleet.listed && fleet.is_all_down();
         let groups =
             self.fleets.iter().filter(is_blind).map(|f| format!("group {} has no working sensor", f.group.name));
         links.chain(groups).chain(self.is_stuck().then(|| "a capture thread has hung".to_owned())).collect()

@@ -71,6 +71,13 @@ pub(super) fn render(status: &Status) -> String {
         .sample(&[("state", "loaded")], summary.rules.loaded)
         .sample(&[("state", "failed")], summary.rules.failed);
     page.family("weir_alerts_total", "Alerts raised by bundled sensors.").sample(&[], summary.alerts);
+    if let Some(bundled) = &summary.bundled {
+        // Levels and totals are mixed here, so no type is claimed.
+        page.family_of("untyped", "weir_bundled", "The bundled sensors' counters, which docs/limits.md explains.");
+        for (name, value) in &bundled.counters {
+            page.sample(&[("name", name)], value);
+        }
+    }
     page.family("weir_reloads_total", "Reloads, by result.")
         .sample(&[("result", "ok")], reloads.ok)
         .sample(&[("result", "failed")], reloads.failed);
@@ -88,7 +95,10 @@ struct Page {
 impl Page {
     /// By Prometheus's convention, a name that ends in `_total` is a counter.
     fn family(&mut self, name: &str, help: &str) -> &mut Self {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        self.family_of(if name.ends_with("_total") { "counter" } else { "gauge" }, name, help)
+    }
+
+    fn family_of(&mut self, kind: &str, name: &str, help: &str) -> &mut Self {
         let _infallible = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
         self.family = name.to_owned();
         self

@@ -131,7 +131,7 @@ async fn serve(config: Config, mode: Mode, loader: Loader) -> anyhow::Result<Out
     }
 
     // Files are read and made as the final user, so that what works now also works on a reload.
-    account.as_ref().map(privileges::Account::assume).transpose()?;
+    account.as_ref().map(|account| account.assume(&config)).transpose()?;
     let rules = Rules::load(&config)?;
     let engine = Engine::open(config, rules, mode)?;
     account.as_ref().map(|account| account.narrow(engine.config())).transpose()?;

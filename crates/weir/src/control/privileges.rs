@@ -25,7 +25,12 @@ impl Account {
     }
 
     /// Gives up root, and keeps what opening sockets and links takes.
-    pub(super) fn assume(&self) -> anyhow::Result<()> {
+    pub(super) fn assume(&self, config: &Config) -> anyhow::Result<()> {
+        // A folder that is there already keeps its owner.
+        if let Some(dir) = config.log.dir.as_deref().filter(|dir| dir.symlink_metadata().is_err()) {
+            let made = std::fs::create_dir_all(dir).and_then(|()| self.take_over(dir));
+            made.with_context(|| format!("cannot make {}", dir.display()))?;
+        }
         Ok(drop_privileges(&self.user.name, self.group.as_deref(), &[Capability::NetRaw, Capability::NetAdmin])?)
     }
 

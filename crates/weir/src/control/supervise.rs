@@ -19,6 +19,7 @@ const FIRST_DELAY: Duration = Duration::from_millis(500);
 /// A process that ran this long was healthy, and its restart is not held back by earlier ones.
 const STABLE_AFTER: Duration = Duration::from_secs(60);
 const LISTEN_POLL: Duration = Duration::from_millis(100);
+const SLOW_START: Duration = Duration::from_secs(60);
 /// Sensors open their socket a little before they read it: Suricata discards packets until all its threads are up.
 const SETTLE: Duration = Duration::from_millis(500);
 
@@ -81,12 +82,24 @@ fn open_console(process: &Process) -> io::Result<File> {
 
 /// A sensor gets traffic only once it captures: loading rules can take it minutes.
 async fn report_listening(id: &SensorId, process: &Process, events: &Events) -> std::convert::Infallible {
-    // A ring reports its own reader, as link state.
-    if let Some(link) = &process.link {
-        while !has_packet_socket(link) {
-            sleep(LISTEN_POLL).await;
+    match (process.ready_after, &process.link) {
+        (Some(delay), _) => sleep(delay).await,
+        (None, Some(link)) => {
+            let mut polls = 0;
+            while !has_packet_socket(link) {
+                polls += 1;
+                if LISTEN_POLL * polls == SLOW_START {
+                    tracing::warn!(
+                        "sensor {id} gets no traffic, as it has not opened {link}; see {}, or set supervise.ready_after",
+                        process.console().display()
+                    );
+                }
+                sleep(LISTEN_POLL).await;
+            }
+            sleep(SETTLE).await;
         }
-        sleep(SETTLE).await;
+        // A ring reports its own reader, as link state.
+        (None, None) => {}
     }
     events.send(Event::Fault(id.clone(), Fault::Process, false)).await;
     std::future::pending().await

@@ -93,14 +93,16 @@ fn a_lost_link_a_failing_probe_and_a_drain_each_keep_new_flows_away() {
 
     site.host.interface("c").unwrap().set_up(false).unwrap();
     site.wait_for_states(&["down"; 3]);
-    site.send(&round(0..7, 3));
+    site.send(&round(200..260, 3));
     assert_eq!(site.http("GET", "/healthz"), (503, "group main has no working sensor\n".into()));
     hosts[0].interface("in").unwrap().set_up(true).unwrap();
     site.wait_for_states(&["up", "down", "down"]);
     site.send(&round(0..120, 4));
 
-    assert_eq!(site.stop(weir)["dropped"]["no_sensor"], 7);
+    let lost = site.stop(weir).count("dropped");
     let went = destinations(&listeners.into_iter().map(Listener::finish).collect::<Vec<_>>());
+    let doubted = went.iter().filter(|((_, round), sensor)| (*round, **sensor) == (3, 1)).count() as u64;
+    assert!(doubted > 0 && doubted + lost == 60, "with all down, one that only fails its probe is still fed");
     assert!((0..60).all(|flow| went[&(flow, 0)] == went[&(flow, 1)]), "a drain moves no established flow");
     let rounds = [used(&went, 0..60, 0), used(&went, 60..120, 1), used(&went, 0..120, 2), used(&went, 0..120, 4)];
     assert_eq!(rounds, [[0, 1, 2].into(), [0, 1].into(), [2].into(), [0].into()]);

@@ -19,7 +19,7 @@ fn metric(page: &str, name: &str, group: &str) -> u64 {
 fn the_metrics_pass_promtool_and_add_up_at_any_instant() {
     require!(Root, Program("promtool"));
     let (site, sample) = (Site::new(), traffic::sample(200));
-    let groups = "[[group]]\nname = 'ids'\nto = ['null']\ncount = 2\n[[group]]\nname = 'web'\nbpf = 'port 80'\nto = ['pcap:web']\n";
+    let groups = "[[group]]\nname = 'ids'\nto = ['sensor']\ncount = 2\n[[group]]\nname = 'web'\nbpf = 'port 80'\nto = ['pcap:web']\n";
     let weir = site.start(&format!("capture.threads = 2\n{groups}"));
     let check = || {
         let page = site.http("GET", "/metrics").1;
