@@ -264,7 +264,7 @@ pub struct OverloadConfig {
 
 impl Default for OverloadConfig {
     fn default() -> Self {
-        OverloadConfig { shed: true, head: ByteSize::kib(16) }
+        OverloadConfig { shed: true, head: ByteSize::kib(4) }
     }
 }
 

@@ -68,9 +68,9 @@ fn the_tails_of_the_largest_flows_go_first() {
 
 #[test]
 fn then_whole_flows_go() {
-    let mut link = Link::new(&[5]);
+    let mut link = Link::new(&[3]);
     let (sent, lost) = link.run(60, 500);
-    assert!(whole_runs(&sent).iter().all(|numbers| numbers.len() == 5));
+    assert!(whole_runs(&sent).iter().all(|numbers| numbers.len() == 3));
     assert!(sent.len() > 30 * 400 && lost < 30 * 10, "{} {lost}", sent.len());
 }
 
