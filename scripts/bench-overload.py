@@ -8,7 +8,9 @@ limit. This needs root and an idle machine. The trace must come from make-trace:
 import argparse
 import json
 import os
+import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -101,6 +103,7 @@ def main() -> None:
     parser.add_argument("--weir", default="target/release/weir")
     parser.add_argument("--shared", type=Path, default=os.environ.get("SHARED", "../shared"))
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the test hosts are removed
     with testbed(args.weir) as bed:
         Bench(args, bed).run()
 

@@ -8,6 +8,8 @@ mod commands;
 mod control;
 mod log;
 mod report;
+mod signals;
+mod summary_file;
 mod text;
 
 use std::process::ExitCode;

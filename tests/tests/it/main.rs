@@ -12,3 +12,4 @@ mod sense;
 mod shim;
 mod sinks;
 mod split;
+mod verify;

@@ -90,7 +90,7 @@ impl Connection {
         if flags.intersects(TcpFlags::SYN | TcpFlags::FIN | TcpFlags::RST) {
             self.control(side, tcp);
         }
-        let scale = match self.halves.map(|half| half.scale) {
+        let scale = match [self.halves[0].scale, self.halves[1].scale] {
             [Some(low), Some(high)] if !flags.contains(TcpFlags::SYN) => [low, high][side.index()],
             _ => 0,
         };

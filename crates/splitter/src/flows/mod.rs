@@ -36,6 +36,11 @@ pub(crate) struct Key {
     rest: u64,
 }
 
+#[inline]
+fn whole([low, high]: [u64; 2]) -> u128 {
+    u128::from(high) << 64 | u128::from(low)
+}
+
 impl Key {
     /// No packet's key.
     const FREE: Key = Key { addresses: [[0; 2]; 2], rest: u64::MAX };
@@ -44,9 +49,10 @@ impl Key {
 impl From<FlowKey> for Key {
     #[inline]
     fn from(key: FlowKey) -> Key {
-        let [low, high] = key.ports.map(u64::from);
+        let (low, high) = (u64::from(key.ports[0]), u64::from(key.ports[1]));
+        let halves = |address: Address| [address.0 as u64, (address.0 >> 64) as u64];
         Key {
-            addresses: key.addresses.map(|address| [address.0 as u64, (address.0 >> 64) as u64]),
+            addresses: [halves(key.addresses[0]), halves(key.addresses[1])],
             rest: low | high << 16 | u64::from(key.protocol) << 32 | u64::from(key.ipv6) << 40,
         }
     }
@@ -56,7 +62,7 @@ impl From<Key> for FlowKey {
     #[inline]
     fn from(Key { addresses, rest }: Key) -> FlowKey {
         FlowKey {
-            addresses: addresses.map(|[low, high]| Address(u128::from(high) << 64 | u128::from(low))),
+            addresses: [Address(whole(addresses[0])), Address(whole(addresses[1]))],
             ports: [rest as u16, (rest >> 16) as u16],
             protocol: (rest >> 32) as u8,
             ipv6: rest >> 40 != 0,
@@ -150,8 +156,7 @@ impl FlowTable {
 
     #[inline]
     pub(crate) fn hash(&self, key: &Key) -> u32 {
-        let [low, high] = key.addresses.map(|[low, high]| u128::from(high) << 64 | u128::from(low));
-        self.hasher.hash_one((low, high, key.rest)) as u32
+        self.hasher.hash_one((whole(key.addresses[0]), whole(key.addresses[1]), key.rest)) as u32
     }
 
     /// Starts to fetch what [`guess`](Self::guess) will read.

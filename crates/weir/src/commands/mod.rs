@@ -31,6 +31,7 @@ mod run;
 mod sense;
 mod split;
 mod status;
+mod verify;
 
 // In the order of `weir --help`, which takes each summary from the doc comment on `Args`.
 commands! {
@@ -38,6 +39,7 @@ commands! {
     Split => split,
     Run => run,
     Check => check,
+    Verify => verify,
     Rules => rules,
     Status => status,
     Reload => reload,

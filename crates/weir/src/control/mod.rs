@@ -38,7 +38,8 @@ use self::ledger::Ledger;
 use self::notify::Notifier;
 pub(crate) use self::status::Status;
 use crate::args::SummaryArgs;
-use crate::{log, report, text};
+use crate::summary_file::SummaryFile;
+use crate::{log, report};
 
 /// Reads the config, at the start and again for each reload.
 type Loader = Arc<dyn Fn() -> Result<Config, ConfigError> + Send + Sync>;
@@ -85,29 +86,18 @@ pub(crate) fn run(
     load: impl Fn() -> Result<Config, ConfigError> + Send + Sync + 'static,
 ) -> anyhow::Result<ExitCode> {
     let config = load()?;
-    // Opened first, so that a bad path does not cost a whole run.
-    let summary_file = output.summary.as_deref().map(|path| create(path).map(|file| (path, file))).transpose()?;
+    let summary_file = SummaryFile::create(output)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(serve(config, mode, Arc::new(load)));
     // A DNS look-up or a reload may still be under way, and nobody wants its result.
     runtime.shutdown_background();
     let Outcome { summary, error } = outcome?;
-    let written = summary_file.map_or(Ok(()), |(path, file)| {
-        let json = serde_json::to_string_pretty(&summary)? + "\n";
-        let written = file.map_or_else(|| text::print(&json), |mut file| file.write_all(json.as_bytes()));
-        written.with_context(|| format!("cannot write {}", path.display()))
-    });
+    let written = summary_file.write(&summary);
     error.map_or(written, |error| Err(error.into()))?;
     if log::is_talkative() {
         log::write(&format!("\n{}", report::summary(&summary)));
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// `None` stands for standard output.
-fn create(path: &Path) -> anyhow::Result<Option<File>> {
-    let file = (path != Path::new("-")).then(|| File::create(path));
-    file.transpose().with_context(|| format!("cannot write {}", path.display()))
 }
 
 async fn serve(config: Config, mode: Mode, loader: Loader) -> anyhow::Result<Outcome> {

@@ -1,0 +1,108 @@
+//! The outcome, for people and as JSON.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use weir_engine::Rules;
+use weir_lab::{Finding, Findings, Stage, Trial, Verification};
+
+use crate::text::{bytes, count, table};
+
+/// How many rules are listed under one heading.
+const LISTED_RULES: usize = 10;
+
+fn gained(outcome: &Verification) -> Findings {
+    &outcome.with.findings - &outcome.without.findings
+}
+
+fn seconds(time: Duration) -> String {
+    format!("{:.2} s", time.as_secs_f64())
+}
+
+fn row(name: &str, trial: &Trial) -> Vec<String> {
+    let findings = count(trial.findings.len() as u64);
+    let (cpu, slowest) = (seconds(trial.cpu), seconds(trial.slowest));
+    vec![name.into(), trial.sensors.to_string(), count(trial.packets), bytes(trial.bytes), cpu, slowest, findings]
+}
+
+fn savings(name: &str, before: &Trial, after: &Trial) -> Vec<String> {
+    let figures = |it: &Trial| [it.packets as f64, it.bytes as f64, it.cpu.as_secs_f64(), it.slowest.as_secs_f64()];
+    let saved = |(before, after): (f64, f64)| match before > 0.0 {
+        true => format!("{:.1}%", 100.0 * (1.0 - after / before)),
+        false => "-".into(),
+    };
+    [name.into(), String::new()].into_iter().chain(figures(before).into_iter().zip(figures(after)).map(saved)).collect()
+}
+
+/// The rules with the most of `findings`, each with an example.
+fn by_rule(findings: &Findings, rules: &Rules) -> String {
+    let mut groups: BTreeMap<u32, (u64, &Finding)> = BTreeMap::new();
+    findings.iter().for_each(|finding| groups.entry(finding.sid).or_insert((0, finding)).0 += 1);
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| Reverse(group.0));
+    let line = |(findings, example): &(u64, &Finding)| {
+        let rule = rules.set().rules().iter().find(|rule| rule.info.sid == example.sid);
+        let note = if rule.is_some_and(|rule| rule.counts_across_flows()) { " (counts across flows)" } else { "" };
+        let message = rule.map(|rule| format!("{}{note}", rule.info.message)).unwrap_or_default();
+        vec![String::new(), count(*findings), message, format!("e.g. {example}")]
+    };
+    let more = groups.len().checked_sub(LISTED_RULES + 1).map(|more| format!("  and of {} more rules\n", more + 1));
+    table("<><<", &groups.iter().take(LISTED_RULES).map(line).collect::<Vec<_>>()) + &more.unwrap_or_default()
+}
+
+fn advice(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Balance => "try balance.key=home-host or ip-pair, which keep related flows on one sensor",
+        Stage::Dedup => "try filter.dedup=false",
+        Stage::Strip => "try strip.vlan=false and strip.tunnels=false",
+        Stage::Filter => "use filter.mode=safe with the sensor's own variables, or else filter.mode=off",
+        Stage::Shunt => "shunt less: see shunt.protocols, shunt.after and shunt.bpf",
+        Stage::Locality => "use locality.key=service, or else add the port to locality.unbuffered",
+    }
+}
+
+pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
+    let Verification { without, balanced, with, blame, .. } = outcome;
+    let heading = ["", "sensors", "packets", "bytes", "sensor CPU", "slowest", "findings"];
+    let mut rows = vec![heading.map(String::from).to_vec(), row("without the splitter", without)];
+    rows.extend(balanced.iter().map(|balanced| row("balanced only", balanced)));
+    rows.extend([row("with the splitter", with), savings("saved", without, with)]);
+    rows.extend(balanced.iter().map(|balanced| savings("saved against balanced only", balanced, with)));
+    let mut out = format!("\n{}\nThe splitter itself used {} of CPU.\n", table("<>>>>>>", &rows), seconds(with.splitter_cpu));
+    for (stage, lost) in blame {
+        out += &format!("\nLost in the {stage} stage: {}; {}.\n", count(lost.len() as u64), advice(*stage));
+        out += &by_rule(lost, rules);
+    }
+    let gained = gained(outcome);
+    if !gained.is_empty() {
+        out += &format!("\nGained: {}.\n{}", count(gained.len() as u64), by_rule(&gained, rules));
+    }
+    let [total, lost, gained] = [without.findings.len(), blame.values().map(Findings::len).sum(), gained.len()];
+    out + &format!("\nFindings: {} lost and {} gained, of {}.\n", count(lost as u64), count(gained as u64), count(total as u64))
+}
+
+pub(super) fn json(outcome: &Verification) -> Value {
+    let trial = |trial: &Trial| {
+        json!({
+            "sensors": trial.sensors,
+            "packets": trial.packets,
+            "bytes": trial.bytes,
+            "cpu_seconds": trial.cpu.as_secs_f64(),
+            "slowest_cpu_seconds": trial.slowest.as_secs_f64(),
+            "findings": trial.findings.len(),
+        })
+    };
+    let list = |findings: &Findings| findings.iter().map(Finding::to_string).collect::<Vec<_>>();
+    let blame: BTreeMap<_, _> = outcome.blame.iter().map(|(stage, lost)| (stage.to_string(), lost.len())).collect();
+    json!({
+        "without": trial(&outcome.without),
+        "balanced": outcome.balanced.as_ref().map(trial),
+        "with": trial(&outcome.with),
+        "splitter_cpu_seconds": outcome.with.splitter_cpu.as_secs_f64(),
+        "blame": blame,
+        "lost": list(&(&outcome.without.findings - &outcome.with.findings)),
+        "gained": list(&gained(outcome)),
+    })
+}
