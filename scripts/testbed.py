@@ -39,7 +39,7 @@ class Testbed:
     def add_host(self, role: str) -> str:
         name = f"{self.dir.name}-{role}"
         subprocess.run(["ip", "netns", "add", name], check=True)
-        self.cleanup.callback(subprocess.run, ["ip", "netns", "delete", name])
+        self.cleanup.callback(lambda: subprocess.run(["ip", "netns", "delete", name]))
         self.ip(name, "link set lo up")
         for prefix in TRACE_RANGES:
             self.ip(name, f"route add local {prefix} dev lo")
@@ -111,7 +111,7 @@ def testbed(weir: str) -> Iterator[Testbed]:
         try:
             yield bed
         except BaseException:
-            for log in sorted([*bed.dir.glob("*.log"), *bed.dir.glob("*/*/console.log")]):
+            for log in sorted([*bed.dir.glob("*/*/console.log"), *bed.dir.glob("weir.log")]):
                 print(f"-- {log}", *log.read_text(errors="replace").splitlines()[-15:], sep="\n")
             raise
 

@@ -32,6 +32,7 @@ mod sense;
 mod split;
 mod status;
 mod verify;
+mod top;
 
 // In the order of `weir --help`, which takes each summary from the doc comment on `Args`.
 commands! {
@@ -42,6 +43,7 @@ commands! {
     Verify => verify,
     Rules => rules,
     Status => status,
+    Top => top,
     Reload => reload,
     Drain => drain,
     Attach => attach,
