@@ -75,13 +75,15 @@ fn our_own_frames_are_ignored_and_other_outgoing_ones_are_optional() {
 }
 
 #[test]
-fn loopback_shows_each_packet_once_and_says_that_checksums_are_offloaded() {
+fn loopback_shows_each_packet_once_and_its_offloaded_checksum_is_finished() {
     require!(Root);
     let host = bare_host();
     let listeners = ["lo", "any"].map(|name| Listener::on(&host, name));
     let socket = host.run(|| Ok(UdpSocket::bind("127.0.0.1:0").unwrap())).unwrap();
     socket.send_to(b"once", socket.local_addr().unwrap()).unwrap();
-    for (records, stats) in listeners.map(Listener::finish_with_stats) {
+    let results = listeners.map(Listener::finish_with_stats);
+    assert!(build::decode(&results[0].0[0].1).checksums_ok());
+    for (records, stats) in results {
         assert_eq!((records.len(), stats.offloaded_checksums), (1, true));
     }
 }

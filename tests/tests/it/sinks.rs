@@ -124,3 +124,21 @@ fn vxlan_carries_full_size_frames_unchanged_with_a_source_port_per_flow() {
         assert!(ports.values().flatten().collect::<BTreeSet<_>>().len() > 24);
     }
 }
+
+#[test]
+fn vxlan_waits_for_a_slow_link_and_ignores_a_closed_port() {
+    require!(Root, Program("tc"));
+    let ((sender, receiver, listener), frame) = (wire(), path().udp(&[0; 1000]));
+    address(&sender, "out", "192.0.2.1/24");
+    address(&receiver, "in", "192.0.2.2/24");
+    run(sender.command("tc").args("qdisc add dev out root tbf rate 40mbit burst 20000 limit 20000".split(' ')))
+        .success();
+    let open = || VxlanSink::open("192.0.2.2:4789".parse().unwrap(), 1, WhenFull::Wait(Stop::default()));
+    let mut sink = sender.run(open).unwrap();
+    let arrived = || listener.records().iter().filter(|(_, frame)| build::decode(frame).is_udp()).count();
+    for (count, total) in [(1, 1), (500, 501)] {
+        sink.send(&burst(LinkType::ETHERNET, vec![&frame[..]; count])).unwrap();
+        wait_until("all have arrived", || arrived() == total);
+    }
+    assert_eq!(sink.stats().packets, 501);
+}

@@ -8,11 +8,16 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::Duration;
 
+use nix::poll::PollFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, shown};
+use crate::socket;
 
+/// A longer run without a newline is not one of our events, and is not ours to remove.
+const LONGEST_LINE: u64 = 1 << 20;
 const SYSLOG_SOCKET: &str = "/dev/log";
 /// Facility local5 and severity info, which is where Suricata's events go by default.
 const SYSLOG_PRIORITY: u8 = 21 * 8 + 6;
@@ -117,21 +122,18 @@ fn connect_socket(path: &Path) -> io::Result<(File, bool)> {
 }
 
 /// Removes the unfinished line that a killed writer leaves, so that the next line does not join it.
-fn end_at_whole_line(file: &File, path: &Path) -> io::Result<()> {
+fn end_at_whole_line(mut file: &File, path: &Path) -> io::Result<()> {
     // A log that may be written but not read cannot be examined.
     let Ok(reader) = File::open(path) else { return Ok(()) };
     let length = file.metadata()?.len();
-    let (mut end, mut block) = (length, [0; 4096]);
-    while end > 0 {
-        let start = end.saturating_sub(block.len() as u64);
-        let block = &mut block[..(end - start) as usize];
-        reader.read_exact_at(block, start)?;
-        if let Some(newline) = memchr::memrchr(b'\n', block) {
-            end = start + newline as u64 + 1;
-            break;
-        }
-        end = start;
-    }
+    let start = length.saturating_sub(LONGEST_LINE);
+    let mut tail = vec![0; (length - start) as usize];
+    reader.read_exact_at(&mut tail, start)?;
+    let end = match memchr::memrchr(b'\n', &tail) {
+        Some(newline) => start + newline as u64 + 1,
+        None if start == 0 => 0,
+        None => return file.write_all(b"\n"),
+    };
     if end < length {
         tracing::warn!("{}: removed an unfinished last line of {} bytes", shown(path), length - end);
         file.set_len(end)?;
@@ -164,6 +166,10 @@ impl Connection {
                 Ok(0) => result = Err(io::ErrorKind::WriteZero.into()),
                 Ok(written) => done += written,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // Standard output may have been left non-blocking by whoever shares it.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    result = socket::wait(&self.out, PollFlags::POLLOUT, Duration::MAX).map(drop);
+                }
                 Err(error) => result = Err(error),
             }
         }

@@ -8,7 +8,6 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use nix::poll::PollFlags;
 use weir_packet::{Burst, Packet};
 
 use super::ethernet::Framing;
@@ -22,7 +21,7 @@ use crate::stop::WhenFull;
 const MESSAGES: usize = 128;
 /// How long a live sink waits for a link that takes nothing, which lets a card's queue drain between bursts.
 const LIVE_PATIENCE: Duration = Duration::from_millis(10);
-/// The pause after a full device queue, for which there is no event to wait on.
+/// The pause when there is no room. For a full device queue there is no event to wait on.
 const QUEUE_PAUSE: Duration = Duration::from_micros(200);
 
 /// What differs between the sinks that send on sockets.
@@ -154,7 +153,8 @@ impl Outbox {
     /// Says why a message is lost, or else waits until it is worth trying again.
     fn diagnose(&mut self, socket: BorrowedFd<'_>, error: &io::Error) -> Option<DropReason> {
         let code = match error.raw_os_error() {
-            Some(libc::EINTR) => return None,
+            // The second is news of an earlier datagram, from a host whose sensor only sniffs.
+            Some(libc::EINTR | libc::ECONNREFUSED) => return None,
             Some(code @ (libc::EAGAIN | libc::ENOBUFS)) => code,
             Some(libc::EMSGSIZE) => return Some(DropReason::Oversize),
             Some(libc::ENETDOWN | libc::ENXIO | libc::ENETUNREACH | libc::EHOSTUNREACH) => {
@@ -172,11 +172,7 @@ impl Outbox {
                 return Some(DropReason::Full);
             }
         }
-        if code == libc::ENOBUFS {
-            std::thread::sleep(QUEUE_PAUSE);
-        } else {
-            socket::wait(socket, PollFlags::POLLOUT, LIVE_PATIENCE).ok();
-        }
+        std::thread::sleep(QUEUE_PAUSE);
         None
     }
 

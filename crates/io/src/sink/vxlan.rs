@@ -57,7 +57,7 @@ impl VxlanSink {
     }
 }
 
-/// The socket is not connected, so that "port unreachable" from a host whose sensor only sniffs fails no send.
+/// The socket is not connected, so it follows a change of route or address.
 fn open_socket(to: SocketAddr) -> io::Result<UdpSocket> {
     let any: IpAddr = if to.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0))?;
@@ -65,6 +65,11 @@ fn open_socket(to: SocketAddr) -> io::Result<UdpSocket> {
         // Routers on the way may fragment too.
         socket::set(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, &libc::IP_PMTUDISC_DONT)?;
     }
+    // Without this a full device queue loses a datagram silently. The reports that it also queues are never read.
+    let (level, option) =
+        if to.is_ipv4() { (libc::IPPROTO_IP, libc::IP_RECVERR) } else { (libc::IPPROTO_IPV6, libc::IPV6_RECVERR) };
+    socket::set(&socket, level, option, &1)?;
+    socket::grow(&socket, Buffer::Receive, 0)?;
     socket::grow(&socket, Buffer::Send, SEND_BUFFER)?;
     mark::apply(&socket, mark::VXLAN);
     Ok(socket)

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use libc::{SOL_PACKET, c_int, tpacket_block_desc, tpacket3_hdr};
 use nix::poll::PollFlags;
-use weir_packet::{Frame, LinkType, Time};
+use weir_packet::{Frame, LinkType, Packet, Time, checksum};
 
 use super::link_watch::LinkWatch;
 use super::{CaptureConfig, socket_filter};
@@ -114,7 +114,7 @@ impl AsFd for AfPacket {
     }
 }
 
-/// Reads a frame, and puts back the VLAN tag that the kernel took out.
+/// Reads a frame as it is on the wire: with the VLAN tag that the kernel took out, and the checksum that it left out.
 ///
 /// # Safety
 ///
@@ -127,6 +127,9 @@ unsafe fn take_frame<'a>(start: *mut u8, link: LinkType) -> (tpacket3_hdr, Frame
         let room = start.add(usize::from(header.tp_mac) - VLAN_TAG_LEN);
         (header, std::slice::from_raw_parts_mut(room, VLAN_TAG_LEN + header.tp_snaplen as usize))
     };
+    if header.tp_status & libc::TP_STATUS_CSUMNOTREADY != 0 {
+        finish_checksum(&mut room[VLAN_TAG_LEN..], link);
+    }
     let time = Time::new(header.tp_sec.into(), header.tp_nsec);
     if header.tp_status & libc::TP_STATUS_VLAN_VALID == 0 || room.len() < VLAN_TAG_LEN + ADDRESSES_LEN {
         return (header, Frame { data: &room[VLAN_TAG_LEN..], time, wire_len: header.tp_len, link });
@@ -137,6 +140,23 @@ unsafe fn take_frame<'a>(start: *mut u8, link: LinkType) -> (tpacket3_hdr, Frame
     room.copy_within(VLAN_TAG_LEN..VLAN_TAG_LEN + ADDRESSES_LEN, 0);
     room[ADDRESSES_LEN..][..VLAN_TAG_LEN].copy_from_slice(&tag.to_be_bytes());
     (header, Frame { data: room, time, wire_len: header.tp_len + VLAN_TAG_LEN as u32, link })
+}
+
+/// A sensor on the interface itself is told which checksums are unfinished. One behind us would take them for damage.
+#[inline(never)]
+fn finish_checksum(frame: &mut [u8], link: LinkType) {
+    let packet = Packet::decode(Frame::new(link, frame, Time::ZERO));
+    if packet.fault().is_some() || !(packet.is_tcp() || packet.is_udp()) {
+        return;
+    }
+    let (protocol, ip) = (packet.protocol(), packet.ip_offset());
+    let (header_len, length, at) =
+        (packet.ip_header().len(), packet.ip_packet().len(), if packet.is_tcp() { 16 } else { 6 });
+    let (header, segment) = frame[ip..][..length].split_at_mut(header_len);
+    segment[at..at + 2].fill(0);
+    // In UDP, zero would mean that there is none (RFC 768).
+    let sum = Some(checksum::transport(header, protocol, segment)).filter(|&sum| sum != 0).unwrap_or(0xffff);
+    segment[at..at + 2].copy_from_slice(&sum.to_be_bytes());
 }
 
 /// The mapping of a socket's ring.

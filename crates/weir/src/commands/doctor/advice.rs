@@ -124,18 +124,19 @@ pub(super) fn on_traffic(sample: &Sample, interfaces: &[String]) -> Vec<Problem>
             [format!("weir split {inputs} --set filter.dedup=true ...")],
         );
     }
-    match above(sample.bad_checksums, sample.packets, BAD_CHECKSUM_PERCENT) {
-        Some(share) if sample.source.offloaded_checksums => problems.add(
-            format!("{share} of packets have bad checksums, because of offloading."),
-            "A sensor that verifies checksums ignores them. Turn this off wherever the packets are sent or merged.",
+    if sample.source.offloaded_checksums {
+        problems.add(
+            "Offloading left checksums unfinished.".into(),
+            "Weir finishes them, at some cost. Turn it off wherever the packets are sent or merged.",
             offloads_off("tx off gro off"),
-        ),
-        Some(share) => problems.add(
+        );
+    }
+    if let Some(share) = above(sample.bad_checksums, sample.packets, BAD_CHECKSUM_PERCENT) {
+        problems.add(
             format!("{share} of packets have bad checksums."),
             "A sensor that verifies checksums ignores them. A mirror inside a virtual host often copies them unfinished.",
             [format!("weir sense {inputs} --set checksums=ignore ...")],
-        ),
-        None => {}
+        );
     }
     if sample.above_mtu > 0 {
         problems.add(
