@@ -80,6 +80,8 @@ stats! {
     transactions_evicted,
     /// Transactions that had more values, or larger ones, than are kept.
     transactions_truncated,
+    /// Open files, unanswered requests, calls and contexts that were forgotten to make room.
+    entries_evicted,
     /// Messages that broke their protocol's syntax.
     malformed,
     /// Lines, header blocks and messages that were longer than their limit.

@@ -248,18 +248,26 @@ impl Session {
         }
     }
 
-    fn parse(&mut self, cx: &mut Context, direction: Direction, data: &[u8]) {
+    fn parse(&mut self, cx: &mut Context, direction: Direction, mut data: &[u8]) {
         if self.carrier == Carrier::Udp {
             return self.drive(cx, direction, |parser, out, _| parser.datagram(out, data));
         }
-        self.drive(cx, direction, |parser, out, pending| {
-            let mut input = pending.feed(data);
-            while parser.step(out, &mut input).is_some() && matches!(out.next, Next::Continue) {}
-            if matches!(out.next, Next::Recognise | Next::Switch(..)) {
-                input.defer();
+        loop {
+            let mut resumes = false;
+            self.drive(cx, direction, |parser, out, pending| {
+                let mut input = pending.feed(std::mem::take(&mut data));
+                while parser.step(out, &mut input).is_some() && matches!(out.next, Next::Continue) {}
+                resumes = matches!(out.next, Next::Resume);
+                if matches!(out.next, Next::Resume | Next::Recognise | Next::Switch(..)) {
+                    input.defer();
+                }
+                pending.shrink();
+            });
+            if !resumes {
+                return;
             }
-            pending.shrink();
-        });
+            self.parse(cx, direction.opposite(), &[]);
+        }
     }
 
     /// Calls the parser, if there is one, and does what it asks for.
@@ -274,7 +282,7 @@ impl Session {
         let mut out = Output { cx, transactions, proto: *proto, direction, next: Next::Continue };
         call(parser.as_mut(), &mut out, &mut self.sides[direction as usize].pending);
         match out.next {
-            Next::Continue => {}
+            Next::Continue | Next::Resume => {}
             Next::Stop if self.sides[direction as usize].stopped => {}
             Next::Stop => {
                 self.sides[direction as usize].pending = Pending::default();

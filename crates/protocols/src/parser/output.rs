@@ -68,6 +68,8 @@ impl OpenTransactions {
 /// What becomes of the flow after a parser's step.
 pub(crate) enum Next {
     Continue,
+    /// What the other direction put aside can now be parsed, before this one goes on.
+    Resume,
     /// Nothing more can be parsed in this direction.
     Stop,
     /// Nothing more can be parsed in either direction.
@@ -127,6 +129,12 @@ impl Output<'_> {
         let actual = std::mem::replace(&mut self.direction, direction);
         work(self);
         self.direction = actual;
+    }
+
+    /// Takes the oldest entry out of a table that has reached its limit.
+    pub(crate) fn make_room<T>(&mut self, table: &mut Vec<T>, limit: usize) -> Option<T> {
+        self.cx.stats.entries_evicted += u64::from(table.len() >= limit);
+        (table.len() >= limit).then(|| table.remove(0))
     }
 
     /// Gives up on the current direction.

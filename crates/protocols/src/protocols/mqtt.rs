@@ -78,6 +78,7 @@ impl Parser for Mqtt {
         out.message(|transaction, direction| {
             _ = self.packet(transaction, direction, packet[0], Reader(&packet[header..]))
         });
+        out.make_room(&mut self.subscriptions, MAX_SUBSCRIPTIONS + 1);
         input.skip((length - kept) as u64);
         Some(())
     }
@@ -118,9 +119,6 @@ impl Mqtt {
             }
             PUBACK..=PUBCOMP => transaction.number(Buffer::MqttReasonCode, direction, body.take(3)?[2]),
             SUBSCRIBE | UNSUBSCRIBE => {
-                if self.subscriptions.len() == MAX_SUBSCRIPTIONS {
-                    self.subscriptions.remove(0);
-                }
                 self.subscriptions.extend((body.0.len() <= MAX_SUBSCRIPTION).then(|| body.0.to_vec()));
                 self.topics(transaction, direction, kind, body)?;
             }

@@ -18,6 +18,8 @@ pub(super) static PROTOCOL: Protocol = Protocol {
 };
 
 const PROGRAM: u32 = 100_003;
+/// The procedure that only pings the server.
+const NULL: u32 = 0;
 /// A record mark, and a call's header up to its procedure.
 const START: usize = 28;
 const LAST_FRAGMENT: u32 = 1 << 31;
@@ -62,7 +64,7 @@ impl Parser for Nfs {
     }
 
     fn datagram(&mut self, out: &mut Output, data: &[u8]) {
-        if let Some((version, procedure)) = call(data) {
+        if let Some((version, procedure)) = call(data).filter(|&(_, procedure)| procedure != NULL) {
             out.message(|transaction, direction| {
                 transaction.number(Buffer::NfsVersion, direction, version);
                 transaction.number(Buffer::NfsProcedure, direction, procedure);

@@ -78,9 +78,10 @@ fn a_form_gives_its_files() {
 fn a_tunnel_is_recognised_afresh_unless_refused() {
     let outcome = web::tunnel().run();
     assert_eq!((outcome.proto, outcome.texts(TlsSni)), (Some(AppProto::Tls), vec!["example.com".into()]));
-    let refused =
-        Flow::tcp(3128).client("CONNECT a:1 HTTP/1.1\r\n\r\n").server(web::with_body("HTTP/1.1 407 No", "who?"));
-    assert_eq!(refused.client("GET /next HTTP/1.1\r\n\r\n").run().texts(HttpUri), ["/next"]);
+    let refused = Flow::tcp(3128)
+        .client("CONNECT a:1 HTTP/1.1\r\n\r\nGET /early HTTP/1.1\r\n\r\n")
+        .server(web::with_body("HTTP/1.1 407 No", "who?"));
+    assert_eq!(refused.assert_same_in(1).texts(HttpUriRaw), ["a:1", "/early"]);
 }
 
 #[test]

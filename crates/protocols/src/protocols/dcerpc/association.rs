@@ -134,7 +134,7 @@ impl Association {
         let [_, _, kind, flags, ..] = fields.reader.array::<12>()?;
         let call = fields.u32()?;
         match kind {
-            BIND | ALTER_CONTEXT => self.propose(fields, flags & FIRST_FRAGMENT != 0),
+            BIND | ALTER_CONTEXT => self.propose(out, fields, flags & FIRST_FRAGMENT != 0),
             BIND_ACK | ALTER_CONTEXT_RESPONSE => self.accept(fields),
             REQUEST | RESPONSE | FAULT => {
                 let (_size_hint, context, opnum) = (fields.u32()?, fields.u16()?, fields.u16()?);
@@ -161,13 +161,13 @@ impl Association {
     }
 
     /// Contexts count as accepted until the server says otherwise, as its answer may never be seen.
-    fn propose(&mut self, mut fields: Fields, is_first: bool) -> Option<()> {
+    fn propose(&mut self, out: &mut Output, mut fields: Fields, is_first: bool) -> Option<()> {
         let count = fields.reader.take(12)?[8];
-        self.contexts.drain(..(self.contexts.len() + usize::from(count)).saturating_sub(MAX_CONTEXTS));
         self.proposed = 0;
         for _ in 0..count {
             let (id, syntaxes) = (fields.u16()?, fields.reader.take(2)?[0]);
             let (uuid, version) = (fields.uuid()?, fields.u32()?);
+            out.make_room(&mut self.contexts, MAX_CONTEXTS);
             self.contexts.push((id, versioned(uuid, version as u16, is_first)));
             self.proposed += 1;
             fields.reader.take(20 * usize::from(syntaxes))?;
@@ -193,8 +193,8 @@ impl Association {
             call.id == fragment.call && call.transaction.is_some_and(|id| out.transactions.get(id, direction).is_some())
         });
         if known.is_none() {
-            if self.calls.len() == MAX_CALLS {
-                self.calls.remove(0).close(out);
+            if let Some(oldest) = out.make_room(&mut self.calls, MAX_CALLS) {
+                oldest.close(out);
             }
             self.calls.push(Call { id: fragment.call, ..Call::default() });
         }

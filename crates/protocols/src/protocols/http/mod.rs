@@ -261,6 +261,7 @@ impl Http {
         let direction = out.direction;
         if direction == ToClient && self.status >= 300 && self.sides[ToServer as usize].state == State::Connecting {
             self.sides[ToServer as usize].state = State::Idle;
+            out.next = Next::Resume;
         }
         let side = &mut self.sides[out.side()];
         if direction == ToClient && line::is_interim(self.status) {

@@ -64,10 +64,8 @@ impl Files {
             + self.requests.len() * (size_of::<(u64, Request)>() + MAX_NAME)
     }
 
-    fn remember(&mut self, message: u64, request: Request) {
-        if self.requests.len() == MAX_REQUESTS {
-            self.requests.remove(0);
-        }
+    fn remember(&mut self, out: &mut Output, message: u64, request: Request) {
+        out.make_room(&mut self.requests, MAX_REQUESTS);
         self.requests.push((message, request));
     }
 
@@ -80,8 +78,8 @@ impl Files {
         self.recall(message);
     }
 
-    pub(super) fn open(&mut self, message: u64, name: &[u8]) {
-        self.remember(message, Request::Open(narrow(name)));
+    pub(super) fn open(&mut self, out: &mut Output, message: u64, name: &[u8]) {
+        self.remember(out, message, Request::Open(narrow(name)));
     }
 
     pub(super) fn opened(&mut self, out: &mut Output, message: u64, id: FileId) {
@@ -92,8 +90,8 @@ impl Files {
     }
 
     /// Notes that the response to a request will carry data of a file.
-    pub(super) fn read(&mut self, message: u64, id: FileId) {
-        self.remember(message, Request::Read(id));
+    pub(super) fn read(&mut self, out: &mut Output, message: u64, id: FileId) {
+        self.remember(out, message, Request::Read(id));
     }
 
     pub(super) fn was_read(&mut self, out: &mut Output, message: u64, data: &[u8]) {
@@ -104,8 +102,8 @@ impl Files {
 
     fn find(&mut self, out: &mut Output, id: FileId) -> &mut File {
         let index = self.files.iter().rposition(|file| file.id == id).unwrap_or_else(|| {
-            if self.files.len() == MAX_FILES {
-                self.files.remove(0).close(out);
+            if let Some(oldest) = out.make_room(&mut self.files, MAX_FILES) {
+                oldest.close(out);
             }
             self.files.push(File { id, name: Vec::new(), content: Content::Untouched });
             self.files.len() - 1

@@ -66,11 +66,11 @@ fn command(files: &mut Files, out: &mut Output, message: &[u8], kind: u8, at: us
         (TREE_CONNECT_ANDX, false) => {
             files::connect(out, "SMB1_COMMAND_TREE_CONNECT_ANDX", string(bytes_at + field(6, 2)?)?.get(1..)?)
         }
-        (NT_CREATE_ANDX | OPEN_ANDX, false) => files.open(id, string(bytes_at)?),
+        (NT_CREATE_ANDX | OPEN_ANDX, false) => files.open(out, id, string(bytes_at)?),
         (NT_CREATE_ANDX, true) => files.opened(out, id, file(5)?),
         (OPEN_ANDX, true) => files.opened(out, id, file(4)?),
         (CLOSE, false) => files.close(out, file(0)?),
-        (READ_ANDX, false) => files.read(id, file(4)?),
+        (READ_ANDX, false) => files.read(out, id, file(4)?),
         (READ_ANDX, true) => {
             files.was_read(out, id, part(message, field(12, 2)?, field(14, 2)? << 16 | field(10, 2)?)?)
         }
@@ -79,7 +79,7 @@ fn command(files: &mut Files, out: &mut Output, message: &[u8], kind: u8, at: us
         }
         (WRITE, false) => files.transfer(out, file(0)?, part(message, bytes_at + 3, field(2, 2)?)?),
         (TRANSACTION, false) if field(28, 2)? == TRANSACT_NAMED_PIPE => {
-            files.read(id, file(30)?);
+            files.read(out, id, file(30)?);
             files.transfer(out, file(30)?, part(message, field(24, 2)?, field(22, 2)?)?);
         }
         (TRANSACTION, true) => files.was_read(out, id, part(message, field(14, 2)?, field(12, 2)?)?),

@@ -29,10 +29,10 @@ pub(super) fn message(files: &mut Files, out: &mut Output, message: &[u8]) -> Op
         (TREE_CONNECT, false) => {
             files::connect(out, "SMB2_COMMAND_TREE_CONNECT", part(message, field(4, 2)?, field(6, 2)?)?)
         }
-        (CREATE, false) => files.open(id, part(message, field(44, 2)?, field(46, 2)?)?),
+        (CREATE, false) => files.open(out, id, part(message, field(44, 2)?, field(46, 2)?)?),
         (CREATE, true) => files.opened(out, id, file(64)?),
         (CLOSE, false) => files.close(out, file(8)?),
-        (READ, false) => files.read(id, file(16)?),
+        (READ, false) => files.read(out, id, file(16)?),
         (READ, true) => files.was_read(out, id, part(message, field(2, 1)?, field(4, 4)?)?),
         (WRITE, false) => files.transfer(out, file(16)?, part(message, field(2, 2)?, field(4, 4)?)?),
         (IOCTL, _) if field(4, 4)? == PIPE_TRANSCEIVE => {

@@ -1,0 +1,11 @@
+//! HTTP/1, with its content encodings and forms.
+#![no_main]
+
+use weir_fuzz::protocols::{check, seeds};
+use weir_rules::AppProto::{self, *};
+
+const FAMILY: &[AppProto] = &[Http];
+
+libfuzzer_sys::fuzz_target!(init: weir_fuzz::plant(seeds(FAMILY)), |data: &[u8]| -> libfuzzer_sys::Corpus {
+    check(data, FAMILY)
+});

@@ -1,0 +1,11 @@
+//! HTTP/2 and HPACK.
+#![no_main]
+
+use weir_fuzz::protocols::{check, seeds};
+use weir_rules::AppProto::{self, *};
+
+const FAMILY: &[AppProto] = &[Http2];
+
+libfuzzer_sys::fuzz_target!(init: weir_fuzz::plant(seeds(FAMILY)), |data: &[u8]| -> libfuzzer_sys::Corpus {
+    check(data, FAMILY)
+});

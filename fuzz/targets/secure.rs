@@ -1,0 +1,11 @@
+//! TLS with X.509, QUIC, SSH and PostgreSQL.
+#![no_main]
+
+use weir_fuzz::protocols::{check, seeds};
+use weir_rules::AppProto::{self, *};
+
+const FAMILY: &[AppProto] = &[Tls, Quic, Ssh, Pgsql];
+
+libfuzzer_sys::fuzz_target!(init: weir_fuzz::plant(seeds(FAMILY)), |data: &[u8]| -> libfuzzer_sys::Corpus {
+    check(data, FAMILY)
+});
