@@ -111,7 +111,9 @@ impl fmt::Display for Refusal {
 impl Rule {
     /// Reports that this rule, though well formed, cannot run: its regex does not compile, for instance.
     pub fn refuse(&self, reason: impl fmt::Display) -> Refusal {
-        Refusal { sid: Some(self.info.sid), ..Refusal::new(self.location(), Cause::Pattern, reason.to_string()) }
+        let (line, column) = self.origin.pattern.unwrap_or((self.origin.line, 1));
+        let location = Location { line, column, ..self.location() };
+        Refusal { sid: Some(self.info.sid), ..Refusal::new(location, Cause::Pattern, reason.to_string()) }
     }
 
     pub(crate) fn location(&self) -> Location {

@@ -96,6 +96,13 @@ fn hex_run<'a>(opening: &str, text: &'a str, bytes: &mut Vec<u8>) -> Result<&'a 
                 high = None;
             }
             (' ' | '\t' | ',', ..) => {}
+            ('|', _, None) if text[..at].trim_ascii().is_empty() => {
+                return Err(Fault::new(
+                    Cause::BadValue,
+                    opening,
+                    "no hex digits between the bars; write a bar as `|7c|`",
+                ));
+            }
             ('|', _, None) => return Ok(&text[at + 1..]),
             _ => return Err(Fault::expected("a hex digit", &text[at..at + c.len_utf8()])),
         }

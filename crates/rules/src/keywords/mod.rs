@@ -11,6 +11,7 @@ mod meta;
 mod mqtt;
 mod pcre;
 mod probes;
+mod requires;
 mod rpc;
 mod services;
 mod state;
@@ -77,7 +78,7 @@ const UNSUPPORTED: &str = "\
     http2.size_update http_num_cookies http_num_headers http_num_trailers http_param http_raw_body http_trailer \
     http_true_ip http_version_match iec104_ iprep js_data krb5.ticket_encryption ldap. logto lua luajit md5 \
     modbus modbus_ mqtt.connack.session_present nfq_set_mark pgsql. pktvar protected_content quic.cyu. quic.ua \
-    react replace requires resp rfb. rpc s7commplus_ sd_pattern session sha256 sha512 smb.ntlmssp_ so soid stream-event \
+    react replace resp rfb. rpc s7commplus_ sd_pattern session sha256 sha512 smb.ntlmssp_ so soid stream-event \
     stream_reassemble tls.cert_chain_len tls.store tls_cert_expired tls_cert_valid vba_data websocket.";
 
 pub(crate) struct Keyword {

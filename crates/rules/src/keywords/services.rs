@@ -7,7 +7,7 @@ use crate::Buffer::*;
 use crate::Dialect::{Snort2, Snort3};
 use crate::parse::value::{Arguments, choice, compare, name, negation, number, unquoted};
 use crate::parse::{Draft, Fault, Result};
-use crate::{Regex, Step};
+use crate::{Content, Operand, Regex, Step};
 
 #[rustfmt::skip]
 pub(super) const DNS: Family = Family { title: "DNS", apps: &[Dns], keywords: &[
@@ -19,6 +19,8 @@ pub(super) const DNS: Family = Family { title: "DNS", apps: &[Dns], keywords: &[
 pub(super) const SSH: Family = Family { title: "SSH", apps: &[Ssh], keywords: &[
     keyword(&["ssh.proto", "ssh_proto"], Sticky(SshProtocol), "The banner's protocol version."),
     keyword(&["ssh.software", "ssh_software"], Sticky(SshSoftware), "The banner's software."),
+    keyword(&["ssh.protoversion"], Value(ssh_version), "The version is this; `2_compat` is 2 or 1.99."),
+    keyword(&["ssh.softwareversion"], Value(ssh_software), "The software starts with this."),
     keyword(&["ssh.hassh"], Sticky(Hassh), "The client's HASSH digest."),
     keyword(&["ssh.hassh.string"], Sticky(HasshString), "The text that it is made from."),
     keyword(&["ssh.hassh.server"], Sticky(HasshServer), "The server's HASSH digest."),
@@ -90,6 +92,19 @@ fn ike_attribute(draft: &mut Draft, text: &str) -> Result {
     let attribute = choice(kind.trim(), TYPES)? << 32 | u64::from(number::<u32>(value.trim())?);
     draft.require_apps(IKE.apps)?;
     draft.test(IkeChosenAttribute, Step::Number(vec![compare("=", attribute)?]))
+}
+
+fn ssh_version(draft: &mut Draft, text: &str) -> Result {
+    match name(unquoted(text))? {
+        "2_compat" => draft.test(SshProtocol, one_of(&["2", "2.0", "1.99"], false)),
+        version => draft.test(SshProtocol, one_of(&[version], false)),
+    }
+}
+
+fn ssh_software(draft: &mut Draft, text: &str) -> Result {
+    let bytes: Vec<u8> = name(unquoted(text))?.into();
+    let span = Some(Operand::Literal(bytes.len() as i64));
+    draft.test(SshSoftware, Step::Content(Content { bytes, span, ..Content::default() }))
 }
 
 fn ftp_command(draft: &mut Draft, text: &str) -> Result {

@@ -9,13 +9,14 @@ mod variables;
 mod vars_file;
 
 pub(crate) use classes::{Classes, DEFAULT_PRIORITY};
+pub(crate) use statements::Statement;
 pub(crate) use variables::Variables;
 
 use crate::parse::value::{first_word, unquoted};
 use crate::parse::{self, Context, Failure, Fault, shorten};
 use crate::{Cause, Config, Dialect, Error, Location, Origin, Refusal, Rule, RuleSet, Warning};
 use hashbrown::hash_map::{Entry, HashMap};
-use statements::{MAX_STATEMENT_BYTES, Statement, Statements};
+use statements::{MAX_STATEMENT_BYTES, Statements};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -116,7 +117,7 @@ impl Loader {
             };
             if let Err(Failure { fault, sid, outline, reads }) = self.read_statement(file, &statement, depth) {
                 let excerpt = fault.offset_in(&statement.text).map(|offset| excerpt(&statement.text, offset));
-                let refusal = Refusal::new(locate(&fault), fault.cause, fault.reason);
+                let refusal = Refusal::new(locate(&fault), fault.cause, fault.reason + pasting_hint(&statement.text));
                 self.set.refusals.push(Refusal {
                     sid,
                     suggestion: fault.suggestion,
@@ -164,8 +165,9 @@ impl Loader {
                 return Err(Fault::new(Cause::Unsupported, word, format!("`{word}` lines are not supported")).into());
             }
             _ => {
-                let origin = Origin { file: file.clone(), line: statement.line(), dialect: Dialect::default() };
-                let rule = parse::rule(text, statement.latin1, origin, &mut self.context)?;
+                let origin =
+                    Origin { file: file.clone(), line: statement.line(), dialect: Dialect::default(), pattern: None };
+                let rule = parse::rule(statement, origin, &mut self.context)?;
                 self.add(rule, statement);
                 return Ok(());
             }
@@ -239,8 +241,20 @@ impl Loader {
     }
 }
 
+/// Names the characters that web pages and word processors put in place of ordinary ones, and that look the same.
+fn pasting_hint(text: &str) -> &'static str {
+    if text.contains('\u{a0}') {
+        " (the rule has a no-break space)"
+    } else if text.contains(['“', '”']) {
+        " (the rule has curly quotes)"
+    } else {
+        ""
+    }
+}
+
 fn excerpt(text: &str, offset: usize) -> (String, String) {
     let (before, after) = text.split_at(offset);
     let start = before.char_indices().nth_back(47).map_or(0, |(start, _)| start);
-    (before[start..].into(), shorten(after).into())
+    let cut = |is_cut| if is_cut { "..." } else { "" };
+    ([cut(start > 0), &before[start..]].concat(), [shorten(after), cut(shorten(after) != after)].concat())
 }

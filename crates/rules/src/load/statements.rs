@@ -9,11 +9,11 @@ pub(super) const MAX_STATEMENT_BYTES: usize = 64 << 10;
 
 const DIRECTIVES: &[&str] = &["var", "ipvar", "portvar", "include", "config", "suppress", "threshold", "event_filter"];
 
-pub(super) struct Statement<'a> {
+pub(crate) struct Statement<'a> {
     /// Empty if it is `too_long`.
-    pub(super) text: Cow<'a, str>,
+    pub(crate) text: Cow<'a, str>,
     /// Whether it was not UTF-8, and was decoded a byte to a character.
-    pub(super) latin1: bool,
+    pub(crate) latin1: bool,
     pub(super) too_long: bool,
     first: Piece,
     more: Vec<Piece>,
@@ -38,7 +38,7 @@ impl Statement<'_> {
     }
 
     /// The line and column of a byte of the text.
-    pub(super) fn position(&self, offset: usize) -> (u32, u32) {
+    pub(crate) fn position(&self, offset: usize) -> (u32, u32) {
         let characters = self.text[..offset].chars().count();
         let piece = self.more.iter().rfind(|piece| piece.offset <= characters).unwrap_or(&self.first);
         (piece.line, (piece.column + characters - piece.offset) as u32)

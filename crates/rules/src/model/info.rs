@@ -52,11 +52,13 @@ pub struct Origin {
     /// Its first line, counted from 1.
     pub line: u32,
     pub dialect: Dialect,
+    /// The line and column of its regular expression, if it has just one.
+    pub(crate) pattern: Option<(u32, u32)>,
 }
 
 impl Default for Origin {
     fn default() -> Self {
-        Origin { file: Path::new("").into(), line: 0, dialect: Dialect::default() }
+        Origin { file: Path::new("").into(), line: 0, dialect: Dialect::default(), pattern: None }
     }
 }
 

@@ -143,7 +143,7 @@ impl<'a> Draft<'a> {
             None => steps,
             Some(index) => match &mut steps[index] {
                 Step::Base64 { steps, .. } => steps,
-                _ => unreachable!("only the last step of a list is ever removed, and only if it is a content"),
+                _ => unreachable!("no step that comes before a `base64_decode` is ever removed"),
             },
         }
     }
@@ -270,14 +270,14 @@ impl<'a> Draft<'a> {
 
     /// A number that fits `T`, or the name of a variable.
     pub(crate) fn operand<T: TryFrom<i128> + Into<i128>>(&self, text: &str) -> Result<Operand> {
-        if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
-            return Ok(Operand::Literal(number::<T>(text)?.into() as i64));
+        match self.variables.iter().rposition(|name| *name == text) {
+            Some(slot) => Ok(Operand::Variable(slot as Variable)),
+            None if text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') => {
+                let reason = format!("`{}` is not a number, nor assigned by an earlier option", shorten(text));
+                Err(Fault::new(Cause::BadValue, text, reason).suggest(text, self.variables.iter().copied()))
+            }
+            None => Ok(Operand::Literal(number::<T>(text)?.into() as i64)),
         }
-        let slot = self.variables.iter().rposition(|name| *name == text).ok_or_else(|| {
-            let reason = format!("`{}` is not a number, nor assigned by an earlier option", shorten(text));
-            Fault::new(Cause::BadValue, text, reason).suggest(text, self.variables.iter().copied())
-        })?;
-        Ok(Operand::Variable(slot as Variable))
     }
 
     pub(super) fn finish(&mut self) -> Result {

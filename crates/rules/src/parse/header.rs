@@ -47,14 +47,15 @@ const APP_NAMES: &[(&str, &[AppProto])] = &[
     ("http1", &[Http]),
     ("dcerpc", &[Dcerpc, Smb]),
     ("ssl", &[Tls]),
+    ("ikev2", &[Ike]),
     ("kerberos", &[Kerberos]),
     ("netbios-ssn", &[Smb]),
     ("file", crate::keywords::FILE_CARRIERS),
 ];
 
 /// Protocols that Suricata or Snort knows, and the sensor does not.
-const OTHER_APPS: &str = "bittorrent-dht cip dhcp dnp3 doh2 enip gtp iec104 ike ikev2 ldap mdns modbus mqtt nfs ntp \
-                          pgsql pop3 rdp rfb s7commplus sunrpc telnet tftp websocket";
+const OTHER_APPS: &str = "bittorrent-dht cip dhcp dnp3 doh2 enip gtp iec104 ldap mdns modbus ntp pop3 rfb \
+                          s7commplus sunrpc telnet tftp websocket";
 
 /// The protocols that a name stands for.
 pub(crate) fn apps_named(name: &str) -> Option<&'static [AppProto]> {

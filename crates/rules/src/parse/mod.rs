@@ -12,7 +12,7 @@ pub(crate) use header::{apps_named, is_action, unknown_protocol};
 pub(crate) use options::closing_quote;
 
 use crate::header_rules::Outline;
-use crate::load::{Classes, DEFAULT_PRIORITY, Variables};
+use crate::load::{Classes, DEFAULT_PRIORITY, Statement, Variables};
 use crate::{Buffer, Cause, Dataset, Dialect, FlowTest, Info, Origin, Rule, keywords};
 use header::Header;
 use options::{Evidence, RuleOption};
@@ -68,11 +68,11 @@ impl From<Box<Fault>> for Failure {
 
 /// Reads on after a fault, because the splitter needs to know whether a refused rule needs payload.
 pub(crate) fn rule(
-    text: &str,
-    latin1: bool,
+    statement: &Statement,
     mut origin: Origin,
     context: &mut Context,
 ) -> std::result::Result<Rule, Failure> {
+    let text = &*statement.text;
     let (head, body) = parts(text)?;
     let (header, mut result) = context.header(head);
     let options = options::split(body);
@@ -89,8 +89,13 @@ pub(crate) fn rule(
         context.warnings.push(*Fault::new(Cause::Conflict, text, reason));
     }
 
+    let mut patterns = options.iter().filter(|option| matches!(option.name, "pcre" | "regex" | "pcrexform"));
+    if let (Some(only), None) = (patterns.next(), patterns.next()) {
+        origin.pattern = Some(statement.position(only.name.as_ptr().addr() - text.as_ptr().addr()));
+    }
+
     let in_files = header.file;
-    let mut draft = Draft::new(blank_rule(header, origin), context, latin1);
+    let mut draft = Draft::new(blank_rule(header, origin), context, statement.latin1);
     if in_files {
         result = result.and(draft.select(Buffer::FileData));
     }

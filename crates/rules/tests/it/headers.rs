@@ -88,7 +88,7 @@ fn the_splitter_forwards_a_bare_ack_when_in_doubt() {
         ("urilen:5;", false),
         ("geoip:src,NL; flags:S;", false),
         (r#"lua:a.lua; content:"x";"#, false),
-        ("mqtt.type:CONNECT;", false),
+        ("dnp3_func:2;", false),
     ] {
         assert_eq!(could_match(&with_options(options)), expected, "{options}");
     }

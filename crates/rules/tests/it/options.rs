@@ -33,7 +33,11 @@ fn old_and_new_spellings_give_one_rule() {
         (r#"content:"a"; http_uri; urilen:<9;"#, r#"http.uri; bsize:<9; content:"a";"#),
         (r#"dns_query; content:"a";"#, r#"dns.query; content:"a";"#),
     ] {
-        assert_eq!(rule(old), rule(new), "{old}");
+        assert_eq!(
+            Rule { origin: Origin::default(), ..rule(old) },
+            Rule { origin: Origin::default(), ..rule(new) },
+            "{old}"
+        );
     }
 }
 

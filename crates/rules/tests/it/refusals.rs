@@ -8,8 +8,12 @@ fn each_fault_has_its_column_and_cause() {
     let options = [
         (r#"^contnet:"a";"#, UnknownKeyword),
         ("^filestore;", Unsupported),
+        (r#"content:"a^||";"#, BadValue),
+        ("requires:version >= 7, ^version < 7.0.3 | >= 8;", Unsupported),
+        ("requires:keyword http.uri, ^feature geoip;", Unsupported),
+        ("requires:version >= 6 < 8, keyword dataset, feature ja3; ^bogus;", UnknownKeyword),
         ("app-layer-event:^tls.never_raised;", Unsupported),
-        ("^mqtt.type:CONNECT;", Unsupported),
+        ("^dnp3_func:2;", Unsupported),
         (r#"msg:"é"; content:"|4^g|";"#, BadValue),
         (r#"content:"a^|41";"#, BadValue),
         (r#"content:"a^" content:"b";"#, Syntax),
@@ -71,6 +75,12 @@ fn a_broken_rule_costs_no_other() {
     ));
     assert_eq!(sids(&set), [1, 2]);
     assert_eq!(Vec::from_iter(set.refusals().iter().map(|refusal| refusal.cause)), [Syntax, Limit, Syntax]);
+}
+
+#[test]
+fn pasted_characters_are_named() {
+    assert!(refusal(&with_options("msg:“a”;")).reason.ends_with("curly quotes)"));
+    assert!(refusal("alert\u{a0}ip any any -> any any (sid:1;)").reason.ends_with("no-break space)"));
 }
 
 #[test]

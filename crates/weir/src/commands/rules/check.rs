@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -39,10 +39,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut refusals: Vec<&Refusal> = set.refusals().iter().chain(detector.refusals()).collect();
     refusals.sort_by_key(|refusal| (&refusal.location.file, refusal.location.line));
-    let place = |file: &Arc<std::path::Path>, line| (file.clone(), line);
-    let uncompiled: std::collections::HashSet<_> =
-        detector.refusals().iter().map(|refusal| place(&refusal.location.file, refusal.location.line)).collect();
-    let running = set.rules().iter().filter(|rule| !uncompiled.contains(&place(&rule.origin.file, rule.origin.line)));
+    let uncompiled: HashSet<_> =
+        detector.refusals().iter().map(|refusal| (&refusal.location.file, refusal.sid)).collect();
+    let running = set.rules().iter().filter(|rule| !uncompiled.contains(&(&rule.origin.file, Some(rule.info.sid))));
     let report = Report {
         set: &set,
         loaded: detector.len(),

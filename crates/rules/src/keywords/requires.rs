@@ -1,0 +1,44 @@
+//! `requires`, with which a rule set keeps a rule from sensors that would misread it.
+
+use crate::Cause;
+use crate::parse::value::{Arguments, choice, first_word, none_of, number};
+use crate::parse::{Draft, Fault, Result, shorten};
+use std::cmp::Ordering::{self, Equal, Greater, Less};
+
+/// The release of Suricata whose reading of rules the sensor follows.
+const VERSION: [u16; 3] = [7, 0, 10];
+const FEATURES: &[&str] = &["ja3", "ja4"];
+
+const OPERATORS: &[(&str, &[Ordering])] =
+    &[(">=", &[Greater, Equal]), (">", &[Greater]), ("<=", &[Less, Equal]), ("<", &[Less])];
+
+pub(super) fn check(_: &mut Draft, text: &str) -> Result {
+    for condition in Arguments::new(text) {
+        let is_met = match first_word(condition) {
+            ("version", ranges) => ranges.split('|').map(allows).collect::<Result<Vec<_>>>()?.contains(&true),
+            ("keyword", name) => super::find(name).is_some(),
+            ("feature", name) => FEATURES.contains(&name),
+            (word, _) => return Err(none_of(word, &["version", "keyword", "feature"])),
+        };
+        if !is_met {
+            return Err(Fault::new(Cause::Unsupported, condition, format!("`{}` is not met", shorten(condition))));
+        }
+    }
+    Ok(())
+}
+
+/// Whether every comparison of `>= 7.0.4 < 8` holds.
+fn allows(range: &str) -> Result<bool> {
+    let (mut rest, mut holds) = (range.trim_ascii(), true);
+    while !rest.is_empty() {
+        let after = rest.trim_start_matches(['<', '>', '=']);
+        let orders = choice(&rest[..rest.len() - after.len()], OPERATORS)?;
+        let (text, next) = first_word(after.trim_ascii_start());
+        let mut version = [0; 3];
+        for (slot, part) in version.iter_mut().zip(text.splitn(3, '.')) {
+            *slot = number(part)?;
+        }
+        (rest, holds) = (next, holds && orders.contains(&VERSION.cmp(&version)));
+    }
+    Ok(holds)
+}
