@@ -10,6 +10,7 @@ use weir_io::{Read, Source, SourceStats};
 use weir_packet::Time;
 use weir_splitter::{FlowSummary, Pressure};
 
+use crate::budget::Budget;
 use crate::bundled::{Bundled, FileFeed};
 use crate::crew::{Crew, Done};
 use crate::lane::{Lane, LaneCounters, LaneId, Routes, Setup};
@@ -30,7 +31,7 @@ pub(crate) enum Command {
     /// Adds a lane, or changes one and keeps its flows.
     Plan(LaneId, Option<Box<Setup>>, Routes),
     Remove(LaneId),
-    /// From now on, tell these bundled sensors if the source shows offloading.
+    /// From now on, tell these bundled sensors if the source shows offloading, and keep to their CPU budget.
     Watch(Arc<Bundled>),
     /// By slot.
     Pressure(LaneId, Vec<Pressure>),
@@ -56,7 +57,8 @@ impl Captures {
         let (sender, commands) = channel();
         let report = Arc::<Mutex<Report>>::default();
         let (lanes, counts) = Default::default();
-        let thread = Thread { source, commands, lanes, report: report.clone(), counts, mode, watcher: None };
+        let thread =
+            Thread { source, commands, lanes, report: report.clone(), counts, mode, watcher: None, budget: None };
         let done = crew.spawn("weir-capture", move || {
             cpu.map(weir_io::process::pin_thread).transpose()?;
             thread.run()
@@ -107,6 +109,7 @@ struct Thread {
     counts: CaptureSummary,
     mode: Mode,
     watcher: Option<Arc<Bundled>>,
+    budget: Option<Arc<Budget>>,
 }
 
 impl Thread {
@@ -150,10 +153,10 @@ impl Thread {
                 Read::End => return Ok(()),
             }
             self.deliver();
-            let now = Instant::now();
-            if now >= next_tidy {
-                next_tidy = now + POLL;
+            if Instant::now() >= next_tidy {
                 self.tidy()?;
+                self.budget.iter().for_each(|budget| budget.pace_capture());
+                next_tidy = Instant::now() + POLL;
             }
         }
     }
@@ -211,7 +214,7 @@ impl Thread {
                 }
                 None => self.lanes.extend(setup.map(|setup| Lane::new(id, *setup, routes))),
             },
-            Command::Watch(bundled) => self.watcher = Some(bundled),
+            Command::Watch(bundled) => (self.budget, self.watcher) = (bundled.budget.clone(), Some(bundled)),
             Command::Remove(id) => self.lanes.retain(|lane| lane.id != id),
             Command::Pressure(id, pressures) => {
                 if let Some(i) = position(id) {

@@ -24,12 +24,14 @@
 
 #![warn(missing_docs)]
 
+mod budget;
 mod bundled;
 mod capture;
 mod config;
 mod crew;
 mod engine;
 mod fleet;
+mod host;
 mod inline;
 mod lane;
 mod load;
@@ -45,12 +47,14 @@ mod summary;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub use budget::CpuShare;
 pub use bundled::{Checksums, EveConfig, SensorConfig};
 pub use config::{
     CaptureConfig, Config, ConfigError, ControlConfig, DiscoverConfig, Group, HealthConfig, InlineConfig, LogConfig,
     Member, Monitor, Probe, Process, Rate, Settings, SinkConfig, Target,
 };
 pub use engine::{Engine, Mode, Outcome, Survey};
+pub use host::HostConfig;
 pub use rules::Rules;
 pub use slot::SensorId;
 pub use summary::{

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use weir_rules::{HeaderRules, RuleSet};
-use weir_sensor::Detector;
+use weir_sensor::{Detector, Sensor};
 
+use crate::host::Host;
 use crate::{Config, Error, Result, RuleCounts, Target};
 
 /// A loaded rule set. Loading is the slow part of a start or a reload, so it is a step of its own.
@@ -16,16 +17,19 @@ pub struct Rules {
     /// Made only for a run that has bundled sensors.
     detector: Option<Arc<Detector>>,
     pub(crate) load_time: Duration,
+    /// In host mode, the machine that they were fitted to.
+    pub(crate) host: Option<Host>,
 }
 
 impl Rules {
     /// Loads the rules that `config` names, and logs each that is refused.
     pub fn load(config: &Config) -> Result<Self> {
         let began = Instant::now();
-        let set = RuleSet::load(&config.rules)?;
+        let host = config.host.enabled.then(|| Host::read(config)).transpose()?;
+        let set = host.as_ref().map_or_else(|| Ok(RuleSet::load(&config.rules)?), |host| host.load_rules(config))?;
         set.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         set.refusals().iter().for_each(|refusal| tracing::warn!("{refusal}"));
-        let mut rules = Self::new(Arc::new(set));
+        let mut rules = Self { host, ..Self::new(Arc::new(set)) };
         if config.has_bundled() {
             rules.detector()?;
         }
@@ -40,7 +44,7 @@ impl Rules {
 
     /// Uses a set that is loaded already, as for many runs with the same rules.
     pub fn new(set: Arc<RuleSet>) -> Self {
-        Self { header: HeaderRules::new(&set), set, detector: None, load_time: Duration::ZERO }
+        Self { header: HeaderRules::new(&set), set, detector: None, load_time: Duration::ZERO, host: None }
     }
 
     /// The rules as they were loaded.
@@ -51,6 +55,13 @@ impl Rules {
     /// Compiles them for bundled sensors now, so that clones made from here on need not.
     pub fn compile(&mut self) -> Result<()> {
         self.detector().map(drop)
+    }
+
+    /// A sensor for the calling thread, which runs them with the sensor's tables of `config`.
+    pub fn sensor(&self, config: &Config) -> Result<Sensor> {
+        let mut sensor = Sensor::with_detector(self.clone().detector()?, Arc::new(crate::bundled::for_logic(config)));
+        sensor.tracker().set_verify_checksums(config.checksums == crate::Checksums::Verify);
+        Ok(sensor)
     }
 
     /// The rules as bundled sensors run them, compiled on first use.

@@ -98,10 +98,15 @@ pub(crate) struct ConfigArgs {
 impl ConfigArgs {
     /// Reads the file afresh, lets `flags` add the subcommand's keys, and applies `--set` last.
     pub(crate) fn load(&self, flags: impl FnOnce(&mut Settings)) -> Result<Config, ConfigError> {
+        self.settings(flags)?.build()
+    }
+
+    /// The same, before they are resolved.
+    pub(crate) fn settings(&self, flags: impl FnOnce(&mut Settings)) -> Result<Settings, ConfigError> {
         let mut settings = self.config.as_deref().map(Settings::from_file).transpose()?.unwrap_or_default();
         flags(&mut settings);
         self.set.iter().try_for_each(|assignment| settings.set(assignment))?;
-        settings.build()
+        Ok(settings)
     }
 }
 

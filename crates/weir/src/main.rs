@@ -40,7 +40,8 @@ fn main() -> ExitCode {
     cli.command.run().unwrap_or_else(|error| {
         tracing::error!("{error:#}");
         let bad_config = error.is::<weir_engine::ConfigError>()
-            || error.downcast_ref().is_some_and(weir_engine::Error::is_bad_config);
+            || error.downcast_ref().is_some_and(weir_engine::Error::is_bad_config)
+            || error.downcast_ref().is_some_and(weir_lab::Error::is_bad_config);
         ExitCode::from(if bad_config { 2 } else { 1 })
     })
 }

@@ -1,19 +1,27 @@
 //! Stopping a command that has no control plane.
 
-use nix::sys::signal::{SigSet, Signal};
+use tokio::signal::unix::{SignalKind, signal};
 use weir_io::Stop;
 
 /// A stop that SIGINT or SIGTERM requests, so that scratch files and child processes are cleared away. A second signal
-/// ends the process at once. Call this before any other thread starts.
+/// ends the process at once. The signals are caught, not blocked: child processes would inherit a block.
 pub(crate) fn stop_on_signal() -> anyhow::Result<Stop> {
-    let signals: SigSet = [Signal::SIGINT, Signal::SIGTERM].into_iter().collect();
-    signals.thread_block()?;
-    let stop = Stop::default();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let listen = async { anyhow::Ok((signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)) };
+    let ((mut interrupts, mut terminations), stop) = (runtime.block_on(listen)?, Stop::default());
     let requester = stop.clone();
-    std::thread::Builder::new().name("weir-signals".into()).spawn(move || {
-        if signals.wait().inspect(|_| requester.request()).and_then(|_| signals.wait()).is_ok() {
-            std::process::exit(1);
-        }
-    })?;
+    let wait = async move {
+        let mut next = async || {
+            tokio::select! {
+                _ = interrupts.recv() => {}
+                _ = terminations.recv() => {}
+            }
+        };
+        next().await;
+        requester.request();
+        next().await;
+        std::process::exit(1);
+    };
+    std::thread::Builder::new().name("weir-signals".into()).spawn(move || runtime.block_on(wait))?;
     Ok(stop)
 }

@@ -164,7 +164,7 @@ fn every_example_config_is_valid_and_the_lab_one_runs() {
         assert!(done.success().stdout.ends_with("The config is valid.\n"));
     }
     traffic::write(folder.path().join("link.pcap"), &traffic::sample(20));
-    run(split(folder.path(), "--summary s.json -c").arg(examples.join("lab.toml"))).success();
+    run(split(folder.path(), "-r link.pcap --summary s.json -c").arg(examples.join("lab.toml"))).success();
     let summary = Summary::read(folder.path().join("s.json"));
     assert!(summary["groups"][1]["packets_out"].as_u64() < summary["groups"][0]["packets_out"].as_u64());
 }

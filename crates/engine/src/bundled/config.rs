@@ -6,12 +6,12 @@ use serde::Deserialize;
 use weir_io::LogTarget;
 use weir_sensor::{Parallel, RecordType, Schedule};
 
-use crate::Config;
+use crate::{Config, CpuShare};
 
 const MAX_WORKERS: usize = 256;
 
 /// The part of `config` that the sensor's logic takes.
-pub(super) fn for_logic(config: &Config) -> weir_sensor::Config {
+pub(crate) fn for_logic(config: &Config) -> weir_sensor::Config {
     let mut logic = weir_sensor::Config::default();
     (logic.flow, logic.stream) = (config.flow.clone(), config.stream.clone());
     (logic.detect, logic.protocols) = (config.detect.clone(), config.protocols.clone());
@@ -51,12 +51,14 @@ pub struct SensorConfig {
     pub spread_after: u32,
     /// The processors that workers are pinned to, in turn.
     pub cpus: Vec<usize>,
+    /// The most that workers and capture threads may use together. What they cannot keep up with is shed.
+    pub cpu_budget: Option<CpuShare>,
 }
 
 impl Default for SensorConfig {
     fn default() -> Self {
         let Schedule { parallel, spread_after } = Schedule::default();
-        Self { alone: false, workers: 1, parallel, spread_after, cpus: Vec::new() }
+        Self { alone: false, workers: 1, parallel, spread_after, cpus: Vec::new(), cpu_budget: None }
     }
 }
 

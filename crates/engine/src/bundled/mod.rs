@@ -12,11 +12,12 @@ use std::time::{Duration, Instant};
 use weir_io::{EventLog, Stop, WhenFull};
 use weir_sensor::{Detector, RecordType, Shared, Stats, Worker};
 
-pub(crate) use self::config::check;
 pub use self::config::{Checksums, EveConfig, SensorConfig};
+pub(crate) use self::config::{check, for_logic};
 pub(crate) use self::files::FileFeed;
 use self::logs::Logs;
 pub(crate) use self::pool::Feed;
+use crate::budget::Budget;
 use crate::{Alert, BundledSummary, Config, Error, Result, Summary, lock};
 
 pub(crate) struct Bundled {
@@ -25,6 +26,7 @@ pub(crate) struct Bundled {
     detector: Mutex<Arc<Detector>>,
     shared: Arc<Shared>,
     logs: Logs,
+    pub(crate) budget: Option<Arc<Budget>>,
     checksums: Checksums,
     /// Whether `checksums = "auto"` has reason to verify them.
     has_true_checksums: AtomicBool,
@@ -40,11 +42,12 @@ impl Bundled {
         let when_full = if config.is_live() { WhenFull::Drop } else { WhenFull::Wait(stop.clone()) };
         let wants_stats = config.eve.types.contains(&RecordType::Stats);
         Ok(Self {
-            config: Arc::new(config::for_logic(config)),
+            config: Arc::new(for_logic(config)),
             settings: config.sensor.clone(),
             detector: Mutex::new(detector),
             shared: Arc::new(Shared::new(&config.detect)),
             logs: Logs::open(config, &when_full)?,
+            budget: config.sensor.cpu_budget.map(|share| Arc::new(Budget::new(share, stop))),
             checksums: config.checksums,
             has_true_checksums: AtomicBool::new(config.is_live()),
             pinned: AtomicUsize::new(0),

@@ -153,6 +153,7 @@ impl<'a> Pool<'a> {
             }
         });
         *lock(&self.stats[me]) = worker.stats();
+        self.bundled.budget.iter().for_each(|budget| budget.pace_worker());
         let mut board = lock(&self.board);
         board.loads[me] = Load { queued: board.loads[me].queued - weight, done: round };
         board.note(logged);

@@ -24,7 +24,7 @@ use self::inherit::Inherited;
 pub use self::member::{Member, Monitor, Probe, Process, Target};
 pub use self::rate::Rate;
 pub use self::settings::Settings;
-use crate::{Checksums, EveConfig, Mode, SensorConfig, bundled};
+use crate::{Checksums, EveConfig, HostConfig, Mode, SensorConfig, bundled};
 
 /// The config format that this release reads.
 const VERSION: i64 = 1;
@@ -48,6 +48,8 @@ pub struct Config {
     pub control: ControlConfig,
     /// How bundled sensors run.
     pub sensor: SensorConfig,
+    /// Whether they guard the machine that they run on.
+    pub host: HostConfig,
     /// What they log, and where besides `log.dir`.
     pub eve: EveConfig,
     /// What they make of checksums.
@@ -159,12 +161,22 @@ impl Config {
     fn resolve(mut root: Table) -> Result<Self, Fault> {
         let version = root.remove("version").unwrap_or(VERSION.into());
         require(version == VERSION.into(), "version", format_args!("this release reads only `version = {VERSION}`"))?;
+        // The sweeps of `weir lab`, which reads them as a section of its own.
+        root.remove("lab");
         let (capture, groups) = (root.remove("capture"), root.remove("group"));
         let groups = groups.filter(|groups| groups.as_array().is_none_or(|groups| !groups.is_empty()));
         let inherited = Inherited::take(&mut root);
-        let mut config: Self = parse(root, &[&["version", "capture", "group"], &Inherited::keys()[..]].concat())?;
+        let mut config: Self =
+            parse(root, &[&["version", "capture", "group", "lab"], &Inherited::keys()[..]].concat())?;
         config.capture = CaptureConfig::resolve(capture).map_err(|fault| fault.inside("capture"))?;
         inherited.check()?;
+        if config.host.enabled {
+            require(config.is_live(), "host.enabled", "host mode guards a live interface, so give -i and not -r")?;
+            require(groups.is_none(), "host.enabled", "host mode has one bundled sensor, so it takes no [[group]]")?;
+            require(config.host.interval >= crate::TICK, "host.interval", "must be at least 100ms")?;
+            (config.sensor.alone, config.capture.live.promiscuous) = (true, false);
+            config.sensor.cpu_budget.get_or_insert(crate::host::DEFAULT_BUDGET);
+        }
         // A live sensor gets a splitter that only sheds load. Files can wait, so they need none.
         let own_group = toml::toml! { to = ["sensor"] profile = "weir" filter.mode = "off" locality.policy = "off" };
         let groups = groups

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use super::error::{ConfigError, Fault, find_key, line_and_column};
+use super::error::{ConfigError, Fault, find_key, line_and_column, parse};
 use super::{Config, VERSION};
 
 /// No real config comes near this; a capture given by mistake is refused at once.
@@ -109,13 +110,49 @@ impl Settings {
         self.put("sensor.alone", true, "weir sense");
     }
 
+    /// Takes back whatever the file and the flags so far have said about a dotted key, or inside it.
+    pub fn forget(&mut self, key: &str) {
+        let key = split_key(key);
+        self.overrides.retain(|known| !known.key.starts_with(&key));
+        let (Some(file), Some((last, tables))) = (&mut self.file, key.split_last()) else { return };
+        let table = tables.iter().try_fold(&mut file.table, |table, name| table.get_mut(name)?.as_table_mut());
+        table.and_then(|table| table.remove(last));
+    }
+
     /// Resolves defaults, profiles and inherited tables, and validates the result. It opens nothing.
     pub fn build(&self) -> Result<Config, ConfigError> {
+        self.interpret(Config::resolve)
+    }
+
+    /// Reads one dotted key by itself, or gives the default if it is not set.
+    pub fn section<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T, ConfigError> {
+        self.interpret(|root| {
+            let root = Value::Table(root);
+            let value = key.split('.').try_fold(&root, |table, name| table.get(name));
+            value.map_or_else(|| Ok(T::default()), |value| parse(value.clone(), &[]).map_err(|fault| fault.inside(key)))
+        })
+    }
+
+    /// The text of one config file that says all of this, if it is valid.
+    pub fn flatten(&self) -> Result<String, ConfigError> {
+        self.interpret(|mut root| {
+            root.insert("version".into(), VERSION.into());
+            Config::resolve(root.clone()).map(|_| root.to_string())
+        })
+    }
+
+    /// An error that points to where a dotted key was set.
+    pub fn error_at(&self, key: &str, cause: impl std::fmt::Display) -> ConfigError {
+        self.locate(Fault::new(key, cause))
+    }
+
+    /// Gives `read` the merged table, and again with another reading of any word whose type it refuses.
+    fn interpret<T>(&self, read: impl Fn(Table) -> Result<T, Fault>) -> Result<T, ConfigError> {
         let mut settings = self.clone();
         let mut first_error = None;
         loop {
-            let fault = match settings.resolve() {
-                Ok(config) => return Ok(config),
+            let fault = match settings.merge().and_then(&read) {
+                Ok(result) => return Ok(result),
                 Err(fault) => fault,
             };
             let blamed = settings.blame(&fault.key);
@@ -132,13 +169,13 @@ impl Settings {
         }
     }
 
-    fn resolve(&mut self) -> Result<Config, Fault> {
+    fn merge(&mut self) -> Result<Table, Fault> {
         let mut root = Value::Table(self.file.as_ref().map(|file| file.table.clone()).unwrap_or_default());
         for Override { key, readings, .. } in &mut self.overrides {
             let value = readings.last().expect("an override keeps one reading").clone();
             insert(&mut root, key, value).map_err(|cause| Fault { key: key.clone(), cause })?;
         }
-        Config::resolve(root.as_table().cloned().unwrap_or_default())
+        Ok(root.as_table().cloned().unwrap_or_default())
     }
 
     /// The last override that gave `key` its value, or made the unknown table that `key` names.

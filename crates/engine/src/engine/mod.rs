@@ -56,6 +56,7 @@ pub struct Engine {
     inline: Option<Inline>,
     shunt_log: Option<EventLog>,
     bundled: Option<Arc<Bundled>>,
+    watch: crate::host::Watch,
     progress: Option<Progress>,
     alerts: VecDeque<Alert>,
     /// When it started, and how much CPU time the process had used by then.
@@ -78,6 +79,7 @@ impl Engine {
             departed: Counts::default(),
             shunt_log: None,
             bundled: None,
+            watch: Default::default(),
             progress: None,
             alerts: VecDeque::new(),
             started: None,
@@ -155,6 +157,7 @@ impl Engine {
         self.last_tick = now;
         self.inline.iter_mut().for_each(|inline| inline.tick(now));
         if let Some(bundled) = self.bundled.clone() {
+            let _over = bundled.budget.as_ref().map(|budget| budget.charge());
             self.report_alerts(bundled.take_latest_alerts());
             // A log that has failed fails again when it is finished.
             let _failed = bundled.flush_logs(false, || self.summary());

@@ -30,6 +30,7 @@ impl Engine {
                 "sensor",
                 config.sensor == self.config.sensor && config.groups.is_empty() == self.config.groups.is_empty(),
             ),
+            ("host", config.host.enabled == self.config.host.enabled),
             ("eve", config.eve == self.config.eve),
             ("checksums", config.checksums == self.config.checksums),
             ("flow", config.flow == self.config.flow),
@@ -41,6 +42,13 @@ impl Engine {
             return Err(Error::Refused(format!("a change to [{table}] needs a restart")));
         }
         self.apply(config, rules)
+    }
+
+    /// In host mode, whether the machine's addresses or listeners have changed so that the rules should be loaded and
+    /// [reloaded](Self::reload) now. Ask at each tick, unless a reload is under way.
+    pub fn has_host_changed(&mut self) -> bool {
+        let Rules { host, load_time, .. } = &self.rules;
+        host.as_ref().is_some_and(|known| self.watch.is_due(&self.config, known, *load_time))
     }
 
     /// Makes each log open its file afresh, as log rotation needs.

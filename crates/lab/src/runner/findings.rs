@@ -34,6 +34,13 @@ enum Subject {
     Anything,
 }
 
+impl Finding {
+    /// Whether it does not depend on what other flows did before.
+    pub(crate) fn is_about_a_conversation(&self) -> bool {
+        matches!(self.subject, Subject::Conversation(_))
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "sid {}", self.sid)?;

@@ -24,6 +24,21 @@ const PCAP_HEADER_LEN: u64 = 24;
 const POLL: Duration = Duration::from_millis(25);
 /// It answers nothing while it clears its tables after a file.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+/// A ring of 32 MiB, and flows that are soon forgotten, since a replay's are never seen again.
+const LIVE: [&str; 12] = [
+    "af-packet.0.threads=1",
+    "af-packet.0.cluster-id=1",
+    "af-packet.0.cluster-type=cluster_flow",
+    "af-packet.0.use-mmap=yes",
+    "af-packet.0.tpacket-v3=yes",
+    "af-packet.0.block-size=262144",
+    "af-packet.0.ring-size=3584",
+    "unix-command.enabled=yes",
+    "vlan.use-for-tracking=true",
+    "flow-timeouts.default.established=20",
+    "flow-timeouts.tcp.established=20",
+    "flow-timeouts.udp.established=20",
+];
 
 pub(crate) struct Suricata {
     child: Child,
@@ -57,9 +72,24 @@ impl Suricata {
         Ok(suricata)
     }
 
+    /// Starts one that captures from `interface`, on one thread. `command` names the program.
+    pub(crate) fn live(
+        mut command: Command,
+        interface: &str,
+        yaml: Option<&Path>,
+        config: &Config,
+        selection: Option<&Selection>,
+        stop: &Stop,
+    ) -> Result<Self> {
+        command.args(["--runmode", "workers", "-k", "none", &format!("--af-packet={interface}")]);
+        command.args(["--set", &format!("af-packet.0.interface={interface}")]);
+        command.args(LIVE.iter().flat_map(|setting| ["--set", setting]));
+        Self::start(command, yaml, config, selection, stop)
+    }
+
     /// Runs `command`, which names the program and its input, and waits until it has loaded the rules of `config`,
     /// or those of them in `selection`.
-    pub(crate) fn start(
+    fn start(
         mut command: Command,
         yaml: Option<&Path>,
         config: &Config,
@@ -117,7 +147,18 @@ impl Suricata {
         Ok((cpu.saturating_sub(self.overhead.0), wall.saturating_sub(self.overhead.1)))
     }
 
-    fn cpu_time(&self) -> Result<Duration> {
+    /// The packets that have reached `interface` so far, and those of them that it dropped.
+    pub(crate) fn counters(&mut self, interface: &str) -> Result<(u64, u64)> {
+        let stat = self.ask(json!({"command": "iface-stat", "arguments": {"iface": interface}}))?;
+        Ok((stat["pkts"].as_u64().unwrap_or(0), stat["drop"].as_u64().unwrap_or(0)))
+    }
+
+    /// Where a live one logs.
+    pub(crate) fn logs(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(crate) fn cpu_time(&self) -> Result<Duration> {
         let clock = nix::time::clock_getcpuclockid(Pid::from_raw(self.child.id() as i32));
         Ok(clock.and_then(|clock| clock.now()).map_err(|_| self.failure("ended"))?.into())
     }

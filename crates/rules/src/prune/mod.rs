@@ -1,5 +1,6 @@
 //! Chooses the rules that matter to one site or one host.
 
+mod host;
 mod service;
 
 pub use service::Service;

@@ -1,5 +1,6 @@
 use std::process::ExitCode;
 
+use serde::de::IgnoredAny;
 use weir_engine::Rules;
 
 use crate::args::ConfigArgs;
@@ -14,7 +15,16 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = args.config.load(|_| {})?;
+    let mut settings = args.config.settings(|_| {})?;
+    if settings.section::<Option<IgnoredAny>>("lab")?.is_some() {
+        weir_lab::Lab::new(settings.clone())?;
+        // The lab makes up traffic if it is given none.
+        if settings.section::<Option<IgnoredAny>>("capture")?.is_none() {
+            settings.put("capture.files", vec!["-"], "the lab");
+        }
+        settings.put("sensor.alone", true, "the lab");
+    }
+    let config = settings.build()?;
     match Rules::load(&config) {
         Ok(rules) => rules.report(&config),
         Err(error) => {

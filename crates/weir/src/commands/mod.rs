@@ -24,6 +24,7 @@ mod check;
 mod completions;
 mod doctor;
 mod drain;
+mod lab;
 mod man;
 mod reload;
 mod rules;
@@ -42,6 +43,7 @@ commands! {
     Check => check,
     Verify => verify,
     Rules => rules,
+    Lab => lab,
     Status => status,
     Top => top,
     Reload => reload,

@@ -9,6 +9,7 @@ const EXAMPLES: &str = "\
 Examples:
   weir sense -r link.pcap -S rules/ -l logs
   weir sense -i eth1 -S rules/ --vars suricata.yaml -l logs --workers 4
+  weir sense --host -i eth0 -S rules/ -l logs --cpu-budget 10%
   weir sense -r link.pcap -S rules/ --set eve.targets=- --set eve.payload=true";
 
 /// Run rules over traffic with the bundled sensor
@@ -30,6 +31,12 @@ pub(crate) struct Args {
     /// How they share flows [default: conservative]
     #[arg(long, value_name = "MODE", value_parser = ["static", "conservative", "optimistic"])]
     parallel: Option<String>,
+    /// Guard this machine: HOME_NET is its addresses, and server rules run only for ports that it listens on
+    #[arg(long, conflicts_with = "files")]
+    host: bool,
+    /// Use at most this share of one core, and shed the rest [default: no limit, or 25% with --host]
+    #[arg(long, value_name = "PERCENT")]
+    cpu_budget: Option<String>,
     #[command(flatten)]
     config: ConfigArgs,
     #[command(flatten)]
@@ -50,6 +57,12 @@ impl Args {
             }
             if let Some(mode) = &self.parallel {
                 settings.put("sensor.parallel", mode.as_str(), "--parallel");
+            }
+            if self.host {
+                settings.put("host.enabled", true, "--host");
+            }
+            if let Some(share) = &self.cpu_budget {
+                settings.put("sensor.cpu_budget", format!("{}%", share.trim_end_matches('%')), "--cpu-budget");
             }
         })
     }

@@ -94,6 +94,9 @@ impl<'a> Controller<'a> {
             self.phase = Phase::Closing;
         } else {
             self.duties.reconcile(&mut self.engine);
+            if self.reloader.is_idle() && self.stop_asked.is_none() && self.engine.has_host_changed() {
+                self.reloader.refresh(self.engine.config().clone());
+            }
         }
         if let Some(ledger) = &mut self.ledger {
             ledger.record(self.duties.entries());

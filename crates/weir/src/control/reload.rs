@@ -1,6 +1,8 @@
 //! Reloads, one at a time: files are read and rules compiled on another thread while packets keep moving.
 
-use weir_engine::Rules;
+use std::sync::Arc;
+
+use weir_engine::{Config, Rules};
 
 use super::status::Reloads;
 use super::{Answer, Event, Events, Loader};
@@ -23,6 +25,12 @@ impl Reloader {
     pub(super) fn request(&mut self, answer: Option<Answer>) {
         self.next.push(answer);
         self.begin_next();
+    }
+
+    /// Loads the rules of the `config` in force again, whatever its file says by now. No reload may be under way.
+    pub(super) fn refresh(&mut self, config: Config) {
+        self.current.push(None);
+        self.begin(Arc::new(move || Ok(config.clone())));
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -56,7 +64,11 @@ impl Reloader {
             return;
         }
         self.current = std::mem::take(&mut self.next);
-        let (loader, events) = (self.loader.clone(), self.events.clone());
+        self.begin(self.loader.clone());
+    }
+
+    fn begin(&self, loader: Loader) {
+        let events = self.events.clone();
         tokio::spawn(async move {
             let load = move || -> anyhow::Result<_> {
                 let config = loader()?;

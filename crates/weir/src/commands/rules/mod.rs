@@ -1,6 +1,7 @@
 //! `weir rules`: one file per subcommand.
 
 mod check;
+mod profile;
 mod prune;
 
 use std::process::ExitCode;
@@ -8,7 +9,7 @@ use std::process::ExitCode;
 use crate::args::{ConfigArgs, RuleArgs};
 use crate::text;
 
-/// Check and prune rule files
+/// Check, profile and prune rule files
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -18,6 +19,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     Check(check::Args),
+    Profile(profile::Args),
     Prune(prune::Args),
     /// Print the table of rule keywords, in Markdown
     Keywords,
@@ -26,6 +28,7 @@ enum Command {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::Check(args) => check::run(args),
+        Command::Profile(args) => profile::run(args),
         Command::Prune(args) => prune::run(args),
         Command::Keywords => Ok(text::print(&weir_rules::keyword_table()).map(|()| ExitCode::SUCCESS)?),
     }

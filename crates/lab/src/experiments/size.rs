@@ -1,0 +1,102 @@
+//! The cores and sensors that a link needs, in proportion to what the sample cost.
+
+use super::fleet::{self, LOST, SENSOR_CPU, SLOWEST_CPU, SPLITTER_CPU};
+use super::loss;
+use crate::bench::{Bench, Changes, SENSORS};
+use crate::report::{Chart, Metric, Report, Row, Section, Unit};
+use crate::{Error, Result};
+
+const PER_CORE: Metric = Metric::new("rate_per_core", "Measured rate of one sensor core", Unit::Megabits);
+const SENSOR_CORES: Metric = Metric::new("sensor_cores", "Estimated sensor cores", Unit::Cores);
+const CAPTURE_CORES: Metric = Metric::new("capture_cores", "Estimated capture cores", Unit::Cores);
+const SENSOR_COUNT: Metric = Metric::new("sensors", "Estimated sensors", Unit::Count);
+const CORES: Metric = Metric::new("cores", "Estimated cores in all", Unit::Count);
+
+/// The most sensors in one group, and the most capture threads.
+const MAX_PER_SPLITTER: f64 = 256.0;
+
+pub(super) fn run(bench: &Bench<'_>) -> Result<Report> {
+    let gbps = bench.plan.size.gbps.unwrap_or(1.0);
+    let hash = Changes::of("balance.mode", "hash").with("shunt.encrypted", false);
+    let plain = hash.with("filter.mode", "off").with("locality.policy", "off");
+    let staged = hash.with("filter.mode", "safe").with("locality.policy", "td");
+    let lean =
+        staged.with("balance.mode", "least-loaded").with("balance.key", "five-tuple").with("shunt.encrypted", true);
+    let settings =
+        [("plain flow hash", plain.clone()), ("filter and locality", staged), ("also least-loaded, shunting", lean)];
+    let mut rows = Vec::from(settings.map(|(label, changes)| Row::new("", label, changes)));
+    fleet::measure(bench, rows.iter_mut().collect(), |_| plain.clone())?;
+
+    let mut report = Report::new(format!("What does a link of {gbps} Gbit/s need? An estimate"));
+    let kernel_cpu = match loss::kernel_cost(bench) {
+        Ok(seconds) => {
+            report.note("Capture cores include the kernel's work for each packet, as measured on a virtual link. A real card differs, and sending to sensors behind other interfaces costs more.");
+            seconds
+        }
+        Err(Error::Engine(weir_engine::Error::Io(weir_io::Error::Privilege { .. }))) => {
+            report.note("Capture cores leave out the kernel's work for each packet, which is most of it. Run as root to have it measured.");
+            0.0
+        }
+        Err(error) => return Err(error),
+    };
+    // How many samples the link carries each second, with room to spare.
+    let scale = gbps * 1e9 / bench.trace.bits() / bench.plan.size.utilisation;
+    rows.iter_mut().for_each(|row| extrapolate(row, bench, scale, kernel_cpu));
+    conclude(&mut report, bench, gbps, &rows);
+    fleet::note_if_silent(&mut report, &rows);
+    report.sections.push(Section {
+        id: "estimate",
+        title: "Estimated needs",
+        text: format!(
+            "The sample was split over {} sensors. Sensor cores are the slowest one's CPU time, times that number, scaled \
+             to the link's rate, with no core over {:.0}% busy. Each sensor has one core.",
+            bench.plan.sensors,
+            100.0 * bench.plan.size.utilisation
+        ),
+        axis: "Stages",
+        columns: vec![SENSOR_CPU, PER_CORE, SENSOR_CORES, CAPTURE_CORES, SENSOR_COUNT, CORES, LOST],
+        charts: [SENSOR_CORES, PER_CORE].map(Chart::Bars).into(),
+        rows,
+    });
+    Ok(report)
+}
+
+fn extrapolate(row: &mut Row, bench: &Bench<'_>, scale: f64, kernel_cpu: f64) {
+    for run in 0..row.runs(SENSOR_CPU).len() {
+        let [total, slowest, splitter] = [SENSOR_CPU, SLOWEST_CPU, SPLITTER_CPU].map(|metric| row.runs(metric)[run]);
+        let (sensors, capture) = (slowest * f64::from(bench.plan.sensors) * scale, (splitter + kernel_cpu) * scale);
+        row.record(PER_CORE, bench.trace.bits() / total / 1e6);
+        row.record(SENSOR_CORES, sensors);
+        row.record(CAPTURE_CORES, capture);
+        row.record(SENSOR_COUNT, sensors.ceil().max(1.0));
+        row.record(CORES, (sensors + capture).ceil().max(1.0));
+    }
+}
+
+fn conclude(report: &mut Report, bench: &Bench<'_>, gbps: f64, rows: &[Row]) {
+    let whole = |row: &Row, metric| row.median(metric).ceil();
+    for row in rows {
+        let (sensors, cores) = (whole(row, SENSOR_COUNT), whole(row, CORES));
+        report.conclude(format!("Estimate for “{}”: sensors: {sensors}, cores in all: {cores}.", row.label));
+    }
+    // A later row has drawbacks, so it must save a sensor. The default stages have none.
+    let sound = || rows.iter().skip(1).filter(|row| fleet::loses_nothing(row));
+    let chosen = crate::report::lowest(sound(), SENSOR_COUNT).unwrap_or(&rows[0]);
+    let (sensors, threads) = (whole(chosen, SENSOR_COUNT), whole(chosen, CAPTURE_CORES).max(1.0));
+    report.conclude(format!("Recommended for {gbps} Gbit/s: “{}”, with capture threads: {threads}.", chosen.label));
+    let splitters = (sensors.max(threads) / MAX_PER_SPLITTER).ceil();
+    if splitters > 1.0 {
+        report.note(format!("That takes {splitters} splitters. The recommended config is for one of them."));
+    }
+    let [sensors, threads] = [sensors, threads].map(|count| (count / splitters).ceil() as i64);
+    report.changes = chosen.changes.with(SENSORS, sensors).with("capture.threads", threads);
+    let mean = bench.trace.bytes / bench.trace.packets;
+    report.notes.insert(
+        0,
+        format!(
+            "These are estimates, not measurements at {gbps} Gbit/s. They assume traffic like this sample (packets of \
+             {mean} bytes on average), whole cores like this machine's, and cost that grows in proportion to the rate. \
+             More flows at once miss the caches more often, and no flow can be faster than one sensor."
+        ),
+    );
+}

@@ -1,0 +1,201 @@
+//! One experiment, from the user's settings to the files of its report.
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use bytesize::ByteSize;
+use toml::Value;
+use weir_engine::{Rules, Settings};
+use weir_io::{FileSource, Stop};
+
+use crate::bench::{Bench, Changes};
+use crate::plan::{self, Plan};
+use crate::report::{Missed, Report, Unit};
+use crate::trace::Trace;
+use crate::{Error, Experiment, Result, With, scratch, synthetic};
+
+/// How much traffic is made up when there is no capture.
+const SYNTHETIC_BYTES: u64 = 128 << 20;
+/// What in an appliance's config has no meaning for a file, or would act on this machine.
+const NOT_FOR_THE_LAB: [&str; 9] =
+    ["lab", "inline", "host", "group", "health", "sink.rate", "shunt.log", "sensor.alone", "sensor.cpu_budget"];
+/// How many rules a report names among those that lost findings.
+const MISSED_RULES: usize = 20;
+
+/// Experiments on the capture, rules and sweeps that some settings name.
+pub struct Lab {
+    settings: Settings,
+    plan: Plan,
+}
+
+impl Lab {
+    /// Checks `settings`, with their `[lab]` table. It opens nothing.
+    ///
+    /// Every measurement starts from the settings' top-level tables. Their groups play no part.
+    pub fn new(mut settings: Settings) -> Result<Self> {
+        let plan: Plan = settings.section("lab")?;
+        if let Some((key, cause)) = plan.fault() {
+            return Err(settings.error_at(key, cause).into());
+        }
+        let mut defaults = Settings::default();
+        defaults.put("capture.interfaces", vec!["eth1"], "the lab");
+        defaults.only_group(&["null"], 1);
+        let fleet = [Value::from(plan.sensors)];
+        for (list, key, values) in plan.sweeps().into_iter().chain([("lab.sensors", crate::bench::SENSORS, &fleet[..])])
+        {
+            for value in values {
+                let mut trial = defaults.clone();
+                trial.put(key, value.clone(), &value.to_string());
+                trial.build().map_err(|error| settings.error_at(list, error))?;
+            }
+        }
+        NOT_FOR_THE_LAB.into_iter().for_each(|key| settings.forget(key));
+        let lab = Self { settings, plan };
+        lab.on_files(&["-".into()]).build()?;
+        Ok(lab)
+    }
+
+    /// Runs `experiment`, and writes `report.html`, `results.json`, `results.csv`, `recommended.toml` and the charts
+    /// into `folder`. Returns its conclusions. Progress is logged through `tracing`.
+    pub fn run(mut self, experiment: Experiment, folder: &Path, stop: &Stop) -> Result<Vec<String>> {
+        let began = Instant::now();
+        experiment.check(&self.plan)?;
+        let captures: Vec<PathBuf> = self.settings.section("capture.files")?;
+        let (limit, staging) = (self.sample_size(experiment), scratch::folder()?);
+        let mut source = self.source(&captures, limit, stop)?;
+        std::fs::create_dir_all(folder).map_err(Error::cannot("make", folder))?;
+        self.choose_rules(folder)?;
+        let mut rules = Rules::load(&self.on_files(&["-".into()]).build()?)?;
+        if rules.counts().loaded == 0 {
+            return Err(Error::failed("no rule could be loaded, so there is nothing to measure"));
+        }
+        if self.plan.with() == With::Weir && experiment != Experiment::Balance {
+            rules.compile()?;
+        }
+        let trace = Trace::sample(&mut source, limit, staging.path(), stop)?;
+        if trace.packets == 0 {
+            return Err(Error::failed("the capture has no packets, so there is nothing to measure"));
+        }
+        let (plan, settings) = (&self.plan, self.on_files(&trace.files));
+        let bench = Bench { plan, with: plan.with(), settings, rules, trace, stop, progress: Default::default() };
+
+        let mut report = experiment.run(&bench)?;
+        report.name = experiment.name();
+        report.missed = missed_rules(&report, &bench.rules);
+        report.config = self.recommended_config(&report.changes)?;
+        describe_input(&mut report, &bench, &captures)?;
+        report.input("Time taken", format!("{:.0} s", began.elapsed().as_secs_f64()));
+        report.write(folder)?;
+        Ok(report.conclusions)
+    }
+
+    fn sample_size(&self, experiment: Experiment) -> u64 {
+        match self.plan.sample.unwrap_or(experiment.default_sample(&self.plan.with())) {
+            ByteSize(0) => u64::MAX,
+            ByteSize(bytes) => bytes,
+        }
+    }
+
+    fn source(&self, captures: &[PathBuf], limit: u64, stop: &Stop) -> Result<FileSource> {
+        let bpf: Option<String> = self.settings.section("capture.bpf")?;
+        if !captures.is_empty() {
+            return Ok(FileSource::open(captures, bpf.as_deref(), stop)?);
+        }
+        if bpf.is_some() {
+            return Err(self.settings.error_at("capture.bpf", "synthetic traffic is not filtered; give -r").into());
+        }
+        tracing::info!("no capture was given, so the traffic is synthetic");
+        let capture = synthetic::traffic(limit.min(SYNTHETIC_BYTES));
+        Ok(FileSource::from_reader("synthetic traffic", Cursor::new(capture))?)
+    }
+
+    /// Makes the paths of the rules absolute, so that the recommended config works from any folder.
+    fn choose_rules(&mut self, folder: &Path) -> Result<()> {
+        let mut files: Vec<PathBuf> = self.settings.section("rules.files")?;
+        if files.is_empty() {
+            tracing::info!("no rules were given, so they are synthetic");
+            files.push(folder.join("synthetic.rules"));
+            scratch::write(&files[0], synthetic::rules())?;
+        }
+        let absolute = |file: &PathBuf| text(&std::path::absolute(file).unwrap_or(file.clone()));
+        self.settings.put("rules.files", files.iter().map(absolute).collect::<Vec<_>>(), "-S");
+        for key in ["rules.vars", "rules.classification", "rules.threshold"] {
+            if let Some(file) = self.settings.section::<Option<PathBuf>>(key)? {
+                self.settings.put(key, absolute(&file), key);
+            }
+        }
+        Ok(())
+    }
+
+    fn on_files(&self, files: &[PathBuf]) -> Settings {
+        let mut settings = self.settings.clone();
+        let appliance = ["capture.interfaces", "capture.bpf", "capture.threads", "control", "log", "eve.targets"];
+        appliance.into_iter().for_each(|key| settings.forget(key));
+        settings.put("capture.files", files.iter().map(|file| text(file)).collect::<Vec<_>>(), "the lab");
+        settings.only_group(&["null"], self.plan.sensors);
+        settings
+    }
+
+    /// The user's settings with `changes`, for a live link. Building it proves that it is valid.
+    fn recommended_config(&self, changes: &Changes) -> Result<String> {
+        let mut settings = self.settings.clone();
+        settings.forget("capture.files");
+        if settings.section::<Vec<String>>("capture.interfaces")?.is_empty() {
+            settings.put("capture.interfaces", vec!["eth1"], "the lab");
+        }
+        let is_bundled = self.plan.with() == With::Weir;
+        settings.only_group(&[if is_bundled { "sensor" } else { "ring:suricata" }], self.plan.sensors);
+        settings.put("profile", if is_bundled { "weir" } else { "suricata" }, "the lab");
+        if is_bundled && settings.section::<Option<String>>("log.dir")?.is_none() {
+            settings.put("log.dir", "/var/log/weir", "the lab");
+        }
+        changes.apply(&mut settings);
+        Ok(format!("# Recommended by `weir lab`. Name your own interface and sinks.\n{}", settings.flatten()?))
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+fn describe_input(report: &mut Report, bench: &Bench<'_>, captures: &[PathBuf]) -> Result<()> {
+    let list = |files: &[PathBuf]| files.iter().map(|file| text(file)).collect::<Vec<_>>().join(", ");
+    let (trace, count) = (&bench.trace, |number: u64| Unit::Count.show(number as f64));
+    let size = ByteSize(trace.bytes).display().si();
+    report.input("Capture", if captures.is_empty() { "synthetic".to_owned() } else { list(captures) });
+    let (packets, flows, seconds) = (count(trace.packets), count(trace.flows), trace.duration.as_secs_f64());
+    report.input("Traffic", format!("{size}, {packets} packets, {flows} flows, over {seconds:.1} s"));
+    report.input("Rules", format!("{} from {}", count(bench.rules.counts().loaded), list(&bench.base()?.rules.files)));
+    report.input("Sensor", bench.with.to_string());
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
+    report.input("Machine", format!("{} cores of {}", plan::cores(), model.unwrap_or(std::env::consts::ARCH)));
+    report.input("Weir", env!("CARGO_PKG_VERSION"));
+    if captures.is_empty() {
+        report.note("The traffic is synthetic. It shows how the settings behave, but only your own capture (-r) tells what they do on your link.");
+    } else if trace.is_cut {
+        report.note(format!("Only the first {size} of the capture were used. --sample 0 uses all of it."));
+    }
+    if trace.wire_bytes > trace.bytes + trace.bytes / 20 {
+        report.note("The capture holds only the start of its packets, so the sensor had less to do than on the link.");
+    }
+    Ok(())
+}
+
+fn missed_rules(report: &Report, rules: &Rules) -> Vec<Missed> {
+    let rows = report.sections.iter().flat_map(|section| &section.rows);
+    let mut missed: Vec<_> =
+        rows.flat_map(|row| row.missed.iter().map(move |(&sid, &lost)| (row, sid, lost))).collect();
+    missed.sort_by_key(|&(_, sid, lost)| (std::cmp::Reverse(lost), sid));
+    let describe = |(row, sid, findings): (&crate::report::Row, u32, u64)| {
+        let rule = rules.set().rules().iter().find(|rule| rule.info.sid == sid);
+        Missed {
+            setting: row.name(),
+            sid,
+            findings,
+            message: rule.map(|rule| rule.info.msg.clone()).unwrap_or_default(),
+        }
+    };
+    missed.into_iter().take(MISSED_RULES).map(describe).collect()
+}
