@@ -152,13 +152,19 @@ fn headers(criterion: &mut Criterion) {
     group.throughput(Throughput::Elements(BATCH as u64));
     let plain = || (0..1000).map(|n| path(n).udp(&[0; 100]));
     let wrapped = |wrap: Wrap| Link::new(plain().map(|frame| wrap.apply(&frame)));
-    for (name, mut link) in [("plain", Link::new(plain())), ("VLAN", wrapped(Wrap::Vlan(7))), ("VXLAN", wrapped(Wrap::Vxlan))] {
+    for (name, mut link) in
+        [("plain", Link::new(plain())), ("VLAN", wrapped(Wrap::Vlan(7))), ("VXLAN", wrapped(Wrap::Vxlan))]
+    {
         let decode = |batch: &[Frame<'_>]| batch.iter().for_each(|frame| _ = black_box(Headers::decode(frame)));
-        group.bench_function(format!("decode {name}"), |bencher| bencher.iter_custom(|batches| link.time(batches, decode)));
+        group.bench_function(format!("decode {name}"), |bencher| {
+            bencher.iter_custom(|batches| link.time(batches, decode))
+        });
     }
     let last_first = plain().zip(0..).flat_map(|(frame, id)| build::fragments(&frame, 56, id).into_iter().rev());
-    let cases: [(_, _, Stage); 2] =
-        [("strip VXLAN", wrapped(Wrap::Vxlan), |c| c.strip.tunnels = true), ("fragments", Link::new(last_first), |_| ())];
+    let cases: [(_, _, Stage); 2] = [
+        ("strip VXLAN", wrapped(Wrap::Vxlan), |c| c.strip.tunnels = true),
+        ("fragments", Link::new(last_first), |_| ()),
+    ];
     for (name, mut link, stage) in cases {
         let mut splitter = splitter(stage);
         group.bench_function(name, |bencher| bencher.iter_custom(|batches| link.split(&mut splitter, batches)));

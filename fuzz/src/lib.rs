@@ -2,6 +2,7 @@
 
 #[path = "../../crates/protocols/tests/it/flow.rs"]
 mod flow;
+pub mod pipeline;
 pub mod protocols;
 #[path = "../../crates/protocols/tests/it/samples/mod.rs"]
 mod samples;

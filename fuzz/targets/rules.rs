@@ -1,8 +1,21 @@
-//! Rule files, in every dialect.
+//! Rule files, in every dialect. The rules that load are run over a little traffic.
 #![no_main]
 
+use std::sync::{Arc, LazyLock};
+
 use libfuzzer_sys::Corpus;
+use weir_packet::{Burst, build};
 use weir_rules::{HeaderRules, RuleSet};
+use weir_sensor::Sensor;
+
+static TRAFFIC: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let (client, server) = ("10.128.0.1:40000", "198.18.0.1:80");
+    let mut tcp = build::Conversation::new(client, server);
+    tcp.open()
+        .request(b"GET /a?b=%ff HTTP/1.1\r\nHost: a.b\r\n\r\n")
+        .response(b"HTTP/1.1 200 OK\r\n\r\naYQ==18446744073709551615");
+    [tcp.close().take(), vec![build::Path::new(client, server).udp(b"a\xff\xff\xff\xff\xff\xff\xff\xff\0\0a")]].concat()
+});
 
 const SEEDS: &str = r#"ipvar NET [10.0.0.0/8,!10.1.0.0/16,2001:2::/48]
 portvar PORTS [80:90,!85]
@@ -34,5 +47,13 @@ libfuzzer_sys::fuzz_target!(init: weir_fuzz::plant(seeds()), |data: &[u8]| -> Co
     }
     let set = RuleSet::from_text(data);
     std::hint::black_box((HeaderRules::new(&set), set.refusals().iter().map(ToString::to_string).collect::<String>()));
+    if !set.rules().is_empty()
+        && let Ok(mut sensor) = Sensor::new(Arc::new(set), Default::default())
+    {
+        let mut burst = Burst::default();
+        TRAFFIC.iter().for_each(|frame| burst.push(&build::decode(frame)));
+        sensor.handle_burst(burst, &mut |_| {});
+        sensor.finish(&mut |_| {});
+    }
     Corpus::Keep
 });

@@ -26,9 +26,9 @@ mod profile;
 mod report;
 mod runner;
 mod scratch;
-mod verify;
 mod synthetic;
 mod trace;
+mod verify;
 
 pub use error::{Error, Result};
 pub use experiments::Experiment;

@@ -16,7 +16,7 @@ const MAX_REPEATS: usize = 100;
 pub(crate) struct Plan {
     with: SensorName,
     suricata: PathBuf,
-    suricata_yaml: Option<PathBuf>,
+    suricata_config: Option<PathBuf>,
     pub(crate) repeats: usize,
     /// How much of the start of the capture to use; 0 is all. Each experiment has its own default.
     pub(crate) sample: Option<ByteSize>,
@@ -108,7 +108,7 @@ impl Default for Plan {
         Self {
             with: SensorName::Weir,
             suricata: "suricata".into(),
-            suricata_yaml: None,
+            suricata_config: None,
             repeats: 3,
             sample: None,
             sensors: 4,
@@ -181,7 +181,9 @@ impl Plan {
     pub(crate) fn with(&self) -> With {
         match self.with {
             SensorName::Weir => With::Weir,
-            SensorName::Suricata => With::Suricata { program: self.suricata.clone(), yaml: self.suricata_yaml.clone() },
+            SensorName::Suricata => {
+                With::Suricata { program: self.suricata.clone(), yaml: self.suricata_config.clone() }
+            }
         }
     }
 

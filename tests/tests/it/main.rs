@@ -4,15 +4,14 @@ mod appliance;
 mod capture;
 mod doctor;
 mod faults;
+mod host;
 mod interfaces;
+mod lab;
 mod live;
 mod peer;
 mod rings;
-<<<<<<< HEAD
-mod sense;
-=======
 mod rules;
->>>>>>> a4457d4 (Point at a failed pattern, and read more of Suricata's options)
+mod sense;
 mod shim;
 mod sinks;
 mod split;

@@ -48,7 +48,8 @@ fn a_rule_that_counts_across_flows_is_lost_to_balancing() {
 fn a_group_of_a_config_file_is_verified_without_opening_its_sinks() {
     let folder = scratch();
     let config = folder.path().join("weir.toml");
-    let groups = "[[group]]\nname='safe'\nto=['iface:absent0']\n[[group]]\nname='cut'\nto=['iface:absent1']\nshunt.after='1kB'";
+    let groups =
+        "[[group]]\nname='safe'\nto=['iface:absent0']\n[[group]]\nname='cut'\nto=['iface:absent1']\nshunt.after='1kB'";
     fs::write(&config, format!("version=1\ncapture.interfaces=['absent2']\n{groups}")).unwrap();
     let command = || {
         let mut command = verify(folder.path(), &traffic::canary_rules());

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     with: Option<String>,
     /// Run Suricata with this config, and take the rules' variables from it
     #[arg(long, value_name = "FILE")]
-    suricata_yaml: Option<String>,
+    suricata_config: Option<String>,
     /// How often each measurement is made [default: 3]
     #[arg(long, value_name = "N")]
     repeats: Option<u32>,
@@ -68,9 +68,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         if !args.files.is_empty() {
             settings.put("capture.files", args.files.clone(), "-r");
         }
-        args.suricata_yaml.iter().for_each(|yaml| settings.put("rules.vars", yaml.as_str(), "--suricata-yaml"));
+        args.suricata_config.iter().for_each(|yaml| settings.put("rules.vars", yaml.as_str(), "--suricata-config"));
         args.rules.apply(settings);
-        let words = [("with", &args.with), ("suricata_yaml", &args.suricata_yaml), ("sample", &args.sample)];
+        let words = [("with", &args.with), ("suricata_config", &args.suricata_config), ("sample", &args.sample)];
         for (key, word) in words.into_iter().filter_map(|(key, word)| Some((key, word.as_deref()?))) {
             settings.put(&format!("lab.{key}"), word, &format!("--{}", key.replace('_', "-")));
         }

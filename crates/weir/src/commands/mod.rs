@@ -32,8 +32,8 @@ mod run;
 mod sense;
 mod split;
 mod status;
-mod verify;
 mod top;
+mod verify;
 
 // In the order of `weir --help`, which takes each summary from the doc comment on `Args`.
 commands! {

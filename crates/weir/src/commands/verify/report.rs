@@ -70,7 +70,8 @@ pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
     rows.extend(balanced.iter().map(|balanced| row("balanced only", balanced)));
     rows.extend([row("with the splitter", with), savings("saved", without, with)]);
     rows.extend(balanced.iter().map(|balanced| savings("saved against balanced only", balanced, with)));
-    let mut out = format!("\n{}\nThe splitter itself used {} of CPU.\n", table("<>>>>>>", &rows), seconds(with.splitter_cpu));
+    let mut out =
+        format!("\n{}\nThe splitter itself used {} of CPU.\n", table("<>>>>>>", &rows), seconds(with.splitter_cpu));
     for (stage, lost) in blame {
         out += &format!("\nLost in the {stage} stage: {}; {}.\n", count(lost.len() as u64), advice(*stage));
         out += &by_rule(lost, rules);
@@ -80,7 +81,12 @@ pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
         out += &format!("\nGained: {}.\n{}", count(gained.len() as u64), by_rule(&gained, rules));
     }
     let [total, lost, gained] = [without.findings.len(), blame.values().map(Findings::len).sum(), gained.len()];
-    out + &format!("\nFindings: {} lost and {} gained, of {}.\n", count(lost as u64), count(gained as u64), count(total as u64))
+    out + &format!(
+        "\nFindings: {} lost and {} gained, of {}.\n",
+        count(lost as u64),
+        count(gained as u64),
+        count(total as u64)
+    )
 }
 
 pub(super) fn json(outcome: &Verification) -> Value {
