@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (conversation, number) in conversations.into_iter().zip(0..) {
         let mut time = Time::new(1_750_000_000, 0) + Duration::from_millis(2 * number);
         for frame in conversation {
-            time = time + Duration::from_micros(rng.u64(100..2000));
+            time += Duration::from_micros(rng.u64(100..2000));
             frames.push((time, frame));
         }
     }

@@ -219,10 +219,8 @@ mod tests {
         assert!(ring.write(b"x").is_err() && ring.set_len(0).is_err() && cursor.set_len(0).is_err());
         let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, std::os::fd::AsRawFd::as_raw_fd(&ring));
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        assert_eq!(
-            unsafe { libc::mmap(std::ptr::null_mut(), 4096, access, libc::MAP_SHARED, fd, 0) },
-            libc::MAP_FAILED
-        );
+        let mapping = unsafe { libc::mmap(std::ptr::null_mut(), 4096, access, libc::MAP_SHARED, fd, 0) };
+        assert_eq!(mapping, libc::MAP_FAILED);
     }
 
     #[test]

@@ -83,7 +83,7 @@ fn with_two_capture_threads_every_flow_reaches_one_sensor_in_order() {
     let flow = |n: u8| {
         let path = build::Path::new(&format!("10.128.0.{n}:4000"), "198.18.0.1:9000");
         let datagram = |turn: u8| {
-            let mut path = if turn % 2 == 0 { path } else { path.reversed() };
+            let mut path = if turn.is_multiple_of(2) { path } else { path.reversed() };
             path.ttl = turn;
             let pieces = if turn % 5 == 4 {
                 build::fragments(&path.udp(&[0; 900]), 400, turn.into())

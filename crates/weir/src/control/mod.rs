@@ -20,10 +20,8 @@ mod status;
 mod supervise;
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Write;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 

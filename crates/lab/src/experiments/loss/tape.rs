@@ -32,7 +32,7 @@ impl Tape {
         let mut tape = Self { bytes: Vec::with_capacity(wanted), frames: Vec::new(), is_tagged, laps: 0 };
         let mut now = Time::ZERO;
         while tape.bytes.len() < wanted {
-            let mut latest = None;
+            let mut latest: Option<Time> = None;
             trace.read(|packet| {
                 now += latest.map_or(Duration::ZERO, |latest| (packet.time() - latest).min(MAX_GAP));
                 latest = latest.max(Some(packet.time()));

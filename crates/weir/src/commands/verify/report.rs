@@ -45,7 +45,7 @@ fn by_rule(findings: &Findings, rules: &Rules) -> String {
     let line = |(findings, example): &(u64, &Finding)| {
         let rule = rules.set().rules().iter().find(|rule| rule.info.sid == example.sid);
         let note = if rule.is_some_and(|rule| rule.counts_across_flows()) { " (counts across flows)" } else { "" };
-        let message = rule.map(|rule| format!("{}{note}", rule.info.message)).unwrap_or_default();
+        let message = rule.map(|rule| format!("{}{note}", rule.info.msg)).unwrap_or_default();
         vec![String::new(), count(*findings), message, format!("e.g. {example}")]
     };
     let more = groups.len().checked_sub(LISTED_RULES + 1).map(|more| format!("  and of {} more rules\n", more + 1));
