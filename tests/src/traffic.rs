@@ -33,6 +33,15 @@ pub fn sample(clients: u16) -> Vec<Record> {
     timed(interleave(conversations.collect(), 32))
 }
 
+/// Connections in which the server speaks first, so that only the handshake tells a sensor which end it is.
+pub fn greeted(clients: u16) -> Vec<Record> {
+    let connection = |n| {
+        let mut tcp = Conversation::new(&format!("10.128.0.1:{}", 40_000 + n), "198.18.0.1:7000");
+        tcp.open().mss(12).response(&[b'x'; 200]).request(b"a line cut-into-two-segments\n").close().take()
+    };
+    timed(interleave((0..clients).map(connection).collect(), 8))
+}
+
 fn web(path: Path, body_len: usize) -> Vec<Vec<u8>> {
     let mut tcp = Conversation::over(path);
     tcp.open();

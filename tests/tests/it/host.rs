@@ -39,7 +39,7 @@ fn it_guards_a_web_server_against_its_own_lan_and_follows_its_listeners() {
     let (rules, web) = (dir.path().join("host.rules"), listen(&server, 80));
     fs::write(&rules, RULES).unwrap();
     let mut command = weir_on(&server);
-    command.args(["sense", "--host", "-i", "eth0", "--set", "host.interval=50ms", "--set", "host.linger=100ms"]);
+    command.args(["sense", "--host", "-i", "eth0", "--set", "host.interval=100ms", "--set", "host.linger=100ms"]);
     let mut weir = Process::spawn(command.arg("-S").arg(&rules).arg("-l").arg(dir.path()));
     weir.wait_for("TCP listeners 80; UDP listeners none; 2 of 4 rules apply").wait_for("capturing from");
     let sids =

@@ -32,6 +32,13 @@ fn lab(experiment: &str, folder: &Path, rules: &Path) -> Command {
     command
 }
 
+/// The filter experiment with Suricata, on traffic that it cannot follow without the handshake.
+fn filter_with_suricata(folder: &Path, rules: &Path) -> Value {
+    let mut command = lab("filter", folder, rules);
+    traffic::write(folder.join("in.pcap"), &traffic::greeted(10));
+    results(command.args(["--with", "suricata", "--repeats", "1"]), folder)
+}
+
 /// Runs an experiment, checks what every report has, and returns `results.json`.
 #[track_caller]
 fn results(command: &mut Command, folder: &Path) -> Value {
@@ -59,8 +66,7 @@ fn median(results: &Value, section: &str, [series, label]: [&str; 2], metric: &s
 fn filter_shows_what_each_mode_removes_and_loses_with_suricata() {
     require!(Program("suricata"));
     let folder = scratch();
-    let mut command = lab("filter", folder.path(), &traffic::canary_rules());
-    let results = results(command.args(["--with", "suricata", "--repeats", "1"]), folder.path());
+    let results = filter_with_suricata(folder.path(), &traffic::canary_rules());
     let figures = |mode| ["packets_removed", "findings_lost"].map(|it| median(&results, "modes", ["", mode], it));
     assert_eq!(figures("off"), [0.0, 0.0]);
     assert!(figures("safe")[0] > 10.0 && figures("safe")[1] == 0.0 && figures("stateless")[1] > 0.0);
@@ -129,7 +135,7 @@ fn messages_and_file_names_stay_text() {
         fs::read_to_string(traffic::canary_rules()).unwrap().replace("msg:\"", "msg:\"<script>alert(1)</script>");
     fs::write(&rules, hostile).unwrap();
     // A report names the rules that lose findings, as these do to the stateless filter.
-    results(lab("filter", folder.path(), &rules).args(["--with", "suricata", "--repeats", "1"]), folder.path());
+    filter_with_suricata(folder.path(), &rules);
     let page = fs::read_to_string(folder.path().join("out/report.html")).unwrap();
     assert!(
         page.contains("&lt;img src=x&gt;.rules") && page.contains("&lt;script&gt;alert(1)") && !page.contains("<img")

@@ -67,6 +67,7 @@ fn suricata_loses_findings_to_the_textbook_stages() {
     let folder = scratch();
     for (setting, stage) in [("filter.mode=stateless", "filter"), ("locality.key=destination", "locality")] {
         let mut command = verify(folder.path(), &traffic::canary_rules());
+        traffic::write(folder.path().join("in.pcap"), &traffic::greeted(20));
         command.args(["--with", "suricata", "--set", setting, "--suricata-config"]).arg(data("suricata.yaml"));
         blames(&mut command, folder.path(), stage);
     }
