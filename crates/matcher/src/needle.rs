@@ -70,22 +70,18 @@ impl Needle {
         };
         let ((left, left_fold, left_byte), (right, right_fold, right_byte)) =
             (probe(self.rare[0]), probe(self.rare[1]));
-        let search = |start: usize, left: &[u8; BLOCK], right: &[u8; BLOCK]| {
+        for start in (0..places).step_by(BLOCK) {
+            // The last block overlaps the one before it.
+            let start = start.min(places - BLOCK);
+            let (left, right) = (left[start..].first_chunk::<BLOCK>()?, right[start..].first_chunk::<BLOCK>()?);
             let is_pair = |at: usize| (left[at] | left_fold == left_byte) & (right[at] | right_fold == right_byte);
-            let (mut any, mut pairs) = (false, [0u8; BLOCK]);
-            for (at, pair) in pairs.iter_mut().enumerate() {
-                any |= is_pair(at);
-                *pair = is_pair(at).into();
-            }
-            if any { self.confirm(data, start, &pairs) } else { None }
-        };
-        for (index, (left, right)) in left.as_chunks().0.iter().zip(right.as_chunks().0).enumerate() {
-            if let Some(at) = search(index * BLOCK, left, right) {
+            if (0..BLOCK).fold(false, |any, at| any | is_pair(at))
+                && let Some(at) = self.confirm(data, start, &std::array::from_fn(|at| is_pair(at).into()))
+            {
                 return Some(at);
             }
         }
-        // The last block overlaps the one before it.
-        search(places - BLOCK, left.last_chunk()?, right.last_chunk()?)
+        None
     }
 
     /// The first of the places marked in `pairs`, counted from `start`, at which the whole literal is.

@@ -60,7 +60,7 @@ pub enum Tunnel {
     Geneve,
     /// GTP-U, on UDP port 2152.
     Gtp,
-    /// Teredo, on UDP port 3544.
+    /// Teredo: on UDP port 3544, or with an inner address in 2001::/32.
     Teredo,
 }
 

@@ -166,3 +166,12 @@ fn a_burst_delivers_in_the_order_set_and_comes_back_empty() {
     drop(burst);
     assert_eq!(pool.take().iter().count(), 0);
 }
+
+#[test]
+fn teredo_on_another_port_is_told_by_its_prefix() {
+    for (client, depth) in [("[2001:0:1::1]:1286", 1), ("[2001:2::1]:1286", 0)] {
+        let inner = Path::new(client, "[2001:2::2]:80").udp(b"x");
+        let frame = Path::new("10.128.0.1:3797", "198.18.0.1:32900").udp(&inner[14..]);
+        assert_eq!(decode(&frame).tunnel_depth(), depth);
+    }
+}

@@ -94,4 +94,6 @@ stats! {
     decompression_refused,
     /// Directions of flows that could not be parsed past missing bytes.
     lost_to_gaps,
+    /// Flows left unparsed because they changed protocol too often.
+    switches_refused,
 }

@@ -12,6 +12,8 @@ const PROBE_WINDOW: usize = 512;
 const MAX_UNRECOGNISED: usize = 64 << 10;
 /// How many unrecognised datagrams one side may send before the other's answer is no longer awaited.
 const MAX_UNRECOGNISED_DATAGRAMS: u8 = 8;
+/// How often a flow may change protocol. Each change recurses, and one segment can hold thousands of CONNECTs.
+const MAX_SWITCHES: u8 = 8;
 
 /// The transport under a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,7 @@ pub struct Session {
     reversible: bool,
     reversed: bool,
     encrypted: bool,
+    switches: u8,
 }
 
 impl Session {
@@ -67,6 +70,7 @@ impl Session {
             reversible: midstream || carrier == Carrier::Udp,
             reversed: false,
             encrypted: false,
+            switches: 0,
         }
     }
 
@@ -293,16 +297,23 @@ impl Session {
                 self.encrypted = true;
                 self.leave(State::Finished);
             }
+            Next::Recognise | Next::Switch(..) if self.switches == MAX_SWITCHES => {
+                cx.stats.switches_refused += 1;
+                self.leave(State::Finished);
+            }
             Next::Recognise => {
+                // What the other side has waiting was sent before the rest of this side's piece.
+                let later = std::mem::take(&mut self.sides[direction as usize].pending);
+                self.switches += 1;
                 self.leave(State::Undecided);
                 self.sides.iter_mut().for_each(|side| side.unknown = side.stopped);
-                for direction in Direction::BOTH {
-                    if self.is_undecided() && !self.sides[direction as usize].pending.held().is_empty() {
-                        self.recognise(cx, direction, &[], false);
-                    }
+                if !self.sides[direction.opposite() as usize].pending.held().is_empty() {
+                    self.recognise(cx, direction.opposite(), &[], false);
                 }
+                self.handle_data(cx, direction, later.held());
             }
             Next::Switch(proto, parser) => {
+                self.switches += 1;
                 self.leave(State::Undecided);
                 self.start(cx, proto, parser, direction, &[]);
             }

@@ -43,7 +43,7 @@ impl Headers {
             *self = Headers { ethernet_end: 14, outer_ip: 14, ..Headers::default() };
             if ip::v4(frame.data, 14, frame.wire_len, self).is_ok() && self.kind != Transport::Fragment {
                 ip::transport(frame.data, self);
-                if !tunnel::possible(self) {
+                if !tunnel::possible(frame.data, self) {
                     return;
                 }
             }

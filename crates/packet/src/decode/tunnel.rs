@@ -8,6 +8,7 @@ const VXLAN_PORT: u16 = 4789;
 const GENEVE_PORT: u16 = 6081;
 const GTP_PORT: u16 = 2152;
 const TEREDO_PORT: u16 = 3544;
+const TEREDO_PREFIX: u32 = 0x2001_0000;
 
 /// Stops a GTP-U packet of nothing but extension headers.
 const MAX_GTP_EXTENSIONS: usize = 8;
@@ -17,13 +18,11 @@ type Opened = Option<(Tunnel, Layer, usize)>;
 
 /// Whether [`open`] is worth calling.
 #[inline(always)]
-pub(super) fn possible(headers: &Headers) -> bool {
-    match headers.kind {
-        Transport::Udp => matches!(
-            headers.ports,
-            [_, VXLAN_PORT | GENEVE_PORT | GTP_PORT | TEREDO_PORT] | [GTP_PORT | TEREDO_PORT, _]
-        ),
-        Transport::None => true,
+pub(super) fn possible(data: &[u8], headers: &Headers) -> bool {
+    match (headers.kind, headers.ports) {
+        (Transport::Udp, [_, VXLAN_PORT | GENEVE_PORT | GTP_PORT | TEREDO_PORT] | [GTP_PORT | TEREDO_PORT, _]) => true,
+        (Transport::Udp, _) => is_relayed_teredo(data, headers.payload.into()),
+        (Transport::None, _) => true,
         _ => false,
     }
 }
@@ -41,6 +40,7 @@ pub(super) fn open(data: &[u8], headers: &Headers) -> Opened {
         (Transport::Udp, _, [_, GENEVE_PORT]) => geneve(data, at),
         (Transport::Udp, _, [_, GTP_PORT] | [GTP_PORT, _]) => gtp(data, at),
         (Transport::Udp, _, [_, TEREDO_PORT] | [TEREDO_PORT, _]) => teredo(data, at),
+        (Transport::Udp, ..) if is_relayed_teredo(data, at) => teredo(data, at),
         _ => None,
     }
 }
@@ -93,6 +93,14 @@ fn gtp(data: &[u8], at: usize) -> Opened {
         at += usize::from(*data.get(at)?) * 4;
     }
     None
+}
+
+/// Only a Teredo server has a fixed port. Between a client and a relay, the inner addresses tell (RFC 4380 §2.6).
+#[inline(always)]
+fn is_relayed_teredo(data: &[u8], at: usize) -> bool {
+    bytes_at::<40>(data, at).is_some_and(|header| {
+        [8, 24].into_iter().any(|address| be32(header, address) == Some(TEREDO_PREFIX)) && header[0] >> 4 == 6
+    })
 }
 
 /// RFC 4380 §5.1.1. With no header to go by, the IPv6 packet must fill the datagram exactly.

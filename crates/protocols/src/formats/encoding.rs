@@ -237,9 +237,17 @@ impl Layer {
                 ((state.total_in() - read) as usize, (state.total_out() - written) as usize, progress)
             }
             Layer::Brotli(state) => {
-                let (mut unread, mut read, mut room, mut written) = (data.len(), 0, chunk.len(), 0);
-                let result =
-                    BrotliDecompressStream(&mut unread, &mut read, data, &mut room, &mut written, chunk, &mut 0, state);
+                // On a fault the decoder keeps what it has not given out, so it is offered a byte at a time. Otherwise
+                // a damaged tail would hide all that shares its segment.
+                let (mut offered, mut read, mut room, mut written) = (0, 0, chunk.len(), 0);
+                let result = loop {
+                    let unread = &mut (offered - read);
+                    match BrotliDecompressStream(unread, &mut read, data, &mut room, &mut written, chunk, &mut 0, state)
+                    {
+                        BrotliResult::NeedsMoreInput if room > 0 && offered < data.len() => offered += 1,
+                        result => break result,
+                    }
+                };
                 let progress = match result {
                     BrotliResult::ResultSuccess => Progress::Ended,
                     BrotliResult::ResultFailure => Progress::Failed,

@@ -115,3 +115,10 @@ fn a_call_that_never_ends() {
 fn one_side_that_talks_nonsense_alone() {
     assert_eq!(run_within(1, Flow::tcp(80).client(vec![b'?'; 4 << 20])).stats.unrecognised, 1);
 }
+
+#[test]
+fn tunnels_in_tunnels() {
+    let flow = Flow::tcp(3128).client("CONNECT a:1 HTTP/1.1\n\n".repeat(700)).server("HTTP/1.1 200 OK\n\n".repeat(700));
+    let outcome = flow.assert_same_in(1448);
+    assert_eq!((outcome.texts(HttpMethod).len(), outcome.stats.switches_refused), (9, 1));
+}

@@ -2,6 +2,7 @@
 
 mod floods;
 mod flow;
+mod fuzzed;
 mod http;
 mod others;
 mod samples;

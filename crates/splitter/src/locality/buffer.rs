@@ -4,6 +4,7 @@
 //! a counting sort with no table to look in. Groups leave in the order that they began, so even a flow that lost its
 //! entry and began a second group stays in order.
 
+use prefetch_index::prefetch_index;
 use weir_packet::{Burst, Packet};
 
 use super::{Place, UNBUFFERED};
@@ -71,6 +72,7 @@ impl Buffer {
         let group = if known { place.group } else { self.len() as u16 };
         (place.burst, place.group) = (self.serial, group);
         self.members.push(Member { group, service: place.service });
+        prefetch_index(&self.members, self.len() + 64 / size_of::<Member>());
         self.burst.push(packet);
     }
 

@@ -1,0 +1,20 @@
+//! Inputs that fuzzers found, cut down to what matters.
+
+use weir_rules::Buffer::*;
+
+use crate::flow::Flow;
+use crate::samples::web::{PREFACE, frame};
+use crate::samples::{join, secure};
+
+#[test]
+fn a_damaged_end_does_not_hide_a_brotli_body() {
+    let response = join!(frame(1, 4, 1, b"\x88\x5a\x02br"), frame(0, 1, 1, b"\x40\x00\x10hellooe"));
+    assert_eq!(Flow::tcp(80).client(PREFACE).server(response).assert_same_in(1).texts(FileData), ["hello"]);
+}
+
+#[test]
+fn what_follows_a_proxys_answer_does_not_hide_what_the_client_sent_before_it() {
+    let early = join!("CONNECT example.com:443 HTTP/1.1\r\n\r\n", secure::record(22, secure::client_hello()));
+    let flow = Flow::tcp(3128).client(early).server(join!("HTTP/1.1 200 OK\r\n\r\n", [0; 20]));
+    assert_eq!(flow.assert_same_in(1).texts(TlsSni), ["example.com"]);
+}
