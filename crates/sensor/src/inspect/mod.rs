@@ -79,13 +79,24 @@ impl<'a> Scene<'a> {
             Buffer::Ipv6Header if packet.is_ipv6() => Some(packet.ip_header()),
             Buffer::TcpHeader if packet.is_tcp() => Some(packet.transport_header()),
             Buffer::UdpHeader if packet.is_udp() => Some(packet.transport_header()),
-            Buffer::Icmpv4Header if packet.is_ipv4() => packet.icmp().map(|_| packet.transport_header()),
+            Buffer::Icmpv4Header if packet.is_ipv4() => packet.icmp().and_then(|_| icmp_header(packet.ip_payload())),
             Buffer::Icmpv6Header if packet.is_ipv6() => packet.icmp().map(|_| packet.transport_header()),
             Buffer::IpSource => address(12, 8),
             Buffer::IpDestination => address(16, 24),
             _ => None,
         }
     }
+}
+
+/// The fixed fields of an ICMP message, which for some types go on past eight bytes (RFC 792, 950 and 1256).
+fn icmp_header(message: &[u8]) -> Option<&[u8]> {
+    let length = match *message {
+        [9, _, _, _, routers, words, ..] => 8 + 4 * usize::from(routers) * usize::from(words),
+        [13 | 14, ..] => 20,
+        [17 | 18, ..] => 12,
+        _ => 8,
+    };
+    message.get(..length).or(message.get(..8))
 }
 
 /// What a worker keeps from one job to the next.
