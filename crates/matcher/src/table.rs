@@ -8,14 +8,16 @@ use crate::{Literal, Needle};
 
 /// How many bytes a literal is filed under: the most of these that it has.
 const WIDTHS: [usize; 3] = [4, 2, 1];
-/// Bits in the filter for each literal, which makes about one look-up in sixty go further in vain.
-const BITS_PER_LITERAL: usize = 64;
+/// Bits in the filter for each literal, of which it sets two in one word. At most about one look-up in sixty then goes
+/// further in vain, and a larger filter would miss the cache more often than that.
+const BITS_PER_LITERAL: usize = 16;
+/// Runs are counted by a hash of at most this many bits.
+const COUNT_BITS: u32 = 22;
 
 struct Entry {
     index: u32,
     /// Where the run is in the literal.
     at: u32,
-    run: u32,
     needle: Needle,
 }
 
@@ -23,11 +25,13 @@ struct Entry {
 struct Level {
     width: usize,
     shift: u32,
-    /// A bit for each hash that some literal has.
+    /// The [`mark`] of each literal's run.
     filter: Vec<u64>,
-    /// The entries whose bit is in `filter[n]` are `entries[starts[n]..starts[n + 1]]`.
+    /// The entries whose mark is in `filter[n]` are `entries[starts[n]..starts[n + 1]]`.
     starts: Vec<u32>,
     entries: Vec<Entry>,
+    /// The run of each entry, apart so that a vain look-up touches little.
+    runs: Vec<u32>,
 }
 
 pub(crate) struct Table(Vec<Level>);
@@ -44,8 +48,15 @@ fn runs(bytes: &[u8], width: usize) -> impl Iterator<Item = u32> {
 }
 
 #[inline]
-fn hash(run: u32, shift: u32) -> usize {
-    (run.wrapping_mul(0x9e37_79b1) >> shift) as usize
+fn hash(run: u32) -> u64 {
+    u64::from(run).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// A word of a filter, and two bits in it.
+#[inline]
+fn mark(run: u32, shift: u32) -> (usize, u64) {
+    let hash = hash(run);
+    ((hash >> shift) as usize, 1 << (hash >> 32 & 63) | 1 << (hash >> 38 & 63))
 }
 
 impl Table {
@@ -64,9 +75,9 @@ impl Table {
             let (mask, mut run) = (u32::MAX >> (32 - 8 * level.width), 0);
             for (last, byte) in data.iter().enumerate() {
                 run = (run << 8 | u32::from(byte | 0x20)) & mask;
-                let bit = hash(run, level.shift);
-                if level.filter[bit / 64] >> (bit % 64) & 1 != 0 {
-                    level.confirm(data, last + 1, run, bit / 64, &mut hit);
+                let (word, bits) = mark(run, level.shift);
+                if level.filter[word] & bits == bits {
+                    level.confirm(data, last + 1, run, word, &mut hit);
                 }
             }
         }
@@ -77,8 +88,8 @@ impl Level {
     /// Reports the literals whose run is the one that ends at `run_end`.
     #[cold]
     fn confirm(&self, data: &[u8], run_end: usize, run: u32, word: usize, hit: &mut impl FnMut(u32, usize)) {
-        let entries = &self.entries[self.starts[word] as usize..self.starts[word + 1] as usize];
-        for entry in entries.iter().filter(|entry| entry.run == run) {
+        for index in (self.starts[word] as usize..self.starts[word + 1] as usize).filter(|&at| self.runs[at] == run) {
+            let entry = &self.entries[index];
             let Some(start) = run_end.checked_sub(entry.at as usize + self.width) else { continue };
             let end = start + entry.needle.bytes().len();
             if data.get(start..end).is_some_and(|text| entry.needle.equals(text)) {
@@ -88,23 +99,25 @@ impl Level {
     }
 
     fn new(width: usize, literals: &[(u32, &Literal)]) -> Level {
-        let bits = (literals.len() * BITS_PER_LITERAL).clamp(1 << 10, 1 << 24).next_power_of_two();
-        let shift = 32 - bits.ilog2();
+        let words = (literals.len() * BITS_PER_LITERAL / 64).clamp(1 << 4, 1 << 18).next_power_of_two();
+        let shift = 64 - words.ilog2();
         // A run that many literals contain, such as ".com", is common in traffic too.
-        let mut uses = vec![0u16; bits];
+        let count_shift = 64 - COUNT_BITS.min(words.ilog2() + 8);
+        let (mut uses, slot) = (vec![0u16; 1 << (64 - count_shift)], |run| (hash(run) >> count_shift) as usize);
         for run in literals.iter().flat_map(|(_, literal)| runs(&literal.bytes, width)) {
-            uses[hash(run, shift)] = uses[hash(run, shift)].saturating_add(1);
+            uses[slot(run)] = uses[slot(run)].saturating_add(1);
         }
         let entry = |&(index, literal): &(u32, &Literal)| {
-            let rarest = (0..).zip(runs(&literal.bytes, width)).min_by_key(|&(_, run)| uses[hash(run, shift)]);
+            let rarest = (0..).zip(runs(&literal.bytes, width)).min_by_key(|&(_, run)| uses[slot(run)]);
             let (at, run) = rarest.expect("a literal is at least as long as its level's runs");
-            Entry { index, at, run, needle: Needle::new(&literal.bytes, literal.nocase) }
+            (run, Entry { index, at, needle: Needle::new(&literal.bytes, literal.nocase) })
         };
-        let mut entries: Vec<Entry> = literals.iter().map(entry).collect();
-        entries.sort_by_key(|entry| hash(entry.run, shift));
-        let mut filter = vec![0; bits / 64];
-        entries.iter().map(|entry| hash(entry.run, shift)).for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
-        let start = |word| entries.partition_point(|entry| hash(entry.run, shift) / 64 < word) as u32;
-        Level { width, shift, starts: (0..=filter.len()).map(start).collect(), filter, entries }
+        let mut entries: Vec<_> = literals.iter().map(entry).collect();
+        entries.sort_by_key(|&(run, _)| mark(run, shift).0);
+        let (runs, entries): (Vec<u32>, _) = entries.into_iter().unzip();
+        let mut filter = vec![0; words];
+        runs.iter().map(|&run| mark(run, shift)).for_each(|(word, bits)| filter[word] |= bits);
+        let start = |word| runs.partition_point(|&run| mark(run, shift).0 < word) as u32;
+        Level { width, shift, starts: (0..=words).map(start).collect(), filter, entries, runs }
     }
 }

@@ -124,9 +124,28 @@ impl Burst {
     /// If `index` is not below [`len`](Self::len).
     #[inline]
     pub fn get(&self, index: usize) -> Packet<'_> {
-        let index = self.storage.order.get(index).map_or(index, |&moved| moved as usize);
-        let Entry { time, start, len, wire_len, link, headers } = self.storage.entries[index];
+        let Entry { time, start, len, wire_len, link, headers } = self.storage.entries[self.place(index)];
         Packet { frame: Frame { data: &self.storage.data[start..][..len as usize], time, wire_len, link }, headers }
+    }
+
+    #[inline]
+    fn place(&self, index: usize) -> usize {
+        self.storage.order.get(index).map_or(index, |&moved| moved as usize)
+    }
+
+    /// Starts to fetch what [`get`](Self::get) reads, for a reader that does not go in order.
+    #[inline]
+    pub fn prefetch_headers(&self, index: usize) {
+        (0..2).for_each(|next| prefetch_index(&self.storage.entries, self.place(index) + next));
+    }
+
+    /// Starts to fetch the beginning of a packet's frame.
+    #[inline]
+    pub fn prefetch_frame(&self, index: usize) {
+        if let Some(entry) = self.storage.entries.get(self.place(index)) {
+            let lines = (0..(entry.len as usize + CACHE_LINE).min(6 * CACHE_LINE)).step_by(CACHE_LINE);
+            lines.for_each(|offset| prefetch_index(&self.storage.data, entry.start + offset));
+        }
     }
 
     /// The packets in delivery order.

@@ -12,8 +12,8 @@ use crate::inspect::{Arrival, Inspector, Tools};
 use crate::profile::Profile;
 use crate::{Config, Detector, Events, Job, RuleCost, Shared, Spread, Stats};
 
-/// How many steps before its turn a flow is fetched into the cache. Nearly every packet is of a flow that is not there.
-const AHEAD: usize = 6;
+/// The steps between two stages of fetching a flow into the cache. Nearly every packet is of a flow that is not there.
+const AHEAD: usize = 3;
 
 /// What one thread needs to inspect flows. It holds no flow between jobs.
 pub struct Worker {
@@ -68,16 +68,20 @@ impl Worker {
         // No other worker has a job with any of these flows, so the locks are never waited for.
         let mut flows = Vec::with_capacity(job.flows.len());
         for (index, cell) in job.flows.iter().enumerate() {
-            job.flows.get(index + AHEAD).into_iter().for_each(|cell| prefetch(&**cell));
+            job.flows.get(index + 4 * AHEAD).into_iter().for_each(|cell| cell.prefetch_head());
             flows.push(cell.flow.lock().unwrap_or_else(PoisonError::into_inner));
         }
         let (detector, config, shared) = (&*self.detector, &*self.config, &*self.shared);
         let mut inspector = Inspector { detector, config, shared, tools: &mut self.tools, out, now: Time::ZERO };
         for (at, step) in job.steps.iter().enumerate() {
-            let content =
-                |ahead: usize| flows[job.steps.get(at + ahead)?.flow_with_content()? as usize].content.as_deref();
-            content(AHEAD).into_iter().for_each(prefetch);
-            content(AHEAD / 2).into_iter().for_each(Content::prefetch_buffers);
+            // Each stage follows pointers that the one before it has fetched.
+            let ahead = |stage: usize| job.steps.get(at + stage * AHEAD);
+            let content = |stage| flows[ahead(stage)?.flow_with_content()? as usize].content.as_deref();
+            ahead(3).and_then(Step::flow).into_iter().for_each(|flow| prefetch(&*flows[flow as usize]));
+            ahead(2).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_headers(index));
+            content(2).into_iter().for_each(prefetch);
+            ahead(1).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_frame(index));
+            content(1).into_iter().for_each(Content::prefetch_buffers);
             match *step {
                 Step::Packet { flow, sender, index, reassembled, .. } => {
                     let packet = if reassembled { &job.datagrams } else { &job.burst }.get(index as usize);
@@ -92,7 +96,8 @@ impl Worker {
             }
         }
         inspector.pass_on_events(1);
-        let growth = job.flows.iter().zip(&flows).map(|(cell, flow)| {
+        let growth = job.flows.iter().zip(&flows).enumerate().map(|(index, (cell, flow))| {
+            job.flows.get(index + 2 * AHEAD).into_iter().for_each(|cell| prefetch(&**cell));
             cell.publish(flow.memory(), (flow.facts.stage != Stage::Opaque).then_some(flow.facts.client))
         });
         job.ledger.add(growth.sum());

@@ -8,8 +8,12 @@ use weir_packet::{BurstPool, Packet};
 use crate::queue::Popped;
 use crate::{CaptureSummary, Result};
 
-/// A burst is dealt out once it has this many bytes. More would not be in cache by the time it is inspected.
-const BURST_BYTES: usize = 192 << 10;
+/// Large packets are best inspected while they are still in cache, in bursts of about this many bytes.
+const CACHED_BYTES: usize = 192 << 10;
+/// Packets under this size cost more in rule tables than in bytes, and gain from being grouped in a long burst. On mixed
+/// traffic that saves a tenth of the time.
+const SMALL_PACKET: usize = 400;
+const MAX_PACKETS: usize = 5000;
 
 pub(crate) struct FileFeed {
     source: Box<dyn Source>,
@@ -29,7 +33,7 @@ impl FileFeed {
         failure.take().map_or(Ok(()), Err)?;
         let mut burst = pool.take();
         let mut otherwise = Popped::Empty;
-        while burst.bytes() < BURST_BYTES && burst.len() < BURST_BYTES / 64 {
+        while burst.bytes() < CACHED_BYTES + SMALL_PACKET * burst.len() && burst.len() < MAX_PACKETS {
             let read = match source.read(if burst.is_empty() { patience } else { Duration::ZERO }) {
                 Err(error) if !burst.is_empty() => {
                     *failure = Some(error);

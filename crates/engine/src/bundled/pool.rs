@@ -16,9 +16,9 @@ use crate::queue::Popped;
 use crate::{Error, Result, TICK, lock};
 
 /// With company, a worker reads while its queue weighs less than this, so that it never waits for another to read.
-const SHORT_QUEUE: usize = 256 << 10;
+const SHORT_QUEUE: usize = 2 << 20;
 /// Nobody reads while the queues weigh this much for each worker, as they come to when one flow has all the work.
-const READ_AHEAD: usize = 3 << 20;
+const READ_AHEAD: usize = 4 << 20;
 
 /// Gives the next burst, waiting for it at most as long as it is told.
 pub(crate) type Feed<'a> = Box<dyn FnMut(Duration) -> Result<Popped> + Send + 'a>;

@@ -13,6 +13,9 @@ const CHUNK: usize = 32 << 10;
 const TRIAL: usize = 64;
 /// A gzip header is at most this long, with its extra field, name and comment.
 const MAX_HEADER: usize = 72 << 10;
+/// Flags of that header.
+const NAME: u8 = 8;
+const COMMENT: u8 = 16;
 /// How much one layer may give to the next. Without it, an inner layer of empty blocks would be a bomb with no output.
 const MAX_INNER: usize = 256 << 10;
 /// A flow may expand to this much for each byte of its bodies, after the first `FREE_EXPANSION`. Text does about 5.
@@ -126,8 +129,11 @@ fn feed(layers: &mut [(Layer, usize)], cx: &mut Context, data: &[u8], last: bool
     };
     let Layer::Sniffing(held) = layer else { return layer.decode(cx, data, &mut pass_on) };
     let mut held = std::mem::take(held);
-    // A name or comment can only end at a zero, so a long header is not searched again for each piece.
-    let may_tell = held.len() < TRIAL || data.contains(&0) || held.len() + data.len() > MAX_HEADER;
+    // A header with a name or comment ends at a zero or two bytes later, so it is not searched again for each piece.
+    let may_tell = held.len() < TRIAL
+        || held[3] & (NAME | COMMENT) == 0
+        || [&held[held.len() - 2..], data].iter().any(|bytes| bytes.contains(&0))
+        || held.len() + data.len() > MAX_HEADER;
     let start = if held.is_empty() {
         data
     } else {
@@ -185,7 +191,7 @@ fn gzip_header(data: &[u8]) -> Option<usize> {
         let extra = reader.le16()?;
         reader.take(extra.into())?;
     }
-    for _name_or_comment in [8, 16].iter().filter(|&flag| flags & flag != 0) {
+    for _name_or_comment in [NAME, COMMENT].iter().filter(|&flag| flags & flag != 0) {
         reader.take(memchr::memchr(0, reader.0)? + 1)?;
     }
     reader.take(usize::from(flags & 2))?;

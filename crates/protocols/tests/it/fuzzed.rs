@@ -1,8 +1,9 @@
 //! Inputs that fuzzers found, cut down to what matters.
 
 use weir_rules::Buffer::*;
+use weir_rules::Direction::ToClient;
 
-use crate::flow::Flow;
+use crate::flow::{Event, Flow};
 use crate::samples::web::{PREFACE, frame};
 use crate::samples::{join, secure};
 
@@ -17,4 +18,15 @@ fn what_follows_a_proxys_answer_does_not_hide_what_the_client_sent_before_it() {
     let early = join!("CONNECT example.com:443 HTTP/1.1\r\n\r\n", secure::record(22, secure::client_hello()));
     let flow = Flow::tcp(3128).client(early).server(join!("HTTP/1.1 200 OK\r\n\r\n", [0; 20]));
     assert_eq!(flow.assert_same_in(1).texts(TlsSni), ["example.com"]);
+}
+
+#[test]
+fn a_long_gzip_header_does_not_hold_back_the_body() {
+    let (comment, extra) = (join!([0x12; 7], [b'c'; 70], [0, 1, 1]), join!([4; 7], [70, 0], [b'e'; 70]));
+    for header in [comment, extra] {
+        // "hello", deflated without a zero.
+        let body = join!([0x1f, 0x8b, 8], header, b"\xcb\x48\xcd\xc9\xc9\x07");
+        let flow = Flow::tcp(80).server(join!("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", body));
+        assert_eq!(flow.then(Event::Gap(ToClient, 9)).assert_same_in(1).texts(FileData), ["hello"]);
+    }
 }

@@ -47,8 +47,9 @@ struct Column {
     offset: usize,
     /// A bit for each byte that some rule wants.
     wanted: [u64; 4],
-    /// Sorted by that byte.
-    rules: Vec<(u8, Placed)>,
+    /// That byte for each rule, sorted, and apart so that searching it touches little.
+    bytes: Box<[u8]>,
+    rules: Box<[Placed]>,
 }
 
 pub(super) struct Member {
@@ -121,8 +122,8 @@ impl Prefilter {
         for column in &self.columns {
             let Some(&byte) = block.get(column.offset) else { break };
             if column.wanted[usize::from(byte / 64)] >> (byte % 64) & 1 != 0 {
-                let rules = &column.rules[column.rules.partition_point(|rule| rule.0 < byte)..];
-                let rules = rules.iter().take_while(|rule| rule.0 == byte);
+                let first = column.bytes.partition_point(|&other| other < byte);
+                let rules = column.bytes[first..].iter().zip(&column.rules[first..]).take_while(|rule| *rule.0 == byte);
                 rules.filter(|(_, placed)| placed.is_in(block)).for_each(|(_, placed)| found(&placed.hit));
             }
         }
@@ -152,7 +153,8 @@ impl Column {
         rules.sort_by_key(|rule| rule.0);
         let mut wanted = [0; 4];
         rules.iter().for_each(|&(byte, _)| wanted[usize::from(byte / 64)] |= 1 << (byte % 64));
-        Column { offset, wanted, rules }
+        let (bytes, rules): (Vec<_>, Vec<_>) = rules.into_iter().unzip();
+        Column { offset, wanted, bytes: bytes.into(), rules: rules.into() }
     }
 }
 

@@ -25,7 +25,7 @@ impl FlowCell {
 
     /// Fetches the first cache line, which the reference count all but always shares.
     #[inline]
-    pub(super) fn prefetch_head(&self) {
+    pub(crate) fn prefetch_head(&self) {
         weir_matcher::prefetch(&self.memory);
     }
 
@@ -89,6 +89,23 @@ pub(crate) enum Step {
 }
 
 impl Step {
+    #[inline]
+    pub(crate) fn flow(&self) -> Option<u32> {
+        match *self {
+            Step::Packet { flow, .. } | Step::Settle { flow } | Step::Finish { flow, .. } => Some(flow),
+            Step::Loose { .. } => None,
+        }
+    }
+
+    /// Its packet's index in the burst.
+    #[inline]
+    pub(crate) fn packet(&self) -> Option<usize> {
+        match *self {
+            Step::Packet { index, reassembled: false, .. } | Step::Loose { index } => Some(index as usize),
+            _ => None,
+        }
+    }
+
     /// Its flow, if it is likely to need more of that than the facts.
     #[inline]
     pub(crate) fn flow_with_content(&self) -> Option<u32> {
@@ -101,7 +118,7 @@ impl Step {
     }
 }
 
-/// Work for one worker, in the order of arrival.
+/// Work for one worker, in the order to do it.
 pub struct Job {
     pub(super) worker: usize,
     pub(super) round: u64,

@@ -1,6 +1,7 @@
 //! From packets to jobs: which flow a packet belongs to, when a flow ends, and which worker does the work.
 
 mod job;
+mod order;
 mod schedule;
 mod spread;
 mod tracker;

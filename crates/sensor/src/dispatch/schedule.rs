@@ -4,10 +4,11 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_packet::{Burst, FlowKey, Packet, Side};
+use weir_packet::{Burst, FlowKey, Packet, Side, Time};
 
 use super::Spread;
 use super::job::{FlowCell, Job, Ledger, Step};
+use super::order::{Rank, Ranks};
 
 /// What a step weighs besides its payload, in bytes of payload that take as long to inspect.
 const STEP_WEIGHT: usize = 256;
@@ -77,11 +78,22 @@ pub(super) struct Round<'a> {
     jobs: Vec<Job>,
     /// For each job, the packets to spread, by flow and index.
     heavy: Vec<Vec<(u32, u32)>>,
+    /// For each job, its steps with their ranks.
+    ranked: Vec<Vec<(Rank, Step)>>,
+    ranks: &'a mut Ranks,
     pub(super) moves: u64,
 }
 
 impl<'a> Round<'a> {
-    pub(super) fn new(number: u64, schedule: Schedule, loads: &'a [Load], burst: &Arc<Burst>, ledger: &Ledger) -> Self {
+    pub(super) fn new(
+        number: u64,
+        schedule: Schedule,
+        loads: &'a [Load],
+        burst: &Arc<Burst>,
+        ledger: &Ledger,
+        ranks: &'a mut Ranks,
+    ) -> Self {
+        ranks.begin_round();
         let job = |worker| Job {
             worker,
             round: number,
@@ -89,13 +101,26 @@ impl<'a> Round<'a> {
             burst: burst.clone(),
             datagrams: Burst::default(),
             flows: Vec::with_capacity(burst.len() / loads.len()),
-            steps: Vec::with_capacity(burst.len()),
+            steps: Vec::new(),
             spread: None,
             ledger: ledger.clone(),
             verify_checksums: false,
         };
         let (jobs, heavy) = ((0..loads.len()).map(job).collect(), vec![Vec::new(); loads.len()]);
-        Round { number, schedule, loads, jobs, heavy, moves: 0 }
+        let ranked = loads.iter().map(|_| Vec::with_capacity(burst.len())).collect();
+        Round { number, schedule, loads, jobs, heavy, ranked, ranks, moves: 0 }
+    }
+
+    /// Notes the time of the steps that follow.
+    #[inline]
+    pub(super) fn pass_time(&mut self, now: Time) {
+        self.ranks.pass_time(now);
+    }
+
+    #[inline]
+    fn push(&mut self, worker: usize, key: &FlowKey, step: Step, payload: usize) {
+        self.ranked[worker].push((self.ranks.next(key), step));
+        self.jobs[worker].weight += STEP_WEIGHT + payload;
     }
 
     /// Adds a packet of a flow. Without an `index` in the burst, it is a reassembled datagram.
@@ -114,8 +139,8 @@ impl<'a> Round<'a> {
             job.datagrams.push(packet);
             job.datagrams.len() as u32 - 1
         });
-        job.steps.push(Step::Packet { flow, sender, index, reassembled, has_payload: packet.payload_len() > 0 });
-        job.weight += STEP_WEIGHT + packet.payload_len() as usize;
+        let step = Step::Packet { flow, sender, index, reassembled, has_payload: packet.payload_len() > 0 };
+        self.push(seat.worker.into(), key, step, packet.payload_len() as usize);
         seat.backlog = seat.backlog.saturating_add(1);
         if self.schedule.parallel == Parallel::Optimistic && seat.backlog > self.schedule.spread_after && !reassembled {
             self.heavy[usize::from(seat.worker)].push((flow, index));
@@ -124,21 +149,20 @@ impl<'a> Round<'a> {
 
     /// Adds a step about a whole flow, which `step` makes from the flow's index in the job.
     pub(super) fn add_step(&mut self, key: &FlowKey, seat: &mut Seat, step: impl FnOnce(u32) -> Step) {
-        let job = self.seat(key, seat);
-        job.steps.push(step(seat.index));
-        job.weight += STEP_WEIGHT;
+        self.seat(key, seat);
+        self.push(seat.worker.into(), key, step(seat.index), 0);
     }
 
     /// Adds a packet that has no flow.
-    pub(super) fn add_loose(&mut self, index: u32) {
-        let worker = self.shortest();
-        self.jobs[worker].steps.push(Step::Loose { index });
-        self.jobs[worker].weight += STEP_WEIGHT;
+    pub(super) fn add_loose(&mut self, key: &FlowKey, index: u32) {
+        self.push(self.shortest(), key, Step::Loose { index }, 0);
     }
 
     /// The jobs that have anything in them.
     pub(super) fn into_jobs(mut self) -> Vec<Job> {
-        for (job, packets) in self.jobs.iter_mut().zip(self.heavy) {
+        for ((job, packets), mut ranked) in self.jobs.iter_mut().zip(self.heavy).zip(self.ranked) {
+            ranked.sort_by_key(|(rank, _)| *rank);
+            job.steps = ranked.into_iter().map(|(_, step)| step).collect();
             if !packets.is_empty() && self.loads.len() > 1 {
                 job.spread = Some(Arc::new(Spread::new(job, packets)));
             }

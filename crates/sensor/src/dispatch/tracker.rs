@@ -7,6 +7,7 @@ use weir_packet::{Burst, FlowKey, Frame, LinkType, Packet, Side, TcpFlags, Time,
 use weir_stream::{DefragLimits, Defragmenter, FlowTable, Slot};
 
 use super::job::{Ending, FlowCell, Job, Ledger, Step};
+use super::order::Ranks;
 use super::schedule::{Load, Round, Schedule, Seat};
 use crate::flow::Flow;
 use crate::{Config, FlowConfig, Stats};
@@ -90,6 +91,8 @@ pub struct Tracker {
     flows: FlowTable<Entry>,
     fragments: Defragmenter,
     ledger: Ledger,
+    /// Lent to each round.
+    ranks: Option<Ranks>,
     /// The earlier of the last two packets' times, so that one wild timestamp ends no flow.
     now: Time,
     previous: Time,
@@ -112,6 +115,7 @@ impl Tracker {
             flows: FlowTable::default(),
             fragments: Defragmenter::new(limits),
             ledger: Ledger::default(),
+            ranks: None,
             now: Time::ZERO,
             previous: Time::ZERO,
             swept: Time::ZERO,
@@ -189,10 +193,12 @@ impl Tracker {
     ) -> Vec<Job> {
         let burst = Arc::new(burst);
         self.round += 1;
-        let mut round = Round::new(self.round, self.schedule, loads, &burst, &self.ledger);
+        let mut ranks = self.ranks.take().unwrap_or_default();
+        let mut round = Round::new(self.round, self.schedule, loads, &burst, &self.ledger, &mut ranks);
         fill(self, &mut round, &burst);
         self.stats.moves += round.moves;
         let mut jobs = round.into_jobs();
+        self.ranks = Some(ranks);
         jobs.iter_mut().for_each(|job| job.verify_checksums = self.verify_checksums);
         jobs
     }
@@ -215,6 +221,7 @@ impl Tracker {
     fn pass_time(&mut self, round: &mut Round<'_>, time: Time) {
         self.now = time.min(std::mem::replace(&mut self.previous, time));
         self.credit += VISITS_PER_PACKET;
+        round.pass_time(time);
         if self.now >= self.swept + SWEEP_EVERY || self.now + LAP < self.swept {
             self.sweep(round);
         }
@@ -225,12 +232,12 @@ impl Tracker {
         if !packet.is_ip() {
             self.stats.not_ip += 1;
         } else if packet.is_fragment() {
-            round.add_loose(index);
+            round.add_loose(&lookup.key, index);
             self.handle_fragment(round, packet, 1);
         } else if packet.is_tcp() || packet.is_udp() || !matches!(packet.protocol(), protocol::TCP | protocol::UDP) {
             self.handle_whole(round, packet, lookup, Some(index));
         } else {
-            round.add_loose(index);
+            round.add_loose(&lookup.key, index);
         }
     }
 
