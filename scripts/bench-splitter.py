@@ -30,7 +30,7 @@ def main() -> None:
         commands = ["tcpdump", "-r", trace, "-w", "/dev/null"], [*split, "-n", "4"]
         # The first round only brings the trace into the page cache.
         rounds = [[cpu_seconds(command) for command in commands] for _ in range(args.runs + 1)][1:]
-        peer, ours = map(statistics.median, zip(*rounds))
+        peer, ours = (statistics.median(seconds[index] for seconds in rounds) for index in (0, 1))
         print(f"{Path(trace).name}: tcpdump {peer:.2f} s, weir {ours:.2f} s, ratio {ours / peer:.2f}")
         for mode in "hash", "least-loaded":
             for count in 2, 4, 8:

@@ -65,7 +65,8 @@ def weir(work: Workload, trace: Path, workers: int, *more: str) -> Sample:
 def medians(runs: int, *contenders: Callable[[], Sample]) -> list[Sample]:
     """Takes turns, so that a change in the machine's speed falls on all alike."""
     rounds = [[contender() for contender in contenders] for _ in range(runs)]
-    return [Sample(*map(statistics.median, zip(*(vars(run).values() for run in own)))) for own in zip(*rounds)]
+    names = vars(rounds[0][0])
+    return [Sample(*(statistics.median(getattr(run, name) for run in own) for name in names)) for own in zip(*rounds)]
 
 
 def table(title: str, columns: tuple[str, str], rows: list[tuple[str, float, float]]) -> None:
