@@ -27,7 +27,8 @@ pub(crate) struct Load {
     last: Sample,
     /// The sensor's own counter as last read.
     counter: Option<u64>,
-    /// When that last moved, or was last known to be current, and how many packets had been sent by then.
+    /// When that last moved, and when it was last taken to be current, each with the packets sent by then.
+    moved: Option<(Instant, u64)>,
     mark: Option<(Instant, u64)>,
     /// The share of packets that the sensor has lost by a reading that no tick has used yet.
     reported_loss: f64,
@@ -42,6 +43,9 @@ impl Load {
         let new = self.counter.replace(total).map_or(0, |before| total.checked_sub(before).unwrap_or(total));
         let (marked, sent_before) = *self.mark.get_or_insert((now, self.last.sent));
         if new > 0 {
+            // A sensor that is behind also brings its counter up to date less often.
+            let moved = self.moved.replace((now, self.last.sent)).filter(|(at, _)| now - *at <= EPISODE_GAP);
+            let sent_before = moved.map_or(sent_before, |(_, sent)| sent);
             self.reported_drops = self.reported_drops.saturating_add(new);
             self.reported_loss = (new as f64 / (self.last.sent - sent_before).max(1) as f64).min(1.0);
         }
@@ -88,6 +92,18 @@ mod tests {
         assert!(load.tick(sample(200, 0, 0.7), 0.5, now).behind);
         assert_eq!(load.tick(sample(275, 25, 1.0), 0.5, now).lost, 0.25);
         assert!(!load.tick(sample(400, 25, 0.8), 0.5, now).behind, "it is catching up");
+    }
+
+    #[test]
+    fn a_counter_that_moves_seldom_does_not_overstate_the_loss() {
+        let (mut load, start, mut last) = (Load::default(), Instant::now(), 0.0);
+        for tick in 0..=60 {
+            let now = start + Duration::from_millis(100 * tick);
+            last =
+                Some(load.tick(sample(100 * tick, 0, 0.0), 0.5, now).lost).filter(|lost| *lost > 0.0).unwrap_or(last);
+            load.report_drops(720 * (tick / 18), now);
+        }
+        assert_eq!(last, 0.4);
     }
 
     #[test]

@@ -4,6 +4,9 @@
 //! late in a few. So the [`Shedder`] turns the pressure that it is told of into a budget of packets, and that
 //! budget into a length at which flows are cut, from a histogram of where in their flows recent packets fell. If the heads
 //! of all flows are still too much, it refuses some new flows altogether.
+//!
+//! Cutting tails costs few alerts, so that is done readily. Refusing flows costs as many as it saves packets, so that
+//! waits for proof.
 
 use crate::Dropped;
 
@@ -13,10 +16,21 @@ const CLASSES: usize = 96;
 const BACK_OFF: f64 = 0.95;
 /// The least that a report of pressure takes off the budget.
 const LEAST_BACK_OFF: f64 = 0.98;
-/// How much the budget grows with a report without pressure. Near the rate that was too much it grows slowly. The growth
-/// doubles every [`PROBE_DOUBLING`] such reports, because by then the sensor must have recovered.
-const PROBE: f64 = 0.004;
-const PROBE_DOUBLING: f64 = 20.0;
+/// How much the budget grows with a report without pressure, and after how many such reports that doubles. Near the rate
+/// that was too much it grows slowly.
+const PROBE: (f64, f64) = (0.004, 20.0);
+/// The same for a sensor whose first sign of trouble is loss, so that each probe which goes too far damages flows.
+const WARY_PROBE: (f64, f64) = (0.0004, 60.0);
+/// A flow stays cut, so less is kept than the budget allows. Until this share of what the sensor managed is kept, the budget
+/// grows by [`CATCH_UP`] at least.
+const WELL_USED: f64 = 0.88;
+const CATCH_UP: f64 = 0.012;
+/// For this many reports after a loss, tails are cut further, so that the sensor's full ring empties.
+const DRAIN: u32 = 20;
+/// A budget this close to the heads of all flows has no tails left to cut.
+const NO_TAILS: f64 = 1.15;
+/// The most that one report takes off, since the first reading of a counter can overstate the loss.
+const MAX_LOSS: f64 = 0.5;
 /// The least share kept, so that there is traffic by which to see a recovery.
 const MIN_SHARE: f64 = 0.02;
 /// About a second of reports: the time over which a sensor counts its losses, and after which shed flows resume.
@@ -52,6 +66,13 @@ pub(crate) struct Shedder {
     budget: f64,
     /// Reports since the last with pressure.
     calm: u32,
+    /// What that one said was lost, and the packets per period that the sensor managed then.
+    lost: f64,
+    managed: f64,
+    /// Whether the next report of pressure, if it comes soon, may tell of losses from before the cut.
+    echo_due: bool,
+    /// Whether the sensor has been behind with no tails left to cut.
+    may_refuse: bool,
     /// Reports until the flows that are being shed resume; 0 if there are none.
     resume_in: u32,
     /// Flows are cut at this length.
@@ -71,6 +92,10 @@ impl Default for Shedder {
             rate: 0.0,
             budget: f64::INFINITY,
             calm: 0,
+            lost: 0.0,
+            managed: 0.0,
+            echo_due: false,
+            may_refuse: false,
             resume_in: 0,
             cut: u64::MAX,
             refuse: 0.0,
@@ -135,34 +160,55 @@ impl Shedder {
         let offered: f64 = self.history.iter().sum();
         self.calm = self.calm.saturating_add(1);
         self.rate += (f64::from(std::mem::take(&mut self.kept)) - self.rate) / f64::from(self.calm.min(SECOND));
+        let heads = self.heads(head);
         // A sensor that is behind while it is sent nothing tells nothing about what it can take.
-        if pressure.behind && self.rate >= 1.0 {
-            // Flows that were admitted earlier keep the rate above the budget for a while. That is no reason to cut again.
-            let managed = self.rate.max(self.budget.min(offered)) * (1.0 - pressure.lost.clamp(0.0, 1.0));
-            self.budget = (managed * BACK_OFF).min(self.budget * LEAST_BACK_OFF).max(offered * MIN_SHARE).max(1.0);
+        let is_behind = pressure.behind && self.rate >= 1.0;
+        if is_behind && std::mem::take(&mut self.echo_due) && self.calm < DRAIN && pressure.lost < self.lost {
             self.calm = 0;
+        } else if is_behind {
+            self.may_refuse |= self.budget.min(offered) <= heads * NO_TAILS;
+            (self.lost, self.calm, self.echo_due) = (pressure.lost.clamp(0.0, MAX_LOSS), 0, pressure.lost > 0.0);
+            // Flows that were admitted earlier keep the rate above the budget for a while. That is no reason to cut again.
+            self.managed = self.rate.max(self.budget.min(offered)) * (1.0 - self.lost);
+            self.budget = (self.managed * BACK_OFF).min(self.budget * LEAST_BACK_OFF).max(offered * MIN_SHARE).max(1.0);
         } else {
-            self.budget *= 1.0 + PROBE * (f64::from(self.calm) / PROBE_DOUBLING).exp2();
+            let (growth, doubling) = if self.lost > 0.0 { WARY_PROBE } else { PROBE };
+            let is_underused = self.lost > 0.0 && self.calm > DRAIN && self.rate < self.managed * WELL_USED;
+            let least = if is_underused && self.cut != u64::MAX { CATCH_UP } else { 0.0 };
+            self.budget *= 1.0 + (growth * (f64::from(self.calm) / doubling).exp2()).max(least);
+            self.may_refuse &= self.calm <= DRAIN || self.budget <= heads * NO_TAILS;
         }
-        (self.cut, self.refuse) = self.plan(head);
+        if !self.may_refuse {
+            self.budget = self.budget.max(heads);
+        }
+        let draining = if self.calm < DRAIN { self.budget * (1.0 - self.lost) } else { self.budget };
+        (self.cut, self.refuse) = if self.budget < heads {
+            (head, 1.0 - self.budget / heads)
+        } else {
+            (self.cut_for(draining).max(head), 0.0)
+        };
         self.resume_in = if self.cut == u64::MAX { self.resume_in.saturating_sub(1) } else { SECOND };
     }
 
-    /// The cut and the share of flows to refuse that keep within the budget.
-    fn plan(&self, head: u64) -> (u64, f64) {
-        let budget = self.budget;
+    /// The packets per period that lie in the first `head` bytes of their flow.
+    fn heads(&self, head: u64) -> f64 {
+        let share = |class| {
+            let (start, end) = (class_start(class), class_start(class + 1));
+            (head.clamp(start, end) - start) as f64 / (end - start).max(1) as f64
+        };
+        (0..CLASSES).map(|class| self.history[class] * share(class)).sum()
+    }
+
+    /// The length at which flows must be cut to keep within `budget`.
+    fn cut_for(&self, budget: f64) -> u64 {
         let mut kept = 0.0;
         for (class, &packets) in self.history.iter().enumerate() {
-            let (start, end) = (class_start(class), class_start(class + 1));
-            let up_to = |bytes: u64| kept + packets * (bytes - start) as f64 / (end - start) as f64;
-            if (start..end).contains(&head) && up_to(head) > budget {
-                return (head, 1.0 - budget / up_to(head));
-            }
-            if end > head && kept + packets > budget {
-                return (start + ((end - start) as f64 * (budget - kept) / packets) as u64, 0.0);
+            if kept + packets > budget {
+                let (start, end) = (class_start(class), class_start(class + 1));
+                return start + ((end - start) as f64 * (budget - kept) / packets) as u64;
             }
             kept += packets;
         }
-        (u64::MAX, 0.0)
+        u64::MAX
     }
 }

@@ -75,10 +75,23 @@ fn then_whole_flows_go() {
 }
 
 #[test]
+fn an_overstated_loss_and_its_late_echo_refuse_no_flow() {
+    let mut link = Link::new(&[3, 20]);
+    for lost in [0.9, 0.1] {
+        link.run(15, 1000);
+        link.rig.splitter.report_pressure(0, Pressure { behind: true, lost });
+    }
+    link.run(15, 1000);
+    let dropped = link.rig.counters().dropped;
+    assert!(dropped.get(Dropped::ShedTail) > 10_000 && dropped.get(Dropped::ShedFlow) == 0);
+}
+
+#[test]
 fn shedding_ends_by_itself() {
     let mut link = Link::new(&[5, 250]);
     link.run(10, 300);
-    assert_eq!(link.run(200, 1000).0.len(), 100 * 1000);
+    link.run(350, 1000);
+    assert_eq!(link.run(20, 1000).0.len(), 10 * 1000);
     assert_eq!(link.rig.counters().sensors[0].shedding, 0.0);
 }
 
