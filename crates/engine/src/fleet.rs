@@ -153,7 +153,7 @@ impl Fleet {
         self.latest = counters.splitter.sensors;
         let is_well = |slot: &Slot| slot.state() == SensorState::Up && slot.load.heavy_for().is_none();
         let has_relief = self.slots().any(is_well);
-        let mut pressures = vec![Pressure { behind: false, lost: 0.0 }; self.slots.len()];
+        let mut pressures = vec![Pressure::default(); self.slots.len()];
         let mut closed_any = false;
         for (index, place) in self.slots.iter_mut().enumerate() {
             // A supervised sensor keeps its link until its process has ended.

@@ -1,5 +1,6 @@
 //! Judges whether a sensor keeps up, from its queue and from the drops that it reports.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use weir_splitter::Pressure;
@@ -8,6 +9,12 @@ use weir_splitter::Pressure;
 const HIGH_WATER: f64 = 0.25;
 /// Suricata brings its drop counter up to date about this often, however often it is asked.
 const COUNTER_PERIOD: Duration = Duration::from_secs(1);
+/// Suricata counts what it has received only when its ring is empty, or once around it. So a count that stands still for
+/// this long while packets are sent shows a backlog, seconds before a large ring overflows. After longer still, the
+/// packets are not reaching it at all.
+const BUSY: Range<Duration> = Duration::from_millis(1500)..Duration::from_secs(15);
+/// Fewer packets than this are no backlog.
+const LEAST_BACKLOG: u64 = 1000;
 /// Heavy losses with gaps shorter than this are one episode. EVE statistics come eight seconds apart.
 const EPISODE_GAP: Duration = Duration::from_secs(10);
 
@@ -33,6 +40,10 @@ pub(crate) struct Load {
     /// The share of packets that the sensor has lost by a reading that no tick has used yet.
     reported_loss: f64,
     pub(crate) reported_drops: u64,
+    /// The sensor's count of packets received, and how many had been sent when that last moved.
+    received: (u64, u64),
+    /// Since when that count has been due to move.
+    unheard: Option<Instant>,
     /// The first and the latest tick of the present episode of heavy loss.
     episode: Option<(Instant, Instant)>,
 }
@@ -54,6 +65,15 @@ impl Load {
         }
     }
 
+    /// Takes a reading of the sensor's count of packets received.
+    pub(crate) fn report_received(&mut self, total: u64, now: Instant) {
+        if total != self.received.0 {
+            (self.received, self.unheard) = ((total, self.last.sent), None);
+        } else if self.last.sent - self.received.1 >= LEAST_BACKLOG {
+            self.unheard.get_or_insert(now);
+        }
+    }
+
     /// A loss of `heavy` or more counts towards [`Self::heavy_for`].
     pub(crate) fn tick(&mut self, sample: Sample, heavy: f64, now: Instant) -> Pressure {
         let last = std::mem::replace(&mut self.last, sample);
@@ -64,7 +84,8 @@ impl Load {
         } else {
             self.episode.take_if(|(_, latest)| now - *latest > EPISODE_GAP);
         }
-        Pressure { behind: lost > 0.0 || (last.fill > HIGH_WATER && sample.fill >= last.fill), lost }
+        let busy = sent > 0 && self.unheard.is_some_and(|since| BUSY.contains(&(now - since)));
+        Pressure { behind: lost > 0.0 || (last.fill > HIGH_WATER && sample.fill >= last.fill), busy, lost }
     }
 
     /// How long the present episode of heavy loss has lasted, if there is one.
@@ -92,6 +113,17 @@ mod tests {
         assert!(load.tick(sample(200, 0, 0.7), 0.5, now).behind);
         assert_eq!(load.tick(sample(275, 25, 1.0), 0.5, now).lost, 0.25);
         assert!(!load.tick(sample(400, 25, 0.8), 0.5, now).behind, "it is catching up");
+    }
+
+    #[test]
+    fn a_count_that_stands_still_while_packets_are_sent_shows_a_backlog_for_a_while() {
+        let (mut load, start, mut busy) = (Load::default(), Instant::now(), Vec::new());
+        for tick in 0..300 {
+            let now = start + Duration::from_millis(100 * tick);
+            busy.extend(load.tick(sample(1000 * tick, 0, 0.0), 0.5, now).busy.then_some(tick));
+            load.report_received(tick.min(50) / 10, now);
+        }
+        assert_eq!(busy, Vec::from_iter(66..201));
     }
 
     #[test]

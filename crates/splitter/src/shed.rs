@@ -43,6 +43,8 @@ const SMOOTHING: f64 = 0.25;
 pub struct Pressure {
     /// Whether it is falling behind: its queue is filling, or it has lost packets.
     pub behind: bool,
+    /// Whether it seems to have a backlog of unknown size. That is reason to cut tails, but not to refuse flows.
+    pub busy: bool,
     /// The share of the packets sent to it that it lost, from 0 to 1.
     pub lost: f64,
 }
@@ -171,6 +173,9 @@ impl Shedder {
             // Flows that were admitted earlier keep the rate above the budget for a while. That is no reason to cut again.
             self.managed = self.rate.max(self.budget.min(offered)) * (1.0 - self.lost);
             self.budget = (self.managed * BACK_OFF).min(self.budget * LEAST_BACK_OFF).max(offered * MIN_SHARE).max(1.0);
+        } else if pressure.busy && self.rate >= 1.0 {
+            self.calm = self.calm.min(DRAIN);
+            self.budget = self.budget.min(heads.max(self.budget.min(offered) * BACK_OFF));
         } else {
             let (growth, doubling) = if self.lost > 0.0 { WARY_PROBE } else { PROBE };
             let is_underused = self.lost > 0.0 && self.calm > DRAIN && self.rate < self.managed * WELL_USED;

@@ -44,6 +44,14 @@ impl Engine {
         }
     }
 
+    /// Takes a reading of a sensor's count of packets received. If that stands still while it is sent packets, it is taken
+    /// to have a backlog, and the tails of its flows are shed.
+    pub fn report_received(&mut self, id: &SensorId, total: u64) {
+        if let Some(slot) = self.slot(id) {
+            slot.load.report_received(total, Instant::now());
+        }
+    }
+
     /// Adds alerts that an external sensor raised, oldest first, to the latest ones.
     pub fn report_alerts(&mut self, alerts: impl IntoIterator<Item = Alert>) {
         self.alerts.extend(alerts);

@@ -25,9 +25,10 @@ impl Link {
             let frames: Vec<_> = (0..1000).map(|n| self.next(n % 10)).collect();
             let sent = self.rig.send(&frames).wait(99 * MS).take();
             let excess = sent.len().saturating_sub(capacity);
-            self.rig
-                .splitter
-                .report_pressure(0, Pressure { behind: excess > 0, lost: excess as f64 / sent.len() as f64 });
+            self.rig.splitter.report_pressure(
+                0,
+                Pressure { behind: excess > 0, busy: false, lost: excess as f64 / sent.len() as f64 },
+            );
             if period >= periods / 2 {
                 all.extend(sent);
                 lost += excess;
@@ -79,11 +80,22 @@ fn an_overstated_loss_and_its_late_echo_refuse_no_flow() {
     let mut link = Link::new(&[3, 20]);
     for lost in [0.9, 0.1] {
         link.run(15, 1000);
-        link.rig.splitter.report_pressure(0, Pressure { behind: true, lost });
+        link.rig.splitter.report_pressure(0, Pressure { behind: true, busy: false, lost });
     }
     link.run(15, 1000);
     let dropped = link.rig.counters().dropped;
     assert!(dropped.get(Dropped::ShedTail) > 10_000 && dropped.get(Dropped::ShedFlow) == 0);
+}
+
+#[test]
+fn a_backlog_of_unknown_size_cuts_every_tail_and_refuses_no_flow() {
+    let mut link = Link::new(&[3, 20]);
+    for _ in 0..40 {
+        link.run(1, 1000);
+        link.rig.splitter.report_pressure(0, Pressure { busy: true, ..Pressure::default() });
+    }
+    let counters = link.rig.counters();
+    assert!(counters.sensors[0].shedding > 0.5 && counters.dropped.get(Dropped::ShedFlow) == 0);
 }
 
 #[test]
@@ -101,7 +113,7 @@ fn pressure_on_one_sensor_costs_the_others_nothing() {
     for period in 0..10 {
         let frames: Vec<_> = (0..200).map(|n| path(period * 200 + n, 9000).udp(b"x")).collect();
         rig.send(&frames).flush();
-        rig.splitter.report_pressure(0, Pressure { behind: true, lost: 0.5 });
+        rig.splitter.report_pressure(0, Pressure { behind: true, busy: false, lost: 0.5 });
         rig.splitter.report_pressure(1, Pressure::default());
     }
     let [pressed, calm] = rig.counters().sensors[..] else { panic!("two sensors") };

@@ -137,6 +137,7 @@ impl<'a> Controller<'a> {
                 self.engine.set_fault(&id, Fault::Process, true);
                 self.duties.set_pid(id, None);
             }
+            Event::Received(id, total) => self.engine.report_received(&id, total),
             Event::Drops(id, total) => self.engine.report_drops(&id, total),
             Event::Alerts(alerts) => self.engine.report_alerts(alerts),
             Event::Discovered(group, addresses) => self.engine.set_discovered(&group, addresses),

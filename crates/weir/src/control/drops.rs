@@ -25,15 +25,18 @@ pub(super) async fn run(id: SensorId, monitor: Monitor, events: Events) {
         ticks.tick().await;
         let reading = async {
             match &monitor.suricata_socket {
-                Some(path) => from_suricata(&mut suricata, path).await,
-                None => from_command(&monitor.drops_command).await,
+                Some(path) => from_suricata(&mut suricata, path).await.map(|(drops, received)| (drops, Some(received))),
+                None => from_command(&monitor.drops_command).await.map(|drops| (drops, None)),
             }
         };
         match timeout(monitor.timeout, reading).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-            Ok(total) => {
+            Ok((total, received)) => {
                 (has_answered, failures) = (true, 0);
                 events.send(Event::Fault(id.clone(), Fault::Stalled, false)).await;
                 events.send(Event::Drops(id.clone(), total)).await;
+                if let Some(received) = received {
+                    events.send(Event::Received(id.clone(), received)).await;
+                }
             }
             Err(error) => {
                 failures = failures.saturating_add(1);
@@ -72,8 +75,8 @@ async fn from_command(command: &[String]) -> io::Result<u64> {
     output.trim().parse().map_err(|_| io::Error::other(format!("{} must print one whole number", command[0])))
 }
 
-/// Sums `iface-stat` over Suricata's interfaces. The connection is kept only after a whole exchange.
-async fn from_suricata(kept: &mut Option<BufReader<UnixStream>>, path: &Path) -> io::Result<u64> {
+/// The packets that Suricata has dropped and received. The connection is kept only after a whole exchange.
+async fn from_suricata(kept: &mut Option<BufReader<UnixStream>>, path: &Path) -> io::Result<(u64, u64)> {
     let mut stream = match kept.take() {
         Some(stream) => stream,
         None => {
@@ -83,13 +86,14 @@ async fn from_suricata(kept: &mut Option<BufReader<UnixStream>>, path: &Path) ->
         }
     };
     let list = exchange(&mut stream, json!({"command": "iface-list"})).await?;
-    let mut total = 0u64;
+    let (mut drops, mut received) = (0u64, 0u64);
     for iface in list["ifaces"].as_array().into_iter().flatten() {
         let stat = exchange(&mut stream, json!({"command": "iface-stat", "arguments": {"iface": iface}})).await?;
-        total = total.saturating_add(stat["drop"].as_u64().unwrap_or(0));
+        drops = drops.saturating_add(stat["drop"].as_u64().unwrap_or(0));
+        received = received.saturating_add(stat["pkts"].as_u64().unwrap_or(0));
     }
     *kept = Some(stream);
-    Ok(total)
+    Ok((drops, received))
 }
 
 async fn exchange(stream: &mut BufReader<UnixStream>, request: Value) -> io::Result<Value> {

@@ -57,6 +57,8 @@ enum Event {
     Exited(SensorId),
     /// How many packets a sensor says that it has dropped so far.
     Drops(SensorId, u64),
+    /// And how many it has received.
+    Received(SensorId, u64),
     Alerts(Vec<Alert>),
     Discovered(String, BTreeSet<SocketAddr>),
 }

@@ -175,9 +175,12 @@ impl Sensor {
     fn report_drops(&mut self, engine: &mut Engine) {
         // A Suricata that has failed fails again when the trial ends.
         if let Self::Suricata(suricata) = self
-            && let Ok((_, dropped)) = suricata.counters(SENSOR)
+            && let Ok((received, dropped)) = suricata.counters(SENSOR)
         {
-            engine.members().iter().for_each(|(id, _)| engine.report_drops(id, dropped));
+            for (id, _) in engine.members() {
+                engine.report_drops(&id, dropped);
+                engine.report_received(&id, received);
+            }
         }
     }
 
