@@ -192,11 +192,13 @@ impl<'a> Draft<'a> {
         self.last_step.filter(|_| relative && self.sticky.is_none()).unwrap_or_else(|| self.selected_list())
     }
 
-    /// Adds a step to the buffer that its option names, whichever is selected.
+    /// Adds a step to the buffer that its option names, whichever is selected. Rules spelled this way were written
+    /// for HTTP/1, and Suricata keeps them to it: one that wants no `Referer:` would fire on HTTP/2's `referer`.
     pub(crate) fn push_to(&mut self, buffer: Buffer, step: Step) -> Result {
         let list =
             if self.selected() == Some(buffer) { self.selected_list() } else { self.shared_search(buffer, vec![]) };
         self.append(list, step);
+        self.require_apps(if buffer == Buffer::Payload { &[] } else { &[AppProto::Http] })?;
         self.require_buffer(buffer)
     }
 

@@ -27,6 +27,16 @@ fn the_dialect_decides_what_http_uri_belongs_to() {
 }
 
 #[test]
+fn the_older_spellings_of_http_buffers_leave_out_http2() {
+    for options in [r#"content:"a"; http_uri;"#, r#"uricontent:"a";"#, r#"pcre:"/a/H";"#] {
+        assert_eq!(rule(options).apps, [AppProto::Http], "{options}");
+    }
+    for options in [r#"http.uri; content:"a";"#, r#"http_uri; content:"a";"#] {
+        assert_eq!(rule(options).apps, [AppProto::Http, AppProto::Http2], "{options}");
+    }
+}
+
+#[test]
 fn an_ambiguous_rule_among_snort3_rules_draws_a_warning() {
     let ambiguous = "alert tcp any any -> any any (content:\"a\"; http_uri; content:\"b\"; sid:2;)\n";
     assert!(RuleSet::from_text(ambiguous).warnings().is_empty());

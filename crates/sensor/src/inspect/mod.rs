@@ -153,7 +153,6 @@ impl Inspector<'_> {
         let wants = &signature.flow;
         let header_holds = |packet| self.detector.rule(signature).header_tests.iter().all(|test| test.holds(packet));
         scene.tuple.is_over(signature.transport)
-            && (scene.in_flow || wants.direction.is_none())
             && wants.established.is_none_or(|wanted| wanted == facts.is_established())
             && wants.reassembled.is_none_or(|wanted| wanted == scene.arrival.is_some_and(|it| it.reassembled))
             && (!signature.has_header_tests || scene.packet().is_some_and(header_holds))

@@ -3,7 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
-use weir_packet::{Packet, Side, Tcp, protocol};
+use weir_packet::{Packet, Side, Tcp, Tunnel, protocol};
 use weir_rules::{AppProto, Direction};
 use weir_stream::{Chunk, GapCause, Placement, Segment};
 
@@ -61,9 +61,7 @@ impl Inspector<'_> {
     pub(crate) fn handle_packet(&mut self, flow: &mut Flow, sender: Side, arrival: &Arrival<'_>) {
         let packet = arrival.packet;
         self.now = packet.time();
-        for depth in 0..packet.tunnel_depth() {
-            self.handle_loose(&packet.at_depth(depth));
-        }
+        self.inspect_outsides(packet);
         let is_intact = !arrival.verify_checksums || self.has_good_checksums(arrival);
         let segment = packet.tcp().filter(|_| is_intact).map(|tcp| segment(sender, &tcp, packet));
         if segment.is_some_and(|segment| flow.facts.tcp.is_replaced_by(&segment)) {
@@ -97,16 +95,34 @@ impl Inspector<'_> {
         }
     }
 
-    /// Inspects a packet that has no flow: a fragment, or the outside of a tunnel.
+    /// Inspects a packet that has no flow: a fragment, or one whose transport header is cut off.
     pub(crate) fn handle_loose(&mut self, packet: &Packet<'_>) {
         self.now = packet.time();
+        self.inspect_outsides(packet);
+        // A fragment's bytes are searched in their datagram.
+        self.inspect_flowless(packet, if packet.is_fragment() { Reach::Headers } else { Reach::Everything });
+    }
+
+    /// Inspects the packets that carry `packet` through tunnels.
+    #[inline]
+    fn inspect_outsides(&mut self, packet: &Packet<'_>) {
+        for depth in 0..packet.tunnel_depth() {
+            let outside = packet.at_depth(depth);
+            // These are also told by the sender's port, so a datagram for any service can be dressed up as one. Only
+            // the outermost tunnel's kind is known.
+            let is_told_loosely = matches!(packet.tunnel(), Some(Tunnel::Gtp | Tunnel::Teredo));
+            let may_be_disguise = is_told_loosely || depth > 0 && outside.is_udp();
+            self.inspect_flowless(&outside, if may_be_disguise { Reach::Everything } else { Reach::Headers });
+        }
+    }
+
+    fn inspect_flowless(&mut self, packet: &Packet<'_>, reach: Reach) {
         let (key, sender) = packet.flow_key();
         let arrival = Arrival { packet, reassembled: false, verify_checksums: false, hint: None };
         let tuple = Tuple::of_packet(packet);
         let scene = Scene { tuple, direction: Direction::ToServer, arrival: Some(&arrival), in_flow: false };
         let facts = &mut Flow::new(key, sender, packet).facts;
-        // A fragment's bytes are searched in their datagram.
-        self.inspect_packet(&scene, facts, if packet.is_fragment() { Reach::Headers } else { Reach::Everything });
+        self.inspect_packet(&scene, facts, reach);
         self.commit(&scene, facts, None);
     }
 

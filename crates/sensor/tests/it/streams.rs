@@ -178,6 +178,17 @@ fn the_inside_of_a_tunnel_is_inspected() {
 }
 
 #[test]
+fn the_outside_of_a_tunnel_is_searched_only_if_it_could_be_a_disguise() {
+    let rules = r#"alert ip any any -> any any (content:"evil-marker"; sid:1;)
+        alert ip !10.128.0.1 any -> any any (flow:to_server; sid:2;)"#;
+    let whole = datagram(b"evil-marker");
+    assert_eq!(sids(rules, &[build::Wrap::Vxlan.apply(&whole)]), [1, 2]);
+    assert_eq!(sids(rules, &[build::Wrap::Gtp.apply(&whole)]), [1, 1, 2]);
+    let pieces: Vec<_> = build::fragments(&whole, 16, 1).iter().map(|it| build::Wrap::Gre.apply(it)).collect();
+    assert_eq!(sids(rules, &pieces), [1, 2, 2]);
+}
+
+#[test]
 fn flows_expire_over_hours_of_packet_time() {
     let mut rng = fastrand::Rng::with_seed(4);
     let mut bench = Bench::new(MARKER);
