@@ -79,12 +79,15 @@ fn sequence(fields: Der, number: u8) -> Option<Der> {
     field(fields, number)?.expect(der::SEQUENCE)
 }
 
-/// Adds the names and the error code (sections 5.4.1, 5.4.2 and 5.9.1).
+/// Adds the names, the ticket's cipher and the error code (sections 5.4.1, 5.4.2 and 5.9.1).
 fn add_details(transaction: &mut Transaction, direction: Direction, kind: u8, fields: Der) -> Option<()> {
     let (client, server) = match kind {
         AS_REQ | TGS_REQ => sequence(fields, 4).map(|body| (sequence(body, 1), sequence(body, 3)))?,
         AS_REP | TGS_REP => {
             let ticket = field(fields, 5)?.expect(APPLICATION + 1)?.expect(der::SEQUENCE)?;
+            if let Some(kind) = sequence(ticket, 3).and_then(|sealed| field(sealed, 0)?.integer()) {
+                transaction.number(Buffer::KerberosTicketEncryption, direction, kind);
+            }
             (sequence(fields, 4), sequence(ticket, 2))
         }
         ERROR => {

@@ -110,7 +110,10 @@ impl Mqtt {
         }
         match kind {
             CONNECT => self.connect(transaction, body)?,
-            CONNACK => transaction.number(Buffer::MqttReasonCode, direction, body.take(2)?[1]),
+            CONNACK => {
+                transaction.number(Buffer::MqttSessionPresent, direction, body.u8()? & 1);
+                transaction.number(Buffer::MqttReasonCode, direction, body.u8()?);
+            }
             PUBLISH => {
                 transaction.keep(Buffer::MqttPublishTopic, direction, body.prefixed(2)?);
                 body.take(if qos > 0 { 2 } else { 0 })?;

@@ -30,6 +30,7 @@ fn a_tls_handshake_is_one_transaction() {
     );
     assert_eq!([TlsNotBefore, TlsNotAfter].map(|it| outcome.numbers(it)), [[1_709_208_000], [2_524_608_000]]);
     assert_eq!(outcome.texts(TlsCertificate)[1], "issuer");
+    assert_eq!(outcome.numbers(TlsChainLength), [2]);
     let context = &outcome.transactions[0].context["tls"];
     assert_eq!(
         json!([context["version"], context["notbefore"], context["ja3"]["string"]]),
@@ -60,7 +61,11 @@ fn a_quic_hello_is_put_together() {
         assert_eq!([QuicSni, Ja3String].map(|it| outcome.texts(it)), [["example.com"], [JA3]]);
         assert!(outcome.texts(Ja4Hash)[0].starts_with("q13d0206h2_"));
     }
-    assert_eq!(secure::google_quic().run().texts(QuicSni), ["example.com"]);
+    let google = secure::google_quic().run();
+    assert_eq!(
+        [QuicSni, QuicUserAgent, QuicCyuString].map(|it| google.texts(it)),
+        [["example.com"], ["agent"], ["43,PAD-SNI-UAID"]]
+    );
 }
 
 #[test]
@@ -134,6 +139,7 @@ fn smb_gives_shares_files_and_calls() {
     for outcome in [old, new] {
         assert_eq!(outcome.values(DceInterface, &[ToServer]), [INTERFACE]);
         assert_eq!(outcome.texts(DceStubData), ["over a pipe"]);
+        assert_eq!([SmbDomain, SmbUser].map(|it| outcome.texts(it)), [["LAB"], ["alice"]]);
     }
 }
 
@@ -162,7 +168,8 @@ fn snmp_and_kerberos_give_their_names() {
     assert_eq!((snmp.numbers(SnmpVersion), snmp.numbers(SnmpPduType)), (vec![2, 3], vec![5]));
     assert_eq!([SnmpCommunity, SnmpUser].map(|it| snmp.texts(it)), [["public"], ["admin"]]);
     let kerberos = windows::kerberos().run();
-    assert_eq!((kerberos.numbers(KerberosMessageType), kerberos.numbers(KerberosErrorCode)), (vec![10, 30], vec![25]));
+    assert_eq!(kerberos.numbers(KerberosMessageType), [10, 30, 11]);
+    assert_eq!([KerberosErrorCode, KerberosTicketEncryption].map(|it| kerberos.numbers(it)), [[25], [23]]);
     assert_eq!(
         kerberos.transactions[0].context["krb5"],
         json!({"msg_type": "KRB_AS_REQ", "cname": "alice", "sname": "krbtgt/EXAMPLE"})
@@ -172,7 +179,8 @@ fn snmp_and_kerberos_give_their_names() {
 #[test]
 fn mqtt_ike_and_nfs_give_their_fields() {
     let mqtt = services::mqtt().run();
-    assert_eq!((mqtt.numbers(MqttType), mqtt.numbers(MqttReasonCode)), (vec![1, 8, 9, 3], vec![0x87]));
+    assert_eq!((mqtt.numbers(MqttType), mqtt.numbers(MqttReasonCode)), (vec![1, 2, 8, 9, 3], vec![0, 0x87]));
+    assert_eq!(mqtt.numbers(MqttSessionPresent), [1]);
     assert_eq!([MqttPassword, MqttPublishTopic].map(|it| mqtt.texts(it)), [["secret"], ["a/b"]]);
     assert_eq!(mqtt.texts(MqttSubscribeTopic), ["a/#"; 2]);
     let ike = services::ike().run();

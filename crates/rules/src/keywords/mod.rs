@@ -76,10 +76,9 @@ const UNSUPPORTED: &str = "\
     appids bypass cip_ config cvs datarep decode-event dhcp. dnp3. dnp3_ enable engine-event enip. enip_ entropy \
     file.magic file_meta file_type filemagic filemd5 filesha1 filesha256 filesize filestore flowvar frame geoip gtp_ \
     http2.size_update http_num_cookies http_num_headers http_num_trailers http_param http_raw_body http_trailer \
-    http_true_ip http_version_match iec104_ iprep js_data krb5.ticket_encryption ldap. logto lua luajit md5 \
-    modbus modbus_ mqtt.connack.session_present nfq_set_mark pgsql. pktvar protected_content quic.cyu. quic.ua \
-    react replace resp rfb. rpc s7commplus_ sd_pattern session sha256 sha512 smb.ntlmssp_ so soid stream-event \
-    stream_reassemble tls.cert_chain_len tls.store tls_cert_expired tls_cert_valid vba_data websocket.";
+    http_true_ip http_version_match iec104_ iprep js_data ldap. logto lua luajit md5 modbus modbus_ nfq_set_mark \
+    pgsql. pktvar protected_content react replace resp rfb. rpc s7commplus_ sd_pattern session sha256 sha512 so soid \
+    stream-event stream_reassemble tls.store tls_cert_expired tls_cert_valid vba_data websocket.";
 
 pub(crate) struct Keyword {
     /// Its spellings, the preferred one first. Only Suricata has those with a dot.

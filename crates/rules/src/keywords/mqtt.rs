@@ -14,6 +14,7 @@ pub(super) const FAMILY: Family = Family { title: "MQTT", apps: &[Mqtt], keyword
     keyword(&["mqtt.qos"], Number(MqttQos), "The quality of service."),
     keyword(&["mqtt.protocol_version"], Number(MqttVersion), "3, 4 (for 3.1.1) or 5."),
     keyword(&["mqtt.reason_code", "mqtt.connack.return_code"], Number(MqttReasonCode), "Each reason code."),
+    keyword(&["mqtt.connack.session_present"], Value(session), "`yes` or `no`: the server resumes a session."),
     keyword(&["mqtt.connect.flags"], Value(|d, text| flags(d, text, MqttConnectFlags, CONNECT_FLAGS)), "A list of \
         `[!]username`, `password`, `will`, `will_retain`, `clean_session`."),
     keyword(&["mqtt.connect.clientid"], Sticky(MqttClientId), "The client's identifier."),
@@ -40,6 +41,12 @@ const CONNECT_FLAGS: &[(&str, u64)] =
 fn kind(draft: &mut Draft, text: &str) -> Result {
     draft.require_apps(FAMILY.apps)?;
     draft.test(MqttType, Step::Number(vec![compare("=", choice(unquoted(text), TYPES)?)?]))
+}
+
+fn session(draft: &mut Draft, text: &str) -> Result {
+    let wanted = choice(unquoted(text), &[("yes", 1), ("true", 1), ("no", 0), ("false", 0)])?;
+    draft.require_apps(FAMILY.apps)?;
+    draft.test(MqttSessionPresent, Step::Number(vec![compare("=", wanted)?]))
 }
 
 fn flags(draft: &mut Draft, text: &str, buffer: Buffer, names: &[(&str, u64)]) -> Result {

@@ -19,6 +19,7 @@ pub(super) const FAMILY: Family = Family { title: "TLS", apps: &[Tls], keywords:
     keyword(&["tls.random_time"], Sticky(TlsRandomTime), "The first 4 of them."),
     keyword(&["tls.random_bytes"], Sticky(TlsRandomBytes), "The other 28."),
     keyword(&["tls.certs"], Sticky(TlsCertificate), "Each certificate of the chain, in DER."),
+    keyword(&["tls.cert_chain_len"], Number(TlsChainLength), "How many there are."),
     keyword(&["tls.cert_subject", "tls_cert_subject"], Sticky(TlsSubject), "The first certificate's subject."),
     keyword(&["tls.cert_issuer", "tls_cert_issuer"], Sticky(TlsIssuer), "Its issuer."),
     keyword(&["tls.cert_serial", "tls_cert_serial"], Sticky(TlsSerial), "Its serial number, in hex with colons."),
@@ -48,6 +49,9 @@ pub(super) const FINGERPRINTS: Family = Family { title: "TLS and QUIC fingerprin
 pub(super) const QUIC: Family = Family { title: "QUIC", apps: &[Quic], keywords: &[
     keyword(&["quic.sni"], Sticky(QuicSni), "The server name that the client asks for."),
     keyword(&["quic.version"], Sticky(QuicVersion), "The version field's four bytes."),
+    keyword(&["quic.ua"], Sticky(QuicUserAgent), "The user agent, in Google's QUIC."),
+    keyword(&["quic.cyu.hash"], Sticky(QuicCyuHash), "The client's CYU digest, in Google's QUIC."),
+    keyword(&["quic.cyu.string"], Sticky(QuicCyuString), "The text that it is made from."),
 ]};
 
 #[rustfmt::skip]

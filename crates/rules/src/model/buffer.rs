@@ -148,6 +148,8 @@ buffers! {
     TlsRandomBytes: None,
     /// One value for each certificate of the chain.
     TlsCertificate: None,
+    /// A number.
+    TlsChainLength: None,
     TlsSubject: None,
     TlsIssuer: None,
     TlsSerial: None,
@@ -163,6 +165,9 @@ buffers! {
     Ja4Hash: Some(ToServer),
     QuicSni: Some(ToServer),
     QuicVersion: None,
+    QuicUserAgent: Some(ToServer),
+    QuicCyuHash: Some(ToServer),
+    QuicCyuString: Some(ToServer),
     /// One value for each question.
     DnsQuery: Some(ToServer),
     /// A number.
@@ -177,6 +182,8 @@ buffers! {
     FtpDataCommand: None,
     SmbShare: Some(ToServer),
     SmbNamedPipe: Some(ToServer),
+    SmbUser: Some(ToServer),
+    SmbDomain: Some(ToServer),
     /// The UUID's 16 bytes in text order, a big-endian 16-bit version, and a byte that is 1 in a first fragment.
     DceInterface: None,
     /// A number.
@@ -206,6 +213,8 @@ buffers! {
     KerberosClientName: None,
     KerberosServerName: None,
     /// A number.
+    KerberosTicketEncryption: Some(ToClient),
+    /// A number.
     MqttType: None,
     /// A number.
     MqttFlags: None,
@@ -217,6 +226,8 @@ buffers! {
     MqttReasonCode: None,
     /// A number.
     MqttConnectFlags: Some(ToServer),
+    /// A number: 0 or 1.
+    MqttSessionPresent: Some(ToClient),
     MqttClientId: Some(ToServer),
     MqttUser: Some(ToServer),
     MqttPassword: Some(ToServer),

@@ -25,7 +25,7 @@ fn content_has_its_bytes_and_modifiers() {
 }
 
 #[test]
-fn old_and_new_spellings_give_one_rule() {
+fn old_and_new_spellings_give_the_same_searches() {
     for (old, new) in [
         (r#"content:"/a"; http_uri; depth:2;"#, r#"http.uri; content:"/a"; startswith;"#),
         (r#"uricontent:"/a"; pcre:"/b/UR";"#, r#"http.uri; content:"/a"; pcre:"/b/R";"#),
@@ -33,11 +33,9 @@ fn old_and_new_spellings_give_one_rule() {
         (r#"content:"a"; http_uri; urilen:<9;"#, r#"http.uri; bsize:<9; content:"a";"#),
         (r#"dns_query; content:"a";"#, r#"dns.query; content:"a";"#),
     ] {
-        assert_eq!(
-            Rule { origin: Origin::default(), ..rule(old) },
-            Rule { origin: Origin::default(), ..rule(new) },
-            "{old}"
-        );
+        let [from_old, from_new] =
+            [old, new].map(|options| Rule { origin: Origin::default(), apps: Vec::new(), ..rule(options) });
+        assert_eq!(from_old, from_new, "{old}");
     }
 }
 
@@ -136,4 +134,13 @@ fn description_is_kept() {
     assert_eq!((info.msg.as_str(), info.priority, &*info.category), ("a;b\"c\\d", 4, "Malware traffic"));
     assert_eq!(Vec::from_iter(info.metadata.iter()), [("k", "v w"), ("j", "1"), ("k", "x")]);
     assert_eq!(rule("classtype:trojan-activity;").info.priority, 1);
+}
+
+#[test]
+fn a_ticket_s_cipher_is_weak_or_listed() {
+    let passing = |value: &str| {
+        let Step::Number(tests) = last_step(&format!("krb5.ticket_encryption:{value};")) else { panic!() };
+        [3, 18, 23, 26].into_iter().filter(|&kind| tests.iter().any(|test| test.holds(kind))).collect::<Vec<_>>()
+    };
+    assert_eq!(["weak", "!weak", "rc4-hmac, 18"].map(passing), [[3, 23], [18, 26], [18, 23]]);
 }

@@ -133,11 +133,8 @@ struct Quic {
 
 impl Parser for Quic {
     fn datagram(&mut self, out: &mut Output, mut data: &[u8]) {
-        if let Some((version, name)) = google::version(data).zip(google::server_name(data)) {
-            out.message(|transaction, direction| {
-                transaction.keep(Buffer::QuicVersion, direction, version);
-                transaction.keep(Buffer::QuicSni, direction, name);
-            });
+        if let Some(hello) = google::Hello::parse(data) {
+            out.message(|transaction, direction| hello.add(transaction, direction));
             out.next = Next::Opaque;
             return;
         }
@@ -199,7 +196,7 @@ fn describe(transaction: &Transaction, json: &mut Json) {
         let version =
             transaction.values(Buffer::QuicVersion, ToClient).chain(transaction.first(Buffer::QuicVersion)).next();
         json.maybe("version", version.map(|version| format!("{:x}", big_endian(version))));
-        json.fields(transaction, &[("sni", Buffer::QuicSni)]);
+        json.fields(transaction, &[("sni", Buffer::QuicSni), ("ua", Buffer::QuicUserAgent)]);
         hello::describe_fingerprints(transaction, json);
     });
 }

@@ -40,7 +40,7 @@ pub(super) struct Files {
 }
 
 /// A name as rules see it: without its zero bytes, which leaves ASCII of UTF-16.
-fn narrow(name: &[u8]) -> Vec<u8> {
+pub(super) fn narrow(name: &[u8]) -> Vec<u8> {
     name.iter().copied().filter(|&byte| byte != 0).take(MAX_NAME).collect()
 }
 

@@ -1,6 +1,7 @@
-//! SMB 1, 2 and 3 over TCP. A tree connect, an opened file, a file's content and an RPC call are each a transaction.
+//! SMB 1, 2 and 3 over TCP. A logon, a tree connect, a file's content and an RPC call are each a transaction.
 
 mod files;
+mod logon;
 mod v1;
 mod v2;
 
@@ -117,6 +118,10 @@ fn describe(transaction: &Transaction, json: &mut Json) {
         json.notes(transaction, &["command"]);
         json.fields(transaction, &[("share", Buffer::SmbShare), ("named_pipe", Buffer::SmbNamedPipe)]);
         json.notes(transaction, &["filename"]);
+        if transaction.first(Buffer::SmbUser).is_some() {
+            let names = [("domain", Buffer::SmbDomain), ("user", Buffer::SmbUser)];
+            json.object("ntlmssp", |json| json.fields(transaction, &names));
+        }
         dcerpc::describe(transaction, json);
     });
 }

@@ -1,7 +1,7 @@
 //! SMB 1 messages (MS-CIFS, section 2.2).
 
 use super::files::{self, FileId, Files};
-use super::{number, part};
+use super::{logon, number, part};
 use crate::parser::Output;
 
 const HEADER: usize = 32;
@@ -62,6 +62,9 @@ fn command(files: &mut Files, out: &mut Output, message: &[u8], kind: u8, at: us
     };
     match (kind, is_response) {
         (_, true) if words.is_empty() => files.refused(id),
+        (SESSION_SETUP_ANDX, false) => {
+            logon::session_setup(out, "SMB1_COMMAND_SESSION_SETUP_ANDX", message.get(bytes_at..)?)?
+        }
         // Suricata leaves out the first backslash in this version, and rules are written for that.
         (TREE_CONNECT_ANDX, false) => {
             files::connect(out, "SMB1_COMMAND_TREE_CONNECT_ANDX", string(bytes_at + field(6, 2)?)?.get(1..)?)

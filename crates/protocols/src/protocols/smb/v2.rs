@@ -1,11 +1,12 @@
 //! SMB 2 and 3 messages (MS-SMB2, section 2.2).
 
 use super::files::{self, FileId, Files};
-use super::{number, part};
+use super::{logon, number, part};
 use crate::parser::Output;
 
 pub(super) const HEADER: usize = 64;
 
+const SESSION_SETUP: usize = 1;
 const TREE_CONNECT: usize = 3;
 const CREATE: usize = 5;
 const CLOSE: usize = 6;
@@ -26,6 +27,7 @@ pub(super) fn message(files: &mut Files, out: &mut Output, message: &[u8]) -> Op
     match (command, is_response) {
         (_, true) if status == STATUS_PENDING => {}
         (_, true) if status != 0 && status != STATUS_BUFFER_OVERFLOW => files.refused(id),
+        (SESSION_SETUP, false) => logon::session_setup(out, "SMB2_COMMAND_SESSION_SETUP", message)?,
         (TREE_CONNECT, false) => {
             files::connect(out, "SMB2_COMMAND_TREE_CONNECT", part(message, field(4, 2)?, field(6, 2)?)?)
         }

@@ -70,16 +70,19 @@ impl<'a> Certificate<'a> {
     }
 }
 
-/// Adds the buffers of a Certificate message. All but `TlsCertificate` are about the first one of the chain.
+/// Adds the buffers of a Certificate message. Names, numbers and dates are those of the first one of the chain.
 pub(super) fn add_chain(transaction: &mut Transaction, direction: Direction, mut message: Reader) -> Option<()> {
     let mut chain = Reader(message.prefixed(3)?);
     let Some(first) = chain.prefixed(3) else { return Some(()) };
     let span = transaction.store(first);
     transaction.note_span(NOTES[direction as usize], span);
     transaction.add_span(Buffer::TlsCertificate, direction, span);
+    let mut length = 1u64;
     while let Some(other) = chain.prefixed(3) {
         transaction.add(Buffer::TlsCertificate, direction, other);
+        length += 1;
     }
+    transaction.add(Buffer::TlsChainLength, direction, &length.to_be_bytes());
     transaction.add_with(Buffer::TlsFingerprint, direction, |out| push_fingerprint(out, first));
     let certificate = Certificate::parse(first)?;
     transaction.add_with(Buffer::TlsSubject, direction, |out| push_name(out, certificate.subject));

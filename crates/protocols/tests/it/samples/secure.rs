@@ -96,7 +96,7 @@ pub(crate) fn google_quic() -> Flow {
         [7; 8],
         "Q043",
         [1; 15],
-        "CHLO\x02\0\0\0PAD\0\x02\0\0\0SNI\0\x0d\0\0\0--example.com"
+        "CHLO\x03\0\0\0PAD\0\x02\0\0\0SNI\0\x0d\0\0\0UAID\x12\0\0\0--example.comagent"
     ))
 }
 

@@ -77,6 +77,7 @@ pub(crate) fn mqtt() -> Flow {
     let strings = ["id", "user", "secret"].map(|it| prefixed(2, it)).concat();
     Flow::tcp(1883)
         .client(packet(0x10, join!(prefixed(2, "MQTT"), [5, 0xc2, 0, 60, 0], strings)))
+        .server(packet(0x20, vec![1, 0, 0]))
         .client(packet(0x82, join!([0, 1, 0], prefixed(2, "a/#"), [0])))
         .server(packet(0x90, vec![0, 1, 0, 0x87]))
         .client(join!([0x30, 0x86, 1], prefixed(2, "a/b"), [0], [b'm'; 128]))

@@ -47,6 +47,12 @@ fn block(length: usize, fields: &[(usize, usize)]) -> Vec<u8> {
     block
 }
 
+/// NTLM's last message, behind some of SPNEGO's wrapping.
+fn logon() -> Vec<u8> {
+    let fields = block(44, &[(8, 3), (28, 6), (32, 44), (36, 10), (40, 50)]);
+    join!([0xa1, 0x50, 0x30], b"NTLMSSP\0", &fields[8..], wide("LABalice"))
+}
+
 pub(crate) fn smb2() -> Flow {
     let message = |command, flags, id, next, body: Vec<u8>| {
         join!(b"\xfeSMB", &block(64, &[(12, command), (16, flags), (20, next), (24, id)])[4..], body)
@@ -57,6 +63,7 @@ pub(crate) fn smb2() -> Flow {
     let write = |file, data: &[u8]| join!(block(48, &[(2, 112), (4, data.len()), (16, file)]), data);
     let rpc = call(0, 3, 1, "over a pipe");
     Flow::tcp(445)
+        .client(request(1, 0, join!([0; 24], logon())))
         .client(join!(request(3, 1, connect(r"\\host\C$")), request(3, 2, connect(r"\\host\IPC$"))))
         .client(request(5, 3, join!(block(56, &[(44, 120), (46, 10)]), wide("a.exe"))))
         .server(response(5, 3, block(88, &[(64, 7)])))
@@ -82,6 +89,7 @@ pub(crate) fn smb1() -> Flow {
         |data: Vec<u8>| message(0x25, 0, block(32, &[(22, data.len()), (24, 67), (28, 0x26), (30, 8)]), &data);
     Flow::tcp(139)
         .client(join!([0x81, 0, 0, 68, 0x20], [b'A'; 67]))
+        .client(message(0x73, 0, block(24, &[]), &logon()))
         .client(message(0x75, 0, block(8, &[(6, 1)]), b"\0\\\\host\\C$\0?????\0"))
         .client(message(0xa2, 0, block(48, &[]), b"a.exe\0"))
         .server(message(0xa2, 0x80, block(68, &[(5, 7)]), b""))
@@ -96,9 +104,11 @@ pub(crate) fn kerberos() -> Flow {
         der(0xa0 + field, der(0x30, join!(number(0, 1), der(0xa1, der(0x30, parts)))))
     };
     let body = der(0xa4, der(0x30, join!(name(1, &["alice"]), name(3, &["krbtgt", "EXAMPLE"]))));
+    let ticket = der(0xa5, der(0x61, der(0x30, der(0xa3, der(0x30, number(0, 23))))));
     Flow::tcp(8888)
         .client(prefixed(4, der(0x6a, der(0x30, join!(number(1, 5), number(2, 10), body)))))
         .server(prefixed(4, der(0x7e, der(0x30, join!(number(0, 5), number(1, 30), number(6, 25))))))
+        .server(prefixed(4, der(0x6b, der(0x30, join!(number(0, 5), number(1, 11), ticket)))))
 }
 
 pub(crate) fn rdp() -> Flow {
