@@ -42,6 +42,8 @@ pub(crate) struct Facts {
     pub(crate) alerted: bool,
     pub(crate) stage: Stage,
     pub(crate) marks: Option<Box<Marks>>,
+    /// By direction, the [`stamp`](Self::stamp) under which no rule about headers was found to cover the flow.
+    pub(crate) uncovered: [u32; 2],
 }
 
 /// How much is still done with a flow's payload.
@@ -97,6 +99,7 @@ impl Flow {
             alerted: false,
             stage: Stage::Parsed,
             marks: None,
+            uncovered: [u32::MAX; 2],
         };
         Flow { facts, content: None, content_memory: 0 }
     }
@@ -146,6 +149,12 @@ impl Facts {
     #[inline]
     pub(crate) fn is_opening(&self) -> bool {
         self.key.protocol == protocol::TCP && !self.tcp.is_established()
+    }
+
+    /// A number for all that can change which rules cover the flow: the rules, its protocol, and which end is the client.
+    #[inline]
+    pub(crate) fn stamp(&self, detector: &Detector) -> u32 {
+        detector.generation << 8 | self.app.map_or(0, |app| app as u32 + 1) << 1 | self.client as u32
     }
 
     /// EVE's `flow_id`. It is the same in every run, and small enough for tools that read numbers as doubles.

@@ -76,8 +76,9 @@ impl Worker {
         for (at, step) in job.steps.iter().enumerate() {
             // Each stage follows pointers that the one before it has fetched.
             let ahead = |stage: usize| job.steps.get(at + stage * AHEAD);
-            let content = |stage| flows[ahead(stage)?.flow_with_content()? as usize].content.as_deref();
-            ahead(3).and_then(Step::flow).into_iter().for_each(|flow| prefetch(&*flows[flow as usize]));
+            let cold = |stage: usize| ahead(stage).filter(|step| !step.continues(&job.steps[at + stage * AHEAD - 1]));
+            let content = |stage| flows[cold(stage)?.flow_with_content()? as usize].content.as_deref();
+            cold(3).and_then(Step::flow).into_iter().for_each(|flow| prefetch(&*flows[flow as usize]));
             ahead(2).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_headers(index));
             content(2).into_iter().for_each(prefetch);
             ahead(1).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_frame(index));

@@ -1,6 +1,6 @@
 //! The rules about transactions, by the buffer that triggers them.
 
-use weir_matcher::Backend;
+use weir_matcher::{Backend, LiteralSet};
 use weir_rules::{Buffer, Direction, Rule, Transform};
 
 use super::prefilter::Member;
@@ -46,12 +46,14 @@ impl Builder {
     pub(super) fn build(self, backend: Backend) -> Result<BufferIndex, CompileError> {
         let mut index: Vec<[Vec<Engine>; 2]> = Buffer::ALL.iter().map(|_| Default::default()).collect();
         for ((buffer, direction, _), (transforms, members)) in self.0 {
-            let is_long = matches!(
-                buffer,
-                Buffer::FileData | Buffer::HttpRequestBody | Buffer::TlsCertificate | Buffer::DceStubData
-            );
-            let backend = if is_long { backend } else { Backend::Table };
-            let engine = Engine { transforms, prefilter: Prefilter::new(&members, backend)?, direction };
+            let prefilter = Prefilter::new(&members, |literals| match buffer {
+                Buffer::FileData => LiteralSet::for_documents(literals, backend),
+                Buffer::HttpRequestBody | Buffer::TlsCertificate | Buffer::DceStubData => {
+                    LiteralSet::new(literals, backend)
+                }
+                _ => LiteralSet::new(literals, Backend::Table),
+            })?;
+            let engine = Engine { transforms, prefilter, direction };
             index[buffer as usize][buffer.direction().unwrap_or(direction) as usize].push(engine);
         }
         Ok(BufferIndex(index))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_matcher::{Backend, Literal, LiteralSet, Needle, Scratch};
+use weir_matcher::{Literal, LiteralSet, Needle, Scratch};
 
 use super::trigger::Chosen;
 use super::{CompileError, Gate, Map, RuleId};
@@ -14,6 +14,12 @@ pub(crate) const MAX_LITERAL: usize = 16;
 const NEAR: u32 = 128;
 /// If it has fewer places than this, each gets an entry in a column.
 const FEW: u32 = 8;
+
+/// Whether a literal is sought in a pass over all the bytes, and not only in its places.
+pub(super) fn is_scanned(literal: &Chosen) -> bool {
+    let (first, last) = literal.places;
+    literal.is_strong || last.saturating_sub(first) >= FEW && last > NEAR
+}
 
 /// A rule that a literal stands for.
 #[derive(Clone, Copy, Debug)]
@@ -69,18 +75,18 @@ pub(crate) struct Prefilter {
 impl Prefilter {
     pub(super) fn new<'a>(
         members: impl IntoIterator<Item = &'a Member>,
-        backend: Backend,
+        compile: impl FnOnce(&[Literal]) -> Result<LiteralSet, weir_matcher::Error>,
     ) -> Result<Prefilter, CompileError> {
         let (mut literals, mut hits, mut known) =
             (Vec::new(), Vec::<Vec<Hit>>::new(), Map::<&Literal, usize>::default());
         let (mut columns, mut others) = (BTreeMap::<usize, Vec<(u8, Placed)>>::new(), Vec::new());
         for Member { rule, gate, literal } in members {
-            let Some(Chosen { text, places, is_strong, .. }) = literal else {
+            let Some(chosen @ Chosen { text, places, .. }) = literal else {
                 others.push((Hit { rule: *rule, gate: *gate, len: 0, places: (0, 0) }, None));
                 continue;
             };
             let hit = Hit { rule: *rule, gate: *gate, len: text.bytes.len() as u8, places: *places };
-            if !is_strong && places.1.saturating_sub(places.0) < FEW {
+            if !is_scanned(chosen) && places.1.saturating_sub(places.0) < FEW {
                 let at = text.bytes.iter().position(|&byte| byte != 0).unwrap_or(0);
                 let byte = text.bytes[at];
                 let other_case = (text.nocase && byte.is_ascii_lowercase()).then(|| byte.to_ascii_uppercase());
@@ -89,7 +95,7 @@ impl Prefilter {
                         [byte].into_iter().chain(other_case).map(|byte| (byte, Placed::new(hit, start, text)));
                     columns.entry(start as usize + at).or_default().extend(entries);
                 }
-            } else if !is_strong && places.1 <= NEAR {
+            } else if !is_scanned(chosen) {
                 others.push((hit, Some(Needle::new(&text.bytes, text.nocase))));
             } else {
                 let index = *known.entry(text).or_insert_with(|| {
@@ -100,7 +106,7 @@ impl Prefilter {
                 hits[index].push(hit);
             }
         }
-        let set = (!literals.is_empty()).then(|| LiteralSet::new(&literals, backend)).transpose()?;
+        let set = (!literals.is_empty()).then(|| compile(&literals)).transpose()?;
         Ok(Prefilter {
             scanned: set.map(|set| (set, hits.into_iter().map(Vec::into_boxed_slice).collect())),
             columns: columns.into_iter().map(|(offset, rules)| Column::new(offset, rules)).collect(),

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use weir_matcher::Backend;
+use weir_matcher::{Backend, LiteralSet};
 use weir_packet::protocol;
 use weir_rules::{AddressSet, AppProto, Direction, HeaderField, HeaderTest, PortSet, Rule, Transport};
 
-use super::prefilter::Member;
+use super::prefilter::{Member, is_scanned};
 use super::trigger::{Trigger, is_tcp_only};
 use super::{CompileError, Kind, Map, Prefilter, RuleId, Signature};
 use crate::tuple::Tuple;
@@ -138,6 +138,10 @@ impl Builder {
         };
         let is_strong = trigger.literal.as_ref().is_some_and(|literal| literal.is_strong);
         let keys = if is_strong { vec![Key::General] } else { keys(rule) };
+        // Web responses are most of the bytes that are scanned, so a literal that is fit for them is fit for all, and
+        // spares them a second and a third pass.
+        let joins_general = trigger.literal.as_ref().is_some_and(|literal| literal.is_fair && is_scanned(literal))
+            && keys.iter().any(|&key| key == Key::Port(0, 80) || key == Key::App(AppProto::Http as usize));
         let set = match signature.kind {
             Kind::Once => 0,
             Kind::Header => 1,
@@ -147,6 +151,8 @@ impl Builder {
         for direction in signature.directions() {
             for &protocol in protocols.iter().filter(|&&number| !is_excluded(number)) {
                 let groups = &mut self.0[lane(protocol, direction)][set];
+                let is_download = protocol == protocol::TCP && direction == Direction::ToClient;
+                let keys = if joins_general && is_download { &[Key::General] } else { &keys[..] };
                 keys.iter().for_each(|&key| groups.entry(key).or_default().push(member.clone()));
             }
         }
@@ -192,7 +198,8 @@ fn build(members: BTreeMap<Key, Vec<Rc<Member>>>, backend: Backend) -> Result<Gr
         let next = groups.prefilters.len() as u32;
         let group = *same_rules.entry(members.iter().map(|member| member.rule).collect()).or_insert(next);
         if group == next {
-            groups.prefilters.push(Prefilter::new(members.iter().map(Rc::as_ref), backend)?);
+            let compile = |literals: &[_]| LiteralSet::new(literals, backend);
+            groups.prefilters.push(Prefilter::new(members.iter().map(Rc::as_ref), compile)?);
         }
         match key {
             Key::General => groups.general = Some(group),

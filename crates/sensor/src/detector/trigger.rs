@@ -11,6 +11,8 @@ use crate::search::Program;
 
 /// A literal with this many bits, by its bytes alone, is rare enough to be sought in all traffic.
 const STRONG_BITS: u32 = 30;
+/// With this many, and three bytes, it is at least more than padding.
+const FAIR_BITS: u32 = 12;
 /// A rule's author knows the traffic, so `fast_pattern` wins unless another literal is this much better.
 const AUTHOR_BITS: u32 = 24;
 /// What it is worth that a literal has only one possible place.
@@ -31,6 +33,7 @@ pub(super) struct Chosen {
     /// The least and greatest offset at which it can start.
     pub(super) places: (u32, u32),
     pub(super) is_strong: bool,
+    pub(super) is_fair: bool,
     score: u32,
 }
 
@@ -108,13 +111,15 @@ impl Rarity {
         let end = (len..=bytes.len()).max_by_key(|&end| worth(end)).unwrap_or(len);
         let start = end - len;
         let bonus = u32::from(content.fast_pattern) * AUTHOR_BITS + u32::from(first == last) * PLACE_BITS;
-        let is_strong = len >= 4 && (start..end).map(bits).sum::<u32>() >= STRONG_BITS;
+        let own_bits: u32 = (start..end).map(bits).sum();
+        let is_strong = len >= 4 && own_bits >= STRONG_BITS;
         let nocase = content.nocase && bytes[start..end].iter().any(u8::is_ascii_alphabetic);
         let text = if nocase { bytes[start..end].to_ascii_lowercase() } else { bytes[start..end].to_vec() };
         Chosen {
             text: Literal { bytes: text, nocase },
             places: (first.saturating_add(start as u32), last.saturating_add(start as u32)),
             is_strong,
+            is_fair: len >= 3 && own_bits >= FAIR_BITS,
             score: (sums[end] - sums[start]) / 4 + if is_strong || first == last { bonus } else { 0 } + 4,
         }
     }

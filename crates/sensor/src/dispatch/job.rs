@@ -97,6 +97,12 @@ impl Step {
         }
     }
 
+    /// Whether `previous` brings all that it needs of its flow into the cache.
+    #[inline]
+    pub(crate) fn continues(&self, previous: &Step) -> bool {
+        self.flow() == previous.flow() && (self.flow_with_content().is_none() || previous.flow_with_content().is_some())
+    }
+
     /// Its packet's index in the burst.
     #[inline]
     pub(crate) fn packet(&self) -> Option<usize> {

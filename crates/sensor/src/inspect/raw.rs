@@ -123,18 +123,28 @@ impl<'a> Inspector<'a> {
     }
 
     #[inline]
-    fn gather_headers(&mut self, scene: &Scene<'_>, facts: &Facts) {
-        let (lane, ends) = (self.detector.raw.lane(scene.tuple.protocol, scene.direction), &self.detector.endpoints);
-        let is_first = facts.packets[facts.sender(scene.direction).index()] <= 1;
-        for groups in [&lane.header].into_iter().chain(is_first.then_some(&lane.once)) {
-            groups.for_each(&scene.tuple, facts.app, |prefilter| {
-                prefilter.probe(&[], |hit| {
-                    if hit.gate.admits(ends, &scene.tuple, facts.app) {
-                        self.tools.candidates.entry(hit.rule).on_packet = true;
-                    }
-                });
-            });
+    fn gather_headers(&mut self, scene: &Scene<'_>, facts: &mut Facts) {
+        let (lane, stamp) = (self.detector.raw.lane(scene.tuple.protocol, scene.direction), facts.stamp(self.detector));
+        if facts.uncovered[scene.direction as usize] != stamp && !self.gather_covering(&lane.header, scene, facts) {
+            facts.uncovered[scene.direction as usize] = stamp;
         }
+        if facts.packets[facts.sender(scene.direction).index()] <= 1 {
+            self.gather_covering(&lane.once, scene, facts);
+        }
+    }
+
+    /// Makes candidates of the rules in `groups` that cover the flow, and answers whether there are any.
+    fn gather_covering(&mut self, groups: &Groups, scene: &Scene<'_>, facts: &Facts) -> bool {
+        let mut any = false;
+        groups.for_each(&scene.tuple, facts.app, |prefilter| {
+            prefilter.probe(&[], |hit| {
+                if hit.gate.admits(&self.detector.endpoints, &scene.tuple, facts.app) {
+                    self.tools.candidates.entry(hit.rule).on_packet = true;
+                    any = true;
+                }
+            });
+        });
+        any
     }
 
     /// Finds the literals that end in the window's new bytes.

@@ -62,3 +62,14 @@ fn a_reload_keeps_flowbits_and_half_seen_matches_and_repeats_no_alert() {
     bench.sensor.worker().set_detector(detector(&new));
     assert_eq!(bench.feed(&[segment(17, b"end")]).finish().sids(), [1, 2, 3]);
 }
+
+#[test]
+fn rules_about_headers_reach_a_flow_that_none_covered_before() {
+    let mut bench = Bench::new("alert http any any -> any any (dsize:0; sid:1;)");
+    assert_eq!(bench.feed(&handshake()).sids(), [0; 0]);
+    assert_eq!(bench.feed(&[segment(0, b"GET / HTTP/1.1\r\n"), segment(16, b"")]).sids(), [1]);
+
+    let mut bench = Bench::new("");
+    bench.feed(&handshake()).sensor.worker().set_detector(detector("alert tcp any any -> any any (dsize:0; sid:2;)"));
+    assert_eq!(bench.feed(&[segment(0, b"")]).sids(), [2]);
+}
