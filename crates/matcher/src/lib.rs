@@ -15,6 +15,7 @@ mod needle;
 mod portable;
 mod regex;
 mod table;
+mod vector;
 
 pub use cache::prefetch;
 pub use literals::{Backend, Literal, LiteralSet};

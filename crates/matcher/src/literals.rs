@@ -62,7 +62,7 @@ struct Split {
 
 impl Split {
     fn scan(&self, data: &[u8], scratch: &mut Scratch, hit: &mut dyn FnMut(u32, usize)) {
-        self.long.scan(data, &mut *hit);
+        self.long.scan(data, hit);
         if let Some(short) = &self.short {
             short.scan(data, scratch, |index, end| hit(self.indexes[index as usize], end));
         }
@@ -103,11 +103,11 @@ impl LiteralSet {
     pub fn scan(&self, data: &[u8], scratch: &mut Scratch, mut hit: impl FnMut(u32, usize)) {
         match &self.0 {
             #[cfg(feature = "hyperscan")]
-            Compiled::Hyperscan(_, table) if data.len() < SHORT => table.scan(data, hit),
+            Compiled::Hyperscan(_, table) if data.len() < SHORT => table.scan(data, &mut hit),
             #[cfg(feature = "hyperscan")]
             Compiled::Hyperscan(database, _) => database.scan(data, &mut scratch.hyperscan, hit),
             Compiled::Portable(automaton) => automaton.scan(data, hit),
-            Compiled::Table(table) => table.scan(data, hit),
+            Compiled::Table(table) => table.scan(data, &mut hit),
             Compiled::Split(split) => split.scan(data, scratch, &mut hit),
         }
     }

@@ -3,12 +3,19 @@
 //! A rule set has some 70,000 of these, so a needle holds nothing but its bytes and two offsets. The search looks for
 //! the two rarest bytes at their distance, a block at a time in a form that the compiler turns into vector code.
 
+use smallvec::SmallVec;
+
+use crate::vector::widest;
+
+/// The places that are tried at once, in a short search and in a long one.
 const BLOCK: usize = 32;
+const LONG_BLOCK: usize = 128;
 
 /// A literal prepared for searching.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Needle {
-    bytes: Box<[u8]>,
+    /// Most fit in place, which spares a cache miss.
+    bytes: SmallVec<[u8; 16]>,
     nocase: bool,
     rare: [u32; 2],
 }
@@ -20,7 +27,7 @@ impl Needle {
             (0..bytes.len()).filter(|&at| Some(at) != skip).max_by_key(|&at| Needle::rarity(bytes[at])).unwrap_or(0)
         };
         let first = rarest(None);
-        Needle { bytes: bytes.into(), nocase, rare: [first as u32, rarest(Some(first)) as u32] }
+        Needle { bytes: SmallVec::from_slice(bytes), nocase, rare: [first as u32, rarest(Some(first)) as u32] }
     }
 
     /// Roughly how many bits of surprise `byte` holds in network traffic, which is a mix of text, padding and noise.
@@ -57,12 +64,23 @@ impl Needle {
         let len = self.bytes.len();
         let places = (data.len() + 1).checked_sub(len)?;
         if places >= BLOCK && len > 0 {
-            return self.find_by_block(data, places);
+            return self.find_far(data, places);
         }
         (0..places).find(|&at| self.equals(&data[at..at + len]))
     }
 
-    fn find_by_block(&self, data: &[u8], places: usize) -> Option<usize> {
+    fn find_far(&self, data: &[u8], places: usize) -> Option<usize> {
+        if places < 2 * LONG_BLOCK {
+            return self.find_by_block::<BLOCK>(data, places);
+        }
+        widest(
+            #[inline(always)]
+            || self.find_by_block::<LONG_BLOCK>(data, places),
+        )
+    }
+
+    #[inline(always)]
+    fn find_by_block<const N: usize>(&self, data: &[u8], places: usize) -> Option<usize> {
         let probe = |at: u32| {
             let byte = self.bytes[at as usize];
             let fold = if self.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
@@ -70,13 +88,15 @@ impl Needle {
         };
         let ((left, left_fold, left_byte), (right, right_fold, right_byte)) =
             (probe(self.rare[0]), probe(self.rare[1]));
-        for start in (0..places).step_by(BLOCK) {
+        for start in (0..places).step_by(N) {
             // The last block overlaps the one before it.
-            let start = start.min(places - BLOCK);
-            let (left, right) = (left[start..].first_chunk::<BLOCK>()?, right[start..].first_chunk::<BLOCK>()?);
+            let start = start.min(places - N);
+            let (left, right) = (left[start..].first_chunk::<N>()?, right[start..].first_chunk::<N>()?);
             let is_pair = |at: usize| (left[at] | left_fold == left_byte) & (right[at] | right_fold == right_byte);
-            if (0..BLOCK).fold(false, |any, at| any | is_pair(at))
-                && let Some(at) = self.confirm(data, start, &std::array::from_fn(|at| is_pair(at).into()))
+            let mut pairs = [0; N];
+            pairs.iter_mut().enumerate().for_each(|(at, pair)| *pair = is_pair(at).into());
+            if pairs.iter().fold(0, |any, pair| any | pair) != 0
+                && let Some(at) = self.confirm(data, start, &pairs)
             {
                 return Some(at);
             }
@@ -85,8 +105,8 @@ impl Needle {
     }
 
     /// The first of the places marked in `pairs`, counted from `start`, at which the whole literal is.
-    #[inline]
-    fn confirm(&self, data: &[u8], start: usize, pairs: &[u8; BLOCK]) -> Option<usize> {
+    #[inline(always)]
+    fn confirm(&self, data: &[u8], start: usize, pairs: &[u8]) -> Option<usize> {
         for (index, word) in pairs.as_chunks().0.iter().enumerate() {
             let mut marks = u64::from_le_bytes(*word);
             while marks != 0 {
@@ -111,7 +131,7 @@ mod tests {
         for round in 0..5000 {
             let mut text =
                 |min, max| -> Vec<u8> { (0..rng.usize(min..max)).map(|_| b"aA@`z\0"[rng.usize(..6)]).collect() };
-            let (bytes, data, nocase) = (text(1, 5), text(0, 200), round % 2 == 0);
+            let (bytes, data, nocase) = (text(1, 7), text(0, 600), round % 2 == 0);
             let plain = data.windows(bytes.len()).position(|w| w == bytes || nocase && w.eq_ignore_ascii_case(&bytes));
             assert_eq!(Needle::new(&bytes, nocase).find(&data), plain, "{bytes:?} in {data:?}");
         }

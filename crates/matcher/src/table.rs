@@ -7,18 +7,24 @@
 //! A [`Sieve`] is the same for long literals. Each is filed under several runs in a row, so that only every few offsets
 //! need a look-up.
 
+use crate::vector::widest;
 use crate::{Literal, Needle};
 
-/// How many bytes a literal is filed under: the most of these that it has.
-const WIDTHS: [usize; 3] = [4, 2, 1];
-/// A sieve looks up this many bytes, once in `STRIDE`.
-const WIDE: usize = 8;
-const STRIDE: usize = 4;
+/// A sieve looks up this many bytes, once in `SIEVE_STRIDE`.
+const SIEVE_WIDTH: usize = 8;
+const SIEVE_STRIDE: usize = 4;
 /// Bits in the filter for each run, of which it sets two in one word. At most about one look-up in sixty then goes
 /// further in vain, and a larger filter would miss the cache more often than that.
 const BITS_PER_RUN: usize = 16;
+/// A filter of up to this many words stays in cache, so it can afford a word for each run.
+const SMALL_FILTER: usize = 1 << 10;
+/// The top bits of a hash choose the word.
+const WORD_BITS: u32 = 18;
 /// Runs are counted by a hash of at most this many bits.
 const COUNT_BITS: u32 = 22;
+
+/// A literal with its index among all.
+type Member<'a> = (u32, &'a Literal);
 
 struct Entry {
     index: u32,
@@ -27,134 +33,140 @@ struct Entry {
     needle: Needle,
 }
 
-/// The literals that are filed under runs of one width.
-struct Level {
-    width: usize,
-    shift: u32,
-    /// The [`mark`] of each literal's run.
+/// Literals that are each filed under `STRIDE` runs in a row, of `WIDTH` bytes. Wherever one lies, exactly one of those
+/// runs is at an offset that is looked up.
+struct Level<const WIDTH: usize, const STRIDE: usize> {
+    /// The [`mark`] of each run. Its length is a power of two.
     filter: Vec<u64>,
     /// The entries whose mark is in `filter[n]` are `entries[starts[n]..starts[n + 1]]`.
     starts: Vec<u32>,
     entries: Vec<Entry>,
-    /// The run of each entry, apart so that a vain look-up touches little.
-    runs: Vec<u64>,
+    /// The [`tag`] of each entry's run, apart so that a vain look-up touches little.
+    tags: Vec<u16>,
 }
 
-pub(crate) struct Table(Vec<Level>);
+/// A literal is in the first level that it is long enough for.
+pub(crate) struct Table(Level<4, 1>, Level<2, 1>, Level<1, 1>);
 
-pub(crate) struct Sieve(Level);
+pub(crate) struct Sieve(Level<SIEVE_WIDTH, SIEVE_STRIDE>);
 
-/// The runs of `width` bytes, in order, with the bit that tells case ignored.
-#[inline]
-fn runs(bytes: &[u8], width: usize) -> impl Iterator<Item = u64> {
-    let mask = u64::MAX >> (64 - 8 * width);
-    let rolling = bytes.iter().scan(0u64, move |run, byte| {
-        *run = (*run << 8 | u64::from(byte | 0x20)) & mask;
-        Some(*run)
-    });
-    rolling.skip(width - 1)
+/// The hash of a run, with the bit that tells case ignored.
+#[inline(always)]
+fn hash(run: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..run.len()].copy_from_slice(run);
+    let word = u64::from_le_bytes(word) | 0x2020_2020_2020_2020 >> (64 - 8 * run.len());
+    let product = u128::from(word) * 0x9e37_79b9_7f4a_7c15;
+    // The last bytes of a long run reach only the top of the product.
+    product as u64 ^ if run.len() > 4 { (product >> 64) as u64 } else { 0 }
 }
 
-#[inline]
-fn hash(run: u64) -> u64 {
-    run.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+/// One of a filter's `words`, and two bits in it.
+#[inline(always)]
+fn mark(hash: u64, words: usize) -> (usize, u64) {
+    ((hash >> (64 - WORD_BITS)) as usize & (words - 1), 1 << (hash >> 32 & 63) | 1 << (hash >> 38 & 63))
 }
 
-/// A word of a filter, and two bits in it.
-#[inline]
-fn mark(run: u64, shift: u32) -> (usize, u64) {
-    let hash = hash(run);
-    ((hash >> shift) as usize, 1 << (hash >> 32 & 63) | 1 << (hash >> 38 & 63))
+#[inline(always)]
+fn tag(hash: u64) -> u16 {
+    (hash >> 24) as u16
 }
 
 impl Table {
     pub(crate) fn new(literals: &[Literal]) -> Table {
-        let level = |width| {
-            let fits = |literal: &Literal| WIDTHS.into_iter().find(|&it| it <= literal.bytes.len()) == Some(width);
-            let members: Vec<_> = (0..).zip(literals).filter(|(_, literal)| fits(literal)).collect();
-            (!members.is_empty()).then(|| Level::new(width, 1, &members))
+        let of_length = |lengths: std::ops::Range<usize>| -> Vec<Member<'_>> {
+            (0..).zip(literals).filter(|(_, literal)| lengths.contains(&literal.bytes.len())).collect()
         };
-        Table(WIDTHS.into_iter().filter_map(level).collect())
+        Table(Level::new(&of_length(4..usize::MAX)), Level::new(&of_length(2..4)), Level::new(&of_length(1..2)))
     }
 
-    #[inline]
-    pub(crate) fn scan(&self, data: &[u8], mut hit: impl FnMut(u32, usize)) {
-        for level in &self.0 {
-            let (mask, mut run) = (u64::MAX >> (64 - 8 * level.width), 0);
-            for (last, byte) in data.iter().enumerate() {
-                run = (run << 8 | u64::from(byte | 0x20)) & mask;
-                let (word, bits) = mark(run, level.shift);
-                if level.filter[word] & bits == bits {
-                    level.confirm(data, last + 1, run, word, &mut hit);
-                }
-            }
-        }
+    pub(crate) fn scan(&self, data: &[u8], hit: &mut dyn FnMut(u32, usize)) {
+        widest(
+            #[inline(always)]
+            || {
+                self.0.scan(data, hit);
+                self.1.scan(data, hit);
+                self.2.scan(data, hit);
+            },
+        );
     }
 }
 
 impl Sieve {
     /// The shortest literal that it takes.
-    pub(crate) const SHORTEST: usize = WIDE + STRIDE - 1;
+    pub(crate) const SHORTEST: usize = SIEVE_WIDTH + SIEVE_STRIDE - 1;
 
-    pub(crate) fn new(literals: &[(u32, &Literal)]) -> Sieve {
-        Sieve(Level::new(WIDE, STRIDE, literals))
+    pub(crate) fn new(literals: &[Member<'_>]) -> Sieve {
+        Sieve(Level::new(literals))
     }
 
-    /// Wherever a literal lies, exactly one of its runs is at an offset that is looked up.
-    #[inline]
-    pub(crate) fn scan(&self, data: &[u8], mut hit: impl FnMut(u32, usize)) {
-        let (filter, shift, mut rest) = (&self.0.filter[..], self.0.shift, data);
-        while let Some(bytes) = rest.first_chunk::<WIDE>() {
-            let run = u64::from_be_bytes(*bytes) | u64::from_be_bytes([0x20; WIDE]);
-            let (word, bits) = mark(run, shift);
+    pub(crate) fn scan(&self, data: &[u8], hit: &mut dyn FnMut(u32, usize)) {
+        widest(
+            #[inline(always)]
+            || self.0.scan(data, hit),
+        );
+    }
+}
+
+impl<const WIDTH: usize, const STRIDE: usize> Level<WIDTH, STRIDE> {
+    #[inline(always)]
+    fn scan(&self, data: &[u8], hit: &mut dyn FnMut(u32, usize)) {
+        let (filter, mut rest) = (&self.filter[..], data);
+        if filter.is_empty() {
+            return;
+        }
+        while let Some(run) = rest.first_chunk::<WIDTH>() {
+            let hash = hash(run);
+            let (word, bits) = mark(hash, filter.len());
             if filter[word] & bits == bits {
-                self.0.confirm(data, data.len() - rest.len() + WIDE, run, word, &mut hit);
+                self.confirm(data, data.len() - rest.len(), hash, hit);
             }
             rest = &rest[STRIDE..];
         }
     }
-}
 
-impl Level {
-    /// Reports the literals whose run is the one that ends at `run_end`.
+    /// Reports the literals that are filed under the run at `offset`.
     #[cold]
-    fn confirm(&self, data: &[u8], run_end: usize, run: u64, word: usize, hit: &mut impl FnMut(u32, usize)) {
-        for index in (self.starts[word] as usize..self.starts[word + 1] as usize).filter(|&at| self.runs[at] == run) {
-            let entry = &self.entries[index];
-            let Some(start) = run_end.checked_sub(entry.at as usize + self.width) else { continue };
-            let end = start + entry.needle.bytes().len();
-            if data.get(start..end).is_some_and(|text| entry.needle.equals(text)) {
-                hit(entry.index, end);
+    fn confirm(&self, data: &[u8], offset: usize, hash: u64, hit: &mut dyn FnMut(u32, usize)) {
+        let word = mark(hash, self.filter.len()).0;
+        let filed = self.starts[word] as usize..self.starts[word + 1] as usize;
+        for Entry { index, at, needle } in filed.filter(|&at| self.tags[at] == tag(hash)).map(|at| &self.entries[at]) {
+            let Some(start) = offset.checked_sub(*at as usize) else { continue };
+            let end = start + needle.bytes().len();
+            if data.get(start..end).is_some_and(|bytes| needle.equals(bytes)) {
+                hit(*index, end);
             }
         }
     }
 
-    /// Files each literal under `stride` runs in a row.
-    fn new(width: usize, stride: usize, literals: &[(u32, &Literal)]) -> Level {
+    fn new(literals: &[Member<'_>]) -> Self {
+        if literals.is_empty() {
+            return Level { filter: Vec::new(), starts: Vec::new(), entries: Vec::new(), tags: Vec::new() };
+        }
         // A sieve stays in cache for a whole block, so it can afford a sparser filter.
-        let bits = literals.len() * stride * BITS_PER_RUN * if stride > 1 { 2 } else { 1 };
-        let words = (bits / 64).clamp(1 << 4, 1 << 18).next_power_of_two();
-        let shift = 64 - words.ilog2();
+        let (runs, sparseness) = (literals.len() * STRIDE, if STRIDE > 1 { 2 } else { 1 });
+        let words = (runs * BITS_PER_RUN * sparseness / 64).max((runs / 2).min(SMALL_FILTER));
+        let words = words.clamp(1 << 3, 1 << WORD_BITS).next_power_of_two();
         // A run that many literals contain, such as ".com", is common in traffic too.
         let count_shift = 64 - COUNT_BITS.min(words.ilog2() + 8);
-        let (mut uses, slot) = (vec![0u16; 1 << (64 - count_shift)], |run| (hash(run) >> count_shift) as usize);
-        for run in literals.iter().flat_map(|(_, literal)| runs(&literal.bytes, width)) {
-            uses[slot(run)] = uses[slot(run)].saturating_add(1);
+        let (mut uses, slot) = (vec![0u8; 1 << (64 - count_shift)], |hash: u64| (hash >> count_shift) as usize);
+        for hash in literals.iter().flat_map(|(_, literal)| literal.bytes.windows(WIDTH).map(hash)) {
+            uses[slot(hash)] = uses[slot(hash)].saturating_add(1);
         }
-        let (mut entries, mut own) = (Vec::new(), Vec::new());
+        let (mut entries, mut own) = (Vec::with_capacity(runs), Vec::new());
         for &(index, literal) in literals {
             own.clear();
-            own.extend((0..).zip(runs(&literal.bytes, width)));
-            let used = |row: &&[(u32, u64)]| row.iter().map(|&(_, run)| u32::from(uses[slot(run)])).sum::<u32>();
-            let rarest = own.windows(stride).min_by_key(used).expect("a literal is long enough for its level");
+            own.extend((0..).zip(literal.bytes.windows(WIDTH).map(hash)));
+            let used = |row: &&[(u32, u64)]| row.iter().map(|&(_, hash)| u32::from(uses[slot(hash)])).sum::<u32>();
+            let rarest = own.windows(STRIDE).min_by_key(used).expect("a literal is long enough for its level");
             let needle = || Needle::new(&literal.bytes, literal.nocase);
-            entries.extend(rarest.iter().map(|&(at, run)| (run, Entry { index, at, needle: needle() })));
+            entries.extend(rarest.iter().map(|&(at, hash)| (hash, Entry { index, at, needle: needle() })));
         }
-        entries.sort_by_key(|&(run, _)| mark(run, shift).0);
-        let (runs, entries): (Vec<u64>, _) = entries.into_iter().unzip();
+        entries.sort_by_key(|&(hash, _)| mark(hash, words).0);
+        let (hashes, entries): (Vec<u64>, _) = entries.into_iter().unzip();
         let mut filter = vec![0; words];
-        runs.iter().map(|&run| mark(run, shift)).for_each(|(word, bits)| filter[word] |= bits);
-        let start = |word| runs.partition_point(|&run| mark(run, shift).0 < word) as u32;
-        Level { width, shift, starts: (0..=words).map(start).collect(), filter, entries, runs }
+        hashes.iter().map(|&hash| mark(hash, words)).for_each(|(word, bits)| filter[word] |= bits);
+        let start = |word| hashes.partition_point(|&hash| mark(hash, words).0 < word) as u32;
+        Level { filter, starts: (0..=words).map(start).collect(), entries, tags: hashes.into_iter().map(tag).collect() }
     }
 }

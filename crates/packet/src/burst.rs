@@ -139,11 +139,11 @@ impl Burst {
         (0..2).for_each(|next| prefetch_index(&self.storage.entries, self.place(index) + next));
     }
 
-    /// Starts to fetch the beginning of a packet's frame.
+    /// Starts to fetch the first `bytes` of a packet's frame, if there is such a packet.
     #[inline]
-    pub fn prefetch_frame(&self, index: usize) {
+    pub fn prefetch_frame(&self, index: usize, bytes: usize) {
         if let Some(entry) = self.storage.entries.get(self.place(index)) {
-            let lines = (0..(entry.len as usize + CACHE_LINE).min(6 * CACHE_LINE)).step_by(CACHE_LINE);
+            let lines = (0..bytes.min(entry.len as usize) + CACHE_LINE).step_by(CACHE_LINE);
             lines.for_each(|offset| prefetch_index(&self.storage.data, entry.start + offset));
         }
     }

@@ -14,6 +14,8 @@ use crate::{Config, Detector, Events, Job, RuleCost, Shared, Spread, Stats};
 
 /// The steps between two stages of fetching a flow into the cache. Nearly every packet is of a flow that is not there.
 const AHEAD: usize = 3;
+/// How much of a frame is fetched. The processor follows a longer read by itself.
+const FRAME_START: usize = 320;
 
 /// What one thread needs to inspect flows. It holds no flow between jobs.
 pub struct Worker {
@@ -81,7 +83,7 @@ impl Worker {
             cold(3).and_then(Step::flow).into_iter().for_each(|flow| prefetch(&*flows[flow as usize]));
             ahead(2).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_headers(index));
             content(2).into_iter().for_each(prefetch);
-            ahead(1).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_frame(index));
+            ahead(1).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_frame(index, FRAME_START));
             content(1).into_iter().for_each(Content::prefetch_buffers);
             match *step {
                 Step::Packet { flow, sender, index, reassembled, .. } => {

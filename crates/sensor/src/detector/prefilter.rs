@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
 use weir_matcher::{Literal, LiteralSet, Needle, Scratch};
 
 use super::trigger::Chosen;
@@ -64,9 +65,12 @@ pub(super) struct Member {
     pub(super) literal: Option<Chosen>,
 }
 
+/// The rules of one literal. Most have one, which is kept in place to spare a cache miss.
+type Hits = SmallVec<[Hit; 1]>;
+
 #[derive(Default)]
 pub(crate) struct Prefilter {
-    scanned: Option<(LiteralSet, Vec<Box<[Hit]>>)>,
+    scanned: Option<(LiteralSet, Vec<Hits>)>,
     columns: Vec<Column>,
     /// Rules with a literal that may be in many places near the start, or with none.
     others: Vec<(Hit, Option<Needle>)>,
@@ -77,8 +81,7 @@ impl Prefilter {
         members: impl IntoIterator<Item = &'a Member>,
         compile: impl FnOnce(&[Literal]) -> Result<LiteralSet, weir_matcher::Error>,
     ) -> Result<Prefilter, CompileError> {
-        let (mut literals, mut hits, mut known) =
-            (Vec::new(), Vec::<Vec<Hit>>::new(), Map::<&Literal, usize>::default());
+        let (mut literals, mut hits, mut known) = (Vec::new(), Vec::<Hits>::new(), Map::<&Literal, usize>::default());
         let (mut columns, mut others) = (BTreeMap::<usize, Vec<(u8, Placed)>>::new(), Vec::new());
         for Member { rule, gate, literal } in members {
             let Some(chosen @ Chosen { text, places, .. }) = literal else {
@@ -100,7 +103,7 @@ impl Prefilter {
             } else {
                 let index = *known.entry(text).or_insert_with(|| {
                     literals.push(text.clone());
-                    hits.push(Vec::new());
+                    hits.push(Hits::new());
                     literals.len() - 1
                 });
                 hits[index].push(hit);
@@ -108,7 +111,7 @@ impl Prefilter {
         }
         let set = (!literals.is_empty()).then(|| compile(&literals)).transpose()?;
         Ok(Prefilter {
-            scanned: set.map(|set| (set, hits.into_iter().map(Vec::into_boxed_slice).collect())),
+            scanned: set.map(|set| (set, hits)),
             columns: columns.into_iter().map(|(offset, rules)| Column::new(offset, rules)).collect(),
             others,
         })

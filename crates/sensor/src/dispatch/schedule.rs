@@ -8,7 +8,7 @@ use weir_packet::{Burst, FlowKey, Packet, Side, Time};
 
 use super::Spread;
 use super::job::{FlowCell, Job, Ledger, Step};
-use super::order::{Rank, Ranks};
+use super::order::Ranks;
 
 /// What a step weighs besides its payload, in bytes of payload that take as long to inspect.
 const STEP_WEIGHT: usize = 256;
@@ -78,8 +78,8 @@ pub(super) struct Round<'a> {
     jobs: Vec<Job>,
     /// For each job, the packets to spread, by flow and index.
     heavy: Vec<Vec<(u32, u32)>>,
-    /// For each job, its steps with their ranks.
-    ranked: Vec<Vec<(Rank, Step)>>,
+    /// For each job, the rank of each step above its index, which sorts fastest as one number.
+    ranked: Vec<Vec<u64>>,
     ranks: &'a mut Ranks,
     pub(super) moves: u64,
 }
@@ -101,7 +101,7 @@ impl<'a> Round<'a> {
             burst: burst.clone(),
             datagrams: Burst::default(),
             flows: Vec::with_capacity(burst.len() / loads.len()),
-            steps: Vec::new(),
+            steps: Vec::with_capacity(burst.len() / loads.len()),
             spread: None,
             ledger: ledger.clone(),
             verify_checksums: false,
@@ -119,8 +119,10 @@ impl<'a> Round<'a> {
 
     #[inline]
     fn push(&mut self, worker: usize, key: &FlowKey, step: Step, payload: usize) {
-        self.ranked[worker].push((self.ranks.next(key), step));
-        self.jobs[worker].weight += STEP_WEIGHT + payload;
+        let job = &mut self.jobs[worker];
+        self.ranked[worker].push(u64::from(self.ranks.next(key)) << 32 | job.steps.len() as u64);
+        job.steps.push(step);
+        job.weight += STEP_WEIGHT + payload;
     }
 
     /// Adds a packet of a flow. Without an `index` in the burst, it is a reassembled datagram.
@@ -161,8 +163,8 @@ impl<'a> Round<'a> {
     /// The jobs that have anything in them.
     pub(super) fn into_jobs(mut self) -> Vec<Job> {
         for ((job, packets), mut ranked) in self.jobs.iter_mut().zip(self.heavy).zip(self.ranked) {
-            ranked.sort_by_key(|(rank, _)| *rank);
-            job.steps = ranked.into_iter().map(|(_, step)| step).collect();
+            ranked.sort_unstable();
+            job.steps = ranked.into_iter().map(|ranked| job.steps[ranked as u32 as usize]).collect();
             if !packets.is_empty() && self.loads.len() > 1 {
                 job.spread = Some(Arc::new(Spread::new(job, packets)));
             }

@@ -25,6 +25,8 @@ const MAX_NESTED_DATAGRAMS: usize = 4;
 const FINISH_BATCH: usize = 1024;
 /// How many packets have their flows fetched together.
 const LOOK_AHEAD: usize = 32;
+/// The bytes of Ethernet, IPv4 and TCP up to the flags.
+const USUAL_HEADERS: usize = 48;
 
 struct Lookup {
     key: FlowKey,
@@ -158,6 +160,7 @@ impl Tracker {
                 tracker.prefetch(&lookups);
                 for (lookup, index) in lookups.drain(..).zip(first..) {
                     let packet = burst.get(index);
+                    burst.prefetch_frame(index + LOOK_AHEAD, USUAL_HEADERS);
                     tracker.pass_time(round, packet.time());
                     tracker.handle_packet(round, &packet, &lookup, index as u32);
                 }
