@@ -45,6 +45,7 @@ impl Backend {
 /// Literals compiled for one pass over a block of bytes.
 pub struct LiteralSet(Compiled);
 
+#[allow(clippy::large_enum_variant, reason = "a box would add a cache miss to the shortest scans")]
 enum Compiled {
     #[cfg(feature = "hyperscan")]
     Hyperscan(crate::hyperscan::Database, table::Table),
