@@ -90,7 +90,7 @@ impl Burst {
         });
         self.storage.data.extend_from_slice(data);
         // Dozens of bursts fill at once, in memory that has gone cold: more streams than a processor follows by itself.
-        prefetch_index(&self.storage.entries, self.len() + 1);
+        prefetch_index(&self.storage.entries, self.len() + 3);
         (1..=3).for_each(|line| prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE));
     }
 

@@ -9,6 +9,8 @@ use prefetch_index::prefetch_index;
 use super::FlowId;
 
 const FIRST_SIZE: usize = 1 << 12;
+/// Nearly every entry is among this many from its home on.
+const NEAR: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -41,6 +43,16 @@ impl Index {
     #[inline]
     pub(super) fn prefetch(&self, hash: u32) {
         prefetch_index(&self.entries, self.wrap(hash as usize));
+        prefetch_index(&self.entries, self.wrap(hash as usize) + NEAR - 1);
+    }
+
+    /// Some id with `hash`. How far it is from its home cannot be predicted, so the nearest are tried without a branch.
+    #[inline]
+    pub(super) fn any(&self, hash: u32) -> Option<FlowId> {
+        let pick = |id, entry: &Entry| std::hint::select_unpredictable(entry.hash == hash, entry.id, id);
+        let near = self.entries[self.wrap(hash as usize)..].first_chunk::<NEAR>();
+        let id = near.map_or(VACANT.id, |near| near.iter().fold(VACANT.id, pick));
+        if id == VACANT.id { self.find(hash, |_| true) } else { Some(id) }
     }
 
     /// The place of the first entry from the home of `hash` on that is vacant or `wanted`.
@@ -110,6 +122,7 @@ mod tests {
             match model.remove(&id) {
                 Some(hash) => {
                     assert_eq!(index.find(hash, |found| found == id), Some(id));
+                    assert!(index.any(hash).is_some_and(|found| found == id || model[&found] == hash));
                     index.remove(hash, id);
                     assert_eq!(index.find(hash, |found| found == id), None);
                 }

@@ -168,7 +168,7 @@ impl FlowTable {
     /// The flow that probably has `hash`. This does not read it, but starts to fetch it.
     #[inline]
     pub(crate) fn guess(&self, hash: u32) -> Option<FlowId> {
-        self.index.find(hash, |_| true).inspect(|&id| prefetch_index(&self.flows, id as usize))
+        self.index.any(hash).inspect(|&id| prefetch_index(&self.flows, id as usize))
     }
 
     pub(crate) fn find(&self, key: &Key, hash: u32) -> Option<FlowId> {

@@ -9,8 +9,9 @@ use crate::locality::{UNBUFFERED, announces};
 use crate::shunt::Verdict;
 use crate::{Dropped, FilterMode, Filtered, Flush};
 
-/// Packets whose flows are looked up together. The lookups do not depend on each other, so their cache misses overlap.
-const CHUNK: usize = 32;
+/// The packets between two stages of a flow's lookup.
+const AHEAD: usize = 15;
+const UNDER_WAY: usize = (2 * AHEAD + 1).next_power_of_two();
 
 /// What is known of a packet's flow before its turn.
 #[derive(Clone, Copy, Default)]
@@ -25,38 +26,42 @@ impl Splitter {
     /// Decodes and handles a batch of frames. Unbuffered packets leave when it ends.
     pub fn handle_frames(&mut self, frames: &[Frame<'_>]) {
         let Some(&frame) = frames.first() else { return };
-        let mut packets = [Packet { frame, headers: Headers::default() }; CHUNK];
-        for frames in frames.chunks(CHUNK) {
-            packets.iter_mut().zip(frames).for_each(|(packet, frame)| packet.decode_from(frame));
-            self.handle_chunk(&packets[..frames.len()]);
-        }
-        self.settle();
+        self.handle_batch(frames, frame, Packet::decode_from);
     }
 
     /// Handles a batch of packets. Unbuffered packets leave when it ends.
     pub fn handle_packets(&mut self, packets: &[Packet<'_>]) {
-        packets.chunks(CHUNK).for_each(|chunk| self.handle_chunk(chunk));
-        self.settle();
+        let Some(first) = packets.first() else { return self.settle() };
+        self.handle_batch(packets, first.frame, |packet, given| *packet = *given);
     }
 
-    fn handle_chunk(&mut self, packets: &[Packet<'_>]) {
-        let mut lookups = [Lookup::default(); CHUNK];
-        let lookups = &mut lookups[..packets.len()];
-        for (lookup, packet) in lookups.iter_mut().zip(packets) {
-            let (key, side) = packet.flow_key();
-            let key = key.into();
-            (lookup.key, lookup.side, lookup.hash) = (key, side, self.flows.hash(&key));
-            self.flows.prefetch(lookup.hash);
-        }
-        for (lookup, packet) in lookups.iter_mut().zip(packets) {
-            lookup.guess = self.flows.guess(lookup.hash);
-            if let Some(id) = lookup.guess.filter(|_| packet.is_tcp()) {
-                self.connections.prefetch(id);
+    /// Each step begins one packet's lookup, continues another's, and handles a third, so that the cache misses of
+    /// the first two pass during the work on the last.
+    #[inline(always)]
+    fn handle_batch<'a, T>(&mut self, batch: &[T], filler: Frame<'a>, load: impl Fn(&mut Packet<'a>, &T)) {
+        let mut packets = [Packet { frame: filler, headers: Headers::default() }; UNDER_WAY];
+        let mut lookups = [Lookup::default(); UNDER_WAY];
+        for step in 0..batch.len() + 2 * AHEAD {
+            let place =
+                |behind| Some(step.wrapping_sub(behind)).filter(|&at| at < batch.len()).map(|at| at % UNDER_WAY);
+            if let Some(at) = place(0) {
+                load(&mut packets[at], &batch[step]);
+                let (lookup, (key, side)) = (&mut lookups[at], packets[at].flow_key());
+                let key = key.into();
+                (lookup.key, lookup.side, lookup.hash) = (key, side, self.flows.hash(&key));
+                self.flows.prefetch(lookup.hash);
+            }
+            if let Some(at) = place(AHEAD) {
+                lookups[at].guess = self.flows.guess(lookups[at].hash);
+                if let Some(id) = lookups[at].guess.filter(|_| packets[at].is_tcp()) {
+                    self.connections.prefetch(id);
+                }
+            }
+            if let Some(at) = place(2 * AHEAD) {
+                self.handle(&packets[at], &lookups[at]);
             }
         }
-        for (lookup, packet) in lookups.iter().zip(packets) {
-            self.handle(packet, lookup);
-        }
+        self.settle();
     }
 
     #[inline(always)]
