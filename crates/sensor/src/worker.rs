@@ -16,6 +16,8 @@ use crate::{Config, Detector, Events, Job, RuleCost, Shared, Spread, Stats};
 const AHEAD: usize = 3;
 /// How much of a frame is fetched. The processor follows a longer read by itself.
 const FRAME_START: usize = 320;
+/// The same for a job that is spread. Its frames are mostly in another core's cache, and come too slowly to be followed.
+const WHOLE_FRAME: usize = 1536;
 
 /// What one thread needs to inspect flows. It holds no flow between jobs.
 pub struct Worker {
@@ -75,6 +77,7 @@ impl Worker {
         }
         let (detector, config, shared) = (&*self.detector, &*self.config, &*self.shared);
         let mut inspector = Inspector { detector, config, shared, tools: &mut self.tools, out, now: Time::ZERO };
+        let fetched = if job.spread.is_some() { WHOLE_FRAME } else { FRAME_START };
         for (at, step) in job.steps.iter().enumerate() {
             // Each stage follows pointers that the one before it has fetched.
             let ahead = |stage: usize| job.steps.get(at + stage * AHEAD);
@@ -83,7 +86,7 @@ impl Worker {
             cold(3).and_then(Step::flow).into_iter().for_each(|flow| prefetch(&*flows[flow as usize]));
             ahead(2).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_headers(index));
             content(2).into_iter().for_each(prefetch);
-            ahead(1).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_frame(index, FRAME_START));
+            ahead(1).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_frame(index, fetched));
             content(1).into_iter().for_each(Content::prefetch_buffers);
             match *step {
                 Step::Packet { flow, sender, index, reassembled, .. } => {
