@@ -8,6 +8,7 @@ use weir_ring::{MAX_FRAME, Reader, Record, Status};
 
 use crate::ffi::{PRECISION_MICRO, PRECISION_NANO, PacketHeader, Program};
 use crate::real;
+use crate::timing::Timing;
 
 /// The longest sleep without a look at the flag that `pcap_breakloop` sets from another thread.
 const BREAK_INTERVAL: Duration = Duration::from_millis(25);
@@ -20,6 +21,7 @@ pub(crate) struct Capture {
     /// In milliseconds. Zero or less waits for ever.
     pub(crate) timeout: c_int,
     pub(crate) precision: c_int,
+    pub(crate) timing: Timing,
     pub(crate) nonblocking: bool,
     /// Our own copy: programs free theirs at once.
     pub(crate) filter: Vec<sock_filter>,
@@ -59,6 +61,7 @@ impl Capture {
             snaplen: MAX_FRAME as c_int,
             timeout: 0,
             precision: PRECISION_MICRO,
+            timing: Timing::Capture,
             nonblocking: false,
             filter: Vec::new(),
             reader: None,
@@ -74,14 +77,21 @@ impl Capture {
         let mut start = None;
         while !is_broken() {
             let status = reader.refresh()?;
+            let moves_times = matches!(self.timing, Timing::Present { .. }) && !reader.is_live();
             for record in reader.records().take(MAX_REFUSED) {
-                let record = record?;
+                let mut record = record?;
+                if moves_times {
+                    record.nanos = self.timing.of(record.nanos);
+                }
                 self.header = header_of(&record, self.precision);
                 if passes(&self.filter, &self.header, record.data) {
                     self.header.caplen = self.header.caplen.min(self.snaplen as u32);
                     self.delivered += 1;
                     return Ok(Next::Frame(record.data.as_ptr()));
                 }
+            }
+            if status == Status::Ended {
+                self.timing.restart();
             }
             let limit = match patience {
                 Patience::Timeout | Patience::Endless | Patience::None if status == Status::Ended => {

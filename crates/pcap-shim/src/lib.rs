@@ -14,3 +14,4 @@ mod exports;
 mod ffi;
 mod real;
 mod slot;
+mod timing;

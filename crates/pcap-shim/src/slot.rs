@@ -14,6 +14,7 @@ use weir_ring::Reader;
 use crate::capture::{Capture, Next, Patience};
 use crate::ffi::{self, Dumper, ERROR, ERROR_BREAK, Handler, PacketHeader, Pcap, Stats};
 use crate::real;
+use crate::timing::Timing;
 
 /// Rings that one process can have open at once.
 const MAX_RINGS: usize = 256;
@@ -97,6 +98,7 @@ impl Slot {
     pub(crate) fn activate(&self) -> c_int {
         self.with(|capture| {
             refuse_if_active(capture)?;
+            capture.timing = Timing::from_environment().map_err(|why| (ERROR, why))?;
             capture.reader = Some(Reader::open(&capture.name).map_err(failure)?);
             Ok(0)
         })

@@ -4,8 +4,10 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
 use weir_io::{CaptureConfig, Stop, open_live};
+use weir_packet::Time;
 use weir_tests::hosts::{Listener, Pace, host, link, replay, weir_on};
 use weir_tests::rings::{attach, tcpdump, unique_name};
 use weir_tests::traffic::{self, canary_rules, frames};
@@ -54,9 +56,41 @@ fn two_suricatas_on_rings_lose_no_finding() {
         )
     });
     let reference = suricata::offline(&rules, &capture, folder.path());
-    run(split(&capture, &format!("ring:{name}"), "-n 2 -S").arg(&rules)).success();
-    sensors.iter_mut().for_each(|sensor| _ = sensor.wait_for(suricata::READY).stop());
+    sensors.iter_mut().for_each(|sensor| _ = sensor.wait_for(suricata::READY));
+
+    // The capture is old, and comes slowly enough for Suricata to look for expired flows in the middle of it.
+    let (input, mut feed) = std::io::pipe().unwrap();
+    let mut command = split(Path::new("-"), &format!("ring:{name}"), "-n 2 --set locality.policy=off -S");
+    let mut splitter = Process::spawn_with(command.arg(&rules), input.into(), None);
+    let bytes = std::fs::read(&capture).unwrap();
+    for part in bytes.chunks(bytes.len().div_ceil(40)) {
+        feed.write_all(part).unwrap();
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    drop(feed);
+    splitter.wait().success();
+    sensors.iter_mut().for_each(|sensor| _ = sensor.stop());
     assert_same_findings(&reference, &findings(logs.map(|log| log.join("eve.json"))));
+}
+
+#[test]
+fn a_capture_moved_to_the_present_keeps_its_gaps_and_has_no_old_packet() {
+    require!(Program("tcpdump"));
+    let (folder, name, frame) = (scratch(), unique_name(), traffic::sample(1).remove(0).1);
+    let records = [50_000, 60_000, 1, 80_000].map(|seconds| (Time::new(seconds, 0), frame.clone()));
+    let (capture, output) = (traffic::write(folder.path().join("in.pcap"), &records), folder.path().join("out.pcap"));
+    let now = || Time::from(SystemTime::now());
+
+    let (start, mut command) = (now(), weir());
+    command.args(format!("attach --time present -- tcpdump -w - -i ring:{name}-0").split(' '));
+    let file = std::fs::File::create(&output).unwrap();
+    let mut tcpdump = Process::spawn_with(&mut command, Stdio::null(), Some(file.into()));
+    run(&mut split(&capture, &format!("ring:{name}"), UNCHANGED)).success();
+    tcpdump.wait().success();
+
+    let times: Vec<_> = traffic::read(output).into_iter().map(|(time, _)| time).collect();
+    assert!([times[0], times[2]].iter().all(|time| (start..now()).contains(time)), "{times:?}");
+    assert_eq!([times[1] - times[0], times[3] - times[0]], [10_000, 30_000].map(Duration::from_secs));
 }
 
 #[test]
@@ -129,7 +163,7 @@ fn a_live_splitter_drops_and_counts_for_a_full_ring() {
     // Until the splitter has seen that the ring has a reader, it sends nothing there.
     wait_until("a packet gets through", || {
         replay(&sender, "out", &records[..1], Pace::Unlimited);
-        matches!(idle.read(std::time::Duration::from_millis(50)), Ok(weir_io::Read::Frames(_)))
+        matches!(idle.read(Duration::from_millis(50)), Ok(weir_io::Read::Frames(_)))
     });
     replay(&sender, "out", &records, Pace::Unlimited);
     weir.stop();

@@ -110,6 +110,13 @@ fn other_interfaces_and_files_pass_to_libpcap() {
 }
 
 #[test]
+fn an_unknown_choice_of_times_is_refused() {
+    require!(Program("tcpdump"));
+    let command = format!("WEIR_PCAP_TIME=soon tcpdump -i ring:{}", unique_name());
+    run(attach("env").args(command.split(' '))).failure(1, &["WEIR_PCAP_TIME", "soon", "capture or present"]);
+}
+
+#[test]
 fn attach_names_what_it_cannot_find() {
     run(&mut attach("no-such-program")).failure(1, &["cannot run no-such-program"]);
     run(attach("true").env("WEIR_PCAP_LIBRARY", "absent.so")).failure(1, &["absent.so", "No such file"]);

@@ -6,6 +6,8 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, ensure};
 
 const LIBRARY: &str = "libweir_pcap.so";
+/// Read by the library.
+const TIME_VARIABLE: &str = "WEIR_PCAP_TIME";
 
 /// Run a libpcap program so that it can capture from "ring:NAME"
 ///
@@ -17,6 +19,12 @@ pub(crate) struct Args {
     /// The stand-in for libpcap [default: libweir_pcap.so, beside weir or in ../lib/weir]
     #[arg(long, value_name = "FILE", env = "WEIR_PCAP_LIBRARY")]
     library: Option<PathBuf>,
+    /// The times of packets that come from a capture file
+    ///
+    /// "capture" keeps them. "present" moves the capture to now, which Suricata needs because it expires flows by the
+    /// system's clock. "auto" is "present" for Suricata and "capture" for other programs. Live packets keep theirs.
+    #[arg(long, env = TIME_VARIABLE, default_value = "auto", value_parser = ["auto", "capture", "present"])]
+    time: String,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -33,7 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         preload.extend([":".into(), others]);
     }
     let (program, arguments) = args.command.split_first().context("no program was given")?;
-    let error = Command::new(program).args(arguments).env("LD_PRELOAD", preload).exec();
+    let error = Command::new(program).args(arguments).env("LD_PRELOAD", preload).env(TIME_VARIABLE, args.time).exec();
     Err(error).with_context(|| format!("cannot run {}", program.display()))
 }
 
