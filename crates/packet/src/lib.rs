@@ -17,6 +17,7 @@ mod decode;
 mod flow;
 mod frame;
 mod headers;
+pub mod kernel_shunt;
 mod packet;
 mod tcp;
 mod time;
