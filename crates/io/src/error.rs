@@ -72,6 +72,5 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
 
 /// A path as it appears in messages. Files in a folder are named by others, so control characters are escaped.
 pub(crate) fn shown(path: &std::path::Path) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    path.to_string_lossy().chars().map(escape).collect()
+    weir_packet::text::Printable(&path.to_string_lossy()).to_string()
 }

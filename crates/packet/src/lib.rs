@@ -20,6 +20,7 @@ mod headers;
 pub mod kernel_shunt;
 mod packet;
 mod tcp;
+pub mod text;
 mod time;
 
 pub use burst::{Burst, BurstPool};
