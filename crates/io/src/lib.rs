@@ -5,6 +5,7 @@
 //! - A [`Sink`] takes bursts and accounts for every packet in them: [`NullSink`], [`PcapSink`], [`IfaceSink`],
 //!   [`VxlanSink`] and [`RingSink`].
 //! - An [`EventLog`] takes lines of text.
+//! - [`health`] lists what keeps the process from detecting or recording.
 //! - [`Bpf`] runs a tcpdump expression on frames of any link type.
 //! - [`net`] reads and configures interfaces, and [`process`] handles privileges and threads.
 //!
@@ -14,6 +15,7 @@
 
 mod bpf;
 mod error;
+pub mod health;
 mod log;
 mod mark;
 pub mod net;

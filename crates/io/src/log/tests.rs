@@ -2,9 +2,13 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::thread;
+use std::time::Duration;
 
-use super::*;
-use crate::Stop;
+use super::event_log::EventLog;
+use super::queue::LogStats;
+use super::target::LogTarget;
+use crate::health;
+use crate::stop::{Stop, WhenFull};
 
 fn waiting() -> WhenFull {
     WhenFull::Wait(Stop::default())
@@ -108,4 +112,31 @@ fn syslog_gets_a_message_per_line_and_may_start_late() {
         let length = daemon.recv(&mut message).unwrap();
         assert_eq!(&message[..length], format!("<174>weir[{}]: {line}\n", std::process::id()).as_bytes());
     }
+}
+
+#[test]
+fn lines_wait_while_a_deleted_folder_cannot_be_made_again() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().join("logs");
+    let path = folder.join("eve.json");
+    fs::create_dir(&folder).unwrap();
+    let target = LogTarget::File(path.clone());
+    let is_failing = || health::problems().iter().any(|problem| problem.subject == target.to_string());
+    let log = EventLog::open(&target, WhenFull::Drop).unwrap();
+
+    fs::rename(&folder, scratch.path().join("old")).unwrap();
+    fs::write(&folder, "a file in the folder's place").unwrap();
+    fs::remove_dir_all(scratch.path().join("old")).unwrap();
+    log.write(b"one\n").unwrap();
+    log.reopen();
+    log.wait_for_reopen(Duration::from_secs(60));
+    assert!(is_failing());
+
+    fs::remove_file(&folder).unwrap();
+    log.write(b"two\n").unwrap();
+    log.reopen();
+    log.wait_for_reopen(Duration::from_secs(60));
+    assert!(!is_failing());
+    log.finish().unwrap();
+    assert_eq!(fs::read_to_string(path).unwrap(), "one\ntwo\n");
 }
