@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use weir_engine::{Config, ConfigError, Settings};
 
-use crate::control;
+use crate::socket;
 
 /// Where packets come from.
 #[derive(Args, Clone, Default)]
@@ -133,6 +133,6 @@ impl SocketArgs {
     pub(crate) fn path(&self) -> Result<PathBuf, ConfigError> {
         let from_file = |path: &Path| Ok::<_, ConfigError>(Settings::from_file(path)?.build()?.control.socket);
         let named = self.config.as_deref().map_or(Ok(self.socket.clone()), from_file)?;
-        Ok(named.unwrap_or_else(control::socket::default_path))
+        Ok(named.unwrap_or_else(socket::default_path))
     }
 }

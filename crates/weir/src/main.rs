@@ -9,6 +9,8 @@ mod control;
 mod log;
 mod report;
 mod signals;
+mod socket;
+mod status;
 mod summary_file;
 mod text;
 

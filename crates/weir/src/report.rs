@@ -2,7 +2,7 @@
 
 use weir_engine::{BundledSummary, Counts, GroupSummary, SensorState, SensorSummary, Summary};
 
-use crate::control::Status;
+use crate::status::Status;
 use crate::text::{bytes, count, percent, printable, scaled, table, whole_seconds};
 
 macro_rules! row {

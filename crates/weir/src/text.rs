@@ -3,13 +3,11 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-/// Escapes control characters, so that text from packets, rules and files cannot drive a terminal or forge a line.
+use weir_packet::text::Printable;
+
+/// Escapes what is unprintable, so that text from packets, rules and files cannot drive a terminal or forge a line.
 pub(crate) fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { out.extend(c.escape_default()) } else { out.push(c) }
-    }
-    out
+    Printable(text).to_string()
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, is no error.

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use crate::args::SocketArgs;
-use crate::control::socket::{self, Request};
+use crate::socket::{self, Request};
 use crate::text;
 
 /// Give a sensor no new flows, while its established ones stay

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use crate::args::SocketArgs;
-use crate::control::socket::{self, Request};
+use crate::socket::{self, Request};
 use crate::text;
 
 /// Make a running Weir read its config and rules again, and say whether it could

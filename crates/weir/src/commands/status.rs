@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 
 use crate::args::SocketArgs;
-use crate::control::Status;
-use crate::control::socket::{self, Request};
+use crate::socket::{self, Request};
+use crate::status::Status;
 use crate::{report, text};
 
 /// Show the counters and sensors of a running Weir

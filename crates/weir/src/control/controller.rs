@@ -8,12 +8,13 @@ use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 use weir_engine::{Config, Engine, Fault, Outcome, Rules, TICK};
 
-use super::duties::Duties;
-use super::ledger::{Entries, Ledger};
+use super::event::{Answer, Event, EventSender};
 use super::notify::Notifier;
-use super::reload::Reloader;
-use super::{Event, Events, Loader, Status, status};
+use super::reload::{Loader, Reloader};
+use super::sensor_tasks::SensorTasks;
+use super::state_file::{Resources, StateFile};
 use crate::log;
+use crate::status::{self, Status};
 
 /// Some supervisors signal both a process and its group, which is one request and not two.
 const SIGNAL_ECHO: Duration = Duration::from_secs(1);
@@ -29,11 +30,11 @@ enum Phase {
 
 pub(super) struct Controller<'a> {
     engine: Engine,
-    events: Events,
-    duties: Duties,
+    events: EventSender,
+    tasks: SensorTasks,
     reloader: Reloader,
     notifier: Notifier,
-    ledger: Option<&'a mut Ledger>,
+    state_file: Option<&'a mut StateFile>,
     phase: Phase,
     stop_asked: Option<std::time::Instant>,
 }
@@ -41,13 +42,13 @@ pub(super) struct Controller<'a> {
 impl<'a> Controller<'a> {
     pub(super) fn new(
         engine: Engine,
-        events: Events,
+        events: EventSender,
         loader: Loader,
         notifier: Notifier,
-        ledger: Option<&'a mut Ledger>,
+        state_file: Option<&'a mut StateFile>,
     ) -> Self {
-        let (duties, reloader) = (Duties::new(events.clone()), Reloader::new(loader, events.clone()));
-        Self { engine, events, duties, reloader, notifier, ledger, phase: Phase::Waiting, stop_asked: None }
+        let (tasks, reloader) = (SensorTasks::new(events.clone()), Reloader::new(loader, events.clone()));
+        Self { engine, events, tasks, reloader, notifier, state_file, phase: Phase::Waiting, stop_asked: None }
     }
 
     pub(super) async fn run(
@@ -59,7 +60,7 @@ impl<'a> Controller<'a> {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         self.tick();
-        while !(self.phase == Phase::Closing && self.duties.has_stopped()) {
+        while !(self.phase == Phase::Closing && self.tasks.has_stopped()) {
             tokio::select! {
                 _ = ticks.tick() => {
                     self.tick();
@@ -75,8 +76,8 @@ impl<'a> Controller<'a> {
         }
         log::hide_progress();
         let outcome = self.engine.finish();
-        if let Some(ledger) = self.ledger {
-            ledger.record(Entries::default());
+        if let Some(state_file) = self.state_file {
+            state_file.record(Resources::default());
         }
         Ok(outcome)
     }
@@ -90,16 +91,16 @@ impl<'a> Controller<'a> {
         }
         self.engine.tick();
         if self.engine.is_finished() {
-            self.duties.stop();
+            self.tasks.stop();
             self.phase = Phase::Closing;
         } else {
-            self.duties.reconcile(&mut self.engine);
+            self.tasks.reconcile(&mut self.engine);
             if self.reloader.is_idle() && self.stop_asked.is_none() && self.engine.has_host_changed() {
                 self.reloader.refresh(self.engine.config().clone());
             }
         }
-        if let Some(ledger) = &mut self.ledger {
-            ledger.record(self.duties.entries());
+        if let Some(state_file) = &mut self.state_file {
+            state_file.record(self.tasks.resources());
         }
         if !self.engine.is_stuck() {
             self.notifier.feed_watchdog();
@@ -130,12 +131,12 @@ impl<'a> Controller<'a> {
             Event::Fault(id, fault, present) => self.engine.set_fault(&id, fault, present),
             Event::Started(id, pid) => {
                 self.engine.set_process(&id, Some(pid));
-                self.duties.set_pid(id, Some(pid));
+                self.tasks.set_pid(id, Some(pid));
             }
             Event::Exited(id) => {
                 self.engine.set_process(&id, None);
                 self.engine.set_fault(&id, Fault::Process, true);
-                self.duties.set_pid(id, None);
+                self.tasks.set_pid(id, None);
             }
             Event::Received(id, total) => self.engine.report_received(&id, total),
             Event::Drops(id, total) => self.engine.report_drops(&id, total),
@@ -144,7 +145,7 @@ impl<'a> Controller<'a> {
         }
     }
 
-    fn handle_reload(&mut self, answer: Option<super::Answer>) {
+    fn handle_reload(&mut self, answer: Option<Answer>) {
         // Logs are reopened whatever comes of the reload: logrotate does not care about a typo in the config.
         self.engine.reopen_logs();
         self.notifier.reloading();
@@ -155,7 +156,7 @@ impl<'a> Controller<'a> {
         let result = loaded.and_then(|(config, rules)| Ok(self.engine.reload(config, rules)?));
         if result.is_ok() {
             self.tick();
-            self.duties.signal_reload(&self.engine);
+            self.tasks.signal_reload(&self.engine);
         }
         self.reloader.conclude(result);
         if self.reloader.is_idle() && self.stop_asked.is_none() {

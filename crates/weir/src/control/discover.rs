@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 
 use weir_engine::DiscoverConfig;
 
-use super::{Event, Events};
+use super::event::{Event, EventSender};
 
 /// A failed look-up changes nothing: an outage of DNS must not take the sensors away.
-pub(super) async fn run(group: String, config: DiscoverConfig, events: Events) {
+pub(super) async fn run(group: String, config: DiscoverConfig, events: EventSender) {
     let mut failing = false;
     loop {
         match tokio::net::lookup_host(&config.name).await {

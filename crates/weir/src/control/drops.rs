@@ -11,12 +11,12 @@ use tokio::process::Command;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use weir_engine::{Fault, Monitor, SensorId};
 
-use super::{Event, Events};
+use super::event::{Event, EventSender};
 
 const MAX_REPLY_BYTES: u64 = 1 << 16;
 
 /// Polls the sensor's command or socket. One that used to answer and now hangs is stalled, and counts as down.
-pub(super) async fn run(id: SensorId, monitor: Monitor, events: Events) {
+pub(super) async fn run(id: SensorId, monitor: Monitor, events: EventSender) {
     let mut ticks = interval(monitor.interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut suricata = None;

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use serde_json::Value;
 use weir_engine::{Alert, LATEST_ALERTS, Monitor, SensorId};
 
-use super::{Event, Events};
+use super::event::{Event, EventSender};
 
 /// Read per poll. Of a log that grows faster only the end is read: only the newest records matter here.
 const MAX_READ_BYTES: u64 = 4 << 20;
 
-pub(super) async fn run(id: SensorId, path: PathBuf, monitor: Monitor, events: Events) {
+pub(super) async fn run(id: SensorId, path: PathBuf, monitor: Monitor, events: EventSender) {
     let wants_drops = !monitor.polls_drops();
     let mut tail = Tail::from_end(path);
     loop {

@@ -14,15 +14,16 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::{Event, Events, metrics};
+use super::event::{Event, EventSender};
+use super::metrics;
 
-/// These two keep idle or slow clients from using up the process's file descriptors.
+/// These two limits keep idle or slow clients from using up the process's file descriptors.
 const MAX_CONNECTIONS: usize = 64;
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(5);
 
-pub(super) async fn serve(listener: TcpListener, events: Events) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+pub(super) async fn serve(listener: TcpListener, events: EventSender) {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(Duration::from_millis(100)).await;
             continue;
@@ -32,12 +33,12 @@ pub(super) async fn serve(listener: TcpListener, events: Events) {
             let service = service_fn(|request| respond(request, &events));
             let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
             let _clients_fault = timeout(CONNECTION_LIFETIME, connection).await;
-            drop(place);
+            drop(permit);
         });
     }
 }
 
-async fn respond(request: Request<Incoming>, events: &Events) -> Result<Response<String>, Infallible> {
+async fn respond(request: Request<Incoming>, events: &EventSender) -> Result<Response<String>, Infallible> {
     let path = request.uri().path();
     let (code, body) = if !matches!(*request.method(), Method::GET | Method::HEAD) {
         (StatusCode::METHOD_NOT_ALLOWED, "this endpoint is read-only\n".to_owned())

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use weir_engine::{GroupSummary, Reasons, SensorState, SensorSummary};
 
-use super::Status;
+use crate::status::Status;
 
 /// A metric's name and help, and how to read it from a group or a sensor.
 type Metric<T, V = u64> = (&'static str, &'static str, fn(&T) -> V);

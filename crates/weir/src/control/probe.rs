@@ -7,10 +7,10 @@ use tokio::net::TcpStream;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use weir_engine::{Fault, Monitor, Probe, SensorId};
 
-use super::{Event, Events};
+use super::event::{Event, EventSender};
 
 /// One success brings a sensor up; `monitor.failures` in a row take it down.
-pub(super) async fn run(id: SensorId, probe: Probe, monitor: Monitor, events: Events) {
+pub(super) async fn run(id: SensorId, probe: Probe, monitor: Monitor, events: EventSender) {
     let mut ticks = interval(monitor.interval);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut failures = 0u32;

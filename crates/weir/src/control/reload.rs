@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use weir_engine::{Config, Rules};
+use weir_engine::{Config, ConfigError, Rules};
 
-use super::status::Reloads;
-use super::{Answer, Event, Events, Loader};
+use super::event::{Answer, Event, EventSender};
+use crate::status::Reloads;
+
+/// Reads the config, at the start and again for each reload.
+pub(super) type Loader = Arc<dyn Fn() -> Result<Config, ConfigError> + Send + Sync>;
 
 pub(super) struct Reloader {
     loader: Loader,
-    events: Events,
+    events: EventSender,
     /// Who waits for the reload under way. A signal waits as `None`.
     current: Vec<Option<Answer>>,
     /// Who asked after it began. They may have saved a file since, so they get a reload of their own.
@@ -18,7 +21,7 @@ pub(super) struct Reloader {
 }
 
 impl Reloader {
-    pub(super) fn new(loader: Loader, events: Events) -> Self {
+    pub(super) fn new(loader: Loader, events: EventSender) -> Self {
         Self { loader, events, current: Vec::new(), next: Vec::new(), counts: Reloads::default() }
     }
 

@@ -13,7 +13,8 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use weir_engine::{Fault, Process, SensorId};
 
-use super::{Event, Events, notify};
+use super::event::{Event, EventSender};
+use super::notify;
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 /// A process that ran this long was healthy, and its restart is not held back by earlier ones.
@@ -24,7 +25,7 @@ const SLOW_START: Duration = Duration::from_secs(60);
 const SETTLE: Duration = Duration::from_millis(500);
 
 /// Runs until `stop` fires or is dropped.
-pub(super) async fn run(id: SensorId, process: Process, events: Events, mut stop: oneshot::Receiver<()>) {
+pub(super) async fn run(id: SensorId, process: Process, events: EventSender, mut stop: oneshot::Receiver<()>) {
     let mut delay = FIRST_DELAY.min(process.max_backoff);
     loop {
         let started = Instant::now();
@@ -81,7 +82,7 @@ fn open_console(process: &Process) -> io::Result<File> {
 }
 
 /// A sensor gets traffic only once it captures: loading rules can take it minutes.
-async fn report_listening(id: &SensorId, process: &Process, events: &Events) -> std::convert::Infallible {
+async fn report_listening(id: &SensorId, process: &Process, events: &EventSender) -> std::convert::Infallible {
     match (process.ready_after, &process.link) {
         (Some(delay), _) => sleep(delay).await,
         (None, Some(link)) => {

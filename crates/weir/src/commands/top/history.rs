@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use weir_engine::{SensorSummary, Summary};
 
-use crate::control::Status;
+use crate::status::Status;
 
 /// Wider than any terminal.
 const KEPT_RATES: usize = 1000;

@@ -13,7 +13,7 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers
 use self::history::History;
 use self::view::View;
 use crate::args::SocketArgs;
-use crate::control::socket::{self, Request};
+use crate::socket::{self, Request};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 

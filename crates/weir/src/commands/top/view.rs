@@ -189,7 +189,7 @@ mod tests {
     use weir_engine::Alert;
 
     use super::*;
-    use crate::control::Status;
+    use crate::status::Status;
 
     fn status(seconds: f64, packets: u64) -> Status {
         let mut status = Status::default();

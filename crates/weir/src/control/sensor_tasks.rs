@@ -9,11 +9,12 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
 use weir_engine::{DiscoverConfig, Engine, Fault, Monitor, Process, SensorId, Target};
 
-use super::ledger::{Entries, ProcessId};
-use super::{Events, discover, drops, eve, probe, supervise};
+use super::event::EventSender;
+use super::state_file::{ProcessId, Resources};
+use super::{discover, drops, eve, probe, supervise};
 
-pub(super) struct Duties {
-    events: Events,
+pub(super) struct SensorTasks {
+    events: EventSender,
     /// Dropping a `JoinSet` ends its tasks.
     monitors: HashMap<SensorId, (Monitor, JoinSet<()>)>,
     discoveries: HashMap<String, (DiscoverConfig, JoinSet<()>)>,
@@ -29,8 +30,8 @@ struct Supervisor {
     task: JoinHandle<()>,
 }
 
-impl Duties {
-    pub(super) fn new(events: Events) -> Self {
+impl SensorTasks {
+    pub(super) fn new(events: EventSender) -> Self {
         let (monitors, discoveries, supervisors, pids) = Default::default();
         Self { events, monitors, discoveries, supervisors, pids, links: Vec::new() }
     }
@@ -39,14 +40,14 @@ impl Duties {
         let members = engine.members();
         let events = &self.events;
         let monitors = members.iter().map(|(id, member)| (id.clone(), member.monitor.clone()));
-        for id in keep_in_step(&mut self.monitors, monitors.collect(), |id, monitor| watch(id, monitor, events)) {
+        for id in reconcile_tasks(&mut self.monitors, monitors.collect(), |id, monitor| watch(id, monitor, events)) {
             // The check that found a fault may be gone, and could never clear it.
             engine.set_fault(&id, Fault::Probe, false);
             engine.set_fault(&id, Fault::Stalled, false);
         }
 
         let names = engine.config().groups.iter().filter_map(|g| Some((g.name.clone(), g.discover.clone()?)));
-        keep_in_step(&mut self.discoveries, names.collect(), |group, config| {
+        reconcile_tasks(&mut self.discoveries, names.collect(), |group, config| {
             JoinSet::from_iter([discover::run(group.clone(), config.clone(), events.clone())])
         });
 
@@ -97,8 +98,8 @@ impl Duties {
         }
     }
 
-    pub(super) fn entries(&self) -> Entries {
-        Entries { links: self.links.clone(), processes: self.pids.values().cloned().collect() }
+    pub(super) fn resources(&self) -> Resources {
+        Resources { links: self.links.clone(), processes: self.pids.values().cloned().collect() }
     }
 
     /// Ends every task and process. It is done when [`Self::has_stopped`].
@@ -114,7 +115,7 @@ impl Duties {
 }
 
 /// Makes `running` match `wanted`, and returns the keys whose tasks it started.
-fn keep_in_step<K: Eq + Hash + Clone, V: PartialEq>(
+fn reconcile_tasks<K: Eq + Hash + Clone, V: PartialEq>(
     running: &mut HashMap<K, (V, JoinSet<()>)>,
     wanted: HashMap<K, V>,
     start: impl Fn(&K, &V) -> JoinSet<()>,
@@ -131,7 +132,7 @@ fn keep_in_step<K: Eq + Hash + Clone, V: PartialEq>(
     started
 }
 
-fn watch(id: &SensorId, monitor: &Monitor, events: &Events) -> JoinSet<()> {
+fn watch(id: &SensorId, monitor: &Monitor, events: &EventSender) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     if let Some(target) = &monitor.probe {
         tasks.spawn(probe::run(id.clone(), target.clone(), monitor.clone(), events.clone()));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 /// What would outlive a `kill -9`.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Entries {
+pub(super) struct Resources {
     pub(super) links: Vec<String>,
     pub(super) processes: Vec<ProcessId>,
 }
@@ -45,14 +45,14 @@ impl ProcessId {
 }
 
 /// Holding it proves that no other instance uses the same control socket.
-pub(super) struct Ledger {
+pub(super) struct StateFile {
     file: Flock<File>,
     path: PathBuf,
-    written: Entries,
+    written: Resources,
 }
 
-impl Ledger {
-    /// Takes the ledger beside `socket`, and removes what its last holder left behind.
+impl StateFile {
+    /// Takes the state file beside `socket`, and removes what its last holder left behind.
     pub(super) fn take(socket: &Path) -> anyhow::Result<Self> {
         let path = PathBuf::from(format!("{}.state", socket.display()));
         let mut options = OpenOptions::new();
@@ -67,22 +67,22 @@ impl Ledger {
         if ours && file.read_to_string(&mut text).is_ok() {
             clean_up(&serde_json::from_str(&text).unwrap_or_default());
         }
-        Ok(Self { file, path, written: Entries::default() })
+        Ok(Self { file, path, written: Resources::default() })
     }
 
-    pub(super) fn record(&mut self, entries: Entries) {
-        if entries == self.written {
+    pub(super) fn record(&mut self, resources: Resources) {
+        if resources == self.written {
             return;
         }
-        let text = serde_json::to_vec(&entries).expect("entries are plain data");
+        let text = serde_json::to_vec(&resources).expect("resources are plain data");
         if let Err(error) = self.file.write_all_at(&text, 0).and_then(|()| self.file.set_len(text.len() as u64)) {
             tracing::warn!("cannot write {}: {error}", self.path.display());
         }
-        self.written = entries;
+        self.written = resources;
     }
 }
 
-fn clean_up(left: &Entries) {
+fn clean_up(left: &Resources) {
     for process in left.processes.iter().filter(|process| process.is_running()) {
         tracing::info!("ending process {}, a sensor left by an earlier run", process.pid);
         if killpg(Pid::from_raw(process.pid as i32), Signal::SIGKILL).is_ok() {

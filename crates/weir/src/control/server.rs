@@ -1,0 +1,65 @@
+//! The listening end of the control socket.
+
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io};
+
+use nix::sys::stat::{Mode, umask};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::{sleep, timeout};
+
+use super::event::{Event, EventSender};
+use crate::socket::{PATIENCE, Reply, Request};
+use crate::status::Status;
+
+const MAX_REQUEST_BYTES: u64 = 4096;
+
+/// Creates the socket for its owner alone. The caller holds the state file, so a socket already there is stale.
+pub(super) fn bind(path: &Path) -> io::Result<UnixListener> {
+    if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
+        fs::remove_file(path)?;
+    }
+    // No other thread runs yet, and a chmod afterwards would leave a moment in which anyone could connect.
+    let before = umask(Mode::from_bits_truncate(0o177));
+    let listener = UnixListener::bind(path);
+    umask(before);
+    listener
+}
+
+pub(super) async fn serve(listener: UnixListener, events: EventSender) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(handle_client(stream, events.clone()))),
+            Err(_) => sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn handle_client(mut stream: UnixStream, events: EventSender) -> io::Result<()> {
+    let mut line = String::new();
+    timeout(PATIENCE, BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_line(&mut line)).await??;
+    let outcome = match serde_json::from_str(&line) {
+        Ok(request) => answer(request, &events).await.unwrap_or_else(|| Err("weir is stopping".into())),
+        Err(error) => Err(format!("not a request: {error}")),
+    };
+    let reply = serde_json::to_string(&outcome.map_or_else(Reply::Error, Reply::Ok))? + "\n";
+    timeout(PATIENCE, stream.write_all(reply.as_bytes())).await?
+}
+
+async fn answer(request: Request, events: &EventSender) -> Option<Result<Value, String>> {
+    let done = match request {
+        Request::Status => {
+            let survey = events.ask(Event::Survey).await?;
+            let largest_flows = tokio::task::spawn_blocking(|| survey.wait(Duration::from_millis(500))).await.ok()?;
+            let status = Status { largest_flows, ..events.ask(Event::Status).await? };
+            return Some(serde_json::to_value(status).map_err(|error| error.to_string()));
+        }
+        Request::Reload => events.ask(Event::Reload).await?,
+        Request::Drain { sensor } => events.ask(|reply| Event::Drain(sensor, true, reply)).await?,
+        Request::Resume { sensor } => events.ask(|reply| Event::Drain(sensor, false, reply)).await?,
+    };
+    Some(done.map(Value::String))
+}
