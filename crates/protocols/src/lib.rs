@@ -7,18 +7,23 @@
 //! Parsers never see where segments were cut: they ask for a line or for so many bytes, and get a view into the
 //! packet when it has them all. To add a protocol, write one module under `protocols/` and add it to the table there.
 
+mod compat;
 mod config;
 mod context;
+mod expectation;
 mod formats;
-mod json;
+mod log;
 mod parser;
 mod protocols;
+mod record;
 mod session;
 mod transaction;
 
+pub use compat::Json;
 pub use config::Config;
 pub use context::{Context, Stats};
-pub use json::Json;
-pub use protocols::Expectation;
+pub use expectation::Expectation;
+pub use log::Text;
+pub use record::Record;
 pub use session::{Carrier, Session};
 pub use transaction::{Body, Transaction};

@@ -172,6 +172,20 @@ impl Session {
             + list.iter().map(Transaction::memory).sum::<usize>()
     }
 
+    /// Gives up the bodies that are under way, to free memory. Later messages are still parsed.
+    ///
+    /// Decompressors are freed at once. Every transaction that has a body becomes done, with what it has so far, so
+    /// inspect the transactions and then call [`retire`](Self::retire), which frees the bodies.
+    pub fn shed(&mut self, cx: &mut Context) {
+        for direction in Direction::BOTH {
+            self.drive(cx, direction, |parser, out, _| parser.shed(out));
+        }
+        for transaction in self.transactions.list.iter_mut().filter(|transaction| !transaction.bodies.is_empty()) {
+            cx.stats.bodies_truncated += transaction.bodies.iter().filter(|body| !body.complete).count() as u64;
+            transaction.close();
+        }
+    }
+
     /// The transactions that have not been retired, oldest first.
     #[inline]
     pub fn transactions(&self) -> &[Transaction] {

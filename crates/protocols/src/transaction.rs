@@ -2,9 +2,7 @@
 
 use weir_rules::{AppProto, Buffer, BufferSet, Direction};
 
-use crate::json::Json;
 use crate::parser::Span;
-use crate::protocols;
 
 /// A buffer that grows as bytes arrive: a message body or a file, decoded.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,20 +100,5 @@ impl Transaction {
     /// Whether it has a [`log_type`](Self::log_type).
     pub fn is_loggable(&self) -> bool {
         self.log_type().is_some()
-    }
-
-    /// Appends its EVE members, each with a leading comma, such as `,"http":{"hostname":"a","url":"/"}`.
-    pub fn write_context(&self, out: &mut Vec<u8>) {
-        if let Some(protocol) = protocols::find(self.proto) {
-            (protocol.describe)(self, &mut Json::continuing(out));
-        }
-    }
-
-    /// Like [`write_context`](Self::write_context), for a record of its own. EVE shapes DNS differently there.
-    pub fn write_record(&self, out: &mut Vec<u8>) {
-        match self.proto {
-            AppProto::Dns => protocols::describe_dns_record(self, &mut Json::continuing(out)),
-            _ => self.write_context(out),
-        }
     }
 }

@@ -47,6 +47,11 @@ impl Mime {
         self.headers.memory() + self.decoded.capacity() + self.boundaries.iter().map(Vec::len).sum::<usize>()
     }
 
+    /// Ignores the rest of the file under way.
+    pub(crate) fn skip_file(&mut self) {
+        self.file = None;
+    }
+
     /// Takes a line with its line end, or a piece of a long one.
     pub(crate) fn line(&mut self, transaction: &mut Transaction, cx: &mut Context, line: &[u8]) {
         let continues = std::mem::replace(&mut self.in_line, !line.ends_with(b"\n"));

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use weir_rules::{AppProto, Buffer, Direction};
 
+use crate::log::Text;
 use crate::{Body, Context, Transaction};
 
 /// Past either of these, a transaction takes no more values of a buffer that it has just had one of. Padding a
@@ -188,6 +189,16 @@ impl Transaction {
     /// The first value of a buffer, in either direction.
     pub(crate) fn first(&self, buffer: Buffer) -> Option<&[u8]> {
         self.fields.iter().find(|field| field.0 == buffer).map(|field| self.get(field.2))
+    }
+
+    /// A note, for a log record.
+    pub(crate) fn noted_text(&self, name: &'static str) -> Option<Text<'_>> {
+        self.noted(name).map(Text::from)
+    }
+
+    /// The first value of a buffer, for a log record.
+    pub(crate) fn first_text(&self, buffer: Buffer) -> Option<Text<'_>> {
+        self.first(buffer).map(Text::from)
     }
 
     pub(crate) fn first_number(&self, buffer: Buffer) -> Option<u64> {

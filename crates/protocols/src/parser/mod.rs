@@ -13,8 +13,7 @@ pub(crate) use output::{Next, OpenTransactions, Output};
 pub(crate) use pool::Pool;
 use weir_rules::{AppProto, Direction};
 
-use crate::json::Json;
-use crate::{Carrier, Transaction};
+use crate::Carrier;
 
 /// One row of the table of protocols.
 pub(crate) struct Protocol {
@@ -22,8 +21,6 @@ pub(crate) struct Protocol {
     pub(crate) carriers: &'static [Carrier],
     pub(crate) recognise: fn(&Probe) -> Verdict,
     pub(crate) parser: fn() -> Box<dyn Parser>,
-    /// Writes a transaction's EVE members.
-    pub(crate) describe: fn(&Transaction, &mut Json),
 }
 
 /// The first bytes of one direction of a flow.
@@ -100,6 +97,9 @@ pub(crate) trait Parser: Send {
 
     /// Notes the end of a direction, with the bytes that `step` left.
     fn end(&mut self, _out: &mut Output, _rest: &[u8]) {}
+
+    /// Ends the bodies that are under way in the current direction, and frees their decoders.
+    fn shed(&mut self, _out: &mut Output) {}
 
     /// Bytes that it holds on the heap.
     fn memory(&self) -> usize {

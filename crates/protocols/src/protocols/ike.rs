@@ -1,11 +1,12 @@
 //! IKE versions 1 and 2 (RFC 2408 and RFC 7296), until it is encrypted. Each message is a transaction.
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::push_hex;
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Output, Parser, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
@@ -17,7 +18,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
             .map_or(Verdict::No, |it| Verdict::Yes(if it[8..16] == [0; 8] { ToServer } else { probe.direction }))
     },
     parser: || Box::new(Ike),
-    describe,
 };
 
 const HEADER: usize = 28;
@@ -105,9 +105,19 @@ fn add_attribute(transaction: &mut Transaction, kind: u16, value: &[u8]) {
     );
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("ike", |json| {
-        json.fields(transaction, &[("init_spi", Buffer::IkeInitiatorSpi), ("resp_spi", Buffer::IkeResponderSpi)]);
-        json.number("exchange_type", transaction.first_number(Buffer::IkeExchangeType));
-    });
+records! {
+    struct IkeRecord<'a> {
+        init_spi: Option<Text<'a>>,
+        resp_spi: Option<Text<'a>>,
+        exchange_type: Option<u64>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let record = IkeRecord {
+        init_spi: transaction.first_text(Buffer::IkeInitiatorSpi),
+        resp_spi: transaction.first_text(Buffer::IkeResponderSpi),
+        exchange_type: transaction.first_number(Buffer::IkeExchangeType),
+    };
+    Member("ike", record)
 }

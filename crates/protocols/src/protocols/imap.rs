@@ -1,15 +1,20 @@
 //! IMAP (RFC 9051), which is only recognised.
 
+use serde::Serialize;
 use weir_rules::AppProto;
 use weir_rules::Direction::{ToClient, ToServer};
 
-use crate::Carrier;
+use crate::log::{NO_RECORD, Placement};
 use crate::parser::{Protocol, Unparsed};
+use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     proto: AppProto::Imap,
     carriers: &[Carrier::Tcp],
     recognise: |probe| probe.starts_with(&[b"1 capability"], ToServer).or(|| probe.starts_with(&[b"* OK "], ToClient)),
     parser: || Box::new(Unparsed),
-    describe: |_, _| {},
 };
+
+pub(super) fn record(_: &Transaction, _: Placement) -> impl Serialize {
+    NO_RECORD
+}

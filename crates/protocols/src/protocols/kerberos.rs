@@ -1,9 +1,10 @@
 //! Kerberos 5 (RFC 4120) over UDP and TCP. Each message is a transaction.
 
+use serde::Serialize;
 use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::formats::der::{self, Der};
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
@@ -12,7 +13,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Udp, Carrier::Tcp],
     recognise,
     parser: || Box::new(Kerberos),
-    describe,
 };
 
 /// Tickets with many groups reach 48 KB. A longer message is skipped.
@@ -104,22 +104,33 @@ fn add_details(transaction: &mut Transaction, direction: Direction, kind: u8, fi
     Some(())
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("krb5", |json| {
-        let name = match transaction.first_number(Buffer::KerberosMessageType).map(|kind| kind as u8) {
-            Some(AS_REQ) => Some("KRB_AS_REQ"),
-            Some(AS_REP) => Some("KRB_AS_REP"),
-            Some(TGS_REQ) => Some("KRB_TGS_REQ"),
-            Some(TGS_REP) => Some("KRB_TGS_REP"),
-            Some(ERROR) => Some("KRB_ERROR"),
-            _ => None,
-        };
-        json.maybe("msg_type", name);
-        json.maybe("error_code", transaction.first_number(Buffer::KerberosErrorCode).map(|code| code.to_string()));
-        for (name, buffer) in [("cname", Buffer::KerberosClientName), ("sname", Buffer::KerberosServerName)] {
-            let components: Vec<_> =
-                Direction::BOTH.into_iter().flat_map(|it| transaction.values(buffer, it)).collect();
-            json.maybe(name, (!components.is_empty()).then(|| components.join(&b'/')));
-        }
-    });
+records! {
+    struct KerberosRecord<'a> {
+        msg_type: Option<&'static str>,
+        error_code: Option<String>,
+        cname: Option<Text<'a>>,
+        sname: Option<Text<'a>>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let msg_type = match transaction.first_number(Buffer::KerberosMessageType).map(|kind| kind as u8) {
+        Some(AS_REQ) => Some("KRB_AS_REQ"),
+        Some(AS_REP) => Some("KRB_AS_REP"),
+        Some(TGS_REQ) => Some("KRB_TGS_REQ"),
+        Some(TGS_REP) => Some("KRB_TGS_REP"),
+        Some(ERROR) => Some("KRB_ERROR"),
+        _ => None,
+    };
+    let name = |buffer| {
+        let components: Vec<_> = Direction::BOTH.into_iter().flat_map(|it| transaction.values(buffer, it)).collect();
+        (!components.is_empty()).then(|| components.join(&b'/').into())
+    };
+    let record = KerberosRecord {
+        msg_type,
+        error_code: transaction.first_number(Buffer::KerberosErrorCode).map(|code| code.to_string()),
+        cname: name(Buffer::KerberosClientName),
+        sname: name(Buffer::KerberosServerName),
+    };
+    Member("krb5", record)
 }

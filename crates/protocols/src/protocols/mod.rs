@@ -3,6 +3,7 @@
 mod dcerpc;
 mod dns;
 mod ftp;
+mod ftp_data;
 mod http;
 mod http2;
 mod ike;
@@ -20,40 +21,54 @@ mod snmp;
 mod ssh;
 mod tls;
 
-pub(crate) use dns::log::describe_record as describe_dns_record;
-pub use ftp::Expectation;
-pub(crate) use ftp::data_channel;
-use weir_rules::{AppProto, Direction};
+pub(crate) use ftp_data::data_channel;
+use serde::{Serialize, Serializer};
+use weir_rules::Direction;
 
-use crate::Carrier;
+use crate::log::{NO_RECORD, Placement};
 use crate::parser::{Probe, Protocol, Verdict};
+use crate::{Carrier, Transaction};
 
-/// In the order in which they are tried.
-static PROTOCOLS: &[&Protocol] = &[
-    &http::PROTOCOL,
-    &http2::PROTOCOL,
-    &tls::PROTOCOL,
-    &ssh::PROTOCOL,
-    &smtp::PROTOCOL,
-    &ftp::PROTOCOL,
-    &ftp::DATA_PROTOCOL,
-    &imap::PROTOCOL,
-    &smb::PROTOCOL,
-    &dcerpc::PROTOCOL,
-    &sip::PROTOCOL,
-    &quic::PROTOCOL,
-    &snmp::PROTOCOL,
-    &kerberos::PROTOCOL,
-    &mqtt::PROTOCOL,
-    &ike::PROTOCOL,
-    &nfs::PROTOCOL,
-    &rdp::PROTOCOL,
-    &pgsql::PROTOCOL,
-    &dns::PROTOCOL,
-];
+macro_rules! table {
+    ($($module:ident,)*) => {
+        static PROTOCOLS: &[&Protocol] = &[$(&$module::PROTOCOL,)*];
 
-pub(crate) fn find(proto: AppProto) -> Option<&'static Protocol> {
-    PROTOCOLS.iter().copied().find(|protocol| protocol.proto == proto)
+        /// Serializes a transaction with its protocol's record type.
+        pub(crate) fn serialize_record<S: Serializer>(
+            transaction: &Transaction,
+            placement: Placement,
+            serializer: S,
+        ) -> Result<S::Ok, S::Error> {
+            $(if transaction.proto() == $module::PROTOCOL.proto {
+                return $module::record(transaction, placement).serialize(serializer);
+            })*
+            NO_RECORD.serialize(serializer)
+        }
+    };
+}
+
+// In the order in which they are tried.
+table! {
+    http,
+    http2,
+    tls,
+    ssh,
+    smtp,
+    ftp,
+    ftp_data,
+    imap,
+    smb,
+    dcerpc,
+    sip,
+    quic,
+    snmp,
+    kerberos,
+    mqtt,
+    ike,
+    nfs,
+    rdp,
+    pgsql,
+    dns,
 }
 
 /// The outcome of trying every protocol.

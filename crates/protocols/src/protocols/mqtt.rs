@@ -1,20 +1,16 @@
 //! MQTT 3.1, 3.1.1 and 5. Each packet is a transaction, and an acknowledgement repeats the topics that it is about.
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::formats::reader::Reader;
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Mqtt,
-    carriers: &[Carrier::Tcp],
-    recognise,
-    parser: || Box::<Mqtt>::default(),
-    describe,
-};
+pub(super) static PROTOCOL: Protocol =
+    Protocol { proto: AppProto::Mqtt, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Mqtt>::default() };
 
 /// The rest of a longer packet is skipped.
 const MAX_PACKET: usize = 128 << 10;
@@ -177,12 +173,17 @@ impl Mqtt {
     }
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("mqtt", |json| {
-        for (packet, name, buffer) in
-            [("connect", "client_id", Buffer::MqttClientId), ("publish", "topic", Buffer::MqttPublishTopic)]
-        {
-            transaction.first(buffer).inspect(|value| json.object(packet, |json| json.text(name, value)));
-        }
-    });
+records! {
+    struct MqttRecord<'a> {
+        connect: Option<Member<Text<'a>>>,
+        publish: Option<Member<Text<'a>>>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let record = MqttRecord {
+        connect: transaction.first_text(Buffer::MqttClientId).map(|id| Member("client_id", id)),
+        publish: transaction.first_text(Buffer::MqttPublishTopic).map(|topic| Member("topic", topic)),
+    };
+    Member("mqtt", record)
 }

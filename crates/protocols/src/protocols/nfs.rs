@@ -1,20 +1,19 @@
 //! NFS over ONC RPC (RFC 5531), on TCP and UDP: the version and procedure of each call, which is a transaction.
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
-use crate::Carrier;
 use crate::formats::reader::Reader;
+use crate::log::{Member, Placement, records};
 use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     proto: AppProto::Nfs,
     carriers: &[Carrier::Tcp, Carrier::Udp],
     recognise,
     parser: || Box::<Nfs>::default(),
-    describe: |transaction, json| {
-        json.object("nfs", |json| json.number("version", transaction.first_number(Buffer::NfsVersion)))
-    },
 };
 
 const PROGRAM: u32 = 100_003;
@@ -76,4 +75,14 @@ impl Parser for Nfs {
         self.lost |= out.direction == ToServer;
         true
     }
+}
+
+records! {
+    struct NfsRecord {
+        version: Option<u64>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    Member("nfs", NfsRecord { version: transaction.first_number(Buffer::NfsVersion) })
 }

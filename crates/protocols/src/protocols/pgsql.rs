@@ -1,18 +1,15 @@
 //! PostgreSQL, which is only recognised, and followed into TLS.
 
+use serde::Serialize;
 use weir_rules::AppProto;
 use weir_rules::Direction::{ToClient, ToServer};
 
-use crate::Carrier;
+use crate::log::{NO_RECORD, Placement};
 use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Verdict};
+use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Pgsql,
-    carriers: &[Carrier::Tcp],
-    recognise,
-    parser: || Box::new(Pgsql),
-    describe: |_, _| {},
-};
+pub(super) static PROTOCOL: Protocol =
+    Protocol { proto: AppProto::Pgsql, carriers: &[Carrier::Tcp], recognise, parser: || Box::new(Pgsql) };
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
@@ -38,4 +35,8 @@ impl Parser for Pgsql {
         }
         Some(())
     }
+}
+
+pub(super) fn record(_: &Transaction, _: Placement) -> impl Serialize {
+    NO_RECORD
 }

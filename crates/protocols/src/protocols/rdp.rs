@@ -1,18 +1,15 @@
 //! RDP (MS-RDPBCGR), which is only recognised.
 
+use serde::Serialize;
 use weir_rules::AppProto;
 use weir_rules::Direction::ToServer;
 
-use crate::Carrier;
+use crate::log::{NO_RECORD, Placement};
 use crate::parser::{Probe, Protocol, Unparsed, Verdict};
+use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Rdp,
-    carriers: &[Carrier::Tcp],
-    recognise,
-    parser: || Box::new(Unparsed),
-    describe: |_, _| {},
-};
+pub(super) static PROTOCOL: Protocol =
+    Protocol { proto: AppProto::Rdp, carriers: &[Carrier::Tcp], recognise, parser: || Box::new(Unparsed) };
 
 const PORT: u16 = 3389;
 /// TPKT's header and X.224's.
@@ -29,4 +26,8 @@ fn recognise(probe: &Probe) -> Verdict {
         [3, ..] if probe.data.len() < 6 => Verdict::More,
         _ => Verdict::No,
     }
+}
+
+pub(super) fn record(_: &Transaction, _: Placement) -> impl Serialize {
+    NO_RECORD
 }

@@ -1,9 +1,10 @@
 //! SIP (RFC 3261) over UDP and TCP. Each message is a transaction.
 
+use serde::Serialize;
 use weir_rules::{AppProto, Buffer};
 
 use crate::formats::text::{self, chomp, split_once, word};
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
@@ -12,7 +13,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Udp, Carrier::Tcp],
     recognise,
     parser: || Box::<Sip>::default(),
-    describe,
 };
 
 /// As much as a datagram can hold. Over TCP, the rest of a longer message is skipped.
@@ -116,19 +116,27 @@ impl Parser for Sip {
     }
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("sip", |json| {
-        json.fields(
-            transaction,
-            &[
-                ("method", Buffer::SipMethod),
-                ("uri", Buffer::SipUri),
-                ("version", Buffer::SipProtocol),
-                ("request_line", Buffer::SipRequestLine),
-                ("code", Buffer::SipStatusCode),
-                ("reason", Buffer::SipStatusMessage),
-                ("response_line", Buffer::SipResponseLine),
-            ],
-        );
-    });
+records! {
+    struct SipRecord<'a> {
+        method: Option<Text<'a>>,
+        uri: Option<Text<'a>>,
+        version: Option<Text<'a>>,
+        request_line: Option<Text<'a>>,
+        code: Option<Text<'a>>,
+        reason: Option<Text<'a>>,
+        response_line: Option<Text<'a>>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let record = SipRecord {
+        method: transaction.first_text(Buffer::SipMethod),
+        uri: transaction.first_text(Buffer::SipUri),
+        version: transaction.first_text(Buffer::SipProtocol),
+        request_line: transaction.first_text(Buffer::SipRequestLine),
+        code: transaction.first_text(Buffer::SipStatusCode),
+        reason: transaction.first_text(Buffer::SipStatusMessage),
+        response_line: transaction.first_text(Buffer::SipResponseLine),
+    };
+    Member("sip", record)
 }

@@ -1,11 +1,12 @@
 //! SMTP (RFC 5321). A mail with its envelope is a transaction.
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
 use crate::formats::mime::{MAX_LINE, Mime};
 use crate::formats::text::{self, chomp, word};
-use crate::json::Json;
+use crate::log::{Placement, Text, records};
 use crate::parser::{Input, Next, Output, Parser, Pending, Protocol};
 use crate::{Carrier, Transaction};
 
@@ -14,7 +15,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Tcp],
     recognise: |probe| probe.starts_with(&[b"EHLO", b"HELO", b"QUIT"], ToServer),
     parser: || Box::<Smtp>::default(),
-    describe,
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -74,6 +74,12 @@ impl Parser for Smtp {
         if out.direction == ToServer && self.mail.is_some() {
             self.write(out, rest);
             self.finish(out);
+        }
+    }
+
+    fn shed(&mut self, _out: &mut Output) {
+        if let Some(mail) = &mut self.mail {
+            mail.0.skip_file();
         }
     }
 
@@ -150,17 +156,44 @@ impl Smtp {
     }
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("smtp", |json| {
-        json.notes(transaction, &["helo", "mail_from"]);
-        json.texts("rcpt_to", transaction.all_noted("rcpt_to"));
-    });
-    json.object("email", |json| {
-        json.notes(transaction, &["from", "subject"]);
-        for name in ["to", "cc"] {
-            let addresses = transaction.noted(name).into_iter().flat_map(|list| list.split(|&byte| byte == b','));
-            json.texts(name, addresses.map(<[u8]>::trim_ascii));
-        }
-        json.texts("attachment", transaction.values(Buffer::FileName, ToServer));
-    });
+records! {
+    struct SmtpRecord<'a> {
+        smtp: Envelope<'a>,
+        email: Email<'a>,
+    }
+
+    struct Envelope<'a> {
+        helo: Option<Text<'a>>,
+        mail_from: Option<Text<'a>>,
+        rcpt_to: Vec<Text<'a>>,
+    }
+
+    struct Email<'a> {
+        from: Option<Text<'a>>,
+        subject: Option<Text<'a>>,
+        to: Vec<Text<'a>>,
+        cc: Vec<Text<'a>>,
+        attachment: Vec<Text<'a>>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let addresses = |name| {
+        let each = transaction.noted(name).into_iter().flat_map(|list| list.split(|&byte| byte == b','));
+        each.map(|address| address.trim_ascii().into()).collect()
+    };
+    SmtpRecord {
+        smtp: Envelope {
+            helo: transaction.noted_text("helo"),
+            mail_from: transaction.noted_text("mail_from"),
+            rcpt_to: transaction.all_noted("rcpt_to").map(Text::from).collect(),
+        },
+        email: Email {
+            from: transaction.noted_text("from"),
+            subject: transaction.noted_text("subject"),
+            to: addresses("to"),
+            cc: addresses("cc"),
+            attachment: transaction.values(Buffer::FileName, ToServer).map(Text::from).collect(),
+        },
+    }
 }

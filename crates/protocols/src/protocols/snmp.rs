@@ -1,9 +1,10 @@
 //! SNMP, versions 1, 2c and 3 (RFC 1157, RFC 3416 and RFC 3414). Each message is a transaction.
 
+use serde::Serialize;
 use weir_rules::{AppProto, Buffer};
 
 use crate::formats::der::{self, Der};
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Output, Parser, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
@@ -12,7 +13,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Udp],
     recognise: |probe| Verdict::when(Message::parse(probe.data).is_some(), probe.direction),
     parser: || Box::new(Snmp),
-    describe,
 };
 
 const PDU_TYPES: [&str; 9] = [
@@ -72,11 +72,22 @@ impl Parser for Snmp {
     }
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("snmp", |json| {
-        json.number("version", transaction.first_number(Buffer::SnmpVersion));
-        let pdu_type = transaction.first_number(Buffer::SnmpPduType).and_then(|kind| PDU_TYPES.get(kind as usize));
-        json.text("pdu_type", pdu_type.unwrap_or(&"encrypted"));
-        json.fields(transaction, &[("community", Buffer::SnmpCommunity), ("usm", Buffer::SnmpUser)]);
-    });
+records! {
+    struct SnmpRecord<'a> {
+        version: Option<u64>,
+        pdu_type: &'static str,
+        community: Option<Text<'a>>,
+        usm: Option<Text<'a>>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let pdu_type = transaction.first_number(Buffer::SnmpPduType).and_then(|kind| PDU_TYPES.get(kind as usize));
+    let record = SnmpRecord {
+        version: transaction.first_number(Buffer::SnmpVersion),
+        pdu_type: pdu_type.unwrap_or(&"encrypted"),
+        community: transaction.first_text(Buffer::SnmpCommunity),
+        usm: transaction.first_text(Buffer::SnmpUser),
+    };
+    Member("snmp", record)
 }

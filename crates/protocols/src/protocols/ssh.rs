@@ -1,10 +1,11 @@
 //! SSH (RFC 4253), up to the new keys. The whole exchange is one transaction.
 
+use serde::Serialize;
 use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::{chomp, md5_hex, push_all, split_once};
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Next, Output, Parser, Protocol};
 use crate::{Carrier, Transaction};
 
@@ -13,7 +14,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Tcp],
     recognise: |probe| probe.starts_with(&[b"SSH-"], probe.direction),
     parser: || Box::<Ssh>::default(),
-    describe,
 };
 
 /// Section 4.2 allows 255 bytes. The rest of a longer banner is left out.
@@ -104,22 +104,33 @@ fn add_hassh(transaction: &mut Transaction, direction: Direction, kexinit: &[u8]
     Some(())
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("ssh", |json| {
-        for (name, direction) in ["client", "server"].into_iter().zip(Direction::BOTH) {
-            let value = |buffer| transaction.values(buffer, direction).next();
-            let Some(protocol) = value(Buffer::SshProtocol) else { continue };
-            json.object(name, |json| {
-                json.text("proto_version", protocol);
-                json.maybe("software_version", value(Buffer::SshSoftware));
-                let (string, hash) = HASSH[direction as usize];
-                if let Some(hash) = value(hash) {
-                    json.object("hassh", |json| {
-                        json.text("hash", hash);
-                        json.maybe("string", value(string));
-                    });
-                }
-            });
-        }
+records! {
+    struct SshRecord<'a> {
+        client: Option<Peer<'a>>,
+        server: Option<Peer<'a>>,
+    }
+
+    struct Peer<'a> {
+        proto_version: Text<'a>,
+        software_version: Option<Text<'a>>,
+        hassh: Option<Hassh<'a>>,
+    }
+
+    struct Hassh<'a> {
+        hash: Text<'a>,
+        string: Option<Text<'a>>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let [client, server] = Direction::BOTH.map(|direction| {
+        let value = |buffer| transaction.values(buffer, direction).next().map(Text::from);
+        let (string, hash) = HASSH[direction as usize];
+        Some(Peer {
+            proto_version: value(Buffer::SshProtocol)?,
+            software_version: value(Buffer::SshSoftware),
+            hassh: value(hash).map(|hash| Hassh { hash, string: value(string) }),
+        })
     });
+    Member("ssh", SshRecord { client, server })
 }

@@ -2,13 +2,14 @@
 
 pub(super) mod association;
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
 use self::association::{Association, Fields, Fragment, NOTES, REQUEST, RESPONSE, is_header, versioned};
 use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::push_hex;
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
@@ -17,7 +18,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Tcp, Carrier::Udp],
     recognise,
     parser: || Box::<Association>::default(),
-    describe,
 };
 
 const DATAGRAM_HEADER: usize = 80;
@@ -80,20 +80,38 @@ fn parse_datagram(data: &[u8]) -> Option<Fragment<'_>> {
     })
 }
 
-pub(super) fn describe(transaction: &Transaction, json: &mut Json) {
-    let Some(call) = transaction.noted("call_id") else { return };
-    json.object("dcerpc", |json| {
-        json.notes(transaction, &NOTES);
-        json.object("req", |json| json.number("opnum", transaction.first_number(Buffer::DceOpnum)));
-        if let Some(interface) = transaction.first(Buffer::DceInterface) {
-            let uuid = |out: &mut Vec<u8>| {
+records! {
+    pub(super) struct CallRecord<'a> {
+        request: Option<Text<'a>>,
+        response: Option<Text<'a>>,
+        req: Member<Option<u64>>,
+        interfaces: Option<[Member<Text<'a>>; 1]>,
+        call_id: u64,
+    }
+}
+
+impl<'a> CallRecord<'a> {
+    /// The call that a transaction is, whether it came over TCP, UDP or SMB.
+    pub(super) fn of(transaction: &'a Transaction) -> Option<Self> {
+        let uuid = |interface: &[u8]| {
+            Text::written(|out| {
                 for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
                     out.extend((group.start > 0).then_some(b'-'));
                     push_hex(out, &interface[group], b"");
                 }
-            };
-            json.array("interfaces", |json| json.object("", |json| json.text_with("uuid", uuid)));
-        }
-        json.number("call_id", big_endian(call));
-    });
+            })
+        };
+        let [request, response] = NOTES.map(|name| transaction.noted_text(name));
+        Some(CallRecord {
+            call_id: big_endian(transaction.noted("call_id")?),
+            request,
+            response,
+            req: Member("opnum", transaction.first_number(Buffer::DceOpnum)),
+            interfaces: transaction.first(Buffer::DceInterface).map(|interface| [Member("uuid", uuid(interface))]),
+        })
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    Member("dcerpc", CallRecord::of(transaction))
 }

@@ -2,9 +2,11 @@
 
 use std::net::IpAddr;
 
+use serde::Serialize;
+
 use super::message::{Message, Record};
 use crate::Transaction;
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 
 /// The note that keeps the message.
 pub(super) const NOTE: &str = "message";
@@ -24,76 +26,124 @@ const RESPONSE_CODES: [&str; 11] = [
     "NOTZONE",
 ];
 
-/// The form that alerts have: the questions under `query`, or the response under `answer`.
-pub(super) fn describe(transaction: &Transaction, json: &mut Json) {
-    let Some(message) = transaction.noted(NOTE).and_then(Message::new) else { return };
-    json.object("dns", |json| {
-        if message.is_response() {
-            return json.object("answer", |json| answer(message, json));
-        }
-        json.array("query", |json| {
-            for question in message.questions() {
-                json.object("", |json| query(transaction, message, Some(question), json));
+/// A record of its own has the message's members directly under `dns`. An alert nests them one level deeper.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum DnsRecord<'a> {
+    Query(Query),
+    Answer(Answer<'a>),
+    QueryInAlert { query: Vec<Query> },
+    AnswerInAlert { answer: Answer<'a> },
+}
+
+records! {
+    struct Query {
+        r#type: &'static str,
+        id: u64,
+        #[serde(flatten)]
+        question: Option<Question>,
+        tx_id: u64,
+        opcode: u64,
+    }
+
+    struct Answer<'a> {
+        version: u64,
+        r#type: &'static str,
+        id: u64,
+        flags: String,
+        qr: bool,
+        aa: bool,
+        tc: bool,
+        rd: bool,
+        ra: bool,
+        z: bool,
+        opcode: u64,
+        #[serde(flatten)]
+        question: Option<Question>,
+        rcode: String,
+        answers: Option<Vec<Resource<'a>>>,
+        authorities: Option<Vec<Resource<'a>>>,
+    }
+
+    struct Question {
+        rrname: Text<'static>,
+        rrtype: String,
+    }
+
+    struct Resource<'a> {
+        #[serde(flatten)]
+        question: Question,
+        ttl: u64,
+        rdata: Option<Text<'a>>,
+    }
+}
+
+pub(in crate::protocols) fn record(transaction: &Transaction, placement: Placement) -> impl Serialize {
+    let record = transaction.noted(NOTE).and_then(Message::new).map(|message| {
+        let query = |asked: Option<Record>| Query {
+            r#type: "query",
+            id: message.id().into(),
+            question: asked.map(|asked| question(message, &asked)),
+            tx_id: transaction.id(),
+            opcode: message.opcode().into(),
+        };
+        match (message.is_response(), placement) {
+            (false, Placement::Standalone) => DnsRecord::Query(query(message.questions().next())),
+            (true, Placement::Standalone) => DnsRecord::Answer(answer(message)),
+            (false, Placement::InAlert) => {
+                DnsRecord::QueryInAlert { query: message.questions().map(Some).map(query).collect() }
             }
-        });
-    });
-}
-
-/// The form that `dns` records have.
-pub(crate) fn describe_record(transaction: &Transaction, json: &mut Json) {
-    let Some(message) = transaction.noted(NOTE).and_then(Message::new) else { return };
-    json.object("dns", |json| match message.is_response() {
-        true => answer(message, json),
-        false => query(transaction, message, message.questions().next(), json),
-    });
-}
-
-fn query(transaction: &Transaction, message: Message, question: Option<Record>, json: &mut Json) {
-    json.text("type", "query");
-    json.number("id", u64::from(message.id()));
-    question.inspect(|question| name_and_type(message, question, json));
-    json.number("tx_id", transaction.id());
-    json.number("opcode", u64::from(message.opcode()));
-}
-
-fn answer(message: Message, json: &mut Json) {
-    let flags = message.flags();
-    json.number("version", 2);
-    json.text("type", "answer");
-    json.number("id", u64::from(message.id()));
-    json.text("flags", format!("{flags:x}"));
-    for (name, bit) in [("qr", 15), ("aa", 10), ("tc", 9), ("rd", 8), ("ra", 7), ("z", 6)] {
-        json.flag(name, flags >> bit & 1 == 1);
-    }
-    json.number("opcode", u64::from(message.opcode()));
-    message.questions().next().inspect(|question| name_and_type(message, question, json));
-    let code = usize::from(flags & 15);
-    json.text("rcode", RESPONSE_CODES.get(code).map_or_else(|| code.to_string(), |name| name.to_string()));
-    let [_, answers, authorities, _] = message.counts();
-    for (name, first, count) in [("answers", 0, answers), ("authorities", answers, authorities)] {
-        if count > 0 {
-            let records = message.records().skip(first).take(count.min(MAX_RECORDS));
-            json.array(name, |json| records.for_each(|it| json.object("", |json| record(message, &it, json))));
+            (true, Placement::InAlert) => DnsRecord::AnswerInAlert { answer: answer(message) },
         }
+    });
+    Member("dns", record)
+}
+
+fn answer(message: Message<'_>) -> Answer<'_> {
+    let flags = message.flags();
+    let flag = |bit: u8| flags >> bit & 1 == 1;
+    let code = usize::from(flags & 15);
+    let [_, answers, authorities, _] = message.counts();
+    let section = |first, count: usize| {
+        let records = message.records().skip(first).take(count.min(MAX_RECORDS));
+        (count > 0).then(|| records.map(|record| resource(message, &record)).collect())
+    };
+    Answer {
+        version: 2,
+        r#type: "answer",
+        id: message.id().into(),
+        flags: format!("{flags:x}"),
+        qr: flag(15),
+        aa: flag(10),
+        tc: flag(9),
+        rd: flag(8),
+        ra: flag(7),
+        z: flag(6),
+        opcode: message.opcode().into(),
+        question: message.questions().next().map(|asked| question(message, &asked)),
+        rcode: RESPONSE_CODES.get(code).map_or_else(|| code.to_string(), |name| name.to_string()),
+        answers: section(0, answers),
+        authorities: section(answers, authorities),
     }
 }
 
-fn name_and_type(message: Message, record: &Record, json: &mut Json) {
-    json.text_with("rrname", |out| message.push_name(record.name, out));
+fn question(message: Message, record: &Record) -> Question {
     let known = TYPES.iter().find(|(kind, _)| *kind == record.kind);
-    json.text("rrtype", known.map_or_else(|| record.kind.to_string(), |(_, name)| name.to_string()));
+    Question {
+        rrname: Text::written(|out| message.push_name(record.name, out)),
+        rrtype: known.map_or_else(|| record.kind.to_string(), |(_, name)| name.to_string()),
+    }
 }
 
-fn record(message: Message, record: &Record, json: &mut Json) {
-    name_and_type(message, record, json);
-    json.number("ttl", u64::from(record.ttl));
+fn resource<'a>(message: Message, record: &Record<'a>) -> Resource<'a> {
     let (data, start) = (record.data, record.end - record.data.len());
     let address = <[u8; 4]>::try_from(data).map(IpAddr::from).or(<[u8; 16]>::try_from(data).map(IpAddr::from));
-    match record.kind {
-        1 | 28 => json.maybe("rdata", address.ok().map(|address| address.to_string())),
-        2 | 5 | 12 => json.text_with("rdata", |out| message.push_name(start, out)),
-        15 => json.text_with("rdata", |out| message.push_name(start + 2, out)),
-        16 => json.maybe("rdata", data.split_first().and_then(|(&length, text)| text.get(..length.into()))),
-        _ => {}
-    }
+    let rdata = match record.kind {
+        1 | 28 => address.ok().map(|address| address.to_string().into()),
+        2 | 5 | 12 => Some(Text::written(|out| message.push_name(start, out))),
+        15 => Some(Text::written(|out| message.push_name(start + 2, out))),
+        16 => data.split_first().and_then(|(&length, text)| text.get(..length.into())).map(Text::from),
+        _ => None,
+    };
+    Resource { question: question(message, record), ttl: record.ttl.into(), rdata }
 }

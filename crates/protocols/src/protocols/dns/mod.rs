@@ -1,11 +1,12 @@
 //! DNS over UDP and TCP (RFC 1035). Each message is a transaction.
 
-pub(super) mod log;
+mod log;
 mod message;
 
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
+pub(super) use self::log::record;
 use self::message::Message;
 use crate::Carrier;
 use crate::formats::reader::big_endian;
@@ -16,7 +17,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Udp, Carrier::Tcp],
     recognise,
     parser: || Box::new(Dns { lost: [false; 2] }),
-    describe: log::describe,
 };
 
 const PORT: u16 = 53;

@@ -9,7 +9,6 @@ use super::uri;
 use crate::Transaction;
 use crate::formats::headers::Headers;
 use crate::formats::text::{self, push_all};
-use crate::json::Json;
 
 /// A header that has a buffer of its own, and its name in logs if it has one.
 type Known = (&'static str, Buffer, Option<&'static str>);
@@ -120,19 +119,4 @@ fn add_host(transaction: &mut Transaction, headers: &Headers) {
         transaction.note_span("hostname", span);
     }
     port.inspect(|port| transaction.note("http_port", port));
-}
-
-pub(in crate::protocols) fn describe(transaction: &Transaction, json: &mut Json) {
-    let number = |name| transaction.noted(name).and_then(|digits| text::number(digits, 10));
-    json.object("http", |json| {
-        json.notes(transaction, &["hostname"]);
-        json.number("http_port", number("http_port"));
-        json.notes(transaction, &["url", "http_user_agent", "xff"]);
-        let kind = transaction.noted("http_content_type");
-        json.maybe("http_content_type", kind.and_then(|kind| kind.split(|&byte| byte == b';').next()));
-        json.notes(transaction, &["http_refer", "http_method", "protocol"]);
-        json.number("status", number("status"));
-        json.notes(transaction, &["redirect"]);
-        json.number("length", number("length"));
-    });
 }

@@ -3,12 +3,14 @@
 pub(super) mod content;
 pub(super) mod fields;
 mod line;
+mod log;
 pub(super) mod uri;
 
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Direction};
 
 use self::content::Content;
+pub(super) use self::log::record;
 use super::http2::Http2;
 use crate::formats::encoding::Expansion;
 use crate::formats::headers::Headers;
@@ -16,13 +18,8 @@ use crate::formats::text::{self, chomp};
 use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction, config};
 
-pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Http,
-    carriers: &[Carrier::Tcp],
-    recognise,
-    parser: || Box::<Http>::default(),
-    describe: fields::describe,
-};
+pub(super) static PROTOCOL: Protocol =
+    Protocol { proto: AppProto::Http, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Http>::default() };
 
 /// What is past this much of a line is left out.
 const MAX_LINE: usize = 64 << 10;
@@ -135,6 +132,10 @@ impl Parser for Http {
         self.finish(out);
     }
 
+    fn shed(&mut self, out: &mut Output) {
+        self.sides[out.side()].finish_content(out);
+    }
+
     fn memory(&self) -> usize {
         let upgrade = self.upgrade.as_ref().map_or(0, |headers| headers.memory());
         upgrade + self.sides.iter().map(|side| side.headers.memory() + side.content.memory()).sum::<usize>()
@@ -145,6 +146,14 @@ impl Side {
     fn write(&mut self, out: &mut Output, data: &[u8]) {
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
             self.content.write(transaction, out.cx, data, &mut self.expansion);
+        }
+    }
+
+    /// Decodes what the body holds back. Further bytes of it are ignored.
+    fn finish_content(&mut self, out: &mut Output) {
+        let mut content = std::mem::take(&mut self.content);
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            content.finish(transaction, out.cx, &mut self.expansion);
         }
     }
 
@@ -318,11 +327,10 @@ impl Http {
     /// Ends the message under way.
     fn finish(&mut self, out: &mut Output) {
         let side = &mut self.sides[out.side()];
-        let mut content = std::mem::take(&mut side.content);
+        side.finish_content(out);
         side.release_headers(out);
         side.state = State::Idle;
         if let Some(transaction) = side.transaction.take().and_then(|id| out.transactions.get(id, out.direction)) {
-            content.finish(transaction, out.cx, &mut side.expansion);
             transaction.finish(out.direction);
         }
     }

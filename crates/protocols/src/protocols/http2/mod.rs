@@ -8,6 +8,7 @@ use weir_rules::{AppProto, Buffer, Direction};
 use self::hpack::Hpack;
 use super::http::content::Content;
 use super::http::fields;
+pub(super) use super::http::record;
 use crate::formats::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::reader::{Reader, big_endian};
@@ -20,7 +21,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     carriers: &[Carrier::Tcp],
     recognise: |probe| probe.starts_with(&[&PREFACE[..16]], ToServer),
     parser: || Box::<Http2>::default(),
-    describe: fields::describe,
 };
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
@@ -126,6 +126,12 @@ impl Parser for Http2 {
 
     fn end(&mut self, out: &mut Output, _rest: &[u8]) {
         self.streams.iter_mut().for_each(|stream| stream.finish(out, &mut self.expansion));
+    }
+
+    fn shed(&mut self, out: &mut Output) {
+        for stream in &mut self.streams {
+            stream.finish_content(out, &mut self.expansion);
+        }
     }
 
     fn memory(&self) -> usize {
@@ -290,11 +296,18 @@ impl Stream {
         }
     }
 
+    /// Decodes what the body holds back. Further bytes of it are ignored.
+    fn finish_content(&mut self, out: &mut Output, expansion: &mut Expansion) {
+        let Some(mut content) = self.content[out.side()].as_mut().map(std::mem::take) else { return };
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            content.finish(transaction, out.cx, expansion);
+        }
+    }
+
     fn finish(&mut self, out: &mut Output, expansion: &mut Expansion) {
-        let content = self.content[out.side()].take();
+        self.finish_content(out, expansion);
         self.headers[out.side()] = Headers::default();
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
-            content.unwrap_or_default().finish(transaction, out.cx, expansion);
             transaction.finish(out.direction);
         }
     }

@@ -7,8 +7,7 @@ use hkdf::Hkdf;
 use sha2::Sha256;
 use weir_rules::Direction;
 
-use super::VERSION_2;
-
+pub(super) const VERSION_2: u32 = 0x6b33_43cf;
 const TAG: usize = 16;
 
 fn salt(version: u32) -> &'static [u8; 20] {

@@ -3,26 +3,21 @@
 mod google;
 mod keys;
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
-use self::keys::Keys;
-use super::tls::hello::{self, Hello};
-use super::tls::{CLIENT_HELLO, SERVER_HELLO};
+use self::keys::{Keys, VERSION_2};
+use super::tls::fingerprint::{self, Fingerprints};
+use super::tls::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
 use crate::formats::reader::{Reader, big_endian};
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Next, Output, Parser, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Quic,
-    carriers: &[Carrier::Udp],
-    recognise,
-    parser: || Box::<Quic>::default(),
-    describe,
-};
+pub(super) static PROTOCOL: Protocol =
+    Protocol { proto: AppProto::Quic, carriers: &[Carrier::Udp], recognise, parser: || Box::<Quic>::default() };
 
-const VERSION_2: u32 = 0x6b33_43cf;
 /// Hellos with post-quantum key shares take about 2 KB. CRYPTO data past this offset is left out.
 const MAX_HELLO: usize = 16 << 10;
 /// How many datagrams without an Initial packet may pass before the hellos are no longer awaited.
@@ -183,7 +178,7 @@ impl Quic {
         let (kind, body) =
             stream.message().filter(|&(kind, _)| kind == [CLIENT_HELLO, SERVER_HELLO][direction as usize])?;
         if let Some(hello) = Hello::parse(kind, body) {
-            hello.add_fingerprints(transaction, body, b'q');
+            fingerprint::add(transaction, &hello, body, b'q');
             hello.server_name().inspect(|name| transaction.keep(Buffer::QuicSni, direction, name));
         }
         *stream = Crypto { is_read: true, ..Crypto::default() };
@@ -191,12 +186,24 @@ impl Quic {
     }
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("quic", |json| {
-        let version =
-            transaction.values(Buffer::QuicVersion, ToClient).chain(transaction.first(Buffer::QuicVersion)).next();
-        json.maybe("version", version.map(|version| format!("{:x}", big_endian(version))));
-        json.fields(transaction, &[("sni", Buffer::QuicSni), ("ua", Buffer::QuicUserAgent)]);
-        hello::describe_fingerprints(transaction, json);
-    });
+records! {
+    struct QuicRecord<'a> {
+        version: Option<String>,
+        sni: Option<Text<'a>>,
+        ua: Option<Text<'a>>,
+        #[serde(flatten)]
+        fingerprints: Fingerprints<'a>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let version =
+        transaction.values(Buffer::QuicVersion, ToClient).chain(transaction.first(Buffer::QuicVersion)).next();
+    let record = QuicRecord {
+        version: version.map(|version| format!("{:x}", big_endian(version))),
+        sni: transaction.first_text(Buffer::QuicSni),
+        ua: transaction.first_text(Buffer::QuicUserAgent),
+        fingerprints: Fingerprints::of(transaction),
+    };
+    Member("quic", record)
 }

@@ -4,7 +4,7 @@ use memchr::memmem;
 use weir_rules::Buffer;
 
 use super::files::narrow;
-use super::{number, part};
+use super::wire::{number, part};
 use crate::parser::Output;
 
 /// The signature and type of an AUTHENTICATE message, which is found wherever SPNEGO has wrapped it.

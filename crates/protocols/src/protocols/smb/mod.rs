@@ -4,19 +4,21 @@ mod files;
 mod logon;
 mod v1;
 mod v2;
+mod wire;
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
 use self::files::Files;
-use super::dcerpc;
+use super::dcerpc::CallRecord;
 use crate::formats::reader::{Reader, big_endian};
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Smb, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Smb>::default(), describe };
+    Protocol { proto: AppProto::Smb, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Smb>::default() };
 
 /// The rest of a longer message is skipped. Only reads and writes get there, past what is inspected of a file.
 const MAX_MESSAGE: usize = 1028 << 10;
@@ -103,25 +105,31 @@ impl Parser for Smb {
     }
 }
 
-/// The little-endian number of `width` bytes at an offset.
-fn number(message: &[u8], offset: usize, width: usize) -> Option<usize> {
-    Some(message.get(offset..offset + width)?.iter().rfold(0, |number, &byte| number << 8 | usize::from(byte)))
+records! {
+    struct SmbRecord<'a> {
+        command: Option<Text<'a>>,
+        share: Option<Text<'a>>,
+        named_pipe: Option<Text<'a>>,
+        filename: Option<Text<'a>>,
+        ntlmssp: Option<Logon<'a>>,
+        dcerpc: Option<CallRecord<'a>>,
+    }
+
+    struct Logon<'a> {
+        domain: Option<Text<'a>>,
+        user: Text<'a>,
+    }
 }
 
-/// As much as is there of `length` bytes at an offset.
-fn part(message: &[u8], offset: usize, length: usize) -> Option<&[u8]> {
-    message.get(offset..).map(|rest| &rest[..length.min(rest.len())])
-}
-
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("smb", |json| {
-        json.notes(transaction, &["command"]);
-        json.fields(transaction, &[("share", Buffer::SmbShare), ("named_pipe", Buffer::SmbNamedPipe)]);
-        json.notes(transaction, &["filename"]);
-        if transaction.first(Buffer::SmbUser).is_some() {
-            let names = [("domain", Buffer::SmbDomain), ("user", Buffer::SmbUser)];
-            json.object("ntlmssp", |json| json.fields(transaction, &names));
-        }
-        dcerpc::describe(transaction, json);
-    });
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let logon = |user| Logon { domain: transaction.first_text(Buffer::SmbDomain), user };
+    let record = SmbRecord {
+        command: transaction.noted_text("command"),
+        share: transaction.first_text(Buffer::SmbShare),
+        named_pipe: transaction.first_text(Buffer::SmbNamedPipe),
+        filename: transaction.noted_text("filename"),
+        ntlmssp: transaction.first_text(Buffer::SmbUser).map(logon),
+        dcerpc: CallRecord::of(transaction),
+    };
+    Member("smb", record)
 }

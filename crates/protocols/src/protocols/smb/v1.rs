@@ -1,7 +1,8 @@
 //! SMB 1 messages (MS-CIFS, section 2.2).
 
 use super::files::{self, FileId, Files};
-use super::{logon, number, part};
+use super::logon;
+use super::wire::{number, part};
 use crate::parser::Output;
 
 const HEADER: usize = 32;

@@ -1,7 +1,8 @@
 //! SMB 2 and 3 messages (MS-SMB2, section 2.2).
 
 use super::files::{self, FileId, Files};
-use super::{logon, number, part};
+use super::logon;
+use super::wire::{number, part};
 use crate::parser::Output;
 
 pub(super) const HEADER: usize = 64;

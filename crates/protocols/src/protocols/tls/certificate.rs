@@ -8,7 +8,7 @@ use crate::Transaction;
 use crate::formats::der::{self, Der};
 use crate::formats::reader::Reader;
 use crate::formats::text::{self, push_decimal, push_hex};
-use crate::json::Json;
+use crate::log::{Text, records};
 
 /// The names of attributes, by their encoded object identifiers.
 const ATTRIBUTES: &[(&[u8], &str)] = &[
@@ -94,18 +94,34 @@ pub(super) fn add_chain(transaction: &mut Transaction, direction: Direction, mut
     Some(())
 }
 
-pub(super) fn describe(transaction: &Transaction, json: &mut Json) {
-    let Some(encoded) = transaction.noted(NOTES[ToClient as usize]) else { return };
-    let Some(certificate) = Certificate::parse(encoded) else { return };
-    json.text_with("subject", |out| push_name(out, certificate.subject));
-    json.text_with("issuerdn", |out| push_name(out, certificate.issuer));
-    json.text_with("serial", |out| push_serial(out, certificate.serial));
-    json.text_with("fingerprint", |out| push_fingerprint(out, encoded));
-    for (name, time) in ["notbefore", "notafter"].into_iter().zip(certificate.validity) {
+records! {
+    pub(super) struct CertificateRecord {
+        subject: Text<'static>,
+        issuerdn: Text<'static>,
+        serial: Text<'static>,
+        fingerprint: Text<'static>,
+        notbefore: Option<String>,
+        notafter: Option<String>,
+    }
+}
+
+impl CertificateRecord {
+    /// The first certificate of the server's chain.
+    pub(super) fn of_server(transaction: &Transaction) -> Option<CertificateRecord> {
+        let encoded = transaction.noted(NOTES[ToClient as usize])?;
+        let certificate = Certificate::parse(encoded)?;
         let iso = |Time([year, month, day, hour, minute, second])| {
             format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
         };
-        json.maybe(name, time.map(iso));
+        let [notbefore, notafter] = certificate.validity.map(|time| time.map(iso));
+        Some(CertificateRecord {
+            subject: Text::written(|out| push_name(out, certificate.subject)),
+            issuerdn: Text::written(|out| push_name(out, certificate.issuer)),
+            serial: Text::written(|out| push_serial(out, certificate.serial)),
+            fingerprint: Text::written(|out| push_fingerprint(out, encoded)),
+            notbefore,
+            notafter,
+        })
     }
 }
 

@@ -3,18 +3,64 @@
 use std::io::Write;
 
 use sha2::{Digest, Sha256};
+use weir_rules::Buffer;
+use weir_rules::Direction::{ToClient, ToServer};
 
-use super::hello::{ALPN, Hello, POINT_FORMATS, SERVER_NAME, SIGNATURE_ALGORITHMS, SUPPORTED_GROUPS};
-use crate::formats::text::{push_decimal, push_hex};
+use super::hello::{
+    ALPN, CLIENT_HELLO, Hello, POINT_FORMATS, SERVER_HELLO, SERVER_NAME, SIGNATURE_ALGORITHMS, SUPPORTED_GROUPS, codes,
+    is_grease,
+};
+use crate::Transaction;
+use crate::formats::text::{md5_hex, push_decimal, push_hex};
+use crate::log::{Text, records};
+use crate::parser::Span;
 
-/// Whether a code is one of those that clients make up to keep servers tolerant (RFC 8701).
-fn is_grease(code: u16) -> bool {
-    code & 0x0f0f == 0x0a0a && code >> 8 == code & 0xff
+/// Each kind of hello, and the note that keeps it.
+const HELLOS: [(u8, &str); 2] = [(CLIENT_HELLO, "client hello"), (SERVER_HELLO, "server hello")];
+
+/// Keeps a hello for logs, and adds the fingerprints that rules want. `transport` is JA4's letter for it.
+pub(in crate::protocols) fn add(transaction: &mut Transaction, hello: &Hello, body: &[u8], transport: u8) -> Span {
+    let span = transaction.store(body);
+    transaction.note_span(HELLOS[usize::from(!hello.is_client)].1, span);
+    let (string, hash, direction) = match hello.is_client {
+        true => (Buffer::Ja3String, Buffer::Ja3Hash, ToServer),
+        false => (Buffer::Ja3sString, Buffer::Ja3sHash, ToClient),
+    };
+    if transaction.wants(string) || transaction.wants(hash) {
+        let text = transaction.store_with(|out| ja3(hello, out));
+        transaction.add_span(string, direction, text);
+        transaction.add_with(hash, direction, |out| out.extend_from_slice(&md5_hex(&out[text.range()])));
+    }
+    if hello.is_client {
+        transaction.add_with(Buffer::Ja4Hash, direction, |out| ja4(hello, transport, out));
+    }
+    span
 }
 
-/// The real codes in a list of 16-bit ones.
-pub(super) fn codes(list: &[u8]) -> impl Iterator<Item = u16> {
-    list.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).filter(|&code| !is_grease(code))
+records! {
+    /// The part of a record that TLS and QUIC share.
+    pub(in crate::protocols) struct Fingerprints<'a> {
+        ja3: Option<Ja3>,
+        ja3s: Option<Ja3>,
+        ja4: Option<Text<'a>>,
+    }
+
+    struct Ja3 {
+        hash: Text<'static>,
+        string: Text<'static>,
+    }
+}
+
+impl<'a> Fingerprints<'a> {
+    /// From the hellos that [`add`] kept.
+    pub(in crate::protocols) fn of(transaction: &'a Transaction) -> Self {
+        let [ja3, ja3s] = HELLOS.map(|(kind, note)| {
+            let mut string = Vec::new();
+            ja3(&Hello::parse(kind, transaction.noted(note)?)?, &mut string);
+            Some(Ja3 { hash: md5_hex(&string).to_vec().into(), string: string.into() })
+        });
+        Fingerprints { ja3, ja3s, ja4: transaction.first_text(Buffer::Ja4Hash) }
+    }
 }
 
 fn extension_codes(hello: &Hello) -> impl Iterator<Item = u16> {
@@ -27,7 +73,7 @@ fn list<'a>(hello: &Hello<'a>, extension: u16, width: usize) -> &'a [u8] {
 }
 
 /// Appends the JA3 string of a client's hello, or the JA3S string of a server's.
-pub(super) fn ja3(hello: &Hello, out: &mut Vec<u8>) {
+fn ja3(hello: &Hello, out: &mut Vec<u8>) {
     fn section(out: &mut Vec<u8>, codes: impl Iterator<Item = u16>) {
         out.push(b',');
         for (index, code) in codes.enumerate() {
@@ -45,7 +91,7 @@ pub(super) fn ja3(hello: &Hello, out: &mut Vec<u8>) {
 }
 
 /// Appends the JA4 fingerprint of a client's hello.
-pub(super) fn ja4(hello: &Hello, transport: u8, out: &mut Vec<u8>) {
+fn ja4(hello: &Hello, transport: u8, out: &mut Vec<u8>) {
     let mut ciphers: Vec<u16> = codes(hello.ciphers).collect();
     let mut extensions: Vec<u16> = extension_codes(hello).collect();
     let version = match hello.versions().filter(|&version| version <= 0x0304).max() {

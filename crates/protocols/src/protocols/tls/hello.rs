@@ -1,14 +1,9 @@
 //! The ClientHello and ServerHello messages, which QUIC carries too.
 
-use weir_rules::Buffer;
-use weir_rules::Direction::{ToClient, ToServer};
-
-use super::{CLIENT_HELLO, SERVER_HELLO, fingerprint};
-use crate::Transaction;
 use crate::formats::reader::Reader;
-use crate::formats::text::md5_hex;
-use crate::json::Json;
-use crate::parser::Span;
+
+pub(in crate::protocols) const CLIENT_HELLO: u8 = 1;
+pub(in crate::protocols) const SERVER_HELLO: u8 = 2;
 
 pub(super) const SERVER_NAME: u16 = 0;
 pub(super) const SUPPORTED_GROUPS: u16 = 10;
@@ -18,8 +13,15 @@ pub(super) const ALPN: u16 = 16;
 pub(super) const EARLY_DATA: u16 = 42;
 const SUPPORTED_VERSIONS: u16 = 43;
 
-/// For each kind of hello: the note that keeps it, and its fingerprint's name in logs.
-const KINDS: [(u8, &str, &str); 2] = [(CLIENT_HELLO, "client hello", "ja3"), (SERVER_HELLO, "server hello", "ja3s")];
+/// Whether a code is one of those that clients make up to keep servers tolerant (RFC 8701).
+pub(super) fn is_grease(code: u16) -> bool {
+    code & 0x0f0f == 0x0a0a && code >> 8 == code & 0xff
+}
+
+/// The real codes in a list of 16-bit ones.
+pub(super) fn codes(list: &[u8]) -> impl Iterator<Item = u16> {
+    list.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).filter(|&code| !is_grease(code))
+}
 
 pub(in crate::protocols) struct Hello<'a> {
     pub(super) is_client: bool,
@@ -69,48 +71,10 @@ impl<'a> Hello<'a> {
     pub(super) fn versions(&self) -> impl Iterator<Item = u16> {
         let listed = self.extension(SUPPORTED_VERSIONS);
         let listed = listed.and_then(|mut list| if self.is_client { list.prefixed(1) } else { list.take(2) });
-        fingerprint::codes(listed.unwrap_or_default()).chain(listed.is_none().then_some(self.version))
+        codes(listed.unwrap_or_default()).chain(listed.is_none().then_some(self.version))
     }
 
     pub(super) fn preferred_version(&self) -> u16 {
         self.versions().next().unwrap_or(self.version)
     }
-
-    /// Keeps the message for logs, and adds the fingerprints that rules want. `transport` is JA4's letter for it.
-    pub(in crate::protocols) fn add_fingerprints(
-        &self,
-        transaction: &mut Transaction,
-        body: &[u8],
-        transport: u8,
-    ) -> Span {
-        let span = transaction.store(body);
-        transaction.note_span(KINDS[usize::from(!self.is_client)].1, span);
-        let (string, hash, direction) = match self.is_client {
-            true => (Buffer::Ja3String, Buffer::Ja3Hash, ToServer),
-            false => (Buffer::Ja3sString, Buffer::Ja3sHash, ToClient),
-        };
-        if transaction.wants(string) || transaction.wants(hash) {
-            let text = transaction.store_with(|out| fingerprint::ja3(self, out));
-            transaction.add_span(string, direction, text);
-            transaction.add_with(hash, direction, |out| out.extend_from_slice(&md5_hex(&out[text.range()])));
-        }
-        if self.is_client {
-            transaction.add_with(Buffer::Ja4Hash, direction, |out| fingerprint::ja4(self, transport, out));
-        }
-        span
-    }
-}
-
-/// Writes `ja3`, `ja3s` and `ja4`, from the messages that `add_fingerprints` kept.
-pub(in crate::protocols) fn describe_fingerprints(transaction: &Transaction, json: &mut Json) {
-    for (kind, note, name) in KINDS {
-        let Some(hello) = transaction.noted(note).and_then(|body| Hello::parse(kind, body)) else { continue };
-        let mut text = Vec::new();
-        fingerprint::ja3(&hello, &mut text);
-        json.object(name, |json| {
-            json.text("hash", md5_hex(&text));
-            json.text("string", &text);
-        });
-    }
-    json.maybe("ja4", transaction.first(Buffer::Ja4Hash));
 }

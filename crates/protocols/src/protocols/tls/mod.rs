@@ -1,20 +1,23 @@
 //! TLS (RFC 5246 and RFC 8446), up to the first encrypted application data. The handshake is one transaction.
 
 mod certificate;
-mod fingerprint;
+pub(super) mod fingerprint;
 pub(super) mod hello;
 
+use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
-use self::hello::Hello;
+use self::certificate::CertificateRecord;
+use self::fingerprint::Fingerprints;
+use self::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
 use crate::formats::reader::{Reader, big_endian};
-use crate::json::Json;
+use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Next, Output, Parser, Pending, Probe, Protocol, Verdict};
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Tls, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Tls>::default(), describe };
+    Protocol { proto: AppProto::Tls, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Tls>::default() };
 
 /// A longer handshake message is skipped. Certificate chains are the longest, at some kilobytes.
 const MAX_MESSAGE: usize = 256 << 10;
@@ -25,8 +28,6 @@ const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
 const HEARTBEAT: u8 = 24;
 
-pub(super) const CLIENT_HELLO: u8 = 1;
-pub(super) const SERVER_HELLO: u8 = 2;
 const CERTIFICATE: u8 = 11;
 const SERVER_KEY_EXCHANGE: u8 = 12;
 const CLIENT_KEY_EXCHANGE: u8 = 16;
@@ -164,7 +165,7 @@ impl Tls {
 }
 
 fn add_hello(transaction: &mut Transaction, direction: Direction, hello: &Hello, body: &[u8]) {
-    let span = hello.add_fingerprints(transaction, body, b't');
+    let span = fingerprint::add(transaction, hello, body, b't');
     transaction.add(Buffer::TlsState, direction, if hello.is_client { b"client_hello" } else { b"server_hello" });
     transaction.number(Buffer::TlsVersion, direction, hello.preferred_version());
     let (time, bytes) = hello.random.split_at(4);
@@ -178,20 +179,32 @@ fn add_hello(transaction: &mut Transaction, direction: Direction, hello: &Hello,
     }
 }
 
-fn describe(transaction: &Transaction, json: &mut Json) {
-    json.object("tls", |json| {
-        certificate::describe(transaction, json);
-        json.maybe("sni", transaction.first(Buffer::TlsSni));
-        let version = match transaction.values(Buffer::TlsVersion, ToClient).next().map(|it| big_endian(it) as u16) {
-            None => "UNDETERMINED".into(),
-            Some(SSL2) => "SSLv2".into(),
-            Some(0x0300) => "SSLv3".into(),
-            Some(0x0301) => "TLSv1".into(),
-            Some(version @ 0x0302..=0x0304) => format!("TLS 1.{}", version - 0x0301),
-            Some(version @ 0x7f00..=0x7fff) => format!("TLS 1.3 draft-{}", version & 0xff),
-            Some(version) => format!("0x{version:04x}"),
-        };
-        json.text("version", version);
-        hello::describe_fingerprints(transaction, json);
-    });
+records! {
+    struct TlsRecord<'a> {
+        #[serde(flatten)]
+        certificate: Option<CertificateRecord>,
+        sni: Option<Text<'a>>,
+        version: String,
+        #[serde(flatten)]
+        fingerprints: Fingerprints<'a>,
+    }
+}
+
+pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
+    let version = match transaction.values(Buffer::TlsVersion, ToClient).next().map(|it| big_endian(it) as u16) {
+        None => "UNDETERMINED".into(),
+        Some(SSL2) => "SSLv2".into(),
+        Some(0x0300) => "SSLv3".into(),
+        Some(0x0301) => "TLSv1".into(),
+        Some(version @ 0x0302..=0x0304) => format!("TLS 1.{}", version - 0x0301),
+        Some(version @ 0x7f00..=0x7fff) => format!("TLS 1.3 draft-{}", version & 0xff),
+        Some(version) => format!("0x{version:04x}"),
+    };
+    let record = TlsRecord {
+        certificate: CertificateRecord::of_server(transaction),
+        sni: transaction.first_text(Buffer::TlsSni),
+        version,
+        fingerprints: Fingerprints::of(transaction),
+    };
+    Member("tls", record)
 }
