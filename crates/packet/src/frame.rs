@@ -13,6 +13,8 @@ impl LinkType {
     pub const ETHERNET: LinkType = LinkType(1);
     /// PPP.
     pub const PPP: LinkType = LinkType(9);
+    /// FDDI.
+    pub const FDDI: LinkType = LinkType(10);
     /// PPP or Cisco HDLC in HDLC framing.
     pub const PPP_HDLC: LinkType = LinkType(50);
     /// PPPoE without its Ethernet header.
@@ -21,14 +23,22 @@ impl LinkType {
     pub const RAW: LinkType = LinkType(101);
     /// Cisco HDLC.
     pub const C_HDLC: LinkType = LinkType(104);
+    /// 802.11 wireless LAN.
+    pub const IEEE802_11: LinkType = LinkType(105);
     /// OpenBSD loopback, with the address family in network order.
     pub const LOOP: LinkType = LinkType(108);
     /// Linux cooked capture, version 1.
     pub const LINUX_SLL: LinkType = LinkType(113);
+    /// 802.11 behind a radiotap header.
+    pub const RADIOTAP: LinkType = LinkType(127);
+    /// Another link type behind a Per-Packet Information header.
+    pub const PPI: LinkType = LinkType(192);
     /// IPv4 with no link header.
     pub const IPV4: LinkType = LinkType(228);
     /// IPv6 with no link header.
     pub const IPV6: LinkType = LinkType(229);
+    /// Packets that Linux's netfilter logged.
+    pub const NFLOG: LinkType = LinkType(239);
     /// Linux cooked capture, version 2.
     pub const LINUX_SLL2: LinkType = LinkType(276);
 }

@@ -3,7 +3,7 @@
 /// Why decoding stopped short, or found less than the headers promised. A fragment is no fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fault {
-    /// The link type is not one that Weir reads.
+    /// The link type is not one that Weir reads, or an 802.11 frame is encrypted or holds several packets.
     UnknownLink,
     /// The frame carries something other than IP, such as ARP.
     NotIp,

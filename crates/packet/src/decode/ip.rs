@@ -1,6 +1,6 @@
 //! IP and transport headers.
 
-use super::offset;
+use super::layer::offset;
 use crate::headers::{Network, Transport};
 use crate::{Fault, Headers, be16, bytes_at, protocol};
 

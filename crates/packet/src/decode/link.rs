@@ -1,50 +1,13 @@
 //! Link headers and tags.
 
-use super::{Layer, offset};
-use crate::{Fault, Frame, Headers, LinkType, be16, be32, bytes_at};
+use super::layer::{Layer, Step, offset, snap, typed, word};
+use crate::{Fault, Headers, be16, bytes_at};
 
 pub(super) const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
 const MPLS: u16 = 0x8847;
-const PPPOE: u16 = 0x8864;
+pub(super) const PPPOE: u16 = 0x8864;
 const NSH: u16 = 0x894f;
-
-/// The next layer and where it starts.
-type Step = Result<(Layer, usize), Fault>;
-
-fn word(data: &[u8], at: usize) -> Result<u16, Fault> {
-    be16(data, at).ok_or(Fault::BadLink)
-}
-
-/// A header whose EtherType is at `field` and which ends at `end`.
-fn typed(data: &[u8], field: usize, end: usize) -> Step {
-    Ok((Layer::EtherType(word(data, field)?), end))
-}
-
-/// The layer that `frame` starts with.
-pub(super) fn first(frame: &Frame<'_>) -> Step {
-    let data = frame.data;
-    match frame.link {
-        LinkType::ETHERNET => Ok((Layer::Ethernet, 0)),
-        // Old files carry the operating system's own number for raw IP.
-        LinkType::RAW | LinkType::IPV4 | LinkType::IPV6 | LinkType(12 | 14) => Ok((Layer::Ip, 0)),
-        LinkType::LINUX_SLL => typed(data, 14, 16),
-        LinkType::LINUX_SLL2 => typed(data, 0, 20),
-        LinkType::NULL | LinkType::LOOP => {
-            let family = be32(data, 0).ok_or(Fault::BadLink)?;
-            // AF_INET, then AF_INET6 as Linux, Windows and three BSDs number it, in either byte order.
-            match family.min(family.swap_bytes()) {
-                2 | 10 | 23 | 24 | 28 | 30 => Ok((Layer::Ip, 4)),
-                _ => Err(Fault::NotIp),
-            }
-        }
-        LinkType::C_HDLC => typed(data, 2, 4),
-        LinkType::PPP | LinkType::PPP_HDLC if matches!(data.first(), Some(0x0f | 0x8f)) => typed(data, 2, 4),
-        LinkType::PPP | LinkType::PPP_HDLC => Ok((Layer::Ppp, 0)),
-        LinkType::PPP_ETHER => Ok((Layer::EtherType(PPPOE), 0)),
-        _ => Err(Fault::UnknownLink),
-    }
-}
 
 pub(super) fn ethernet(data: &[u8], at: usize, headers: &mut Headers) -> Step {
     headers.ethernet_end = offset(at + 14)?;
@@ -72,8 +35,7 @@ pub(super) fn ether_type(data: &[u8], kind: u16, at: usize, headers: &mut Header
         0x8903 => Ok((Layer::Ethernet, at + 2)), // Cisco FabricPath
         0x8926 => typed(data, at + 4, at + 6),   // VN-Tag
         0x893f => typed(data, at + 6, at + 8),   // 802.1BR E-Tag
-        // An 802.3 length, then LLC and SNAP (RFC 1042).
-        ..=1500 if bytes_at(data, at) == Some(&[0xaa, 0xaa, 3, 0, 0, 0]) => typed(data, at + 6, at + 8),
+        ..=1500 => snap(data, at),               // an 802.3 length
         _ => Err(Fault::NotIp),
     }
 }

@@ -4,10 +4,14 @@
 //! inside it. Otherwise the result is the packet that carried it, so traffic that merely uses a tunnel's port is
 //! still seen for what it is.
 
+mod first;
 mod ip;
+mod layer;
 mod link;
 mod tunnel;
+mod wifi;
 
+use self::layer::Layer;
 use crate::headers::{Network, Transport};
 use crate::{Fault, Frame, Headers, LinkType, be16};
 
@@ -16,16 +20,6 @@ pub const MAX_TUNNELS: u8 = 6;
 
 /// How many link headers and tags may precede one IP header. Stops a frame of nothing but tags.
 const MAX_TAGS: usize = 24;
-
-/// The kind of header that comes next.
-#[derive(Clone, Copy)]
-enum Layer {
-    Ethernet,
-    EtherType(u16),
-    Ppp,
-    /// IPv4 or IPv6, by its version field.
-    Ip,
-}
 
 impl Headers {
     /// Decodes `frame` down to its innermost IP packet, or to the first fragmented IP header.
@@ -60,7 +54,7 @@ impl Headers {
 /// With `into_fragments`, a first fragment is read as if it were the whole datagram.
 pub(crate) fn walk(frame: &Frame<'_>, tunnels: u8, into_fragments: bool) -> Headers {
     let mut headers = Headers::default();
-    let outermost = link::first(frame)
+    let outermost = first::layer(frame.link, frame.data)
         .and_then(|(layer, at)| enter(frame.data, layer, at, frame.wire_len, into_fragments, &mut headers));
     if let Err(fault) = outermost {
         return Headers {
@@ -125,10 +119,4 @@ fn enter(
         };
     }
     Err(Fault::TooDeep)
-}
-
-/// An offset as [`Headers`] stores it.
-#[inline(always)]
-fn offset(at: usize) -> Result<u16, Fault> {
-    u16::try_from(at).map_err(|_| Fault::TooDeep)
 }

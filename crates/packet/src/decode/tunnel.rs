@@ -1,6 +1,6 @@
 //! Tunnel headers.
 
-use super::Layer;
+use super::layer::Layer;
 use crate::headers::Transport;
 use crate::{Headers, Tunnel, be16, be32, bytes_at, protocol};
 

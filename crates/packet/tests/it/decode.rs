@@ -1,7 +1,7 @@
 //! The decoder against frames from the builder, whole and damaged.
 
 use weir_packet::build::{self, Conversation, Path, Segment, Wrap, decode};
-use weir_packet::{BurstPool, Fault, Frame, Headers, LinkType, MAX_TUNNELS, Packet, TcpFlags, Time, protocol};
+use weir_packet::{BurstPool, Fault, Headers, MAX_TUNNELS, TcpFlags, protocol};
 
 fn paths() -> [Path; 2] {
     [Path::new("10.128.0.1:40000", "198.18.0.1:80"), Path::new("[2001:2::1]:40000", "[2001:2::2]:80")]
@@ -26,34 +26,6 @@ fn every_wrapper_is_transparent() {
             }
         }
     }
-}
-
-#[test]
-fn every_link_type_reaches_ip() {
-    let frame = data(paths()[0]);
-    let sll = [&[0; 14][..], &[8, 0]].concat();
-    let sll2 = [&[8, 0][..], &[0; 18]].concat();
-    let links: [(LinkType, &[u8]); 10] = [
-        (LinkType::RAW, &[]),
-        (LinkType::NULL, &[2, 0, 0, 0]),
-        (LinkType::LOOP, &[0, 0, 0, 2]),
-        (LinkType::PPP, &[0xff, 3, 0, 0x21]),
-        (LinkType::PPP, &[0x21]),
-        (LinkType::PPP_HDLC, &[0x0f, 0, 8, 0]),
-        (LinkType::PPP_ETHER, &[0x11, 0, 0, 1, 0, 0, 0, 0x21]),
-        (LinkType::C_HDLC, &[0x0f, 0, 8, 0]),
-        (LinkType::LINUX_SLL, &sll),
-        (LinkType::LINUX_SLL2, &sll2),
-    ];
-    for (link, header) in links {
-        let bytes = [header, &frame[14..]].concat();
-        assert_eq!(
-            Packet::decode(Frame::new(link, &bytes, Time::ZERO)).payload(),
-            decode(&frame).payload(),
-            "{link:?}"
-        );
-    }
-    assert_eq!(Packet::decode(Frame::new(LinkType(127), &frame, Time::ZERO)).fault(), Some(Fault::UnknownLink));
 }
 
 #[test]
@@ -157,7 +129,9 @@ fn a_burst_delivers_in_the_order_set_and_comes_back_empty() {
     let frames = Conversation::over(paths()[0]).open().request(b"hello").take();
     let pool = BurstPool::new();
     let mut burst = pool.take();
-    frames[..3].iter().for_each(|frame| burst.push(&decode(frame)));
+    for frame in &frames[..3] {
+        burst.push(&decode(frame));
+    }
     burst.reorder(&[2, 0, 1]);
     burst.push(&decode(&frames[3]));
     let delivered: Vec<_> = burst.iter().map(|packet| packet.frame.data.to_vec()).collect();

@@ -1,0 +1,5 @@
+//! The decoder's tests, in one binary.
+
+mod decode;
+mod links;
+mod oracle;
