@@ -1,0 +1,54 @@
+//! State that only some flows need.
+
+use prefetch_index::prefetch_index;
+
+use super::flows::Table;
+use super::id::{FlowId, PAGE, new_page};
+
+/// A stage's state for each flow, kept beside the [`Table`] and allocated on first use.
+///
+/// It does not hear when a flow ends, so a stage resets its state when it first meets a flow.
+pub struct PerFlow<T> {
+    pages: Vec<Option<Box<[T; PAGE]>>>,
+}
+
+impl<T> Default for PerFlow<T> {
+    fn default() -> Self {
+        PerFlow { pages: Vec::new() }
+    }
+}
+
+impl<T: Default> PerFlow<T> {
+    /// The state of a flow.
+    #[inline]
+    pub fn get(&mut self, id: FlowId) -> &mut T {
+        if self.pages.len() <= id.page() {
+            self.pages.resize_with(id.page() + 1, || None);
+        }
+        &mut self.pages[id.page()].get_or_insert_with(|| new_page(T::default))[id.offset()]
+    }
+
+    /// The same, if any flow near it has had state.
+    #[inline]
+    pub fn peek(&self, id: FlowId) -> Option<&T> {
+        Some(&self.pages.get(id.page())?.as_ref()?[id.offset()])
+    }
+
+    /// Starts to fetch a state that is at most a cache line long.
+    #[inline]
+    pub fn prefetch(&self, id: FlowId) {
+        if let Some(Some(page)) = self.pages.get(id.page()) {
+            prefetch_index(page.as_slice(), id.offset());
+            prefetch_index(page.as_slice(), id.offset() + 1);
+        }
+    }
+
+    /// Gives back what `table` gave back in [`Table::shrink`].
+    pub fn shrink<V>(&mut self, table: &Table<V>) {
+        for (number, page) in self.pages.iter_mut().enumerate() {
+            if !table.has_page(number) {
+                *page = None;
+            }
+        }
+    }
+}

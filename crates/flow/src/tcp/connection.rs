@@ -1,0 +1,205 @@
+//! The life cycle.
+
+use weir_packet::{Side, TcpFlags};
+
+use super::segment::Segment;
+use super::sender::Sender;
+
+/// Without the handshake, a window may be scaled by as much as this (RFC 7323 §2.3).
+const UNKNOWN_SCALE: u8 = 14;
+
+/// How far a connection has come, which decides how long it is remembered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Nothing has passed but SYNs, or bare ACKs from one side. Floods and scans stay here.
+    New,
+    /// It carries data, or may.
+    Open,
+    /// Both sides have finished, or one has reset it.
+    Closed,
+}
+
+/// What a segment meant to its connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is part of the connection.
+    Accepted,
+    /// Its receiver would ignore it, and it changed nothing.
+    Stray,
+}
+
+/// The state of a connection, which may have been picked up at any point.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Connection {
+    senders: [Sender; 2],
+    /// The sequence number of the last SYN that belonged to another connection, if `foreign_syn_from` is set.
+    foreign_syn: u32,
+    foreign_syn_from: Option<Side>,
+    /// The side that has answered with SYN and ACK.
+    accepted_by: Option<Side>,
+    /// Whether that side has offered more than one initial sequence number.
+    is_ambiguous: bool,
+    sent_syn: [bool; 2],
+    heard: [bool; 2],
+    finished: [bool; 2],
+    established: bool,
+    opened: bool,
+}
+
+impl Connection {
+    /// How far it has come.
+    #[inline]
+    pub fn state(&self) -> State {
+        match (self.opened, self.finished) {
+            (false, _) => State::New,
+            (true, [true, true]) => State::Closed,
+            (true, _) => State::Open,
+        }
+    }
+
+    /// Whether the handshake is complete, or happened before the first segment seen.
+    #[inline]
+    pub fn is_established(&self) -> bool {
+        self.established
+    }
+
+    /// Whether it was picked up after its handshake.
+    #[inline]
+    pub fn is_midstream(&self) -> bool {
+        self.sent_syn == [false; 2]
+    }
+
+    /// Whether either side has finished or reset it.
+    #[inline]
+    pub fn is_closing(&self) -> bool {
+        self.finished != [false; 2]
+    }
+
+    /// The sequence space of `side`.
+    #[inline]
+    pub fn sender(&self, side: Side) -> &Sender {
+        &self.senders[side.index()]
+    }
+
+    /// The scale of the windows that `side` opens, if both SYNs were seen (RFC 7323 §2.2).
+    #[inline]
+    pub fn window_scale(&self, side: Side) -> Option<u8> {
+        let agreed = self.sender(side).scale.filter(|_| self.sender(side.other()).scale.is_some());
+        (self.sent_syn == [true; 2]).then_some(agreed.unwrap_or(0))
+    }
+
+    /// Whether `segment` opens a new connection on the same ports. If so, give it to a fresh [`Connection`].
+    ///
+    /// A SYN is believed at once only if this connection was closing. Otherwise a forged one would wipe its state, so
+    /// the other side has to accept it first.
+    #[inline]
+    pub fn is_replaced_by(&self, segment: &Segment) -> bool {
+        if !segment.flags.contains(TcpFlags::SYN) || !self.is_foreign(segment) {
+            return false;
+        }
+        let accepts_foreign = self.foreign_syn_from == Some(segment.sender.other())
+            && segment.acknowledges() == Some(self.foreign_syn.wrapping_add(1));
+        self.is_closing() || accepts_foreign
+    }
+
+    fn is_foreign(&self, syn: &Segment) -> bool {
+        (self.established || self.is_closing()) && self.sender(syn.sender).start() != Some(syn.seq.wrapping_add(1))
+    }
+
+    /// Takes in a segment.
+    #[inline]
+    pub fn handle_segment(&mut self, segment: &Segment) -> Outcome {
+        self.heard[segment.sender.index()] = true;
+        let is_accepted = if segment.flags.contains(TcpFlags::RST) {
+            self.handle_reset(segment)
+        } else if segment.flags.contains(TcpFlags::SYN) {
+            self.handle_syn(segment)
+        } else {
+            self.handle_ordinary(segment)
+        };
+        if is_accepted { Outcome::Accepted } else { Outcome::Stray }
+    }
+
+    /// Goes on from `segment`, after packets of the connection were kept out of sight on purpose.
+    pub fn skip_to(&mut self, segment: &Segment) {
+        self.senders[segment.sender.index()].skip_to(segment.seq);
+        if let Some(ack) = segment.acknowledges() {
+            self.senders[segment.sender.other().index()].skip_to(ack);
+        }
+    }
+
+    #[inline]
+    fn handle_ordinary(&mut self, segment: &Segment) -> bool {
+        let (own, peer) = (segment.sender.index(), segment.sender.other().index());
+        self.opened |= self.heard == [true; 2] || segment.len > 0;
+        if !self.established && segment.flags.contains(TcpFlags::ACK) {
+            self.establish(segment);
+        }
+        if !self.senders[own].is_near(segment.seq) {
+            return false;
+        }
+        let brings_data = self.senders[own].handle_data(segment.seq, segment.end());
+        if let Some(ack) = segment.acknowledges() {
+            let scale = self.window_scale(segment.sender).unwrap_or(UNKNOWN_SCALE);
+            self.senders[peer].handle_ack(ack, u32::from(segment.window) << scale);
+        }
+        if segment.flags.contains(TcpFlags::FIN) {
+            self.finished[own] |= self.senders[own].could_be_at(segment.end());
+        } else if brings_data {
+            // Data after a FIN or reset means that it was not the sender's, or that the receiver never took it.
+            self.finished[own] = false;
+        }
+        true
+    }
+
+    fn establish(&mut self, segment: &Segment) {
+        let peer = segment.sender.other();
+        // Of several SYN-ACKs, the client's acknowledgment shows which one it took.
+        if self.is_ambiguous && self.accepted_by == Some(peer) {
+            self.senders[peer.index()].restart(segment.ack);
+        }
+        self.established = self.accepted_by != Some(segment.sender) || segment.len > 0 || !self.sent_syn[peer.index()];
+    }
+
+    fn handle_syn(&mut self, segment: &Segment) -> bool {
+        let (side, start) = (segment.sender, segment.seq.wrapping_add(1));
+        let (own, peer) = (side.index(), side.other().index());
+        if self.is_foreign(segment) {
+            self.foreign_syn = segment.seq;
+            self.foreign_syn_from = Some(side);
+            return false;
+        }
+        if self.established {
+            return true;
+        }
+        self.is_ambiguous |= self.accepted_by == Some(side) && self.senders[own].start != start;
+        self.sent_syn[own] = true;
+        self.senders[own].scale = segment.scale;
+        self.senders[own].restart(start);
+        self.senders[own].handle_data(start, segment.end());
+        if let Some(ack) = segment.acknowledges() {
+            self.established = self.accepted_by == Some(side.other());
+            self.accepted_by = Some(side);
+            if !self.senders[peer].could_be_at(ack) {
+                self.senders[peer].restart(ack);
+            }
+            // The window of a SYN is never scaled (RFC 7323 §2.2).
+            self.senders[peer].handle_ack(ack, segment.window.into());
+        }
+        true
+    }
+
+    fn handle_reset(&mut self, segment: &Segment) -> bool {
+        let (own, peer) = (self.sender(segment.sender), self.sender(segment.sender.other()));
+        let is_believed = match (own.start(), peer.start()) {
+            (Some(_), _) => own.could_be_at(segment.seq),
+            // The refusal of a SYN has to acknowledge it (RFC 9293 §3.10.7.3).
+            (None, Some(_)) => segment.acknowledges().is_some_and(|ack| peer.could_be_at(ack)),
+            (None, None) => true,
+        };
+        if is_believed {
+            self.finished = [true; 2];
+        }
+        is_believed
+    }
+}
