@@ -3,7 +3,7 @@
 //! - A [`Source`] lends frames a batch at a time. [`FileSource`] reads captures, and [`open_live`] opens interfaces,
 //!   rings and VXLAN ports.
 //! - A [`Sink`] takes bursts and accounts for every packet in them: [`NullSink`], [`PcapSink`], [`IfaceSink`],
-//!   [`VxlanSink`] and [`RingSink`].
+//!   [`VxlanSink`] and [`RingSink`]. [`SINK_KINDS`] lists the kinds that a config can name.
 //! - An [`EventLog`] takes lines of text.
 //! - [`health`] lists what keeps the process from detecting or recording.
 //! - [`Bpf`] runs a tcpdump expression on frames of any link type.
@@ -29,7 +29,8 @@ pub use bpf::Bpf;
 pub use error::{Error, Result};
 pub use log::{EventLog, LogStats, LogTarget};
 pub use sink::{
-    DropReason, Drops, IfaceSink, NullSink, PcapSink, RingConfig, RingSink, Rotation, Sink, SinkStats, VxlanSink,
+    DropReason, Drops, IfaceSink, NullSink, OpenRequest, PcapSink, RingConfig, RingSink, Rotation, SINK_KINDS, Sink,
+    SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, check_settings, sink_kind, split_host_port,
 };
 pub use source::file::{FileSource, Progress};
 pub use source::live::{Backend, CaptureConfig, Direction, open_live};

@@ -5,12 +5,27 @@ use std::time::{Duration, Instant};
 
 use weir_packet::{Burst, LinkType, Packet};
 
+use super::ethernet;
+use super::kind::{OpenRequest, SinkAddress, SinkKind};
 use super::outbox::{Outbox, Route};
-use super::{DropReason, Sink, SinkStats, ethernet};
+use super::traits::{DropReason, Sink, SinkStats};
 use crate::error::{Context, Error, Result};
+use crate::mark;
 use crate::net::{Interface, MacAddr};
+use crate::process::Capability;
 use crate::socket::{self, Buffer};
-use crate::{WhenFull, mark};
+use crate::stop::WhenFull;
+
+pub(super) const KIND: SinkKind = SinkKind {
+    keys: &["segment"],
+    capabilities: &[Capability::NetRaw],
+    ..SinkKind::new("iface", SinkAddress::Interface, "one sensor behind a raw socket; repeat --to for more", open)
+};
+
+fn open(request: &OpenRequest<'_>) -> Result<Box<dyn Sink>> {
+    let sink = IfaceSink::open(&request.spec.address(), request.spec.mac(), request.when_full.clone())?;
+    Ok(Box::new(sink.segmenting(request.settings.segment)))
+}
 
 /// How stale the link's state and MTU may be. Without a carrier the kernel discards frames and reports success.
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);

@@ -2,8 +2,14 @@
 
 use weir_packet::Burst;
 
-use super::{Sink, SinkStats};
+use super::kind::{SinkAddress, SinkKind};
+use super::traits::{Sink, SinkStats};
 use crate::error::Result;
+
+pub(super) const KIND: SinkKind = SinkKind {
+    is_direct: true,
+    ..SinkKind::new("null", SinkAddress::None, "-n outputs that only count", |_| Ok(Box::new(NullSink::default())))
+};
 
 /// Counts bursts and discards them.
 #[derive(Debug, Default)]

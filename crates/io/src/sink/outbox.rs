@@ -12,7 +12,7 @@ use weir_packet::{Burst, Packet};
 
 use super::ethernet::Framing;
 use super::segment::Segments;
-use super::{DropReason, SinkStats};
+use super::traits::{DropReason, SinkStats};
 use crate::net::MacAddr;
 use crate::socket::{self, Plain};
 use crate::stop::WhenFull;

@@ -3,34 +3,36 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use serde::{Deserialize, Serialize};
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::unistd::{AccessFlags, faccessat};
 use weir_packet::{Burst, Frame, LinkType, Time};
 
-use super::pcap_file::PcapFile;
-use super::{DropReason, Sink, SinkStats};
+use super::kind::{OpenRequest, SinkAddress, SinkKind};
+use super::pcap_file::{Displaced, PcapFile};
+use super::pcap_names::{self, folder};
+use super::settings::Rotation;
+use super::traits::{DropReason, Sink, SinkStats};
 use crate::error::{Context, Result, shown};
+
+pub(super) const KIND: SinkKind = SinkKind {
+    parse: |folder, index| Ok(pcap_names::sensor_file(folder, index).into()),
+    keys: &["rotate"],
+    files_at_risk: pcap_names::files_at_risk,
+    stale_files: pcap_names::stale_files,
+    ..SinkKind::new("pcap", SinkAddress::File, "DIR/sensor-0.pcap and on, -n of them", open)
+};
 
 /// Bounds the files that a capture can make us open.
 const MAX_LINK_TYPES: usize = 64;
-/// The shape of the part of a rotated file's name that follows the stem, with 0 for any digit.
-const STAMP_SHAPE: &[u8] = b"-00000000T000000Z-000000";
+/// How long the loss of a file shows in the health of the run: long enough for a probe every few seconds to see it.
+const LOSS_SHOWN_FOR: Duration = Duration::from_secs(10);
 
-/// When a [`PcapSink`] starts a new file. By default it never does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Rotation {
-    /// The size that no file exceeds, unless one packet does.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub size: Option<ByteSize>,
-    /// The longest span of packet time in a file.
-    #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
-    pub interval: Option<Duration>,
-    /// How many rotated files to keep, those of earlier runs included. By default all are kept.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub keep: Option<std::num::NonZeroUsize>,
+fn open(request: &OpenRequest<'_>) -> Result<Box<dyn Sink>> {
+    let sink = PcapSink::prepare(request.spec.path(), request.settings.rotate)?;
+    Ok(Box::new(PcapSink { keeps_files: request.keeps_files, recreates_files: request.recreates_files, ..sink }))
 }
 
 /// Writes packets with their original bytes, lengths and timestamps.
@@ -41,63 +43,88 @@ pub struct Rotation {
 pub struct PcapSink {
     path: PathBuf,
     rotation: Rotation,
-    /// The path of the first of `files`.
-    current: PathBuf,
+    keeps_files: bool,
+    recreates_files: bool,
+    /// Empty until the first is created, and while that fails.
     files: Vec<PcapFile>,
     /// The time of the first packet in the current files.
     first_time: Option<Time>,
     serial: u32,
+    /// The last `send` or `flush` failed, so the next `flush` has to prove that there is room.
+    has_failed: bool,
+    lost_files: u64,
+    latest_loss: Option<(Instant, String)>,
     stats: SinkStats,
 }
 
 impl PcapSink {
     /// Creates the first file, and its folder if need be.
     pub fn create(path: impl AsRef<Path>, rotation: Rotation) -> Result<Self> {
-        let path = path.as_ref().to_path_buf();
-        fs::create_dir_all(folder(&path)).context(format_args!("cannot create {}", shown(folder(&path))))?;
-        let (current, stats) = (path.clone(), SinkStats::default());
-        let mut sink = Self { path, rotation, current, files: Vec::new(), first_time: None, serial: 0, stats };
+        let mut sink = Self::prepare(path.as_ref(), rotation)?;
         sink.start_file()?;
         Ok(sink)
     }
 
+    /// Makes the folder and checks that the first file could be created, but touches no file.
+    fn prepare(path: &Path, rotation: Rotation) -> Result<Self> {
+        make_folder(path)?;
+        let written = if path.exists() && !rotation.is_on() { path } else { folder(path) };
+        let allowed = match path.is_dir() {
+            true => Err(nix::Error::EISDIR),
+            false => faccessat(AT_FDCWD, written, AccessFlags::W_OK, AtFlags::AT_EACCESS),
+        };
+        allowed.context(format_args!("cannot create {}", shown(path)))?;
+        Ok(Self {
+            path: path.into(),
+            rotation,
+            keeps_files: false,
+            recreates_files: false,
+            files: Vec::new(),
+            first_time: None,
+            serial: 0,
+            has_failed: false,
+            lost_files: 0,
+            latest_loss: None,
+            stats: SinkStats::default(),
+        })
+    }
+
+    /// Closes the current files, which must have been flushed, and creates the next.
     fn start_file(&mut self) -> Result<()> {
-        if self.rotation.size.is_some() || self.rotation.interval.is_some() {
-            let stamp = humantime::format_rfc3339_seconds(crate::now().into()).to_string().replace(['-', ':'], "");
-            loop {
-                self.current = with_suffix(&self.path, &format!("-{stamp}-{:06}", self.serial));
-                self.serial = (self.serial + 1) % 1_000_000;
-                if !self.current.exists() {
-                    break;
-                }
-            }
-            if let Some(Err(error)) = self.rotation.keep.map(|keep| self.remove_all_but(keep.get() - 1)) {
+        self.files.clear();
+        self.first_time = None;
+        make_folder(&self.path)?;
+        let path = if self.rotation.is_on() { self.rotate() } else { self.path.clone() };
+        self.add_file(&path)
+    }
+
+    /// Removes the rotated files that are no longer to be kept, and names the next.
+    fn rotate(&mut self) -> PathBuf {
+        if let Some(keep) = self.rotation.keep {
+            let mut old = pcap_names::rotations(&self.path).into_iter().rev().skip(keep.get() - 1).flatten();
+            if let Err(error) = old.try_for_each(fs::remove_file) {
                 tracing::warn!("cannot remove old files from {}: {error}", shown(folder(&self.path)));
             }
         }
-        self.files = vec![PcapFile::create(&self.current)?];
-        self.first_time = None;
+        loop {
+            let path = pcap_names::rotated_file(&self.path, self.serial);
+            self.serial = (self.serial + 1) % 1_000_000;
+            if !path.exists() {
+                return path;
+            }
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        if self.keeps_files {
+            pcap_names::move_aside(path)?;
+        }
+        self.files.push(PcapFile::create(path)?);
         Ok(())
     }
 
-    /// Removes this sink's rotated files, with their companions of other link types, but for the newest `keep`.
-    fn remove_all_but(&self, keep: usize) -> io::Result<()> {
-        let stem = self.path.file_stem().unwrap_or_default().as_encoded_bytes();
-        let fits = |(byte, shape): (&u8, &u8)| byte == shape || (*shape == b'0' && byte.is_ascii_digit());
-        let mut files = Vec::new();
-        for entry in fs::read_dir(folder(&self.path))? {
-            let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-            let stamp = name.as_encoded_bytes().strip_prefix(stem).and_then(|rest| rest.get(..STAMP_SHAPE.len()));
-            let is_ours =
-                |stamp: &&[u8]| stamp.iter().zip(STAMP_SHAPE).all(fits) && path.extension() == self.path.extension();
-            files.extend(stamp.filter(is_ours).map(|stamp| (stamp.to_vec(), path)));
-        }
-        files.sort();
-        files.chunk_by(|a, b| a.0 == b.0).rev().skip(keep).flatten().try_for_each(|(_, path)| fs::remove_file(path))
-    }
-
     fn is_due(&self, frame: &Frame<'_>) -> bool {
-        let Some(first_time) = self.first_time else { return false };
+        let Some(first_time) = self.first_time else { return self.files.is_empty() };
         let too_big = |size: ByteSize| self.files.iter().any(|file| file.size_with(frame) > size.as_u64());
         self.rotation.size.is_some_and(too_big)
             || self.rotation.interval.is_some_and(|span| frame.time - first_time >= span)
@@ -105,7 +132,7 @@ impl PcapSink {
 
     fn write(&mut self, frame: &Frame<'_>) -> Result<()> {
         if self.is_due(frame) {
-            self.flush()?;
+            self.write_buffers(Ok(()))?;
             self.start_file()?;
         }
         self.first_time.get_or_insert(frame.time);
@@ -116,57 +143,102 @@ impl PcapSink {
                 return Ok(());
             }
             None => {
-                let path = with_suffix(&self.current, &format!(".link{}", frame.link.0));
-                tracing::warn!(
-                    "a pcap file holds one link type, so link type {} goes to {}",
-                    frame.link.0,
-                    shown(&path)
-                );
-                self.files.push(PcapFile::create(&path)?);
+                let (link, path) = (frame.link.0, pcap_names::link_file(self.files[0].path(), frame.link));
+                tracing::warn!("a pcap file holds one link type, so link type {link} goes to {}", shown(&path));
+                self.add_file(&path)?;
                 self.files.len() - 1
             }
         };
         self.files[index].push(frame, &mut self.stats)
     }
+
+    /// Leaves every buffer empty. Their packets are dropped unless the files are `usable`.
+    fn write_buffers(&mut self, usable: Result<()>) -> Result<()> {
+        if usable.is_err() {
+            for file in &mut self.files {
+                file.drop_buffer(&mut self.stats);
+            }
+            return usable;
+        }
+        let results: Vec<_> = self.files.iter_mut().map(|file| file.flush(&mut self.stats)).collect();
+        results.into_iter().collect()
+    }
+
+    /// Makes sure that what is written next can be found under the files' names.
+    fn check_files(&mut self) -> Result<()> {
+        if self.files.is_empty() {
+            self.start_file()?;
+        }
+        for file in &mut self.files {
+            let Some(displaced) = file.displaced() else { continue };
+            let name = shown(file.path());
+            match (displaced, self.recreates_files) {
+                // It still gets every packet, under its new name.
+                (Displaced::Moved, false) => continue,
+                (_, false) => {
+                    let cause = io::Error::other(format!("it was {displaced} during the run"));
+                    return Err(cause).context(format_args!("cannot write to {name}"));
+                }
+                (_, true) => {}
+            }
+            make_folder(file.path())?;
+            pcap_names::move_aside(file.path())?;
+            file.recreate()?;
+            if displaced != Displaced::Moved {
+                let loss = format!("{name} was {displaced}, and the packets recorded in it are gone");
+                tracing::error!("{loss}");
+                self.lost_files += 1;
+                self.latest_loss = Some((Instant::now(), loss));
+            }
+            tracing::info!("recording to a new {name}");
+        }
+        if self.has_failed { self.files.iter_mut().try_for_each(PcapFile::prove_room) } else { Ok(()) }
+    }
+}
+
+fn make_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(folder(path)).context(format_args!("cannot create {}", shown(folder(path))))
 }
 
 impl Sink for PcapSink {
     fn send(&mut self, burst: &Burst) -> Result<()> {
         for (index, packet) in burst.iter().enumerate() {
-            self.write(&packet.frame)
-                .inspect_err(|_| self.stats.dropped[DropReason::Failed] += (burst.len() - index) as u64)?;
+            if let Err(error) = self.write(&packet.frame) {
+                self.stats.dropped[DropReason::Failed] += (burst.len() - index) as u64;
+                self.has_failed = true;
+                return Err(error);
+            }
         }
         Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
-        let results: Vec<_> = self.files.iter_mut().map(|file| file.flush(&mut self.stats)).collect();
-        results.into_iter().collect()
+        let usable = self.check_files();
+        let result = self.write_buffers(usable);
+        self.has_failed = result.is_err();
+        result
     }
 
     fn finish(&mut self) -> Result<()> {
+        self.flush()?;
         // A file without packets must still be a capture.
-        self.files.iter_mut().for_each(|file| file.start(LinkType::ETHERNET));
-        self.flush()
+        for file in &mut self.files {
+            file.start(LinkType::ETHERNET);
+        }
+        self.write_buffers(Ok(()))
     }
 
     fn stats(&self) -> SinkStats {
         self.stats
     }
-}
 
-fn folder(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Puts `suffix` before the extension.
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.file_stem().unwrap_or_default().to_owned();
-    name.push(suffix);
-    if let Some(extension) = path.extension() {
-        name.extend([".".as_ref(), extension]);
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        vec![("pcap_file_lost", self.lost_files)]
     }
-    path.with_file_name(name)
+
+    fn problem(&self) -> Option<String> {
+        self.latest_loss.as_ref().filter(|(at, _)| at.elapsed() < LOSS_SHOWN_FOR).map(|(_, loss)| loss.clone())
+    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,14 @@
 //! One pcap file being written.
 
+use std::fmt;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use weir_packet::{Frame, LinkType, Time};
 
-use super::{DropReason, SinkStats};
+use super::traits::{DropReason, SinkStats};
 use crate::error::{Context, Result, shown};
 use crate::source::MAX_FRAME;
 
@@ -17,6 +18,24 @@ const VERSION_2_4: u32 = 4 << 16 | 2;
 const FILE_HEADER_LEN: usize = 24;
 const RECORD_HEADER_LEN: usize = 16;
 const WRITE_SIZE: usize = 128 << 10;
+
+/// What someone else has done to a file that is being written.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Displaced {
+    Deleted,
+    Truncated,
+    Moved,
+}
+
+impl fmt::Display for Displaced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Deleted => "deleted",
+            Self::Truncated => "truncated",
+            Self::Moved => "moved",
+        })
+    }
+}
 
 /// Times are written in microseconds, which every tool reads, until one needs nanoseconds. Then the file is converted.
 pub(super) struct PcapFile {
@@ -32,6 +51,8 @@ pub(super) struct PcapFile {
     buffered_bytes: u64,
     /// Bytes in the file. They end with a whole record.
     written: u64,
+    /// The size of the last write that failed.
+    refused: usize,
 }
 
 impl PcapFile {
@@ -48,7 +69,57 @@ impl PcapFile {
             buffered_packets: 0,
             buffered_bytes: 0,
             written: 0,
+            refused: 0,
         })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// How the path has ceased to lead to all that was written, if it has.
+    pub(super) fn displaced(&self) -> Option<Displaced> {
+        let open = self.file.metadata().ok().filter(|_| self.is_regular)?;
+        let is_at_path = self.path.metadata().is_ok_and(|named| (named.dev(), named.ino()) == (open.dev(), open.ino()));
+        if open.nlink() == 0 {
+            Some(Displaced::Deleted)
+        } else if open.len() < self.written {
+            Some(Displaced::Truncated)
+        } else {
+            (!is_at_path).then_some(Displaced::Moved)
+        }
+    }
+
+    /// Goes on in a new file at the same path. The buffered packets are its first.
+    pub(super) fn recreate(&mut self) -> Result<()> {
+        self.file = Self::create(&self.path)?.file;
+        if let Some(link) = self.link.filter(|_| self.written > 0) {
+            self.buffer.splice(..0, self.header(link).into_iter().flatten());
+        }
+        self.written = 0;
+        Ok(())
+    }
+
+    /// Fails unless a write like the one that failed would succeed. Writing nothing succeeds even on a full disk.
+    pub(super) fn prove_room(&mut self) -> Result<()> {
+        let result = if self.is_regular {
+            let filled = self.file.write_all_at(&vec![0; self.refused.max(WRITE_SIZE)], self.written);
+            filled.and(self.file.set_len(self.written))
+        } else {
+            self.reconnect()
+        };
+        result.context(format_args!("cannot write to {}", shown(&self.path)))
+    }
+
+    /// Starts a pipe or a device afresh, since a new reader needs the header.
+    fn reconnect(&mut self) -> io::Result<()> {
+        // fifo(7): this open fails if there is no reader. A full device refuses even an empty write.
+        let _nothing = OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(&self.path)?.write(&[])?;
+        if self.buffer.is_empty() {
+            self.link = None;
+            self.written = 0;
+        }
+        Ok(())
     }
 
     /// Whether frames of `link` belong here. The first frame decides.
@@ -87,11 +158,14 @@ impl PcapFile {
     #[inline]
     pub(super) fn start(&mut self, link: LinkType) {
         if self.link.is_none() {
-            let magic = if self.in_nanos { NANOSECOND_MAGIC } else { MICROSECOND_MAGIC };
-            let header = [magic, VERSION_2_4, 0, 0, MAX_FRAME as u32, link.0.into()];
-            self.buffer.extend_from_slice(header.map(u32::to_le_bytes).as_flattened());
+            self.buffer.extend_from_slice(self.header(link).as_flattened());
             self.link = Some(link);
         }
+    }
+
+    fn header(&self, link: LinkType) -> [[u8; 4]; 6] {
+        let magic = if self.in_nanos { NANOSECOND_MAGIC } else { MICROSECOND_MAGIC };
+        [magic, VERSION_2_4, 0, 0, MAX_FRAME as u32, link.0.into()].map(u32::to_le_bytes)
     }
 
     /// Writes the buffer. If that fails its packets are dropped, and the file is left ending with a whole record.
@@ -100,19 +174,31 @@ impl PcapFile {
             true => self.file.write_all_at(&self.buffer, self.written),
             false => self.file.write_all(&self.buffer),
         };
-        stats.queued -= self.buffered_packets;
         if result.is_ok() {
             self.written += self.buffer.len() as u64;
             stats.packets += self.buffered_packets;
             stats.bytes += self.buffered_bytes;
+            self.clear_buffer(stats);
         } else {
-            stats.dropped[DropReason::Failed] += self.buffered_packets;
+            self.refused = self.buffer.len();
             self.file.set_len(self.written).ok();
-            self.link = self.link.filter(|_| self.written > 0);
+            self.drop_buffer(stats);
         }
-        self.buffer.clear();
-        (self.buffered_packets, self.buffered_bytes) = (0, 0);
         result.context(format_args!("cannot write to {}", shown(&self.path)))
+    }
+
+    /// Counts the buffered packets as lost.
+    pub(super) fn drop_buffer(&mut self, stats: &mut SinkStats) {
+        stats.dropped[DropReason::Failed] += self.buffered_packets;
+        self.link = self.link.filter(|_| self.written > 0);
+        self.clear_buffer(stats);
+    }
+
+    fn clear_buffer(&mut self, stats: &mut SinkStats) {
+        stats.queued -= self.buffered_packets;
+        self.buffer.clear();
+        self.buffered_packets = 0;
+        self.buffered_bytes = 0;
     }
 
     /// Rewrites the times in the file, which must have been flushed. This happens once at most, and usually while

@@ -3,35 +3,30 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use bytesize::ByteSize;
-use serde::{Deserialize, Serialize};
 use weir_packet::Burst;
 use weir_ring::Writer;
 
 use super::ethernet::Framing;
-use super::{DropReason, Sink, SinkStats};
+use super::kind::{OpenRequest, SinkAddress, SinkKind};
+use super::settings::RingConfig;
+use super::traits::{DropReason, Drops, Sink, SinkStats};
 use crate::error::{Context, Error, Result};
 use crate::stop::{STOP_INTERVAL, WhenFull};
 
+pub(super) const KIND: SinkKind = SinkKind {
+    parse: |name, index| Ok(format!("{name}-{index}").into()),
+    keys: &["ring"],
+    // A ring is a queue already.
+    is_direct: true,
+    ..SinkKind::new("ring", SinkAddress::Name, "shared-memory rings NAME-0 and on, -n of them", open)
+};
+
+fn open(request: &OpenRequest<'_>) -> Result<Box<dyn Sink>> {
+    Ok(Box::new(RingSink::create(&request.spec.address(), &request.settings.ring, request.when_full.clone())?))
+}
+
 /// How long a wait for a reader lasts before it is mentioned.
 const MENTION_AFTER: Duration = Duration::from_secs(1);
-
-/// Settings for the rings that a process writes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct RingConfig {
-    /// Each ring's size: 1 MiB to 1 GiB, rounded up to a power of two.
-    pub size: ByteSize,
-    /// A group, by name or number, whose members may read. Otherwise only this user and root may.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub group: Option<String>,
-}
-
-impl Default for RingConfig {
-    fn default() -> Self {
-        Self { size: ByteSize::mib(32), group: None }
-    }
-}
 
 /// Writes Ethernet frames to a shared-memory ring, which one other process reads in place.
 ///
@@ -42,7 +37,7 @@ pub struct RingSink {
     writer: Writer,
     when_full: WhenFull,
     /// What the ring's own counts do not cover.
-    dropped: super::Drops,
+    dropped: Drops,
     /// Since when the reader has taken nothing, and how many packets it had taken by then.
     stall: Option<(Instant, u64)>,
     has_mentioned: bool,

@@ -1,17 +1,41 @@
 //! The sink that sends to another machine in VXLAN (RFC 7348).
 
+use std::ffi::OsString;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use weir_packet::{Burst, Packet};
 
+use super::kind::{OpenRequest, SinkAddress, SinkKind, split_host_port};
 use super::outbox::{Outbox, Route};
-use super::{Sink, SinkStats};
+use super::traits::{Sink, SinkStats};
 use crate::error::{Context, Error, Result};
+use crate::mark;
 use crate::net::MacAddr;
 use crate::socket::{self, Buffer};
-use crate::{WhenFull, mark};
+use crate::stop::WhenFull;
+
+pub(super) const KIND: SinkKind = SinkKind {
+    parse,
+    keys: &["vni", "segment"],
+    ..SinkKind::new("vxlan", SinkAddress::Host, "one sensor on another machine", open)
+};
+
+/// RFC 7348 §5.
+const DEFAULT_PORT: u16 = 4789;
+
+fn parse(argument: &str, _index: usize) -> Result<OsString, String> {
+    let readings = [argument.to_owned(), format!("{argument}:{DEFAULT_PORT}")];
+    let address = readings.into_iter().find(|address| split_host_port(address).is_some());
+    address.map(Into::into).ok_or_else(|| format!("`{argument}` is not HOST:PORT; an IPv6 address goes in brackets"))
+}
+
+fn open(request: &OpenRequest<'_>) -> Result<Box<dyn Sink>> {
+    let to = request.socket_address.ok_or_else(|| Error::Invalid(format!("{} was not looked up", request.spec)))?;
+    let sink = VxlanSink::open(to, request.settings.vni, request.when_full.clone())?;
+    Ok(Box::new(sink.segmenting(request.settings.segment)))
+}
 
 /// Source ports, each with a socket: enough to spread over a receiver's threads, and needing no privileges.
 const LANES: usize = 32;

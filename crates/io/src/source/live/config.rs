@@ -61,13 +61,18 @@ impl Default for CaptureConfig {
 impl CaptureConfig {
     /// Checks that each value is in its range.
     pub fn validate(&self) -> Result<()> {
+        self.invalid_key().map_or(Ok(()), |(key, cause)| Err(Error::Invalid(format!("capture.{key} {cause}"))))
+    }
+
+    /// The first key whose value is out of range, and what is wrong with it.
+    pub fn invalid_key(&self) -> Option<(&'static str, &'static str)> {
         if !(ByteSize::mib(1)..=ByteSize::gib(1)).contains(&self.ring_size) {
-            return Err(Error::Invalid("capture.ring_size must be from 1MiB to 1GiB".into()));
+            return Some(("ring_size", "must be from 1MiB to 1GiB"));
         }
         if !(Duration::from_millis(1)..=Duration::from_secs(1)).contains(&self.batch_timeout) {
-            return Err(Error::Invalid("capture.batch_timeout must be from 1ms to 1s".into()));
+            return Some(("batch_timeout", "must be from 1ms to 1s"));
         }
-        Ok(())
+        None
     }
 
     /// The longest that a frame stays unseen. The kernel's timer may miss a block once, and older kernels round it
