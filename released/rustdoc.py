@@ -11,7 +11,7 @@ NESTED = {"atomic", "mpsc", "fd", "de", "sys", "signal"}
 
 def kind_of(tagged: Json) -> str:
     """The name of an enum's variant, as serde writes it."""
-    return tagged if isinstance(tagged, str) else next(iter(tagged))
+    return tagged if isinstance(tagged, str) else str(next(iter(tagged)))
 
 
 class Crate:
@@ -113,8 +113,8 @@ class Printer:
     def bounds(self, bounds: list[Json]) -> str:
         def show(bound: Json) -> str:
             if trait := bound.get("trait_bound"):
-                return "?" * (trait["modifier"] == "maybe") + self.path(trait["trait"])
-            return bound.get("outlives") or f"use<{', '.join(each[kind_of(each)] for each in bound['use'])}>"
+                return ("?" if trait["modifier"] == "maybe" else "") + self.path(trait["trait"])
+            return str(bound.get("outlives") or f"use<{', '.join(each[kind_of(each)] for each in bound['use'])}>")
 
         return " + ".join(map(show, bounds))
 
