@@ -6,11 +6,12 @@ Run it on an otherwise idle machine.
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
@@ -34,10 +35,10 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, after_name[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
-def suricata(config: Path, rules: Path, trace: Path) -> Sample:
+def suricata(program: str, config: Path, rules: Path, trace: Path) -> Sample:
     """Its log shows when the rules are loaded and when the last packet is done."""
     with tempfile.TemporaryDirectory() as logs:
-        command = ["suricata", "-v", "--runmode", "single", "-c", str(config), "-S", str(rules), "-r", str(trace)]
+        command = [program, "-v", "--runmode", "single", "-c", str(config), "-S", str(rules), "-r", str(trace)]
         classification = rules.with_name("classification.config")
         if classification.exists():
             command += ["--set", f"classification-file={classification}"]
@@ -56,17 +57,21 @@ def suricata(config: Path, rules: Path, trace: Path) -> Sample:
     return Sample(began - start, cpu_after - cpu_before, ended - began, usage.ru_maxrss * 1024 / 1e6, alerts)
 
 
-def weir(work: Workload, trace: Path, workers: int, *more: str) -> Sample:
-    summary = workload.run_weir(work.weir, "sense", "-r", trace, "-S", work.rules, "--workers", workers, *more)
+def run(work: Workload, trace: Path, *arguments: object) -> Sample:
+    summary = workload.run_weir(work.weir, *arguments, "-r", trace, "-S", work.rules)
     megabytes = summary["peak_memory_bytes"] / 1e6
-    return Sample(summary["load_seconds"], summary["cpu_seconds"], summary["seconds"], megabytes, summary["alerts"])
+    return Sample(summary["load_seconds"], summary["cpu_seconds"], summary["seconds"], megabytes, summary.get("alerts", 0))
+
+
+def weir(work: Workload, trace: Path, workers: int, *more: str) -> Sample:
+    return run(work, trace, "sense", "--workers", workers, *more)
 
 
 def medians(runs: int, *contenders: Callable[[], Sample]) -> list[Sample]:
     """Takes turns, so that a change in the machine's speed falls on all alike."""
     rounds = [[contender() for contender in contenders] for _ in range(runs)]
     names = vars(rounds[0][0])
-    return [Sample(*(statistics.median(getattr(run, name) for run in own) for name in names)) for own in zip(*rounds)]
+    return [Sample(*(statistics.median(getattr(sample, name) for sample in own) for name in names)) for own in zip(*rounds)]
 
 
 def table(title: str, columns: tuple[str, str], rows: list[tuple[str, float, float]]) -> None:
@@ -77,11 +82,24 @@ def table(title: str, columns: tuple[str, str], rows: list[tuple[str, float, flo
         print(f"  {label:<34}{first:>14,.{digits}f}{second:>14,.{digits}f}{ratio:>8}", flush=True)
 
 
-def against_suricata(work: Workload, trace: Path, config: Path, runs: int) -> None:
-    theirs, ours = medians(runs, lambda: suricata(config, work.rules, trace), lambda: weir(work, trace, 1))
+def against_suricata(work: Workload, trace: Path, program: str, config: Path, runs: int) -> None:
+    theirs, ours = medians(runs, lambda: suricata(program, config, work.rules, trace), lambda: weir(work, trace, 1))
     fields = {"cpu": "packet CPU, s", "load": "start with rules, s", "megabytes": "peak memory, MB", "alerts": "alerts"}
     rows = [(label, getattr(theirs, field), getattr(ours, field)) for field, label in fields.items()]
     table(f"{trace.name}, one worker", ("Suricata", "Weir"), rows)
+
+
+def against_baseline(work: Workload, trace: Path, baseline: Path, runs: int) -> None:
+    rows = []
+    split = "split -n 4 --to null"
+    for command in "sense", split, f"{split} --shunt":
+        ours, theirs = medians(
+            runs,
+            lambda: run(work, trace, *command.split()),
+            lambda: run(replace(work, weir=baseline), trace, *command.split()),
+        )
+        rows.append((command, ours.cpu, theirs.cpu))
+    table(f"{trace.name}, packet CPU, s", ("this build", "baseline"), rows)
 
 
 def scaling(work: Workload, trace: Path, runs: int, *more: str) -> None:
@@ -102,15 +120,21 @@ def main() -> None:
     workload.add_arguments(parser)
     parser.add_argument("--runs", type=int, default=3, help="runs of each program on each trace (default 3)")
     parser.add_argument("--only", choices=["suricata", "scaling"], help="run one part")
+    parser.add_argument("--baseline", type=Path, metavar="WEIR", help="compare with another build of Weir instead")
+    parser.add_argument("--suricata", default=shutil.which("suricata8") or "suricata", metavar="PROGRAM")
     parser.add_argument("--suricata-config", type=Path, default=Path(__file__).with_name("bench-suricata.yaml"))
     args = parser.parse_args()
     if args.runs < 1:
         parser.error("--runs must be at least 1")
     work = workload.choose(args)
     print(f"{work.rules.name}; medians of {args.runs} runs; a ratio is the first column over the second", flush=True)
+    if args.baseline:
+        for trace in work.traces:
+            against_baseline(work, trace, args.baseline, args.runs)
+        return
     for trace in work.traces:
         if args.only != "scaling":
-            against_suricata(work, trace, args.suricata_config, args.runs)
+            against_suricata(work, trace, args.suricata, args.suricata_config, args.runs)
         if args.only != "suricata":
             scaling(work, trace, args.runs)
     if work.elephant and args.only != "suricata":
