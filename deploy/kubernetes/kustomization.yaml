@@ -9,4 +9,4 @@ images:
 # The splitters and the sensors read the same rules and variables. A change to these files restarts the pods.
 configMapGenerator:
   - name: weir-config
-    files: [config/weir.toml, config/suricata.yaml, config/local.rules]
+    files: [config/weir.toml, config/suricata.yaml, config/classification.config, config/local.rules]

@@ -27,7 +27,7 @@ spec:
       terminationGracePeriodSeconds: 120
       containers:
         - name: suricata
-          image: docker.io/jasonish/suricata:7.0
+          image: docker.io/jasonish/suricata:8.0
           command: [suricata, -c, /etc/weir/suricata.yaml, -S, /etc/weir/local.rules, -l, /run/suricata, --af-packet]
           ports:
             - {name: vxlan, protocol: UDP, containerPort: 4789}

@@ -14,6 +14,11 @@ tests:
       - {series: 'weir_sensor_restarts_total{instance="well"}', values: 0+0x10 1+0x9}
       - {series: 'weir_reloads_total{instance="well",result="ok"}', values: 0+1x20}
       - {series: 'weir_rules{instance="well",state="failed"}', values: 0+0x20}
+      - {series: 'weir_problem_onsets_total{instance="well",condition="no_sensor"}', values: 0+0x10 1+0x9}
+      - {series: 'weir_log_lines_total{instance="well",result="written"}', values: 0+100x20}
+      - {series: 'weir_log_lines_total{instance="well",result="dropped"}', values: 0+0x20}
+      - {series: 'weir_problem_onsets_total{instance="ill",condition="log_stalled"}', values: 0+1x20}
+      - {series: 'weir_log_lines_total{instance="ill",result="dropped"}', values: 0+0x15 5+0x4}
       - {series: 'up{job="weir",instance="ill"}', values: 0+0x20}
       - {series: 'weir_healthy{instance="ill"}', values: 0+0x20}
       - {series: 'weir_capture_packets_total{instance="ill"}', values: 7+0x20}
@@ -28,4 +33,4 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{labels: '{instance="ill"}', value: 9}]
+        exp_samples: [{labels: '{instance="ill"}', value: 11}]

@@ -14,7 +14,19 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "Weir on {{ $labels.instance }} has lost its link, a thread or a whole group. `weir status` says which."
+          summary: "Weir on {{ $labels.instance }} cannot detect or cannot record. `weir status` says why."
+
+      - alert: WeirProblemRecurs
+        expr: increase(weir_problem_onsets_total[30m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The problem {{ $labels.condition }} keeps coming and going on {{ $labels.instance }}. The log has each time."
+
+      - alert: WeirLosingEvents
+        expr: increase(weir_log_lines_total{result="dropped"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Events for {{ $labels.log }} on {{ $labels.instance }} were lost. Check its disk or its reader."
 
       - alert: WeirNoTraffic
         expr: rate(weir_capture_packets_total[5m]) == 0

@@ -7,6 +7,11 @@ vars:
     EXTERNAL_NET: "!$HOME_NET"
   port-groups:
     HTTP_PORTS: "80"
+# Every file comes from the ConfigMap. The pod skips the image's entry point and drops CAP_DAC_OVERRIDE, so it cannot
+# count on reading /etc/suricata.
+classification-file: /etc/weir/classification.config
+reference-config-file: /dev/null
+threshold-file: /dev/null
 af-packet:
   - interface: eth0
     threads: 1

@@ -2,6 +2,7 @@
 
 mod appliance;
 mod capture;
+mod deploy;
 mod doctor;
 mod faults;
 mod host;
