@@ -20,7 +20,7 @@ use statements::{MAX_STATEMENT_BYTES, Statements};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use thresholds::Tuning;
+use thresholds::{GlobalTunings, Tuning};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -224,17 +224,18 @@ impl Loader {
     }
 
     fn finish(mut self) -> RuleSet {
-        self.tunings.sort_by_key(|(tuning, _)| (tuning.sid == 0, tuning.gid == 0));
+        let mut global = GlobalTunings::default();
         for (tuning, location) in self.tunings {
             match self.index.get(&(tuning.gid, tuning.sid)) {
                 Some(&index) => tuning.apply(&mut self.set.rules[index]),
-                None if tuning.sid == 0 => self.set.rules.iter_mut().for_each(|rule| tuning.apply(rule)),
+                None if tuning.sid == 0 => global.add(tuning),
                 None => {
                     let text = format!("no loaded rule has gid {} and sid {}", tuning.gid, tuning.sid);
                     self.set.warnings.push(Warning { location, text });
                 }
             }
         }
+        global.apply(&mut self.set.rules);
         self.set.home_net = self.context.variables.addresses("$HOME_NET").unwrap_or_default();
         self.set.rules.shrink_to_fit();
         self.set
