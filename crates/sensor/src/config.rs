@@ -23,6 +23,8 @@ pub struct Config {
     pub protocols: weir_protocols::Config,
     /// What is logged.
     pub records: Records,
+    /// Whether [verdicts](crate::Verdict) on flows are given.
+    pub verdicts: bool,
 }
 
 /// The `[flow]` section.
@@ -32,7 +34,7 @@ pub struct Config {
 pub struct FlowConfig {
     /// The most flows tracked at once.
     pub max: u32,
-    /// The most memory for the streams and transactions of all flows.
+    /// The most memory for all flows, with their table entries, streams, parsers and transactions.
     pub memory: ByteSize,
     /// How long a flow that has had no answer or no handshake may be silent.
     #[serde(with = "humantime_serde")]
@@ -171,6 +173,14 @@ impl Default for Records {
 }
 
 impl Records {
+    /// How events are written under these settings.
+    pub fn format(&self) -> weir_eve::Format {
+        let mut format = weir_eve::Format::default();
+        format.payload = self.payload;
+        format.community_id_seed = self.community_id_seed;
+        format
+    }
+
     pub(crate) fn wants(&self, kind: RecordType) -> bool {
         self.types.contains(&kind)
     }

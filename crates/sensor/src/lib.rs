@@ -4,8 +4,10 @@
 //!
 //! 1. A [`Tracker`] reassembles IP fragments, finds each packet's flow, expires flows, and deals the work out as
 //!    [`Job`]s. There is one for each sensor, and it does little per packet.
-//! 2. A [`Worker`] runs jobs: TCP reassembly, protocol parsing, rule matching and the writing of [`Events`]. A sensor
-//!    has any number, and a flow's state goes wherever its next job does.
+//! 2. A [`Worker`] runs jobs: TCP reassembly, protocol parsing and rule matching. A sensor has any number, and a
+//!    flow's state goes wherever its next job does.
+//!
+//! A worker gives typed [events](eve::Event) and [`Verdict`]s to an [`Observer`], or log text in batches of [`Events`].
 //!
 //! [`Sensor`] is one of each on the caller's thread, which is all that most programs need:
 //!
@@ -34,6 +36,8 @@ mod dispatch;
 mod events;
 mod flow;
 mod inspect;
+mod meter;
+mod observer;
 mod profile;
 mod search;
 mod sensor;
@@ -41,16 +45,20 @@ mod shared;
 mod stats;
 mod tag;
 mod tuple;
+mod verdict;
 mod worker;
 
 pub use config::{Config, DetectConfig, FlowConfig, RecordType, Records, StreamConfig};
 pub use detector::{CompileError, Detector};
 pub use dispatch::{Job, Load, Parallel, Schedule, Spread, Tracker};
 pub use events::{Alert, Events, stats_record};
+pub use observer::Observer;
 pub use profile::RuleCost;
 pub use sensor::Sensor;
-pub use shared::Shared;
+pub use shared::{Sequencer, Shared, Ticket};
 pub use stats::Stats;
+pub use verdict::{Doubt, Verdict, VerdictKind};
+pub use weir_eve as eve;
 pub use weir_protocols::Config as ProtocolsConfig;
 pub use weir_stream::HostOs;
 pub use worker::Worker;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Detector;
-use crate::detector::RuleId;
+use crate::detector::{Detector, RuleId};
 
 /// The work that one rule caused.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

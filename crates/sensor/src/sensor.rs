@@ -5,9 +5,16 @@ use std::sync::Arc;
 use weir_packet::{Burst, Time};
 use weir_rules::RuleSet;
 
-use crate::{CompileError, Config, Detector, Events, Job, Load, Schedule, Shared, Stats, Tracker, Worker};
+use crate::config::Config;
+use crate::detector::{CompileError, Detector};
+use crate::dispatch::{Job, Load, Schedule, Tracker};
+use crate::events::Events;
+use crate::observer::Observer;
+use crate::shared::Shared;
+use crate::stats::Stats;
+use crate::worker::Worker;
 
-/// A [`Tracker`] and one [`Worker`]. Each method passes what it has to log to `out`.
+/// A [`Tracker`] and one [`Worker`]. Its methods pass log text to `out`, or typed events to an [`Observer`].
 pub struct Sensor {
     tracker: Tracker,
     worker: Worker,
@@ -49,7 +56,26 @@ impl Sensor {
         }
     }
 
-    /// Its tracker, to have checksums verified.
+    /// [`handle_burst`](Self::handle_burst), with typed events.
+    pub fn handle_burst_with(&mut self, burst: Burst, observer: &mut dyn Observer) {
+        let jobs = self.tracker.handle_burst(burst, IDLE);
+        self.run_with(jobs, observer);
+    }
+
+    /// [`handle_timeout`](Self::handle_timeout), with typed events.
+    pub fn handle_timeout_with(&mut self, now: Time, observer: &mut dyn Observer) {
+        let jobs = self.tracker.handle_timeout(now, IDLE);
+        self.run_with(jobs, observer);
+    }
+
+    /// [`finish`](Self::finish), with typed events.
+    pub fn finish_with(&mut self, observer: &mut dyn Observer) {
+        while let Some(jobs) = self.tracker.finish(IDLE) {
+            self.run_with(jobs, observer);
+        }
+    }
+
+    /// Its tracker, to have checksums verified or to use the kernel's shunt.
     pub fn tracker(&mut self) -> &mut Tracker {
         &mut self.tracker
     }
@@ -68,6 +94,14 @@ impl Sensor {
     }
 
     fn run(&mut self, jobs: Vec<Job>, out: &mut dyn FnMut(&Events)) {
-        jobs.into_iter().for_each(|job| self.worker.run(job, out));
+        for job in jobs {
+            self.worker.run(job, out);
+        }
+    }
+
+    fn run_with(&mut self, jobs: Vec<Job>, observer: &mut dyn Observer) {
+        for job in jobs {
+            self.worker.run_with(job, observer);
+        }
     }
 }

@@ -37,8 +37,20 @@ stats! {
     packets,
     /// Their captured bytes.
     bytes,
+    /// Packets that the kernel dropped because the sensor was finished with their flow. They are not in `packets`.
+    packets_bypassed,
+    /// Their bytes on the wire.
+    bytes_bypassed,
     /// Frames with no IP packet in them.
     not_ip,
+    /// Those of them whose link type is not one that Weir reads.
+    unknown_link,
+    /// Packets with more tags, tunnels or extension headers than are opened.
+    too_deep,
+    /// Frames that the capture cut short.
+    frames_cut,
+    /// The bytes that those frames lack.
+    bytes_cut,
     /// Packets kept out of reassembly for a bad checksum.
     bad_checksums,
     /// IP fragments.
@@ -57,11 +69,15 @@ stats! {
     flows_active,
     /// Flows that timed out.
     flows_expired,
+    /// Packets taken for part of a flow on another VLAN, because too many VLANs have their addresses and ports.
+    joined_across_vlans,
     /// Flows ended early at `flow.max`.
     flows_evicted,
     /// Flows ended early at `flow.memory`.
     flows_evicted_for_memory,
-    /// Bytes that the streams and transactions of all flows hold now.
+    /// Times that a flow went on without its bodies or its parser's state at `flow.memory`.
+    flows_trimmed_for_memory,
+    /// Bytes that all flows hold now.
     flow_memory,
     /// Holes in TCP streams whose bytes were never captured.
     gaps,
@@ -69,6 +85,8 @@ stats! {
     gaps_forced,
     /// Streams that reached `stream.depth`.
     depth_reached,
+    /// Bytes past that depth, which are searched packet by packet and not parsed.
+    bytes_past_depth,
     /// Retransmissions that differ from the bytes first seen.
     overlaps_differing,
     /// Times that a rule was checked in full.

@@ -1,58 +1,34 @@
-//! Who sent something to whom.
+//! What rules ask of a five-tuple.
 
-use std::net::SocketAddr;
+pub(crate) use weir_eve::Tuple;
+use weir_packet::{Address, protocol};
+use weir_rules::{Endpoints, Side, Transport};
 
-use weir_packet::{Address, FlowKey, Packet, Side, protocol};
-use weir_rules::{Endpoints, Transport};
+/// A [`Tuple`] in the terms of a rule's header.
+pub(crate) trait TupleExt {
+    fn address(&self, side: Side) -> Address;
 
-/// A five-tuple in the direction of travel: the source first, then the destination.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tuple {
-    pub(crate) addresses: [Address; 2],
-    pub(crate) ports: Option<[u16; 2]>,
-    pub(crate) protocol: u8,
-    pub(crate) ipv6: bool,
+    /// Both addresses, in an order that does not depend on the direction.
+    fn pair(&self) -> [Address; 2];
+
+    fn is_over(&self, transport: Transport) -> bool;
+
+    /// Whether a rule's header covers it. A packet without ports is covered only by `any`.
+    fn is_within(&self, ends: &Endpoints, ignore_ports: bool) -> bool;
 }
 
-impl Tuple {
-    #[inline]
-    pub(crate) fn of_flow(key: &FlowKey, sender: Side) -> Tuple {
-        let (from, to) = (sender.index(), sender.other().index());
-        let has_ports = matches!(key.protocol, protocol::TCP | protocol::UDP | protocol::SCTP);
-        Tuple {
-            addresses: [key.addresses[from], key.addresses[to]],
-            ports: has_ports.then_some([key.ports[from], key.ports[to]]),
-            protocol: key.protocol,
-            ipv6: key.ipv6,
-        }
+impl TupleExt for Tuple {
+    fn address(&self, side: Side) -> Address {
+        self.addresses[usize::from(side == Side::Destination)]
     }
 
-    pub(crate) fn of_packet(packet: &Packet<'_>) -> Tuple {
-        Tuple {
-            addresses: [packet.src(), packet.dst()],
-            ports: (packet.is_tcp() || packet.is_udp()).then(|| [packet.src_port(), packet.dst_port()]),
-            protocol: packet.protocol(),
-            ipv6: packet.is_ipv6(),
-        }
-    }
-
-    pub(crate) fn address(&self, side: weir_rules::Side) -> Address {
-        self.addresses[usize::from(side == weir_rules::Side::Destination)]
-    }
-
-    /// The source (0) or destination (1), with port 0 where there are none.
-    pub(crate) fn end(&self, index: usize) -> SocketAddr {
-        SocketAddr::new(self.addresses[index].ip(), self.ports.map_or(0, |ports| ports[index]))
-    }
-
-    /// Both addresses in an order that does not depend on the direction.
-    pub(crate) fn pair(&self) -> [Address; 2] {
+    fn pair(&self) -> [Address; 2] {
         let [a, b] = self.addresses;
         [a.min(b), a.max(b)]
     }
 
     #[inline]
-    pub(crate) fn is_over(&self, transport: Transport) -> bool {
+    fn is_over(&self, transport: Transport) -> bool {
         match transport {
             Transport::Any => true,
             Transport::Ipv4 => !self.ipv6,
@@ -64,9 +40,8 @@ impl Tuple {
         }
     }
 
-    /// Whether a rule's header covers it. A packet without ports is covered only by `any`.
     #[inline]
-    pub(crate) fn is_within(&self, ends: &Endpoints, ignore_ports: bool) -> bool {
+    fn is_within(&self, ends: &Endpoints, ignore_ports: bool) -> bool {
         let one_way = |from: usize, to: usize| {
             let ports_match = || match self.ports {
                 Some(ports) => ends.destination_ports.contains(ports[to]) && ends.source_ports.contains(ports[from]),

@@ -1,16 +1,22 @@
 //! Running jobs.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use weir_matcher::prefetch;
 use weir_packet::Time;
 
-use crate::dispatch::Step;
-use crate::flow::{Content, Stage};
-use crate::inspect::{Arrival, Inspector, Tools};
-use crate::profile::Profile;
-use crate::{Config, Detector, Events, Job, RuleCost, Shared, Spread, Stats};
+use crate::config::Config;
+use crate::detector::Detector;
+use crate::dispatch::{Job, Spread, Step};
+use crate::events::{EventWriter, Events};
+use crate::flow::Flow;
+use crate::inspect::{Context, PacketInput, Pipeline};
+use crate::meter::Meter;
+use crate::observer::Observer;
+use crate::profile::{Profile, RuleCost};
+use crate::shared::{Shared, SharedAccess};
+use crate::stats::Stats;
 
 /// The steps between two stages of fetching a flow into the cache. Nearly every packet is of a flow that is not there.
 const AHEAD: usize = 3;
@@ -24,15 +30,17 @@ pub struct Worker {
     detector: Arc<Detector>,
     config: Arc<Config>,
     shared: Arc<Shared>,
-    tools: Tools,
+    pipeline: Pipeline,
+    stats: Stats,
+    /// The buffers that [`run`](Self::run) gathers log text in.
+    batch: Events,
 }
 
 impl Worker {
     /// A worker that runs `detector`'s rules. All that are given one `shared` count thresholds and host bits together.
     pub fn new(detector: Arc<Detector>, config: Arc<Config>, shared: Arc<Shared>) -> Worker {
-        let mut tools = Tools::new(&config);
-        tools.adopt(&detector);
-        Worker { detector, config, shared, tools }
+        let pipeline = Pipeline::new(&config, &detector);
+        Worker { detector, config, shared, pipeline, stats: Stats::default(), batch: Events::default() }
     }
 
     /// The rules that it runs.
@@ -42,75 +50,125 @@ impl Worker {
 
     /// Runs other rules from now on. Flows keep their streams, transactions and flowbits.
     pub fn set_detector(&mut self, detector: Arc<Detector>) {
-        self.tools.adopt(&detector);
+        self.pipeline.set_detector(&detector);
         self.detector = detector;
     }
 
     /// Starts measuring what each rule costs, by `clock`, until the rules change.
     pub fn start_profile(&mut self, clock: impl Fn() -> Duration + Send + 'static) {
-        self.tools.profile = Some(Profile::new(&self.detector, Box::new(clock)));
+        self.pipeline.evaluator_mut().profile = Some(Profile::new(&self.detector, Box::new(clock)));
     }
 
     /// What has been measured since [`start_profile`](Self::start_profile).
     pub fn profile(&self) -> &[RuleCost] {
-        self.tools.profile.as_ref().map_or(&[], |profile| &profile.costs)
+        self.pipeline.evaluator().profile.as_ref().map_or(&[], |profile| &profile.costs)
     }
 
     /// Its counters.
     pub fn stats(&self) -> Stats {
         Stats {
-            step_limit_reached: self.tools.searcher.step_limit_reached,
-            pcre_limit_reached: self.tools.searcher.pcre_limit_reached,
-            protocols: self.tools.parsers.stats().clone(),
-            ..self.tools.stats.clone()
+            step_limit_reached: self.pipeline.evaluator().searcher.step_limit_reached,
+            pcre_limit_reached: self.pipeline.evaluator().searcher.pcre_limit_reached,
+            protocols: self.pipeline.parser_stats().clone(),
+            ..self.stats.clone()
         }
     }
 
     /// Runs `job`, and passes what it logs to `out`. A worker must run its jobs in the order that they were made.
     pub fn run(&mut self, job: Job, out: &mut dyn FnMut(&Events)) {
-        let hints = job.spread.as_ref().and_then(|spread| spread.close(&self.detector, &mut self.tools.stats));
-        // No other worker has a job with any of these flows, so the locks are never waited for.
-        let mut flows = Vec::with_capacity(job.flows.len());
-        for (index, cell) in job.flows.iter().enumerate() {
-            job.flows.get(index + 4 * AHEAD).into_iter().for_each(|cell| cell.prefetch_head());
-            flows.push(cell.flow.lock().unwrap_or_else(PoisonError::into_inner));
-        }
-        let (detector, config, shared) = (&*self.detector, &*self.config, &*self.shared);
-        let mut inspector = Inspector { detector, config, shared, tools: &mut self.tools, out, now: Time::ZERO };
-        let fetched = if job.spread.is_some() { WHOLE_FRAME } else { FRAME_START };
+        let mut batch = std::mem::take(&mut self.batch);
+        let mut writer = EventWriter::new(&mut batch, &self.config.records, out);
+        self.run_with(job, &mut writer);
+        writer.flush();
+        self.batch = batch;
+    }
+
+    /// Runs `job`, and gives its events and verdicts to `observer`.
+    pub fn run_with(&mut self, job: Job, observer: &mut dyn Observer) {
+        let Worker { detector, config, shared, pipeline, stats, .. } = self;
+        let hints = job.spread.as_ref().and_then(|spread| spread.close(detector, stats));
+        let mut flows = lock_flows(&job);
+        let shared = SharedAccess::new(shared, job.place.as_ref());
+        let cx = &mut Context { detector, config, shared, stats, observer, now: Time::ZERO };
+        let mut meter = Meter::new(&job.memory, config.flow.memory.0);
+        let mut ended = 0;
         for (at, step) in job.steps.iter().enumerate() {
-            // Each stage follows pointers that the one before it has fetched.
-            let ahead = |stage: usize| job.steps.get(at + stage * AHEAD);
-            let cold = |stage: usize| ahead(stage).filter(|step| !step.continues(&job.steps[at + stage * AHEAD - 1]));
-            let content = |stage| flows[cold(stage)?.flow_with_content()? as usize].content.as_deref();
-            cold(3).and_then(Step::flow).into_iter().for_each(|flow| prefetch(&*flows[flow as usize]));
-            ahead(2).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_headers(index));
-            content(2).into_iter().for_each(prefetch);
-            ahead(1).and_then(Step::packet).into_iter().for_each(|index| job.burst.prefetch_frame(index, fetched));
-            content(1).into_iter().for_each(Content::prefetch_buffers);
+            prefetch_ahead(&job, &flows, at);
             match *step {
                 Step::Packet { flow, sender, index, reassembled, .. } => {
                     let packet = if reassembled { &job.datagrams } else { &job.burst }.get(index as usize);
                     let hint = hints.as_ref().filter(|_| !reassembled).and_then(|hints| hints.get(index));
-                    let arrival =
-                        Arrival { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
-                    inspector.handle_packet(&mut flows[flow as usize], sender, &arrival);
+                    let input =
+                        PacketInput { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
+                    pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
                 }
-                Step::Loose { index } => inspector.handle_loose(&job.burst.get(index as usize)),
-                Step::Settle { flow } => inspector.settle(&mut flows[flow as usize]),
-                Step::Finish { flow, reason } => inspector.finish(&mut flows[flow as usize], reason.name()),
+                Step::Flowless { index } => pipeline.handle_flowless(cx, &job.burst.get(index as usize)),
+                Step::Bypassed { flow, report } => {
+                    flows[flow as usize].state.count_bypassed(&job.reports[report as usize])
+                }
+                Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
+                Step::Finish { flow, reason, released } => {
+                    pipeline.finish(cx, &mut flows[flow as usize], reason);
+                    ended += i64::from(released);
+                }
+            }
+            if step.flow().is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
+                while let Some(flow) = meter.next_to_trim(|flow| flows[flow as usize].charged()) {
+                    pipeline.trim(cx, &mut flows[flow as usize]);
+                    meter.credit(&mut flows[flow as usize]);
+                }
+            }
+            if let Some(place) = &job.place {
+                place.advance(at + 1);
             }
         }
-        inspector.pass_on_events(1);
-        let growth = job.flows.iter().zip(&flows).enumerate().map(|(index, (cell, flow))| {
-            job.flows.get(index + 2 * AHEAD).into_iter().for_each(|cell| prefetch(&**cell));
-            cell.publish(flow.memory(), (flow.facts.stage != Stage::Opaque).then_some(flow.facts.client))
-        });
-        job.ledger.add(growth.sum());
+        job.memory.add_ending(-ended);
+        for (index, (cell, flow)) in job.flows.iter().zip(&flows).enumerate() {
+            if let Some(later) = job.flows.get(index + 2 * AHEAD) {
+                prefetch(&**later);
+            }
+            cell.publish(flow);
+        }
     }
 
     /// Matches `spread`'s packets ahead of the worker that owns their flow, unless it is too late.
     pub fn help(&mut self, spread: &Spread) {
-        self.tools.stats.spreads += spread.match_ahead(&self.detector, &self.config, &mut self.tools.searcher);
+        let searcher = &mut self.pipeline.evaluator_mut().searcher;
+        self.stats.spreads += spread.match_ahead(&self.detector, &self.config, searcher);
+    }
+}
+
+/// No other worker has a job with any of these flows, so the locks are never waited for.
+fn lock_flows(job: &Job) -> Vec<MutexGuard<'_, Flow>> {
+    let mut flows = Vec::with_capacity(job.flows.len());
+    for (index, cell) in job.flows.iter().enumerate() {
+        if let Some(later) = job.flows.get(index + 4 * AHEAD) {
+            later.prefetch_head();
+        }
+        flows.push(cell.flow.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+    flows
+}
+
+/// Fetches what the steps after the one `at` need. Each stage follows pointers that the one before it has fetched.
+#[inline(always)]
+fn prefetch_ahead(job: &Job, flows: &[MutexGuard<'_, Flow>], at: usize) {
+    let ahead = |stage: usize| job.steps.get(at + stage * AHEAD);
+    let cold = |stage: usize| ahead(stage).filter(|step| !step.continues(&job.steps[at + stage * AHEAD - 1]));
+    let payload = |stage| flows[cold(stage)?.flow_with_payload()? as usize].payload.as_deref();
+    if let Some(flow) = cold(3).and_then(Step::flow) {
+        prefetch(&*flows[flow as usize]);
+    }
+    if let Some(index) = ahead(2).and_then(Step::packet) {
+        job.burst.prefetch_headers(index);
+    }
+    if let Some(payload) = payload(2) {
+        prefetch(payload);
+    }
+    if let Some(index) = ahead(1).and_then(Step::packet) {
+        job.burst.prefetch_frame(index, if job.spread.is_some() { WHOLE_FRAME } else { FRAME_START });
+    }
+    if let Some(payload) = payload(1) {
+        payload.prefetch_buffers();
     }
 }

@@ -1,18 +1,11 @@
-//! A TCP connection: who opened it, whether it is established, and its two streams.
+//! A TCP connection's two streams.
 
-use weir_packet::{Side, TcpFlags};
+use weir_flow::tcp::{self, Outcome};
+use weir_packet::{Packet, Side, TcpFlags};
 
+use crate::chunk::{Chunk, Placement, StreamLimits};
 use crate::half::Half;
-use crate::{Chunk, HostOs};
-
-/// The limits of one direction of a connection.
-#[derive(Clone, Copy, Debug)]
-pub struct StreamLimits {
-    /// The offset at which reassembly stops.
-    pub depth: u64,
-    /// The memory that may wait behind a hole before the hole is given up.
-    pub out_of_order: usize,
-}
+use crate::overlap::HostOs;
 
 /// What reassembly needs of a TCP packet.
 #[derive(Clone, Copy, Debug)]
@@ -29,42 +22,36 @@ pub struct Segment<'a> {
     pub payload: &'a [u8],
 }
 
-/// What became of a segment's data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placement {
-    /// It was yielded whole and alone.
-    InOrder,
-    /// Its new bytes are in the stream, now or later.
-    Reordered,
-    /// It repeats the stream from this offset.
-    Repeated(u64),
-    /// It is not in the stream: before its start, past the depth limit, far ahead, or in a reset.
-    Outside,
+impl<'a> Segment<'a> {
+    /// The segment in `packet`, if that is TCP.
+    #[inline]
+    pub fn of(sender: Side, packet: &Packet<'a>) -> Option<Segment<'a>> {
+        let tcp = packet.tcp()?;
+        Some(Segment { sender, seq: tcp.seq(), ack: tcp.ack(), flags: tcp.flags(), payload: packet.payload() })
+    }
+
+    #[inline]
+    fn header(&self, cut: u32) -> tcp::Segment {
+        tcp::Segment::new(self.sender, self.flags, self.seq, self.ack, (self.payload.len() as u32).saturating_add(cut))
+    }
 }
 
 /// The reassembly state of a connection, which may have been picked up at any point.
 #[derive(Default)]
 pub struct Connection {
     halves: [Half; 2],
-    /// Whether each side has sent a SYN.
-    syn: [bool; 2],
-    /// The side that has answered with SYN and ACK.
-    accepted_by: Option<Side>,
-    established: bool,
-    closing: bool,
-    /// The sender and sequence number of a SYN that belongs to another connection.
-    stranger: Option<(Side, u32)>,
+    life_cycle: tcp::Connection,
 }
 
 impl Connection {
     /// Whether the handshake is complete, or happened before the first segment seen.
     pub fn is_established(&self) -> bool {
-        self.established
+        self.life_cycle.is_established()
     }
 
     /// Whether it was picked up after its handshake.
     pub fn is_midstream(&self) -> bool {
-        self.syn == [false; 2]
+        self.life_cycle.is_midstream()
     }
 
     /// Whether both streams have ended.
@@ -87,15 +74,21 @@ impl Connection {
     /// A SYN is believed at once only if this connection was closing. Otherwise a forged one would wipe its state, so
     /// the other side has to accept it first.
     pub fn is_replaced_by(&self, segment: &Segment<'_>) -> bool {
-        if !segment.flags.contains(TcpFlags::SYN) || !self.is_foreign(segment) {
-            return false;
-        }
-        let accepts = self.stranger == Some((segment.sender.other(), segment.ack.wrapping_sub(1)));
-        self.closing || segment.flags.contains(TcpFlags::ACK) && accepts
+        self.life_cycle.is_replaced_by(&segment.header(0))
     }
 
-    fn is_foreign(&self, syn: &Segment<'_>) -> bool {
-        (self.established || self.closing) && self.halves[syn.sender.index()].base() != Some(syn.seq.wrapping_add(1))
+    /// Whether `side`'s stream yields nothing more, because of its depth or of [`stop`](Self::stop).
+    #[inline]
+    pub fn is_stopped(&self, side: Side) -> bool {
+        self.halves[side.index()].is_stopped()
+    }
+
+    /// Ends reassembly in both directions, and frees the bytes that wait. Sizes are still followed.
+    #[inline]
+    pub fn stop(&mut self) {
+        for half in &mut self.halves {
+            half.stop();
+        }
     }
 
     /// Takes in a segment, and passes `out` whatever either stream now yields. `receiver` is asked only on overlap.
@@ -105,60 +98,66 @@ impl Connection {
         segment: &Segment<'_>,
         receiver: impl FnOnce() -> HostOs,
         limits: &StreamLimits,
+        out: impl FnMut(Side, Chunk<'_>),
+    ) -> Placement {
+        self.handle_cut_segment(segment, 0, receiver, limits, out)
+    }
+
+    /// The same for a segment whose last `cut` bytes were not captured. They are a gap.
+    #[inline]
+    pub fn handle_cut_segment(
+        &mut self,
+        segment: &Segment<'_>,
+        cut: u32,
+        receiver: impl FnOnce() -> HostOs,
+        limits: &StreamLimits,
         mut out: impl FnMut(Side, Chunk<'_>),
     ) -> Placement {
-        let Segment { sender, mut seq, ack, flags, payload } = *segment;
-        if flags.contains(TcpFlags::RST) {
-            self.closing |= self.halves[sender.index()].is_current(seq) || !self.established;
+        let Segment { sender, seq, ack, flags, payload } = *segment;
+        let was_established = self.is_established();
+        let is_stray = self.life_cycle.handle_segment(&segment.header(cut)) == Outcome::Stray;
+        if flags.contains(TcpFlags::RST) || is_stray && flags.contains(TcpFlags::SYN) {
             return Placement::Outside;
         }
-        if flags.contains(TcpFlags::SYN) {
-            if !self.handle_syn(segment) {
-                return Placement::Outside;
-            }
-            seq = seq.wrapping_add(1);
-        } else if flags.contains(TcpFlags::ACK) {
-            self.established |=
-                self.accepted_by != Some(sender) || !payload.is_empty() || !self.syn[sender.other().index()];
+        if !was_established && !self.is_midstream() {
+            self.follow_handshake();
         }
         if flags.contains(TcpFlags::ACK) {
             let peer = sender.other();
             self.halves[peer.index()].handle_ack(ack, limits, &mut |chunk| out(peer, chunk));
         }
         let (half, out) = (&mut self.halves[sender.index()], &mut |chunk: Chunk<'_>| out(sender, chunk));
+        let seq = seq.wrapping_add(flags.contains(TcpFlags::SYN).into());
         let placement = if payload.is_empty() {
             Placement::InOrder
         } else {
             half.handle_data(seq, payload, || receiver().segment_policy(), limits, out)
         };
+        let captured_end = seq.wrapping_add(payload.len() as u32);
+        if cut > 0 {
+            half.handle_cut(captured_end, cut, out);
+        }
         if flags.contains(TcpFlags::FIN) {
-            let end = seq.wrapping_add(payload.len() as u32);
-            half.handle_fin(end);
-            self.closing |= half.is_current(end);
-        } else if placement == Placement::InOrder && !payload.is_empty() {
-            self.closing = false;
+            half.handle_fin(captured_end.wrapping_add(cut));
         }
         half.check_fin(out);
         placement
     }
 
-    /// Answers whether the SYN belongs to this connection.
-    fn handle_syn(&mut self, segment: &Segment<'_>) -> bool {
-        let (sender, peer) = (segment.sender, segment.sender.other());
-        if self.is_foreign(segment) {
-            self.stranger = Some((sender, segment.seq));
-            return false;
-        }
-        if !self.established {
-            self.syn[sender.index()] = true;
-            self.halves[sender.index()].restart(segment.seq.wrapping_add(1));
-            if segment.flags.contains(TcpFlags::ACK) {
-                self.established = self.accepted_by == Some(peer);
-                self.accepted_by = Some(sender);
-                self.halves[peer.index()].restart(segment.ack);
+    /// Starts each stream where the handshake so far says that it starts.
+    fn follow_handshake(&mut self) {
+        for side in [Side::Low, Side::High] {
+            if let Some(start) = self.life_cycle.sender(side).start() {
+                self.halves[side.index()].restart(start);
             }
         }
-        true
+    }
+
+    /// Gives up every hole and yields all that waits, `first`'s before the other's. The streams go on.
+    pub fn flush(&mut self, first: Side, limits: &StreamLimits, mut out: impl FnMut(Side, Chunk<'_>)) {
+        for side in [first, first.other()] {
+            self.halves[side.index()].flush(limits, &mut |chunk| out(side, chunk));
+        }
     }
 
     /// Yields all that is still waiting, and ends both streams, `first`'s before the other.

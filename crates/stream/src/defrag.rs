@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use weir_packet::{Address, Fragment, Packet, Time};
+use weir_flow::DatagramKey;
+use weir_packet::{Fragment, Packet, Time};
 
-use crate::HostOs;
+use crate::overlap::HostOs;
 use crate::pieces::Pieces;
 
 /// What an unfinished datagram costs beyond its pieces: its header, table entries and first tree node.
@@ -40,14 +41,6 @@ pub struct DefragStats {
     pub memory: usize,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Key {
-    addresses: [Address; 2],
-    id: u32,
-    /// Only IPv4 makes the protocol part of a datagram's identity.
-    protocol: Option<u8>,
-}
-
 struct Datagram {
     serial: u64,
     began: Time,
@@ -66,9 +59,9 @@ impl Datagram {
 /// Unfinished datagrams.
 pub struct Defragmenter {
     limits: DefragLimits,
-    datagrams: hashbrown::HashMap<Key, Datagram, ahash::RandomState>,
+    datagrams: hashbrown::HashMap<DatagramKey, Datagram, ahash::RandomState>,
     /// Their keys, oldest first.
-    by_age: BTreeMap<u64, Key>,
+    by_age: BTreeMap<u64, DatagramKey>,
     stats: DefragStats,
 }
 
@@ -89,8 +82,7 @@ impl Defragmenter {
         self.stats.fragments += 1;
         self.handle_timeout(now);
         let extent = u64::from(fragment.offset)..u64::from(fragment.offset) + fragment.data.len() as u64;
-        let protocol = (!packet.is_ipv6()).then_some(fragment.protocol);
-        let key = Key { addresses: [packet.src(), packet.dst()], id: fragment.id, protocol };
+        let key = DatagramKey::new(packet, &fragment);
         let known_len = self.datagrams.get(&key).and_then(|datagram| datagram.len);
         if extent.end > known_len.unwrap_or(u16::MAX.into()) {
             self.stats.invalid += 1;
@@ -134,7 +126,7 @@ impl Defragmenter {
         }
     }
 
-    fn remove(&mut self, key: Key) -> Option<Datagram> {
+    fn remove(&mut self, key: DatagramKey) -> Option<Datagram> {
         let datagram = self.datagrams.remove(&key)?;
         self.by_age.remove(&datagram.serial);
         self.stats.memory -= datagram.memory();

@@ -1,33 +1,11 @@
 //! One direction of a TCP connection.
 
+use crate::chunk::{Chunk, GapCause, Placement, StreamLimits};
 use crate::overlap::Policy;
 use crate::pieces::Pieces;
-use crate::{Placement, StreamLimits};
 
 /// How far past the next expected byte a segment may start. No receiver of ordinary traffic has a larger window open.
 const MAX_AHEAD: i64 = 64 << 20;
-
-/// What a stream yields next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Chunk<'a> {
-    /// The next bytes.
-    Data(&'a [u8]),
-    /// This many bytes will never come.
-    Gap(u64, GapCause),
-    /// The sender has finished.
-    End,
-    /// The stream has reached the depth limit, and yields nothing more.
-    Depth,
-}
-
-/// Why a hole was given up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GapCause {
-    /// The receiver acknowledged bytes that were not captured, or the flow ended without them.
-    Missed,
-    /// Too much was waiting behind it.
-    Overflow,
-}
 
 /// Offsets count from the stream's first byte, and unlike sequence numbers they do not wrap.
 #[derive(Default)]
@@ -42,31 +20,40 @@ pub(crate) struct Half {
     seen: u64,
     fin: Option<u64>,
     ended: bool,
-    too_deep: bool,
+    stopped: bool,
     waiting: Option<Box<Pieces>>,
 }
 
 impl Half {
-    pub(crate) fn base(&self) -> Option<u32> {
-        self.base
-    }
-
     pub(crate) fn seen(&self) -> u64 {
         self.seen
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.ended || self.too_deep
+        self.ended || self.stopped
     }
 
     pub(crate) fn memory(&self) -> usize {
         self.waiting.as_ref().map_or(0, |waiting| waiting.memory())
     }
 
-    /// Fixes where the stream starts, unless bytes have been placed already.
-    pub(crate) fn restart(&mut self, base: u32) {
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped
+    }
+
+    #[inline]
+    pub(crate) fn stop(&mut self) {
+        self.stopped = true;
+        self.waiting = None;
+    }
+
+    /// Fixes where the stream starts. If bytes came in a SYN that did not count, the stream goes on behind them.
+    pub(crate) fn restart(&mut self, start: u32) {
         if self.seen == 0 {
-            *self = Half { base: Some(base), ..Half::default() };
+            *self = Half { base: Some(start), stopped: self.stopped, ..Half::default() };
+        } else if !(0..=self.seen as i64).contains(&self.offset(start)) {
+            let (next, base) = (self.next, Some(start.wrapping_sub(self.next as u32)));
+            *self = Half { base, next, seen: next, stopped: self.stopped, ..Half::default() };
         }
     }
 
@@ -74,11 +61,6 @@ impl Half {
     fn offset(&mut self, seq: u32) -> i64 {
         let base = *self.base.get_or_insert(seq);
         self.seen as i64 + i64::from(seq.wrapping_sub(base).wrapping_sub(self.seen as u32) as i32)
-    }
-
-    /// Whether `seq` is where this sender could be.
-    pub(crate) fn is_current(&mut self, seq: u32) -> bool {
-        (self.next.min(self.acked) as i64..=self.seen.max(self.acked) as i64 + 1).contains(&self.offset(seq))
     }
 
     pub(crate) fn handle_ack(&mut self, ack: u32, limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
@@ -105,7 +87,7 @@ impl Half {
             return Placement::Outside;
         }
         self.seen = self.seen.max(end as u64);
-        if self.too_deep {
+        if self.stopped {
             return Placement::Outside;
         }
         if end <= next {
@@ -116,12 +98,23 @@ impl Half {
         let fresh = &data[(next - start).max(0) as usize..];
         if start <= next && self.waiting.is_none() {
             self.yield_data(fresh, limits, out);
-            return if start == next && !self.too_deep { Placement::InOrder } else { Placement::Reordered };
+            return if start == next && !self.stopped { Placement::InOrder } else { Placement::Reordered };
         }
         let origin = start.max(0) as u64..end as u64;
         self.waiting.get_or_insert_default().insert(start.max(next) as u64, fresh, &origin, policy());
         self.drain(limits, false, out);
-        if self.too_deep { Placement::Outside } else { Placement::Reordered }
+        if self.stopped { Placement::Outside } else { Placement::Reordered }
+    }
+
+    /// Notes that the `len` bytes at `seq` were sent and not captured. Behind a hole they are one more hole.
+    pub(crate) fn handle_cut(&mut self, seq: u32, len: u32, out: &mut impl FnMut(Chunk<'_>)) {
+        let start = self.offset(seq);
+        let (end, next) = (start + i64::from(len), self.next as i64);
+        if (start..end).contains(&next) && self.waiting.is_none() && !self.stopped {
+            out(Chunk::Gap((end - next) as u64, GapCause::Missed));
+            self.next = end as u64;
+            self.seen = self.seen.max(self.next);
+        }
     }
 
     pub(crate) fn handle_fin(&mut self, seq: u32) {
@@ -139,6 +132,12 @@ impl Half {
         }
     }
 
+    /// Yields all that is waiting, holes and all.
+    pub(crate) fn flush(&mut self, limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
+        self.drain(limits, true, out);
+        self.check_fin(out);
+    }
+
     /// Yields all that is waiting, holes and all, and ends the stream.
     pub(crate) fn finish(&mut self, limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
         self.drain(limits, true, out);
@@ -146,7 +145,7 @@ impl Half {
     }
 
     fn end(&mut self, out: &mut impl FnMut(Chunk<'_>)) {
-        if !self.ended && !self.too_deep {
+        if !self.ended && !self.stopped {
             self.ended = true;
             out(Chunk::End);
         }
@@ -159,7 +158,7 @@ impl Half {
             out(Chunk::Data(&data[..room as usize]));
         }
         if room < data.len() as u64 {
-            self.too_deep = true;
+            self.stopped = true;
             out(Chunk::Depth);
         }
     }
@@ -168,7 +167,7 @@ impl Half {
     /// ACK that merely overtook its data opens no gap.
     fn drain(&mut self, limits: &StreamLimits, give_up: bool, out: &mut impl FnMut(Chunk<'_>)) {
         let Some(mut waiting) = self.waiting.take() else { return };
-        while let Some(start) = waiting.start().filter(|_| !self.too_deep) {
+        while let Some(start) = waiting.start().filter(|_| !self.stopped) {
             if let Some(bytes) = waiting.take_at(self.next) {
                 self.yield_data(&bytes, limits, out);
                 continue;

@@ -1,11 +1,11 @@
-//! Packets in, flows and ordered bytes out.
+//! Packets in, datagrams and ordered bytes out.
 //!
-//! - [`FlowTable`] finds a flow's value by its key, and lets its owner sweep it for expiry and eviction.
 //! - [`Defragmenter`] turns IP fragments into datagrams.
 //! - [`Connection`] turns the segments of one TCP connection into two ordered byte streams.
 //!
 //! Both kinds of reassembly settle overlaps as the receiving host would: see [`HostOs`].
 
+mod chunk;
 mod connection;
 mod defrag;
 mod half;
@@ -13,8 +13,9 @@ mod overlap;
 mod pieces;
 mod table;
 
-pub use connection::{Connection, Placement, Segment, StreamLimits};
+pub use chunk::{Chunk, GapCause, Placement, StreamLimits};
+pub use connection::{Connection, Segment};
 pub use defrag::{DefragLimits, DefragStats, Defragmenter};
-pub use half::{Chunk, GapCause};
 pub use overlap::HostOs;
+#[allow(deprecated)]
 pub use table::{FlowTable, Slot};

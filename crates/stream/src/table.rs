@@ -1,4 +1,6 @@
-//! The flow table.
+//! The flow table of earlier releases, for programs that use it. Weir's own is [`weir_flow::Table`].
+
+#![allow(deprecated)]
 
 use std::hash::BuildHasher;
 
@@ -13,6 +15,7 @@ pub struct Slot(u32);
 ///
 /// It keeps no order of use, which would cost cache misses on every packet. Its owner calls [`sweep`](Self::sweep) to
 /// visit the flows in turn, and expires or evicts the ones it meets.
+#[deprecated(note = "use weir_flow::Table, which keeps VLANs apart")]
 pub struct FlowTable<V> {
     index: HashTable<(u32, Slot)>,
     slots: Vec<Option<(FlowKey, V)>>,

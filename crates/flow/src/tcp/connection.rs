@@ -37,7 +37,7 @@ pub struct Connection {
     foreign_syn_from: Option<Side>,
     /// The side that has answered with SYN and ACK.
     accepted_by: Option<Side>,
-    /// Whether that side has offered more than one initial sequence number.
+    /// Whether the handshake has given either side more than one initial sequence number.
     is_ambiguous: bool,
     sent_syn: [bool; 2],
     heard: [bool; 2],
@@ -154,11 +154,12 @@ impl Connection {
 
     fn establish(&mut self, segment: &Segment) {
         let peer = segment.sender.other();
-        // Of several SYN-ACKs, the client's acknowledgment shows which one it took.
-        if self.is_ambiguous && self.accepted_by == Some(peer) {
+        self.established = self.accepted_by != Some(segment.sender) || segment.len > 0 || !self.sent_syn[peer.index()];
+        // Of several SYNs or SYN-ACKs, the first segment after them shows which the hosts took.
+        if self.is_ambiguous && self.established {
+            self.senders[segment.sender.index()].restart(segment.seq);
             self.senders[peer.index()].restart(segment.ack);
         }
-        self.established = self.accepted_by != Some(segment.sender) || segment.len > 0 || !self.sent_syn[peer.index()];
     }
 
     fn handle_syn(&mut self, segment: &Segment) -> bool {
@@ -172,7 +173,7 @@ impl Connection {
         if self.established {
             return true;
         }
-        self.is_ambiguous |= self.accepted_by == Some(side) && self.senders[own].start != start;
+        self.is_ambiguous |= self.sent_syn[own] && self.senders[own].start != start;
         self.sent_syn[own] = true;
         self.senders[own].scale = segment.scale;
         self.senders[own].restart(start);
@@ -181,6 +182,7 @@ impl Connection {
             self.established = self.accepted_by == Some(side.other());
             self.accepted_by = Some(side);
             if !self.senders[peer].could_be_at(ack) {
+                self.is_ambiguous |= self.sent_syn[peer];
                 self.senders[peer].restart(ack);
             }
             // The window of a SYN is never scaled (RFC 7323 §2.2).

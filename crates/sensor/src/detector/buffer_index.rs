@@ -3,9 +3,10 @@
 use weir_matcher::{Backend, LiteralSet};
 use weir_rules::{Buffer, Direction, Rule, Transform};
 
-use super::prefilter::Member;
+use super::ids::{CompileError, Map, RuleId};
+use super::prefilter::{Member, Prefilter};
+use super::signature::Signature;
 use super::trigger::Trigger;
-use super::{CompileError, Map, Prefilter, RuleId, Signature};
 use crate::search::Transforms;
 
 /// The rules that one buffer triggers, after one chain of transforms.

@@ -5,6 +5,7 @@
 //! [`BufferIndex`] for transactions.
 
 mod buffer_index;
+mod ids;
 mod prefilter;
 mod raw_index;
 mod signature;
@@ -14,28 +15,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use weir_matcher::Backend;
-use weir_rules::{Action, BufferSet, Condition, Effect, Endpoints, Refusal, Rule, RuleSet};
+use weir_rules::{Action, AppProto, BufferSet, Condition, Effect, Endpoints, Refusal, Rule, RuleSet};
 
 pub(crate) use buffer_index::BufferIndex;
-pub(crate) use prefilter::{Hit, MAX_LITERAL, Prefilter};
-pub(crate) use raw_index::{Groups, RawIndex};
-pub(crate) use signature::{Amount, Gate, Kind, Name, Search, Signature, StateChange, StateTest};
+pub use ids::CompileError;
+pub(crate) use ids::{RuleId, RuleKey};
+pub(crate) use prefilter::{Hit, Prefilter};
+pub(crate) use raw_index::{Groups, Lane, RawIndex};
+pub(crate) use signature::{Amount, Kind, Name, Search, Signature, StateChange, StateTest};
+pub(crate) use trigger::MAX_LITERAL;
 
 use crate::search::Regexes;
+use crate::tuple::Tuple;
+use ids::Map;
 use trigger::Rarity;
 
 static GENERATIONS: AtomicU32 = AtomicU32::new(0);
-
-type Map<K, V> = hashbrown::HashMap<K, V, ahash::RandomState>;
-
-/// A signature's place in its [`Detector`]. Signatures are checked in this order.
-pub(crate) type RuleId = u32;
-
-/// A rule's gid and sid, which unlike its [`RuleId`] outlast a reload.
-pub(crate) type RuleKey = u64;
-
-/// The rules could not be compiled at all.
-pub type CompileError = weir_matcher::Error;
 
 /// Compiled rules. Workers share one, and a reload makes a new one.
 pub struct Detector {
@@ -121,6 +116,24 @@ impl Detector {
     #[inline]
     pub(crate) fn rule(&self, signature: &Signature) -> &Rule {
         &self.rules.rules()[signature.index]
+    }
+
+    /// Calls `each` with the rules in `groups` that need no literal and that cover a flow of `tuple` and `app`.
+    #[inline]
+    pub(crate) fn for_each_covering(
+        &self,
+        groups: &Groups,
+        tuple: &Tuple,
+        app: Option<AppProto>,
+        mut each: impl FnMut(RuleId),
+    ) {
+        groups.for_each(tuple, app, |prefilter| {
+            prefilter.probe(&[], |hit| {
+                if hit.gate.admits(&self.endpoints, tuple, app) {
+                    each(hit.rule);
+                }
+            });
+        });
     }
 
     /// For each signature, the literal that triggers it, if it has one, and whether that is a common one.

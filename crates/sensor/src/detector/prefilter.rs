@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 use weir_matcher::{Literal, LiteralSet, Needle, Scratch};
 
+use super::ids::{CompileError, Map, RuleId};
+use super::signature::Gate;
 use super::trigger::Chosen;
-use super::{CompileError, Gate, Map, RuleId};
-
-/// The longest literal. Scans of a stream overlap by one byte less.
-pub(crate) const MAX_LITERAL: usize = 16;
 
 /// A common literal that must start within this many bytes is looked for there, since a scan would meet it everywhere.
 const NEAR: u32 = 128;
@@ -121,7 +119,11 @@ impl Prefilter {
     #[inline]
     pub(crate) fn scan(&self, data: &[u8], scratch: &mut Scratch, mut found: impl FnMut(&Hit, usize)) {
         if let Some((set, hits)) = &self.scanned {
-            set.scan(data, scratch, |index, end| hits[index as usize].iter().for_each(|hit| found(hit, end)));
+            set.scan(data, scratch, |index, end| {
+                for hit in &hits[index as usize] {
+                    found(hit, end);
+                }
+            });
         }
     }
 
@@ -133,7 +135,9 @@ impl Prefilter {
             if column.wanted[usize::from(byte / 64)] >> (byte % 64) & 1 != 0 {
                 let first = column.bytes.partition_point(|&other| other < byte);
                 let rules = column.bytes[first..].iter().zip(&column.rules[first..]).take_while(|rule| *rule.0 == byte);
-                rules.filter(|(_, placed)| placed.is_in(block)).for_each(|(_, placed)| found(&placed.hit));
+                for (_, placed) in rules.filter(|(_, placed)| placed.is_in(block)) {
+                    found(&placed.hit);
+                }
             }
         }
         for (hit, needle) in &self.others {
@@ -161,7 +165,9 @@ impl Column {
     fn new(offset: usize, mut rules: Vec<(u8, Placed)>) -> Column {
         rules.sort_by_key(|rule| rule.0);
         let mut wanted = [0; 4];
-        rules.iter().for_each(|&(byte, _)| wanted[usize::from(byte / 64)] |= 1 << (byte % 64));
+        for &(byte, _) in &rules {
+            wanted[usize::from(byte / 64)] |= 1 << (byte % 64);
+        }
         let (bytes, rules): (Vec<_>, Vec<_>) = rules.into_iter().unzip();
         Column { offset, wanted, bytes: bytes.into(), rules: rules.into() }
     }

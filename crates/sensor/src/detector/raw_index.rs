@@ -10,9 +10,10 @@ use weir_matcher::{Backend, LiteralSet};
 use weir_packet::protocol;
 use weir_rules::{AddressSet, AppProto, Direction, HeaderField, HeaderTest, PortSet, Rule, Transport};
 
-use super::prefilter::{Member, is_scanned};
+use super::ids::{CompileError, Map, RuleId};
+use super::prefilter::{Member, Prefilter, is_scanned};
+use super::signature::{Kind, Signature};
 use super::trigger::{Trigger, is_tcp_only};
-use super::{CompileError, Kind, Map, Prefilter, RuleId, Signature};
 use crate::tuple::Tuple;
 
 /// A rule with more ports than this is not copied into a group for each.
@@ -79,7 +80,9 @@ impl Groups {
     #[inline]
     pub(crate) fn for_each<'a>(&'a self, tuple: &Tuple, app: Option<AppProto>, mut each: impl FnMut(&'a Prefilter)) {
         self.for_tuple(tuple, &mut each);
-        self.for_app(app).into_iter().for_each(each);
+        if let Some(prefilter) = self.for_app(app) {
+            each(prefilter);
+        }
     }
 }
 
@@ -153,7 +156,9 @@ impl Builder {
                 let groups = &mut self.0[lane(protocol, direction)][set];
                 let is_download = protocol == protocol::TCP && direction == Direction::ToClient;
                 let keys = if joins_general && is_download { &[Key::General] } else { &keys[..] };
-                keys.iter().for_each(|&key| groups.entry(key).or_default().push(member.clone()));
+                for &key in keys {
+                    groups.entry(key).or_default().push(member.clone());
+                }
             }
         }
     }

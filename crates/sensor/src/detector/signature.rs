@@ -7,9 +7,9 @@ use weir_rules::{
     FlowintValue, NumberTest, Rule, Scope, Side, StreamSide, TagLimit, Transport,
 };
 
-use super::RuleKey;
+use super::ids::RuleKey;
 use crate::search::{Program, Regexes, Transforms};
-use crate::tuple::Tuple;
+use crate::tuple::{Tuple, TupleExt};
 
 /// What a rule is checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,9 +6,10 @@
 use weir_matcher::{Literal, Needle};
 use weir_rules::{AppProto, Buffer, Content, Operand, Rule, Step, Transport};
 
-use super::MAX_LITERAL;
 use crate::search::Program;
 
+/// The longest literal. Scans of a stream overlap by one byte less.
+pub(crate) const MAX_LITERAL: usize = 16;
 /// A literal with this many bits, by its bytes alone, is rare enough to be sought in all traffic.
 const STRONG_BITS: u32 = 30;
 /// With this many, and three bytes, it is at least more than padding.
@@ -55,7 +56,9 @@ impl Rarity {
     pub(super) fn new(rules: &[Rule]) -> Rarity {
         let mut counts = vec![0u8; GRAM_SLOTS];
         for content in rules.iter().flat_map(|rule| &rule.searches).flat_map(|search| contents(&search.steps)) {
-            gram_slots(&content.bytes).for_each(|slot| counts[slot] = counts[slot].saturating_add(1));
+            for slot in gram_slots(&content.bytes) {
+                counts[slot] = counts[slot].saturating_add(1);
+            }
         }
         Rarity(counts)
     }
@@ -104,7 +107,9 @@ impl Rarity {
         };
         let mut sums = Vec::with_capacity(bytes.len() + 1);
         sums.push(0);
-        gram_slots(bytes).enumerate().for_each(|(at, slot)| sums.push(sums[at] + bits(at) * quarters(slot)));
+        for (at, slot) in gram_slots(bytes).enumerate() {
+            sums.push(sums[at] + bits(at) * quarters(slot));
+        }
         // Hyperscan filters on a literal's last eight bytes, so those count twice.
         let len = bytes.len().min(MAX_LITERAL);
         let worth = |end: usize| 2 * sums[end] - sums[end - len] - sums[end.saturating_sub(8)];

@@ -1,14 +1,21 @@
 //! From packets to jobs: which flow a packet belongs to, when a flow ends, and which worker does the work.
 
+mod cell;
+mod entry;
+mod flows;
 mod job;
+mod kernel;
+mod memory;
 mod order;
+mod round;
 mod schedule;
 mod spread;
+mod step;
 mod tracker;
 
 pub use job::Job;
-pub(crate) use job::Step;
+pub(crate) use memory::MemoryAccount;
 pub use schedule::{Load, Parallel, Schedule};
-pub(crate) use spread::Hint;
 pub use spread::Spread;
+pub(crate) use step::Step;
 pub use tracker::Tracker;

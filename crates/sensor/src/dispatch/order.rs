@@ -56,7 +56,8 @@ impl Ranks {
     #[inline]
     pub(super) fn pass_time(&mut self, now: Time) {
         if now > self.began + SPAN || now + SPAN < self.began {
-            (self.base, self.began) = (self.base.saturating_add(Ranks::PER_SPAN), now);
+            self.base = self.base.saturating_add(Ranks::PER_SPAN);
+            self.began = now;
         }
     }
 
@@ -68,7 +69,9 @@ impl Ranks {
         let flow = mix((hosts[0] ^ hosts[1]) as u64, FLOW_BITS);
         let rank =
             self.base.saturating_add(service << FLOW_BITS | flow).max(self.hosts[hosts[0]]).max(self.hosts[hosts[1]]);
-        hosts.into_iter().for_each(|host| self.hosts[host] = rank);
+        for host in hosts {
+            self.hosts[host] = rank;
+        }
         rank
     }
 }

@@ -14,12 +14,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use weir_packet::{Burst, Packet, Side};
 use weir_rules::Direction;
 
-use super::job::{FlowCell, Job};
-use crate::detector::{Hit, Kind, RuleId};
-use crate::inspect::CHUNK;
+use super::cell::FlowCell;
+use crate::config::Config;
+use crate::detector::{Detector, Kind, RuleId};
+use crate::flow::CHUNK;
+use crate::inspect::{Hint, Hints};
 use crate::search::Searcher;
+use crate::stats::Stats;
 use crate::tuple::Tuple;
-use crate::{Config, Detector, Stats};
 
 /// The packets of a job that belong to flows with a long queue.
 pub struct Spread {
@@ -36,36 +38,6 @@ enum State {
     Closed,
 }
 
-/// What a helper found in one packet's payload.
-#[derive(Clone, Copy)]
-pub(crate) struct Hint<'a> {
-    /// The direction that it took the packet to travel in.
-    pub(crate) direction: Direction,
-    /// Names the run.
-    pub(crate) run: u64,
-    /// Whether the packet begins its run, so that a literal which starts before it was not seen.
-    pub(crate) is_first: bool,
-    /// The bytes of the run after this packet.
-    pub(crate) after: u32,
-    /// The literals that end in the payload, with the offset at which they do.
-    pub(crate) hits: &'a [(Hit, u32)],
-}
-
-pub(crate) struct Hints {
-    generation: u32,
-    /// By index in the burst, with the place of its hits.
-    packets: Vec<Option<(Hint<'static>, Range<usize>)>>,
-    hits: Vec<(Hit, u32)>,
-}
-
-impl Hints {
-    #[inline]
-    pub(crate) fn get(&self, index: u32) -> Option<Hint<'_>> {
-        let (hint, hits) = self.packets[index as usize].as_ref()?;
-        Some(Hint { hits: &self.hits[hits.clone()], ..*hint })
-    }
-}
-
 /// Consecutive payloads of one direction of one flow.
 struct Run {
     id: u64,
@@ -77,17 +49,17 @@ struct Run {
 }
 
 impl Spread {
-    pub(super) fn new(job: &Job, packets: Vec<(u32, u32)>) -> Spread {
+    pub(super) fn new(round: u64, burst: &Arc<Burst>, job_flows: &[Arc<FlowCell>], packets: Vec<(u32, u32)>) -> Spread {
         let mut flows = Vec::new();
         let mut renumber = |flow: u32| {
-            let cell = &job.flows[flow as usize];
+            let cell = &job_flows[flow as usize];
             flows.iter().rposition(|known| Arc::ptr_eq(known, cell)).unwrap_or_else(|| {
                 flows.push(cell.clone());
                 flows.len() - 1
             })
         };
         let packets = packets.into_iter().map(|(flow, index)| (renumber(flow) as u32, index)).collect();
-        Spread { round: job.round, burst: job.burst.clone(), flows, state: Mutex::new(State::Open(packets)) }
+        Spread { round, burst: burst.clone(), flows, state: Mutex::new(State::Open(packets)) }
     }
 
     /// The owner takes the hints, if a helper has begun on them under the same rules.
@@ -117,8 +89,8 @@ impl Spread {
             _ => true,
         };
         let packets_in_burst = vec![None; self.burst.len()];
-        let (mut hints, mut runs) =
-            (Hints { generation: detector.generation, packets: packets_in_burst, hits: Vec::new() }, 0);
+        let mut hints = Hints { generation: detector.generation, packets: packets_in_burst, hits: Vec::new() };
+        let mut runs = 0;
         for members in packets.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1) && follows(&a.3, &b.3)) {
             let (flow, sender, first, packet) = &members[0];
             let Some(client) = self.flows[*flow as usize].client() else { continue };
@@ -156,12 +128,12 @@ impl Run {
         // No block in which the owner would try a rule reaches further than this from the literal that triggered it.
         let longest = self.packets.iter().map(|packet| packet.1.len()).max().unwrap_or(0);
         let reach = (config.stream.window.0 + CHUNK) as usize + 2 * longest;
-        let mut verdicts = hashbrown::HashMap::<RuleId, (usize, bool), ahash::RandomState>::default();
+        let mut survivors = hashbrown::HashMap::<RuleId, (usize, bool), ahash::RandomState>::default();
         hits.retain(|&(hit, end)| {
             if hit.gate.kind != Kind::Floating || end < reach || end + reach > self.bytes.len() {
                 return true;
             }
-            let (valid_until, survives) = verdicts.entry(hit.rule).or_default();
+            let (valid_until, survives) = survivors.entry(hit.rule).or_default();
             if end > *valid_until {
                 *valid_until = end + reach;
                 let around = &self.bytes[end - reach..self.bytes.len().min(end + 2 * reach)];

@@ -2,96 +2,120 @@
 
 use weir_rules::{Buffer, Scope};
 
-use super::candidates::Candidate;
-use super::commit::Source;
-use super::window::{CHUNK, Window};
-use super::{Inspector, Scene, Tools};
-use crate::detector::{Groups, Hit, Kind, MAX_LITERAL, Prefilter, RuleId, Search, Signature};
-use crate::flow::Facts;
+use super::candidates::{Candidate, Candidates};
+use super::context::Context;
+use super::evaluator::{Evaluator, Source, applies};
+use super::input::Input;
+use crate::detector::{Detector, Groups, Hit, Kind, Lane, MAX_LITERAL, Prefilter, RuleId, Signature};
+use crate::flow::{CHUNK, FlowState, Window};
 
 /// A candidate's `until` that has passed as soon as there is a byte.
 const THIS_PASS: u64 = 1;
 
-/// Which payload rules see a packet by itself.
+/// Which rules about payload see a packet by itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
-    /// None.
-    Headers,
+pub(super) enum PayloadRules {
+    None,
     /// Those that count from its start. The stream shows the same bytes to the others.
     Anchored,
-    /// All: its bytes are in no stream.
-    Everything,
+    /// All of them, since its bytes are in no stream.
+    All,
 }
 
-impl<'a> Inspector<'a> {
-    /// Inspects the packet by itself.
-    pub(super) fn inspect_packet(&mut self, scene: &Scene<'_>, facts: &mut Facts, reach: Reach) {
-        self.gather_headers(scene, facts);
-        let payload = scene.payload();
-        if reach != Reach::Headers && !payload.is_empty() {
-            let (ends, groups) = (&self.detector.endpoints, self.payload_groups(scene));
-            let Tools { candidates, searcher, .. } = &mut *self.tools;
+/// One pass of the rules over one input.
+pub(super) struct Pass<'p, 'c> {
+    pub(super) cx: &'p mut Context<'c>,
+    pub(super) evaluator: &'p mut Evaluator,
+    pub(super) input: &'p Input<'p>,
+    pub(super) flow: &'p mut FlowState,
+}
+
+/// The stream offsets that anchored rules count from in one pass.
+#[derive(Clone, Copy)]
+struct Origins {
+    /// The start of the packet in hand.
+    segment: Option<u64>,
+    /// The start of the sender's turn, and of the stream.
+    anchors: [Option<u64>; 2],
+}
+
+#[derive(Default)]
+pub(super) struct RawStage {
+    candidates: Candidates,
+}
+
+impl RawStage {
+    pub(super) fn new(detector: &Detector) -> RawStage {
+        RawStage { candidates: Candidates::new(detector.len()) }
+    }
+
+    pub(super) fn inspect_packet(&mut self, pass: &mut Pass<'_, '_>, rules: PayloadRules) {
+        self.gather_headers(pass);
+        let (input, payload) = (pass.input, pass.input.payload());
+        if rules != PayloadRules::None && !payload.is_empty() {
+            let (ends, groups, app) = (&pass.cx.detector.endpoints, &pass.lane().payload, pass.flow.app);
+            let scratch = &mut pass.evaluator.searcher.scratch;
             let mut found = |hit: &Hit| {
-                if (hit.gate.kind.is_per_packet() || reach == Reach::Everything && hit.gate.kind == Kind::Floating)
-                    && hit.gate.admits(ends, &scene.tuple, facts.app)
+                if (hit.gate.kind.is_per_packet() || rules == PayloadRules::All && hit.gate.kind == Kind::Floating)
+                    && hit.gate.admits(ends, &input.tuple, app)
                 {
-                    candidates.entry(hit.rule).on_packet = true;
+                    self.candidates.entry(hit.rule).on_packet = true;
                 }
             };
-            let hint = scene.arrival.and_then(|it| it.hint).filter(|hint| hint.direction == scene.direction);
-            if let Some(hint) = hint {
-                hint.hits.iter().filter(|(hit, end)| hit.is_placed((*end).into(), 0)).for_each(|(hit, _)| found(hit));
-                groups.for_tuple(&scene.tuple, |prefilter| prefilter.probe(payload, &mut found));
+            if let Some(hint) = input.hint() {
+                for (hit, _) in hint.hits.iter().filter(|(hit, end)| hit.is_placed((*end).into(), 0)) {
+                    found(hit);
+                }
+                groups.for_tuple(&input.tuple, |prefilter| prefilter.probe(payload, &mut found));
             } else {
-                groups
-                    .for_tuple(&scene.tuple, |prefilter| prefilter.search(payload, &mut searcher.scratch, &mut found));
+                groups.for_tuple(&input.tuple, |prefilter| prefilter.search(payload, scratch, &mut found));
             }
-            if let Some(prefilter) = groups.for_app(facts.app) {
-                prefilter.search(payload, &mut searcher.scratch, found);
+            if let Some(prefilter) = groups.for_app(app) {
+                prefilter.search(payload, scratch, found);
             }
         }
-        self.count_hits(0);
-        self.tools.candidates.sort();
-        while let Some(candidate) = self.tools.candidates.take() {
-            self.check_packet(candidate.rule, scene, facts);
+        pass.evaluator.count_hits(self.candidates.since(0));
+        self.candidates.sort();
+        while let Some(candidate) = self.candidates.take() {
+            pass.check_packet(candidate.rule);
         }
     }
 
-    /// Inspects what is new in `window`. If the scene has a packet, those are its bytes, and it is inspected too.
-    /// With `settle`, the sender has paused, and no check is put off.
-    pub(super) fn inspect_stream(&mut self, scene: &Scene<'_>, facts: &mut Facts, window: &mut Window, settle: bool) {
-        let (end, size) = (window.end(), self.config.stream.window.0);
+    pub(super) fn inspect_stream(&mut self, pass: &mut Pass<'_, '_>, window: &mut Window, settle: bool) {
+        let (detector, input) = (pass.cx.detector, pass.input);
+        let (end, size) = (window.end(), pass.cx.config.stream.window.0);
         let thorough = settle || end - window.checked >= CHUNK;
         let check_stream = thorough || !window.is_throttled();
-        let segment = scene.arrival.map(|_| end - scene.payload().len() as u64);
+        let segment = input.current.map(|_| end - input.payload().len() as u64);
         let is_anchor = |at: u64| window.holds(at) && window.checked <= at + size;
         let anchors = [Some(window.turn), (window.turn != 0).then_some(0)].map(|at| at.filter(|&at| is_anchor(at)));
 
-        window.pending.drain(..).for_each(|(rule, until)| self.tools.candidates.add_for_stream(rule, until));
-        let carried = self.tools.candidates.len();
-        self.scan(scene, facts, window, segment, anchors);
-        self.probe(scene, facts, window, segment, anchors.map(|at| at.filter(|_| check_stream)));
-        if scene.arrival.is_some() {
-            self.gather_headers(scene, facts);
+        for (rule, until) in window.pending.drain(..) {
+            self.candidates.add_for_stream(rule, until);
         }
-        self.count_hits(carried);
+        let carried = self.candidates.len();
+        self.scan(pass, window, Origins { segment, anchors });
+        self.probe(pass, window, Origins { segment, anchors: anchors.map(|at| at.filter(|_| check_stream)) });
+        if input.current.is_some() {
+            self.gather_headers(pass);
+        }
+        pass.evaluator.count_hits(self.candidates.since(carried));
 
         // As in Suricata, what a packet matches by itself is decided before what its bytes add to the stream.
-        self.tools.candidates.sort();
-        for index in (0..self.tools.candidates.len()).rev() {
-            let Candidate { rule, on_packet, .. } = self.tools.candidates.get(index);
-            if on_packet
-                && self.check_packet(rule, scene, facts)
-                && self.detector.signature(rule).kind == Kind::Anchored
-            {
-                window.raise_floor(self.detector.signature(rule).key, end);
+        self.candidates.sort();
+        for index in (0..self.candidates.len()).rev() {
+            let Candidate { rule, on_packet, .. } = self.candidates.get(index);
+            if on_packet && pass.check_packet(rule) && detector.signature(rule).kind == Kind::Anchored {
+                window.raise_floor(detector.signature(rule).key, end);
             }
         }
-        self.tools.matches.iter_mut().for_each(|found| found.is_early = true);
+        for found in &mut pass.evaluator.matches {
+            found.is_early = true;
+        }
 
-        window.unsettled = !check_stream || facts.is_opening();
-        while let Some(candidate) = self.tools.candidates.take() {
-            let (rule, signature) = (candidate.rule, self.detector.signature(candidate.rule));
+        window.unsettled = !check_stream || pass.flow.is_opening();
+        while let Some(candidate) = self.candidates.take() {
+            let (rule, signature) = (candidate.rule, detector.signature(candidate.rule));
             if signature.kind == Kind::Transaction {
                 window.pending.extend((candidate.until > window.checked).then_some((rule, candidate.until)));
                 continue;
@@ -104,7 +128,7 @@ impl<'a> Inspector<'a> {
                 Kind::Floating => [Some(window.checked.saturating_sub(size)), None],
                 _ => anchors.map(|at| at.filter(|_| at != tried)),
             };
-            if candidate.until == 0 || is_due && self.check_stream(rule, scene, facts, window, blocks) {
+            if candidate.until == 0 || is_due && pass.check_stream(rule, window, blocks) {
                 continue;
             }
             window.unsettled |= !is_due;
@@ -118,50 +142,35 @@ impl<'a> Inspector<'a> {
     }
 
     #[inline]
-    fn payload_groups(&self, scene: &Scene<'_>) -> &'a Groups {
-        &self.detector.raw.lane(scene.tuple.protocol, scene.direction).payload
-    }
-
-    #[inline]
-    fn gather_headers(&mut self, scene: &Scene<'_>, facts: &mut Facts) {
-        let (lane, stamp) = (self.detector.raw.lane(scene.tuple.protocol, scene.direction), facts.stamp(self.detector));
-        if facts.uncovered[scene.direction as usize] != stamp && !self.gather_covering(&lane.header, scene, facts) {
-            facts.uncovered[scene.direction as usize] = stamp;
+    fn gather_headers(&mut self, pass: &mut Pass<'_, '_>) {
+        let (lane, stamp, direction) = (pass.lane(), pass.flow.stamp(pass.cx.detector), pass.input.direction);
+        if pass.flow.uncovered[direction as usize] != stamp && !self.gather_covering(pass, &lane.header) {
+            pass.flow.uncovered[direction as usize] = stamp;
         }
-        if facts.packets[facts.sender(scene.direction).index()] <= 1 {
-            self.gather_covering(&lane.once, scene, facts);
+        if pass.flow.packets[pass.flow.sender(direction).index()] <= 1 {
+            self.gather_covering(pass, &lane.once);
         }
     }
 
     /// Makes candidates of the rules in `groups` that cover the flow, and answers whether there are any.
-    fn gather_covering(&mut self, groups: &Groups, scene: &Scene<'_>, facts: &Facts) -> bool {
+    fn gather_covering(&mut self, pass: &Pass<'_, '_>, groups: &Groups) -> bool {
         let mut any = false;
-        groups.for_each(&scene.tuple, facts.app, |prefilter| {
-            prefilter.probe(&[], |hit| {
-                if hit.gate.admits(&self.detector.endpoints, &scene.tuple, facts.app) {
-                    self.tools.candidates.entry(hit.rule).on_packet = true;
-                    any = true;
-                }
-            });
+        pass.cx.detector.for_each_covering(groups, &pass.input.tuple, pass.flow.app, |rule| {
+            self.candidates.entry(rule).on_packet = true;
+            any = true;
         });
         any
     }
 
     /// Finds the literals that end in the window's new bytes.
-    fn scan(
-        &mut self,
-        scene: &Scene<'_>,
-        facts: &Facts,
-        window: &mut Window,
-        segment: Option<u64>,
-        anchors: [Option<u64>; 2],
-    ) {
-        let (ends, groups, size) = (&self.detector.endpoints, self.payload_groups(scene), self.config.stream.window.0);
-        let hint = scene.arrival.and_then(|it| it.hint).filter(|hint| hint.direction == scene.direction);
+    fn scan(&mut self, pass: &mut Pass<'_, '_>, window: &mut Window, Origins { segment, anchors }: Origins) {
+        let (input, app, hint) = (pass.input, pass.flow.app, pass.input.hint());
+        let (ends, groups, size) = (&pass.cx.detector.endpoints, &pass.lane().payload, pass.cx.config.stream.window.0);
         let (run, left) = window.promised;
-        let follows = hint.filter(|hint| hint.run == run && hint.after + scene.payload().len() as u32 == left);
+        let follows = hint.filter(|hint| hint.run == run && hint.after + input.payload().len() as u32 == left);
         if left > 0 && follows.is_none() && window.scanned < window.end() {
-            // Hints leave out literals whose rule cannot match given the bytes that were to follow. Others did.
+            // Hints leave out the literals whose rule cannot match given the bytes that were expected to follow.
+            // Other bytes have followed, so the window is scanned again.
             window.scanned = window.checked.saturating_sub(size);
         }
         window.promised =
@@ -170,7 +179,6 @@ impl<'a> Inspector<'a> {
         let scanned = window.scanned;
         window.scanned = window.end();
         let (start, block) = window.from(scanned.saturating_sub(MAX_LITERAL as u64 - 1));
-        let Tools { candidates, searcher, .. } = &mut *self.tools;
         let mut found = |hit: &Hit, end: u64| {
             let on_packet = hit.gate.kind.is_per_packet() && segment.is_some_and(|at| hit.is_placed(end, at));
             let until = match hit.gate.kind {
@@ -178,113 +186,97 @@ impl<'a> Inspector<'a> {
                 Kind::Anchored => anchors.into_iter().flatten().find(|&at| hit.is_placed(end, at)).map(|at| at + size),
                 _ => None,
             };
-            if end > scanned && (on_packet || until.is_some()) && hit.gate.admits(ends, &scene.tuple, facts.app) {
-                candidates.entry(hit.rule).on_packet |= on_packet;
-                candidates.add_for_stream(hit.rule, until.unwrap_or(0));
+            if end > scanned && (on_packet || until.is_some()) && hit.gate.admits(ends, &input.tuple, app) {
+                self.candidates.entry(hit.rule).on_packet |= on_packet;
+                self.candidates.add_for_stream(hit.rule, until.unwrap_or(0));
             }
         };
+        let scratch = &mut pass.evaluator.searcher.scratch;
         let mut scan = |prefilter: &Prefilter, found: &mut dyn FnMut(&Hit, u64)| {
-            prefilter.scan(block, &mut searcher.scratch, |hit, end| found(hit, start + end as u64));
+            prefilter.scan(block, scratch, |hit, end| found(hit, start + end as u64));
         };
-        match follows.zip(segment) {
-            Some((hint, at)) => hint.hits.iter().for_each(|(hit, end)| found(hit, at + u64::from(*end))),
-            None => groups.for_tuple(&scene.tuple, |prefilter| scan(prefilter, &mut found)),
+        if let Some((hint, at)) = follows.zip(segment) {
+            for (hit, end) in hint.hits {
+                found(hit, at + u64::from(*end));
+            }
+        } else {
+            groups.for_tuple(&input.tuple, |prefilter| scan(prefilter, &mut found));
         }
-        if let Some(prefilter) = groups.for_app(facts.app) {
+        if let Some(prefilter) = groups.for_app(app) {
             scan(prefilter, &mut found);
         }
     }
 
     /// Finds the rules that are not scanned for. These are never left pending, since the next pass finds them again.
-    fn probe(
-        &mut self,
-        scene: &Scene<'_>,
-        facts: &Facts,
-        window: &Window,
-        segment: Option<u64>,
-        anchors: [Option<u64>; 2],
-    ) {
-        let (ends, groups) = (&self.detector.endpoints, self.payload_groups(scene));
+    fn probe(&mut self, pass: &Pass<'_, '_>, window: &Window, Origins { segment, anchors }: Origins) {
+        let (ends, groups) = (&pass.cx.detector.endpoints, &pass.lane().payload);
+        let (tuple, app) = (&pass.input.tuple, pass.flow.app);
         let others = anchors.into_iter().flatten().filter(|&at| Some(at) != segment);
         // A floating rule without a literal is found by any probe, so there is always one.
         for at in [segment.unwrap_or(window.end())].into_iter().chain(others) {
             let (is_segment, is_anchor) = (Some(at) == segment, anchors.contains(&Some(at)));
-            groups.for_each(&scene.tuple, facts.app, |prefilter| {
+            groups.for_each(tuple, app, |prefilter| {
                 prefilter.probe(window.from(at).1, |hit| {
                     let on_packet = is_segment && hit.gate.kind.is_per_packet();
                     let on_stream = hit.gate.kind == Kind::Floating || is_anchor && hit.gate.kind == Kind::Anchored;
-                    if (on_packet || on_stream) && hit.gate.admits(ends, &scene.tuple, facts.app) {
-                        self.tools.candidates.entry(hit.rule).on_packet |= on_packet;
-                        self.tools.candidates.add_for_stream(hit.rule, if on_stream { THIS_PASS } else { 0 });
+                    if (on_packet || on_stream) && hit.gate.admits(ends, tuple, app) {
+                        self.candidates.entry(hit.rule).on_packet |= on_packet;
+                        self.candidates.add_for_stream(hit.rule, if on_stream { THIS_PASS } else { 0 });
                     }
                 });
             });
         }
     }
+}
 
-    /// Tells the profile, if there is one, of the candidates after the first `carried`.
+impl<'c> Pass<'_, 'c> {
     #[inline]
-    pub(super) fn count_hits(&mut self, carried: usize) {
-        if let Some(profile) = &mut self.tools.profile {
-            self.tools.candidates.since(carried).for_each(|rule| profile.cost(rule).hits += 1);
-        }
+    fn lane(&self) -> &'c Lane {
+        self.cx.detector.raw.lane(self.input.tuple.protocol, self.input.direction)
     }
 
     #[inline]
-    fn check_packet(&mut self, rule: RuleId, scene: &Scene<'_>, facts: &mut Facts) -> bool {
-        let signature = self.detector.signature(rule);
+    fn check_packet(&mut self, rule: RuleId) -> bool {
+        let signature = self.cx.detector.signature(rule);
         let matches = (signature.flow.scope != Scope::Stream || signature.searches.is_empty())
-            && self.applies(signature, scene, facts)
-            && self.checking(rule, scene, |tools| tools.search_raw(signature, scene, scene.payload())).is_some();
+            && applies(self.cx, signature, self.input, self.flow)
+            && self.search(rule, signature, self.input.payload()).is_some();
         if matches {
-            self.record(rule, scene, facts, Source::Packet);
+            self.evaluator.record(self.cx, rule, self.input, self.flow, Source::Packet);
         }
         matches
     }
 
     /// Checks a rule against the window from each offset in `blocks`.
-    fn check_stream(
-        &mut self,
-        rule: RuleId,
-        scene: &Scene<'_>,
-        facts: &mut Facts,
-        window: &mut Window,
-        blocks: [Option<u64>; 2],
-    ) -> bool {
-        let signature = self.detector.signature(rule);
-        if blocks == [None; 2] || !self.applies(signature, scene, facts) {
+    fn check_stream(&mut self, rule: RuleId, window: &mut Window, blocks: [Option<u64>; 2]) -> bool {
+        let signature = self.cx.detector.signature(rule);
+        if blocks == [None; 2] || !applies(self.cx, signature, self.input, self.flow) {
             return false;
         }
         let floor = window.floor(signature.key);
         for at in blocks.into_iter().flatten().filter(|&at| at >= floor || !signature.is_anchored) {
             let (start, block) = window.from(at.max(floor));
             if !block.is_empty()
-                && let Some(end) = self.checking(rule, scene, |tools| tools.search_raw(signature, scene, block))
+                && let Some(end) = self.search(rule, signature, block)
             {
                 // A match that ends nowhere, such as one of negations alone, has used up the whole block.
                 window.raise_floor(signature.key, start + if end == 0 { block.len() } else { end } as u64);
-                self.record(rule, scene, facts, Source::Stream(start));
+                self.evaluator.record(self.cx, rule, self.input, self.flow, Source::Stream(start));
                 return true;
             }
         }
         false
     }
-}
 
-impl Tools {
     /// If all of a rule's searches match `payload` and the packet's headers, where the match ends in `payload`.
     #[inline]
-    fn search_raw(&mut self, signature: &Signature, scene: &Scene<'_>, payload: &[u8]) -> Option<usize> {
-        signature.searches.iter().try_fold(0, |reach, search| match search.buffer {
-            Buffer::Payload => Some(reach.max(self.search(search, payload)?.min(payload.len()))),
-            header => self.search(search, scene.header(header)?).map(|_| reach),
+    fn search(&mut self, rule: RuleId, signature: &Signature, payload: &[u8]) -> Option<usize> {
+        let input = self.input;
+        self.evaluator.check(self.cx, rule, input, self.flow, |evaluator| {
+            signature.searches.iter().try_fold(0, |end, search| match search.buffer {
+                Buffer::Payload => Some(end.max(evaluator.search(search, payload)?.min(payload.len()))),
+                header => evaluator.search(search, input.header(header)?).map(|_| end),
+            })
         })
-    }
-
-    /// If `search` matches `value`, where the match ends.
-    #[inline]
-    pub(super) fn search(&mut self, search: &Search, value: &[u8]) -> Option<usize> {
-        let value = search.transforms.apply(value, &mut self.room, &mut self.searcher);
-        self.searcher.run(&search.program, value)
     }
 }

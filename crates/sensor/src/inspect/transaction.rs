@@ -6,41 +6,18 @@
 use weir_protocols::Transaction;
 use weir_rules::{Buffer, Direction};
 
-use super::commit::Source;
-use super::window::Window;
-use super::{Arrival, Inspector, Scene, Tools};
-use crate::detector::{Kind, RuleId, RuleKey, Search, Signature};
-use crate::flow::{Content, Facts};
+use super::candidates::Candidates;
+use super::context::Context;
+use super::evaluator::{Evaluator, Source, applies};
+use super::input::{Input, PacketInput};
+use crate::detector::{Detector, Kind, Search, Signature};
+use crate::flow::{BodyGaps, FlowState, PayloadState, Progress, Window};
 
-/// How much of a transaction has been inspected.
-#[derive(Default)]
-pub(crate) struct Progress {
-    id: u64,
-    revision: Option<u32>,
-    fields: usize,
-    /// The scanned length of each body, or `WHOLE`.
-    bodies: Vec<usize>,
-    /// By direction.
-    pending: [Vec<RuleId>; 2],
-    /// The directions that were done when it was last inspected.
-    closed: [bool; 2],
-    /// A rule fires once on a transaction.
-    fired: Vec<RuleKey>,
-}
-
-const WHOLE: usize = usize::MAX;
-
-impl Progress {
-    /// Has the whole transaction inspected again, under other rules.
-    pub(crate) fn restart(&mut self) {
-        *self = Progress { id: self.id, fired: std::mem::take(&mut self.fired), ..Progress::default() };
-    }
-}
-
-enum Verdict {
+#[derive(PartialEq, Eq)]
+enum Outcome {
     Match,
     NoMatch,
-    /// Not so far, but more of the transaction could change that.
+    /// No match so far, but more of the transaction could change that.
     Open,
 }
 
@@ -50,37 +27,38 @@ fn may_repeat(buffer: Buffer) -> bool {
     !is_http || matches!(buffer, Buffer::HttpRequestHeader | Buffer::HttpResponseHeader | Buffer::HttpRequestBody)
 }
 
-/// One side of a transaction, and the raw bytes around it.
-struct Exchange<'a> {
-    transaction: &'a Transaction,
-    window: &'a Window,
-    /// Whether bodies that are still growing count.
-    settle: bool,
+#[derive(Default)]
+pub(super) struct TransactionStage {
+    candidates: Candidates,
 }
 
-impl Inspector<'_> {
-    /// Inspects what is new in a flow's transactions.
-    pub(super) fn inspect_transactions(
+impl TransactionStage {
+    pub(super) fn new(detector: &Detector) -> TransactionStage {
+        TransactionStage { candidates: Candidates::new(detector.len()) }
+    }
+
+    pub(super) fn inspect(
         &mut self,
-        facts: &mut Facts,
-        content: &mut Content,
-        arrival: Option<&Arrival<'_>>,
+        cx: &mut Context<'_>,
+        evaluator: &mut Evaluator,
+        flow: &mut FlowState,
+        PayloadState { session, progress, windows, .. }: &mut PayloadState,
+        current: Option<&PacketInput<'_>>,
         settle: bool,
     ) {
-        let Content { session, progress, windows, .. } = content;
         for (index, transaction) in session.transactions().iter().enumerate() {
             while progress.get(index).is_some_and(|progress| progress.id != transaction.id()) {
                 progress.remove(index);
             }
             if index == progress.len() {
                 progress.reserve_exact(usize::from(progress.capacity() == 0));
-                progress.push(Progress { id: transaction.id(), ..Progress::default() });
+                progress.push(Progress::new(transaction.id()));
             }
             let progress = &mut progress[index];
             let mut is_new = progress.revision.replace(transaction.revision()) != Some(transaction.revision());
             for direction in Direction::BOTH {
-                let in_window = windows[facts.sender(direction).index()].pending.iter().map(|pending| pending.0);
-                for rule in in_window.filter(|&rule| self.detector.signature(rule).kind == Kind::Transaction) {
+                let in_window = windows[flow.sender(direction).index()].pending.iter().map(|pending| pending.0);
+                for rule in in_window.filter(|&rule| cx.detector.signature(rule).kind == Kind::Transaction) {
                     if !progress.closed[direction as usize] {
                         progress.pending[direction as usize].push(rule);
                         is_new = true;
@@ -91,12 +69,12 @@ impl Inspector<'_> {
             if !is_new && !settle {
                 continue;
             }
-            let grown = self.gather(transaction, progress, facts, settle);
+            let growing_counts = self.gather(cx.detector, evaluator, transaction, progress, flow, settle);
             for direction in Direction::BOTH {
                 if !progress.pending[direction as usize].is_empty() {
-                    let scene = Scene::new(facts, direction, arrival);
-                    let window = &windows[facts.sender(direction).index()];
-                    self.check_pending(&Exchange { transaction, window, settle: grown }, progress, &scene, facts);
+                    let input = Input::new(flow, direction, current);
+                    let window = &windows[flow.sender(direction).index()];
+                    Message { transaction, input, window, growing_counts }.check_pending(cx, evaluator, progress, flow);
                 }
             }
         }
@@ -105,23 +83,29 @@ impl Inspector<'_> {
 
     /// Scans new fields and bodies, and makes the rules that they trigger pending. Answers whether it scanned a body
     /// that is not complete.
-    fn gather(&mut self, transaction: &Transaction, progress: &mut Progress, facts: &Facts, settle: bool) -> bool {
-        let (detector, tuples) = (self.detector, Direction::BOTH.map(|direction| facts.tuple(direction)));
-        let Tools { searcher, room, candidates, profile, .. } = &mut *self.tools;
+    fn gather(
+        &mut self,
+        detector: &Detector,
+        evaluator: &mut Evaluator,
+        transaction: &Transaction,
+        progress: &mut Progress,
+        flow: &FlowState,
+        settle: bool,
+    ) -> bool {
+        let tuples = Direction::BOTH.map(|direction| flow.tuple(direction));
         let mut scan = |buffer, direction, value: &[u8]| {
             for engine in detector.buffers.engines(buffer, direction) {
-                let (value, tuple) =
-                    (engine.transforms.apply(value, room, searcher), &tuples[engine.direction as usize]);
-                engine.prefilter.search(value, &mut searcher.scratch, |hit| {
+                let tuple = &tuples[engine.direction as usize];
+                let value = engine.transforms.apply(value, &mut evaluator.transformed, &mut evaluator.searcher);
+                engine.prefilter.search(value, &mut evaluator.searcher.scratch, |hit| {
                     let admits = |app| hit.gate.admits(&detector.endpoints, tuple, app);
-                    if admits(Some(transaction.proto())) || facts.app != Some(transaction.proto()) && admits(facts.app)
-                    {
-                        candidates.entry(hit.rule);
+                    if admits(Some(transaction.proto())) || flow.app != Some(transaction.proto()) && admits(flow.app) {
+                        self.candidates.entry(hit.rule);
                     }
                 });
-                while let Some(candidate) = candidates.take() {
+                evaluator.count_hits(self.candidates.since(0));
+                while let Some(candidate) = self.candidates.take() {
                     progress.pending[engine.direction as usize].push(candidate.rule);
-                    profile.iter_mut().for_each(|profile| profile.cost(candidate.rule).hits += 1);
                 }
             }
         };
@@ -132,97 +116,111 @@ impl Inspector<'_> {
         let mut grown = false;
         progress.bodies.resize(transaction.bodies().len(), 0);
         for (body, scanned) in transaction.bodies().iter().zip(&mut progress.bodies) {
-            if *scanned != WHOLE && (body.complete || settle && body.data.len() > *scanned) {
-                *scanned = if body.complete { WHOLE } else { body.data.len() };
+            if *scanned != Progress::WHOLE && (body.complete || settle && body.data.len() > *scanned) {
+                *scanned = if body.complete { Progress::WHOLE } else { body.data.len() };
                 grown |= !body.complete;
                 scan(body.buffer, body.direction, &body.data);
             }
         }
         grown
     }
+}
 
+/// One direction of a transaction, and the raw bytes around it.
+struct Message<'a> {
+    transaction: &'a Transaction,
+    input: Input<'a>,
+    window: &'a Window,
+    /// Whether bodies that are still growing are searched.
+    growing_counts: bool,
+}
+
+impl Message<'_> {
     fn check_pending(
-        &mut self,
-        exchange: &Exchange<'_>,
+        &self,
+        cx: &mut Context<'_>,
+        evaluator: &mut Evaluator,
         progress: &mut Progress,
-        scene: &Scene<'_>,
-        facts: &mut Facts,
+        flow: &mut FlowState,
     ) {
-        let (transaction, pending) = (exchange.transaction, &mut progress.pending[scene.direction as usize]);
-        self.tools.searcher.dce_little_endian =
-            transaction.values(Buffer::DceLittleEndian, scene.direction).next().is_some();
+        let Message { transaction, input, .. } = self;
+        evaluator.searcher.dce_little_endian =
+            transaction.values(Buffer::DceLittleEndian, input.direction).next().is_some();
+        let pending = &mut progress.pending[input.direction as usize];
         pending.sort_unstable();
         pending.dedup();
         pending.retain(|&rule| {
-            let signature = self.detector.signature(rule);
-            let verdict = if progress.fired.contains(&signature.key) {
-                Verdict::NoMatch
-            } else if self.applies(signature, scene, facts) {
-                self.checking(rule, scene, |tools| tools.search_transaction(signature, exchange, scene))
+            let signature = cx.detector.signature(rule);
+            let outcome = if progress.fired.contains(&signature.key) {
+                Outcome::NoMatch
+            } else if applies(cx, signature, input, flow) {
+                evaluator.check(cx, rule, input, flow, |evaluator| self.search(evaluator, signature, &progress.gaps))
             } else {
-                Verdict::Open
+                Outcome::Open
             };
-            if let Verdict::Match = verdict {
+            if outcome == Outcome::Match {
                 progress.fired.push(signature.key);
-                self.record(rule, scene, facts, Source::Transaction(transaction.id()));
+                evaluator.record(cx, rule, input, flow, Source::Transaction(transaction.id()));
             }
-            matches!(verdict, Verdict::Open) && (!transaction.is_done(scene.direction) || facts.is_opening())
+            outcome == Outcome::Open && (!transaction.is_done(input.direction) || flow.is_opening())
         });
     }
-}
 
-impl Tools {
-    fn search_transaction(&mut self, signature: &Signature, exchange: &Exchange<'_>, scene: &Scene<'_>) -> Verdict {
+    fn search(&self, evaluator: &mut Evaluator, signature: &Signature, gaps: &BodyGaps) -> Outcome {
         for search in &signature.searches {
-            let verdict = match search.buffer {
-                Buffer::Payload => self.search_around(signature, search, exchange.window, scene),
-                header if header.is_raw() => match scene.header(header).and_then(|value| self.search(search, value)) {
-                    Some(_) => Verdict::Match,
-                    None => Verdict::NoMatch,
-                },
-                _ => self.search_values(signature, search, exchange, scene.direction),
+            let outcome = match search.buffer {
+                Buffer::Payload => self.search_raw(evaluator, signature, search),
+                header if header.is_raw() => {
+                    let found = self.input.header(header).and_then(|value| evaluator.search(search, value));
+                    if found.is_some() { Outcome::Match } else { Outcome::NoMatch }
+                }
+                _ => self.search_values(evaluator, signature, search, gaps),
             };
-            if !matches!(verdict, Verdict::Match) {
-                return verdict;
+            if outcome != Outcome::Match {
+                return outcome;
             }
         }
-        Verdict::Match
+        Outcome::Match
     }
 
     /// Searches the raw bytes that brought the transaction.
-    fn search_around(&mut self, signature: &Signature, search: &Search, window: &Window, scene: &Scene<'_>) -> Verdict {
-        let turn = window.from(window.turn).1;
-        let blocks = [turn, if turn.is_empty() || signature.is_anchored { scene.payload() } else { &[] }];
-        if blocks.iter().any(|block| !block.is_empty() && self.search(search, block).is_some()) {
-            Verdict::Match
+    fn search_raw(&self, evaluator: &mut Evaluator, signature: &Signature, search: &Search) -> Outcome {
+        let turn = self.window.from(self.window.turn).1;
+        let blocks = [turn, if turn.is_empty() || signature.is_anchored { self.input.payload() } else { &[] }];
+        if blocks.iter().any(|block| !block.is_empty() && evaluator.search(search, block).is_some()) {
+            Outcome::Match
         } else {
-            Verdict::Open
+            Outcome::Open
         }
     }
 
     fn search_values(
-        &mut self,
+        &self,
+        evaluator: &mut Evaluator,
         signature: &Signature,
         search: &Search,
-        exchange: &Exchange<'_>,
-        direction: Direction,
-    ) -> Verdict {
-        let (buffer, transaction) = (search.buffer, exchange.transaction);
-        let direction = buffer.direction().unwrap_or(direction);
-        let growing_counts = exchange.settle && !signature.needs_whole_block;
-        let bodies = transaction
-            .bodies()
-            .iter()
-            .filter(|body| body.buffer == buffer && body.direction == direction && (body.complete || growing_counts));
-        let mut verdict = Verdict::Open;
-        for value in transaction.values(buffer, direction).chain(bodies.map(|body| &body.data[..])) {
-            if self.search(search, value).is_some() {
-                return Verdict::Match;
+        gaps: &BodyGaps,
+    ) -> Outcome {
+        let (buffer, transaction) = (search.buffer, self.transaction);
+        let direction = buffer.direction().unwrap_or(self.input.direction);
+        let growing_counts = self.growing_counts && !signature.needs_whole_block;
+        let bodies = transaction.bodies().iter().enumerate().filter(|(_, body)| {
+            body.buffer == buffer && body.direction == direction && (body.complete || growing_counts)
+        });
+        let fields = transaction.values(buffer, direction).map(|value| (None, value));
+        let mut outcome = Outcome::Open;
+        for (body, value) in fields.chain(bodies.map(|(index, body)| (Some(index), &body.data[..]))) {
+            if evaluator.search(search, value).is_some()
+                && body
+                    .and_then(|body| gaps.open(body, value))
+                    .is_none_or(|opened| evaluator.search(search, &opened).is_some())
+            {
+                return Outcome::Match;
             }
             if !may_repeat(buffer) {
-                verdict = Verdict::NoMatch;
+                outcome = Outcome::NoMatch;
             }
         }
-        verdict
+        outcome
     }
 }

@@ -8,7 +8,7 @@ use weir_rules::{Encoding, Field, JumpFrom, Operand, Step};
 
 use super::number;
 use super::program::{Content, Instruction, Program, Test};
-use crate::DetectConfig;
+use crate::config::DetectConfig;
 
 /// Rules cut base64 text at any length, so a last group may be partial.
 const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -60,9 +60,16 @@ impl Searcher {
         }
     }
 
+    /// How many searches have been given up at a limit.
+    #[inline]
+    pub(crate) fn given_up(&self) -> u64 {
+        self.step_limit_reached + self.pcre_limit_reached
+    }
+
     /// If `program` matches `data`, the offset at which the match ends.
     pub(crate) fn run(&mut self, program: &Program, data: &[u8]) -> Option<usize> {
-        (self.steps, self.reach) = (0, 0);
+        self.steps = 0;
+        self.reach = 0;
         let outcome = self.resume(&program.0, data, 0);
         self.step_limit_reached += u64::from(outcome != Outcome::Match && self.steps > self.step_limit);
         (outcome == Outcome::Match).then_some(self.reach)

@@ -9,7 +9,8 @@ use sha2::Sha256;
 use weir_matcher::Regex;
 use weir_rules::Transform;
 
-use super::{Regexes, Searcher};
+use super::program::Regexes;
+use super::run::Searcher;
 
 /// A chain of transforms, compiled.
 #[derive(Clone)]

@@ -21,3 +21,8 @@ pub(super) fn count(threshold: &Threshold, period: &mut Option<(Time, u32)>, now
         }
     }
 }
+
+/// Whether every further match in `period` gets the same answer.
+pub(super) fn is_decided(threshold: &Threshold, period: &Option<(Time, u32)>) -> bool {
+    threshold.kind != ThresholdKind::Every && period.is_some_and(|(_, matches)| matches >= threshold.count)
+}

@@ -6,10 +6,6 @@ use super::*;
 
 const RULE: &str = r#"alert tcp any any -> any 8000 (flow:established; content:"evil-marker"; sid:1;)"#;
 
-fn stranger(n: u32) -> Path {
-    Path::new(&format!("10.{}.{}.{}:{}", 129 + (n >> 16), n >> 8 & 255, n & 255, 1024 + n % 60000), "198.18.0.9:80")
-}
-
 /// Feeds a share of the flood between each two packets of an attack, whose marker is cut in two and fragmented.
 fn survive(bench: &mut Bench, flood: impl Iterator<Item = Vec<u8>>, check: impl Fn(&Stats)) -> Stats {
     let mut attack = [handshake(), vec![segment(0, b"evil-")]].concat();

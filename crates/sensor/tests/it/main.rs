@@ -1,11 +1,16 @@
 //! The sensor as its callers see it: packets and rule text in, events out.
 
+mod connections;
 mod floods;
+mod kernel_shunt;
 mod keywords;
+mod memory;
+mod order;
 mod parallel;
 mod records;
 mod state;
 mod streams;
+mod verdicts;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,6 +52,7 @@ fn keep(log: &mut Events) -> impl FnMut(&Events) {
         log.eve.extend_from_slice(&events.eve);
         log.fast.extend_from_slice(&events.fast);
         log.alerts.extend_from_slice(&events.alerts);
+        log.verdicts.extend_from_slice(&events.verdicts);
     }
 }
 
@@ -87,6 +93,10 @@ impl Bench {
         sids
     }
 
+    fn records(&self) -> Vec<serde_json::Value> {
+        str::from_utf8(&self.log.eve).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     fn stats(&self) -> Stats {
         self.sensor.stats()
     }
@@ -114,4 +124,24 @@ fn segment(offset: usize, payload: &[u8]) -> Vec<u8> {
 /// The handshake of that connection.
 fn handshake() -> Vec<Vec<u8>> {
     Conversation::new(CLIENT, SERVER).sequence(0, 0).open().take()
+}
+
+/// The `n`th of a flood's clients.
+fn stranger(n: u32) -> Path {
+    Path::new(&format!("10.{}.{}.{}:{}", 129 + (n >> 16), n >> 8 & 255, n & 255, 1024 + n % 60000), "198.18.0.9:80")
+}
+
+/// A connection whose TLS 1.3 handshake is over, and whose sequence numbers both start at 0.
+fn encrypted() -> Conversation {
+    let hello = |kind, choices: &[u8]| {
+        tls_record(22, &[&[kind, 0, 0, 35 + choices.len() as u8, 3, 3][..], &[0; 33], choices].concat())
+    };
+    let mut talk = Conversation::new(CLIENT, SERVER);
+    talk.sequence(0, 0).open().request(&hello(1, &[0, 2, 0x13, 1, 1, 0])).response(&hello(2, &[0x13, 1, 0]));
+    talk.response(&tls_record(23, &[0; 50])).request(&tls_record(23, &[0; 50]));
+    talk
+}
+
+fn tls_record(kind: u8, body: &[u8]) -> Vec<u8> {
+    [&[kind, 3, 3][..], &(body.len() as u16).to_be_bytes(), body].concat()
 }

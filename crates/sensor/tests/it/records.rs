@@ -1,6 +1,6 @@
 //! The logs.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use weir_sensor::RecordType;
 
 use super::*;
@@ -10,16 +10,12 @@ fn exchange() -> Vec<Vec<u8>> {
     conversation().request(request).response(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").close().take()
 }
 
-fn records(bench: &Bench) -> Vec<Value> {
-    str::from_utf8(&bench.log.eve).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
 #[test]
 fn an_alert_has_suricatas_fields_and_hostile_text_stays_text() {
     let rule = "alert http any any -> any any (msg:\"a \\\"b\\\" \x1b[2J\"; http.host; content:\"weir\"; \
                 classtype:trojan-activity; target:src_ip; metadata:k v1, k v2; sid:7; rev:3;)";
     let mut bench = Bench::with(rule, |config| config.records.payload = true);
-    let [record] = &records(bench.feed(&exchange()).finish())[..] else { panic!("one record was expected") };
+    let [record] = &bench.feed(&exchange()).finish().records()[..] else { panic!("one record was expected") };
     for (pointer, value) in [
         ("/timestamp", json!("2025-06-15T15:06:40.000000+0000")),
         ("/event_type", json!("alert")),
@@ -53,7 +49,7 @@ fn an_alert_has_suricatas_fields_and_hostile_text_stays_text() {
 fn optional_records_share_their_flows_ids() {
     let rule = r#"alert tcp any any -> any any (content:"200 OK"; tag:session,2,packets; sid:1;)"#;
     let types = vec![RecordType::Alert, RecordType::Http, RecordType::Packet, RecordType::Flow];
-    let records = records(Bench::with(rule, |config| config.records.types = types).feed(&exchange()).finish());
+    let records = Bench::with(rule, |config| config.records.types = types).feed(&exchange()).finish().records();
     let kinds: Vec<_> = records.iter().map(|record| record["event_type"].as_str().unwrap()).collect();
     assert_eq!(kinds, ["alert", "http", "packet", "packet", "flow"]);
     for id in ["flow_id", "community_id"] {

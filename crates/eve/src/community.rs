@@ -12,19 +12,24 @@ const ICMP_PAIRS: [&[[u8; 2]]; 2] = [
 ];
 
 /// The ID of a flow whose first packet had this tuple and, if it was ICMP, this type and code.
-pub(super) fn id(tuple: &Tuple, icmp: Option<[u8; 2]>, seed: u16) -> String {
+pub fn community_id(tuple: &Tuple, icmp: Option<[u8; 2]>, seed: u16) -> String {
     let (mut ports, mut one_way) = (tuple.ports, false);
     if let Some([kind, code]) = icmp {
         let answer = |&[a, b]: &[u8; 2]| (kind == a).then_some(b).or((kind == b).then_some(a));
         let counterpart = ICMP_PAIRS[usize::from(tuple.ipv6)].iter().find_map(answer);
-        (ports, one_way) = (Some([kind.into(), counterpart.unwrap_or(code).into()]), counterpart.is_none());
+        ports = Some([kind.into(), counterpart.unwrap_or(code).into()]);
+        one_way = counterpart.is_none();
     }
     let end = |index: usize| (tuple.addresses[index], ports.map(|ports| ports[index]));
     let ends = if one_way || end(0) <= end(1) { [end(0), end(1)] } else { [end(1), end(0)] };
     let mut hash = Sha1::new_with_prefix(seed.to_be_bytes());
-    ends.iter().for_each(|end| hash.update(&end.0.0.to_be_bytes()[if tuple.ipv6 { 0 } else { 12 }..]));
+    for (address, _) in ends {
+        hash.update(&address.0.to_be_bytes()[if tuple.ipv6 { 0 } else { 12 }..]);
+    }
     hash.update([tuple.protocol, 0]);
-    ends.iter().filter_map(|end| end.1).for_each(|port| hash.update(port.to_be_bytes()));
+    for port in ends.iter().filter_map(|end| end.1) {
+        hash.update(port.to_be_bytes());
+    }
     format!("1:{}", BASE64_STANDARD.encode(hash.finalize()))
 }
 
@@ -39,7 +44,7 @@ mod tests {
         let path = Path::new("128.232.110.120:34855", "66.35.250.204:80");
         for path in [path, path.reversed()] {
             let tuple = Tuple { protocol: 6, ..Tuple::of_packet(&decode(&path.udp(b""))) };
-            assert_eq!(id(&tuple, None, 0), "1:LQU9qZlK+B5F3KDmev6m5PMibrg=");
+            assert_eq!(community_id(&tuple, None, 0), "1:LQU9qZlK+B5F3KDmev6m5PMibrg=");
         }
     }
 }

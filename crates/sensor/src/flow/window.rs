@@ -20,42 +20,42 @@ pub(crate) struct Window {
     /// The stream offset of `bytes[0]`.
     start: u64,
     /// Where the sender's current turn began: the first byte after the peer last spoke.
-    pub(super) turn: u64,
+    pub(crate) turn: u64,
     /// The end of what has been scanned for literals.
-    pub(super) scanned: u64,
+    pub(crate) scanned: u64,
     /// The end of the stream at the last thorough pass, which checks the rules that need a whole block too.
-    pub(super) checked: u64,
+    pub(crate) checked: u64,
     /// Whether a thorough pass could find something that the others have put off.
-    pub(super) unsettled: bool,
+    pub(crate) unsettled: bool,
     small_segments: u16,
     /// Rules whose literal was found, and the offset until which they stay.
-    pub(super) pending: Vec<(RuleId, u64)>,
+    pub(crate) pending: Vec<(RuleId, u64)>,
     /// Where each rule's last match ended. It is not given those bytes again.
     floors: Vec<(RuleKey, u64)>,
     /// The run of another worker's hints that is being followed, and how many bytes of it are still to come.
-    pub(super) promised: (u64, u32),
+    pub(crate) promised: (u64, u32),
 }
 
 impl Window {
     #[inline]
-    pub(super) fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.start + self.bytes.len() as u64
     }
 
-    pub(super) fn holds(&self, offset: u64) -> bool {
+    pub(crate) fn holds(&self, offset: u64) -> bool {
         (self.start..self.end()).contains(&offset)
     }
 
     /// The bytes from `offset` on, as far as they are held, and where they start.
     #[inline]
-    pub(super) fn from(&self, offset: u64) -> (u64, &[u8]) {
+    pub(crate) fn from(&self, offset: u64) -> (u64, &[u8]) {
         let offset = offset.clamp(self.start, self.end());
         (offset, &self.bytes[(offset - self.start) as usize..])
     }
 
     /// Adds the next bytes, and keeps at least `size` of those that have had a thorough pass.
     #[inline]
-    pub(super) fn append(&mut self, data: &[u8], size: u64) {
+    pub(crate) fn append(&mut self, data: &[u8], size: u64) {
         if self.bytes.len() + data.len() > self.bytes.capacity() {
             let stale = self.checked.saturating_sub(size).saturating_sub(self.start);
             if stale >= size / 2 {
@@ -75,19 +75,22 @@ impl Window {
 
     #[inline]
     pub(crate) fn prefetch(&self) {
-        self.bytes.last().into_iter().for_each(weir_matcher::prefetch);
+        if let Some(last) = self.bytes.last() {
+            weir_matcher::prefetch(last);
+        }
     }
 
-    pub(super) fn begin_turn(&mut self) {
-        (self.turn, self.small_segments) = (self.end(), 0);
+    pub(crate) fn begin_turn(&mut self) {
+        self.turn = self.end();
+        self.small_segments = 0;
     }
 
-    pub(super) fn is_throttled(&self) -> bool {
+    pub(crate) fn is_throttled(&self) -> bool {
         self.small_segments > SMALL_SEGMENTS
     }
 
     /// Forgets its bytes, and goes on after `missing` more.
-    pub(super) fn skip(&mut self, missing: u64) {
+    pub(crate) fn skip(&mut self, missing: u64) {
         let start = self.end() + missing;
         *self = Window { start, turn: start, scanned: start, checked: start, ..Window::default() };
     }
@@ -95,22 +98,24 @@ impl Window {
     /// Has all its bytes scanned again, because the rules that apply have changed.
     pub(crate) fn restart(&mut self) {
         self.pending.clear();
-        (self.scanned, self.unsettled, self.promised) = (self.start, !self.bytes.is_empty(), (0, 0));
+        self.scanned = self.start;
+        self.unsettled = !self.bytes.is_empty();
+        self.promised = (0, 0);
     }
 
     /// Whether it holds other bytes than `data` at `offset`.
-    pub(super) fn differs(&self, offset: u64, data: &[u8]) -> bool {
+    pub(crate) fn differs(&self, offset: u64, data: &[u8]) -> bool {
         let (start, held) = self.from(offset);
         let data = data.get(start.saturating_sub(offset) as usize..).unwrap_or_default();
         held.iter().zip(data).any(|(ours, theirs)| ours != theirs)
     }
 
     #[inline]
-    pub(super) fn floor(&self, rule: RuleKey) -> u64 {
+    pub(crate) fn floor(&self, rule: RuleKey) -> u64 {
         self.floors.iter().find(|floor| floor.0 == rule).map_or(0, |floor| floor.1)
     }
 
-    pub(super) fn raise_floor(&mut self, rule: RuleKey, offset: u64) {
+    pub(crate) fn raise_floor(&mut self, rule: RuleKey, offset: u64) {
         match self.floors.iter_mut().find(|floor| floor.0 == rule) {
             Some(floor) => floor.1 = floor.1.max(offset),
             None => self.floors.push((rule, offset)),

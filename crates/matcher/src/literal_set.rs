@@ -1,6 +1,6 @@
 //! Many literals at once, on any back end.
 
-use crate::{Error, Scratch, portable, table};
+use crate::{Error, Literal, Scratch, portable, table};
 
 /// Below this length the table beats Hyperscan, which takes some 400 ns to start when its tables are out of cache.
 #[cfg(feature = "hyperscan")]
@@ -8,15 +8,6 @@ const SHORT: usize = 112;
 
 /// With fewer long literals than this, a pass of their own is not worth it.
 const MANY_LONG: usize = 256;
-
-/// One literal of a [`LiteralSet`]. It must not be empty.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Literal {
-    /// What to find.
-    pub bytes: Vec<u8>,
-    /// Whether ASCII letters match in either case.
-    pub nocase: bool,
-}
 
 /// What runs a [`LiteralSet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

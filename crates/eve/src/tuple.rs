@@ -1,0 +1,82 @@
+//! Who sent something to whom.
+
+use std::borrow::Cow;
+use std::net::{Ipv6Addr, SocketAddr};
+
+use weir_packet::{Address, FlowKey, Packet, Side, protocol};
+
+/// A five-tuple in the direction of travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tuple {
+    /// The source, then the destination.
+    pub addresses: [Address; 2],
+    /// Their ports, in a protocol that has ports.
+    pub ports: Option<[u16; 2]>,
+    /// The IP protocol number.
+    pub protocol: u8,
+    /// Whether the addresses are IPv6.
+    pub ipv6: bool,
+}
+
+impl Tuple {
+    /// The tuple of the packets that `sender` sends in a flow.
+    #[inline]
+    pub fn of_flow(key: &FlowKey, sender: Side) -> Tuple {
+        let (from, to) = (sender.index(), sender.other().index());
+        let has_ports = matches!(key.protocol, protocol::TCP | protocol::UDP | protocol::SCTP);
+        Tuple {
+            addresses: [key.addresses[from], key.addresses[to]],
+            ports: has_ports.then_some([key.ports[from], key.ports[to]]),
+            protocol: key.protocol,
+            ipv6: key.ipv6,
+        }
+    }
+
+    /// The tuple of one packet. It has ports only if the packet has a whole TCP or UDP header.
+    #[inline]
+    pub fn of_packet(packet: &Packet<'_>) -> Tuple {
+        Tuple {
+            addresses: [packet.src(), packet.dst()],
+            ports: (packet.is_tcp() || packet.is_udp()).then(|| [packet.src_port(), packet.dst_port()]),
+            protocol: packet.protocol(),
+            ipv6: packet.is_ipv6(),
+        }
+    }
+
+    /// The source and the destination, with port 0 in a protocol without ports.
+    pub fn ends(&self) -> [SocketAddr; 2] {
+        let ports = self.ports.unwrap_or_default();
+        [0, 1].map(|index| SocketAddr::new(self.addresses[index].ip(), ports[index]))
+    }
+
+    /// The addresses as logs spell them. IPv6 is written in full, as Suricata writes it, so that searches on the text
+    /// work on both.
+    pub(crate) fn address_texts(&self) -> [String; 2] {
+        self.addresses.map(|address| {
+            if self.ipv6 {
+                Ipv6Addr::from_bits(address.0).segments().map(|group| format!("{group:04x}")).join(":")
+            } else {
+                address.to_string()
+            }
+        })
+    }
+
+    pub(crate) fn protocol_name(&self) -> Cow<'static, str> {
+        match self.protocol {
+            protocol::ICMP => "ICMP",
+            2 => "IGMP",
+            protocol::IPV4 => "IP-in-IP",
+            protocol::TCP => "TCP",
+            protocol::UDP => "UDP",
+            protocol::IPV6 => "IPv6",
+            protocol::GRE => "GRE",
+            50 => "ESP",
+            51 => "AH",
+            protocol::ICMPV6 => "IPv6-ICMP",
+            protocol::SCTP => "SCTP",
+            number => return format!("{number:03}").into(),
+        }
+        .into()
+    }
+}

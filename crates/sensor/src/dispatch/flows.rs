@@ -1,0 +1,221 @@
+//! The life of flows: lookup, expiry and eviction.
+
+use std::cmp::Reverse;
+
+use weir_eve::EndReason;
+use weir_flow::tcp::{Segment, State};
+use weir_flow::{Clock, FlowId, Lookup, Table, Tick};
+use weir_packet::{FlowKey, Packet, TcpFlags, Time};
+
+use super::cell::FlowCell;
+use super::entry::{Entry, Timeouts};
+use super::kernel::KernelShunt;
+use super::memory::MemoryAccount;
+use super::round::Round;
+use super::step::Step;
+use crate::config::FlowConfig;
+use crate::stats::Stats;
+
+/// The sweep visits every flow once in this much packet time, and a flow that is silent as long has its checks settled.
+const LAP: Tick = 1_000_000_000;
+const SWEEP_EVERY: Tick = LAP / 20;
+/// The most visits that one packet pays for, so that timestamps which leap cannot make the sweep quadratic.
+const VISITS_PER_PACKET: usize = 64;
+/// What a flow takes before it has any payload: its cell, its entry, and the key, index and padding around that.
+const ENTRY_MEMORY: u64 = (size_of::<FlowCell>() + size_of::<Entry>() + 160) as u64;
+/// Each sample lowers what counts as large by this fraction. So a sample of small flows costs none of them, unless
+/// dozens of samples in a row have shown that no large ones are left.
+const LARGE_DECAY: u32 = 32;
+/// Enough samples for that to reach any size, however few flows there are.
+const MIN_SAMPLES: usize = 1024;
+
+pub(super) struct Flows {
+    pub(super) table: Table<Entry>,
+    pub(super) clock: Clock,
+    pub(super) kernel: KernelShunt,
+    pub(super) memory: MemoryAccount,
+    timeouts: Timeouts,
+    max_flows: usize,
+    /// The memory past which flows are evicted. The rest of `flow.memory` is for what they gain within a job.
+    memory_mark: u64,
+    /// The size of the largest flow that eviction has met lately.
+    large: u32,
+    swept: Tick,
+    /// How many visits the sweep may make.
+    credit: usize,
+    stats: Stats,
+}
+
+impl Flows {
+    pub(super) fn new(config: &FlowConfig) -> Flows {
+        Flows {
+            table: Table::default(),
+            clock: Clock::default(),
+            kernel: KernelShunt::default(),
+            memory: MemoryAccount::default(),
+            timeouts: Timeouts::new(config),
+            max_flows: config.max as usize,
+            memory_mark: config.memory.0 - config.memory.0 / 8,
+            large: 0,
+            swept: 0,
+            credit: 0,
+            stats: Stats::default(),
+        }
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        Stats {
+            flows_active: self.table.len() as u64,
+            flow_memory: self.memory.total(),
+            joined_across_vlans: self.table.joined_across_vlans(),
+            ..self.stats.clone()
+        }
+    }
+
+    /// Each flow is three cache misses away. Taken a stage at a time for many packets, the misses overlap.
+    #[inline]
+    pub(super) fn prefetch<const N: usize>(&self, lookups: &mut [Lookup]) {
+        let mut guesses = [None; N];
+        for (guess, lookup) in guesses.iter_mut().zip(lookups) {
+            *guess = self.table.guess(lookup);
+        }
+        for entry in guesses.into_iter().flatten().filter_map(|id| self.table.get(id)) {
+            entry.assignment.cell.prefetch_head();
+        }
+    }
+
+    /// Takes note of a packet's time, and answers whether a sweep is due.
+    #[inline]
+    pub(super) fn pass_time(&mut self, time: Time) -> bool {
+        self.clock.advance(time);
+        self.credit += VISITS_PER_PACKET;
+        self.clock.flow_time() >= self.swept + SWEEP_EVERY
+    }
+
+    /// Takes note of the time on a silent link.
+    pub(super) fn pass_idle_time(&mut self, time: Time) {
+        self.clock.advance_idle(time);
+        self.credit = self.table.len();
+    }
+
+    /// Deals out a packet with its flow. Without an `index` in the burst, it is a reassembled datagram.
+    #[inline]
+    pub(super) fn handle_packet(
+        &mut self,
+        round: &mut Round<'_>,
+        packet: &Packet<'_>,
+        lookup: &Lookup,
+        index: Option<u32>,
+    ) {
+        let (now, sender) = (self.clock.arrival(), lookup.sender);
+        // The workers verify every checksum. Here only those of the segments that can end or replace a flow matter.
+        let is_damaged = |segment: &Segment| {
+            segment.flags.intersects(TcpFlags::SYN | TcpFlags::FIN | TcpFlags::RST)
+                && round.verifies_checksums()
+                && !if index.is_some() { packet.checksums_ok() } else { packet.transport_checksum_ok() }
+        };
+        let segment = packet.tcp().map(|tcp| Segment::of(sender, packet, &tcp)).filter(|segment| !is_damaged(segment));
+        let id = match self.table.find(lookup) {
+            Some(id) if self.table[id].is_stale(&self.timeouts, now) => {
+                self.end(round, id, EndReason::Timeout);
+                self.begin(round, packet, lookup)
+            }
+            Some(id) if segment.is_some_and(|segment| self.table[id].tcp.is_replaced_by(&segment)) => {
+                self.end(round, id, EndReason::Reused);
+                self.begin(round, packet, lookup)
+            }
+            Some(id) => id,
+            None => self.begin(round, packet, lookup),
+        };
+        let entry = &mut self.table[id];
+        entry.handle_packet(sender, segment.as_ref(), now);
+        round.add_packet(&lookup.key.into(), &mut entry.assignment, sender, packet, index);
+        if index.is_some() {
+            self.kernel.consider(&mut self.table, id, packet);
+        }
+    }
+
+    fn begin(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, lookup: &Lookup) -> FlowId {
+        if self.table.len() >= self.max_flows
+            && let Some(victim) = self.least_useful()
+        {
+            self.end(round, victim, EndReason::Forced);
+            self.stats.flows_evicted += 1;
+        }
+        self.stats.flows += 1;
+        self.table.insert(lookup, Entry::new(lookup.key.into(), lookup.sender, packet, self.stats.flows as u32))
+    }
+
+    pub(super) fn end(&mut self, round: &mut Round<'_>, id: FlowId, reason: EndReason) {
+        self.kernel.withdraw(&mut self.table, id);
+        let key = FlowKey::from(self.table.key(id));
+        let mut assignment = self.table.remove(id).assignment;
+        let released = assignment.cell.memory();
+        self.memory.add_ending(released.into());
+        self.stats.flows_expired += u64::from(reason == EndReason::Timeout);
+        round.add_step(&key, &mut assignment, |flow| Step::Finish { flow, reason, released });
+    }
+
+    /// A flood is made of flows that never open, so those go first.
+    fn least_useful(&mut self) -> Option<FlowId> {
+        self.table.sample(|entry| (entry.state() == State::Open, entry.latest))
+    }
+
+    /// One of the largest flows, the longest idle first, if the next sample has one.
+    fn largest(&mut self) -> Option<FlowId> {
+        let large = self.large;
+        let id = self.table.sample(|entry| {
+            let memory = entry.assignment.cell.memory();
+            (Reverse(memory.min(large / 2)), entry.latest)
+        })?;
+        let memory = self.table[id].assignment.cell.memory();
+        let is_large = memory > 0 && memory >= large / 2;
+        self.large = memory.max(large - large.div_ceil(LARGE_DECAY));
+        is_large.then_some(id)
+    }
+
+    fn entry_memory(&self) -> u64 {
+        self.table.len() as u64 * ENTRY_MEMORY
+    }
+
+    /// Ends flows until the rest fit in their share of `flow.memory`.
+    pub(super) fn free_memory(&mut self, round: &mut Round<'_>) {
+        for _ in 0..self.table.len().saturating_add(MIN_SAMPLES) {
+            let (entries, buffers) = (self.entry_memory(), self.memory.lasting_buffers());
+            if entries + buffers <= self.memory_mark || self.table.is_empty() {
+                break;
+            }
+            // If it is the number of flows that fills the memory, ending the largest would let SYNs drive out real ones.
+            if let Some(victim) = if entries > buffers { self.least_useful() } else { self.largest() } {
+                self.end(round, victim, EndReason::Forced);
+                self.stats.flows_evicted_for_memory += 1;
+            }
+        }
+    }
+
+    pub(super) fn charge_entries(&self) {
+        self.memory.set_entries(self.entry_memory());
+    }
+
+    /// Visits the share of the flows that the time since the last sweep calls for.
+    pub(super) fn sweep(&mut self, round: &mut Round<'_>) {
+        let now = self.clock.flow_time();
+        let elapsed = now.saturating_sub(self.swept).min(LAP);
+        let visits = ((self.table.len() as u64 * elapsed).div_ceil(LAP) as usize).min(self.credit);
+        self.credit = (self.credit - visits).min(self.table.len());
+        self.swept = now;
+        for _ in 0..visits {
+            let Some(id) = self.table.sweep() else { break };
+            let entry = &self.table[id];
+            if entry.has_expired(&self.timeouts, now) {
+                self.end(round, id, EndReason::Timeout);
+            } else if entry.unsettled && now > entry.latest + LAP {
+                let key = self.table.key(id).into();
+                let entry = &mut self.table[id];
+                entry.unsettled = false;
+                round.add_step(&key, &mut entry.assignment, |flow| Step::Settle { flow });
+            }
+        }
+        self.table.shrink();
+    }
+}

@@ -1,0 +1,265 @@
+//! Turning one burst into a job for each worker.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use weir_packet::kernel_shunt::Report;
+use weir_packet::{Burst, FlowKey, Packet, Side, Time};
+
+use super::cell::FlowCell;
+use super::job::Job;
+use super::memory::MemoryAccount;
+use super::order::Ranks;
+use super::schedule::{Load, Parallel, Schedule};
+use super::spread::Spread;
+use super::step::Step;
+use crate::shared::{Position, Sequencer, StepOrder, Ticket};
+
+/// What a step weighs besides its payload, in bytes of payload that take as long to inspect.
+const STEP_WEIGHT: usize = 256;
+/// A flow stays where its state is in cache unless that worker's queue is this much longer than the shortest.
+const WORTH_MOVING: usize = 32 << 10;
+
+/// A flow, and where its work last went.
+pub(super) struct Assignment {
+    pub(super) cell: Arc<FlowCell>,
+    worker: u16,
+    /// The round of its last job, or 0.
+    round: u64,
+    /// Its index in that job's flows.
+    index: u32,
+    /// About how many of its packets are queued.
+    backlog: u32,
+}
+
+impl Assignment {
+    pub(super) fn new(cell: FlowCell) -> Assignment {
+        Assignment { cell: Arc::new(cell), worker: 0, round: 0, index: 0, backlog: 0 }
+    }
+}
+
+/// What lasts from one round to the next.
+pub(super) struct Dispatcher {
+    schedule: Schedule,
+    rounds: u64,
+    ranks: Ranks,
+    /// The steps of the round in hand, in the order of arrival.
+    steps: Vec<Step>,
+    /// The hash of each one's hosts, if there is a sequencer.
+    hosts: Vec<[u16; 2]>,
+    pub(super) sequencer: Option<Sequencer>,
+    /// The place of the next round, if its burst came with one.
+    pub(super) ticket: Option<Ticket>,
+    position: Position,
+    pub(super) verify_checksums: bool,
+    pub(super) moves: u64,
+}
+
+impl Dispatcher {
+    pub(super) fn new(schedule: Schedule) -> Dispatcher {
+        Dispatcher {
+            schedule,
+            rounds: 0,
+            ranks: Ranks::default(),
+            steps: Vec::new(),
+            hosts: Vec::new(),
+            sequencer: None,
+            ticket: None,
+            position: (0, 0),
+            verify_checksums: false,
+            moves: 0,
+        }
+    }
+
+    pub(super) fn begin_round<'a>(
+        &'a mut self,
+        burst: &Arc<Burst>,
+        loads: &'a [Load],
+        memory: &MemoryAccount,
+    ) -> Round<'a> {
+        self.rounds += 1;
+        self.ranks.begin_round();
+        self.steps.clear();
+        self.hosts.clear();
+        let job = |worker| Job {
+            worker,
+            round: self.rounds,
+            weight: 0,
+            burst: burst.clone(),
+            datagrams: Burst::default(),
+            flows: Vec::with_capacity(burst.len() / loads.len()),
+            steps: Vec::new(),
+            spread: None,
+            reports: Vec::new(),
+            place: None,
+            memory: memory.clone(),
+            verify_checksums: self.verify_checksums,
+        };
+        Round {
+            number: self.rounds,
+            schedule: self.schedule,
+            loads,
+            jobs: (0..loads.len()).map(job).collect(),
+            heavy: vec![Vec::new(); loads.len()],
+            ranked: loads.iter().map(|_| Vec::with_capacity(burst.len())).collect(),
+            dispatcher: self,
+        }
+    }
+
+    /// Gives `jobs` their places in the sequencer's order. `ranked` has the sorted ranks of each one's steps.
+    fn sequence(&mut self, jobs: &mut [Job], ranked: &[Vec<u64>]) {
+        let Some(sequencer) = &self.sequencer else { return };
+        let ticket = self.ticket.take().unwrap_or_else(|| sequencer.ticket_after(self.position));
+        self.position = ticket.position();
+        let order = |ranked: &Vec<u64>| {
+            let mut order = StepOrder::default();
+            for &rank in ranked {
+                order.push(rank, self.hosts[rank as u32 as usize]);
+            }
+            order
+        };
+        for (job, place) in jobs.iter_mut().zip(ticket.into_places(ranked.iter().map(order).collect())) {
+            job.place = Some(place);
+        }
+    }
+}
+
+/// The jobs being made from one burst.
+pub(super) struct Round<'a> {
+    dispatcher: &'a mut Dispatcher,
+    number: u64,
+    schedule: Schedule,
+    loads: &'a [Load],
+    jobs: Vec<Job>,
+    /// For each job, the packets to spread, by flow and index.
+    heavy: Vec<Vec<(u32, u32)>>,
+    /// For each job, the rank of each step above its index in the round, which sorts fastest as one number.
+    ranked: Vec<Vec<u64>>,
+}
+
+impl Round<'_> {
+    /// Notes the time of the steps that follow.
+    #[inline]
+    pub(super) fn pass_time(&mut self, now: Time) {
+        self.dispatcher.ranks.pass_time(now);
+    }
+
+    pub(super) fn verifies_checksums(&self) -> bool {
+        self.dispatcher.verify_checksums
+    }
+
+    #[inline]
+    fn push(&mut self, worker: usize, key: &FlowKey, step: Step, payload: usize) {
+        let Dispatcher { ranks, steps, hosts, sequencer, .. } = self.dispatcher;
+        self.ranked[worker].push(u64::from(ranks.next(key)) << 32 | steps.len() as u64);
+        steps.push(step);
+        if sequencer.is_some() {
+            hosts.push(key.addresses.map(StepOrder::hash));
+        }
+        self.jobs[worker].weight += STEP_WEIGHT + payload;
+    }
+
+    /// Adds a packet of a flow. Without an `index` in the burst, it is a reassembled datagram.
+    #[inline]
+    pub(super) fn add_packet(
+        &mut self,
+        key: &FlowKey,
+        assignment: &mut Assignment,
+        sender: Side,
+        packet: &Packet<'_>,
+        index: Option<u32>,
+    ) {
+        let job = self.assign(key, assignment);
+        let (flow, worker, reassembled) = (assignment.index, usize::from(assignment.worker), index.is_none());
+        let index = index.unwrap_or_else(|| {
+            job.datagrams.push(packet);
+            job.datagrams.len() as u32 - 1
+        });
+        let step = Step::Packet { flow, sender, index, reassembled, has_payload: packet.payload_len() > 0 };
+        self.push(worker, key, step, packet.payload_len() as usize);
+        assignment.backlog = assignment.backlog.saturating_add(1);
+        if self.schedule.parallel == Parallel::Optimistic
+            && assignment.backlog > self.schedule.spread_after
+            && !reassembled
+        {
+            self.heavy[worker].push((flow, index));
+        }
+    }
+
+    /// Adds a step about a whole flow, which `step` makes from the flow's index in the job.
+    pub(super) fn add_step(&mut self, key: &FlowKey, assignment: &mut Assignment, step: impl FnOnce(u32) -> Step) {
+        self.assign(key, assignment);
+        self.push(assignment.worker.into(), key, step(assignment.index), 0);
+    }
+
+    /// Adds what the kernel has dropped of a flow.
+    pub(super) fn add_report(&mut self, assignment: &mut Assignment, report: &Report) {
+        let reports = &mut self.assign(&report.flow.key, assignment).reports;
+        let index = reports.len() as u32;
+        reports.push(*report);
+        self.add_step(&report.flow.key, assignment, |flow| Step::Bypassed { flow, report: index });
+    }
+
+    /// Adds a packet that has no flow.
+    pub(super) fn add_flowless(&mut self, key: &FlowKey, index: u32) {
+        self.push(self.shortest(), key, Step::Flowless { index }, 0);
+    }
+
+    /// The jobs that have anything in them.
+    pub(super) fn into_jobs(mut self) -> Vec<Job> {
+        for ((job, packets), ranked) in self.jobs.iter_mut().zip(self.heavy).zip(&mut self.ranked) {
+            ranked.sort_unstable();
+            job.steps = ranked.iter().map(|&rank| self.dispatcher.steps[rank as u32 as usize]).collect();
+            if !packets.is_empty() && self.loads.len() > 1 {
+                job.spread = Some(Arc::new(Spread::new(job.round, &job.burst, &job.flows, packets)));
+            }
+        }
+        self.dispatcher.sequence(&mut self.jobs, &self.ranked);
+        self.jobs.retain(|job| !job.steps.is_empty());
+        self.jobs
+    }
+
+    /// The job of this round that has the flow.
+    #[inline]
+    fn assign(&mut self, key: &FlowKey, assignment: &mut Assignment) -> &mut Job {
+        if assignment.round != self.number {
+            let done = self.loads[usize::from(assignment.worker)].done;
+            if assignment.round <= done {
+                let worker = self.choose(key, (assignment.round != 0).then_some(assignment.worker.into())) as u16;
+                self.dispatcher.moves += u64::from(assignment.round != 0 && worker != assignment.worker);
+                assignment.worker = worker;
+                assignment.backlog = 0;
+            } else {
+                // Its worker finishes a round about as often as one is made, so this share of the backlog has gone.
+                assignment.backlog -= assignment.backlog / (self.number - done).min(u32::MAX.into()) as u32;
+            }
+            let flows = &mut self.jobs[usize::from(assignment.worker)].flows;
+            assignment.round = self.number;
+            assignment.index = flows.len() as u32;
+            flows.push(assignment.cell.clone());
+        }
+        &mut self.jobs[usize::from(assignment.worker)]
+    }
+
+    /// The worker for a flow that has no packet in flight.
+    #[inline]
+    fn choose(&self, key: &FlowKey, current: Option<usize>) -> usize {
+        if self.loads.len() == 1 {
+            return 0;
+        }
+        if self.schedule.parallel == Parallel::Static {
+            let hash = || BuildHasher::hash_one(&ahash::RandomState::with_seeds(5, 6, 7, 8), key) as usize;
+            return current.unwrap_or_else(|| hash() % self.loads.len());
+        }
+        let shortest = self.shortest();
+        current.filter(|&worker| self.queued(worker) <= self.queued(shortest) + WORTH_MOVING).unwrap_or(shortest)
+    }
+
+    fn queued(&self, worker: usize) -> usize {
+        self.loads[worker].queued + self.jobs[worker].weight
+    }
+
+    fn shortest(&self) -> usize {
+        (0..self.loads.len()).min_by_key(|&worker| self.queued(worker)).unwrap_or(0)
+    }
+}

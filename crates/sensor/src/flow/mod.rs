@@ -1,0 +1,71 @@
+//! All that a worker knows of one flow.
+
+mod gaps;
+mod payload;
+mod progress;
+mod state;
+mod window;
+
+use weir_packet::{FlowKey, Packet, Side, protocol};
+
+pub(crate) use self::gaps::BodyGaps;
+pub(crate) use self::payload::PayloadState;
+pub(crate) use self::progress::Progress;
+pub(crate) use self::state::{FlowState, PayloadMode};
+pub(crate) use self::window::{CHUNK, Window};
+use crate::config::Config;
+
+/// One flow. It is one `Send` value, so it can change workers.
+pub(crate) struct Flow {
+    pub(crate) state: FlowState,
+    /// Absent until the first payload, so that a flood of SYNs costs little, and again once it has no more use.
+    pub(crate) payload: Option<Box<PayloadState>>,
+    /// What `payload` held when it last changed.
+    payload_memory: usize,
+    /// How much of its memory has been added to the sensor's account.
+    charged: usize,
+}
+
+impl Flow {
+    /// The flow that `packet` begins.
+    pub(crate) fn new(key: FlowKey, sender: Side, packet: &Packet<'_>) -> Flow {
+        Flow { state: FlowState::new(key, sender, packet), payload: None, payload_memory: 0, charged: 0 }
+    }
+
+    /// Follows up a change to the payload's state, which is let go if parsing has ended and no window is needed.
+    #[inline]
+    pub(crate) fn review_payload(&mut self, config: &Config) {
+        if let Some(payload) = self.payload.as_ref().filter(|payload| payload.session.is_finished()) {
+            if payload.is_opaque(config) {
+                self.payload = None;
+                self.state.mode = PayloadMode::Opaque;
+            } else if self.state.key.protocol != protocol::TCP {
+                self.payload = None;
+                self.state.mode = PayloadMode::Raw;
+            }
+        }
+        if self.state.ignores_payload() {
+            self.state.tcp.stop();
+        }
+        self.payload_memory = self.payload.as_ref().map_or(0, |payload| payload.memory());
+    }
+
+    /// The memory of its streams, parser and transactions.
+    #[inline]
+    pub(crate) fn memory(&self) -> usize {
+        self.payload_memory + self.state.memory()
+    }
+
+    /// Its memory at the last call of [`take_growth`](Self::take_growth).
+    #[inline]
+    pub(crate) fn charged(&self) -> usize {
+        self.charged
+    }
+
+    /// By how much its memory has grown since the last call.
+    #[inline]
+    pub(crate) fn take_growth(&mut self) -> i64 {
+        let memory = self.memory();
+        memory as i64 - std::mem::replace(&mut self.charged, memory) as i64
+    }
+}

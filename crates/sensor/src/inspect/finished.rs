@@ -1,0 +1,62 @@
+//! Whether the sensor has any use for the rest of a flow.
+
+use weir_packet::{Packet, TcpFlags, protocol};
+use weir_rules::{Direction, HeaderField, HeaderTest};
+
+use super::context::Context;
+use crate::config::RecordType;
+use crate::detector::{Detector, Signature, StateTest};
+use crate::flow::FlowState;
+use crate::tuple::TupleExt;
+use crate::verdict::VerdictKind;
+
+/// Gives the verdict `Finished` to a flow whose payload is ignored, unless its packets could still matter.
+pub(super) fn consider(cx: &mut Context<'_>, flow: &mut FlowState, packet: &Packet<'_>) {
+    // Rules about addresses alone still want the first packet of each side.
+    if flow.finish_considered == cx.detector.generation || flow.packets.contains(&0) || !flow.is_established() {
+        return;
+    }
+    flow.finish_considered = cx.detector.generation;
+    flow.verdicts &= !VerdictKind::Finished.bit();
+    let could_be_tagged = cx.config.records.wants(RecordType::Packet);
+    flow.is_finished =
+        packet.tunnel_depth() == 0 && !could_be_tagged && (flow.passed || !has_header_rule(cx.detector, flow));
+    if flow.is_finished {
+        cx.give_verdict(flow, VerdictKind::Finished);
+    }
+}
+
+/// Whether a rule about headers could match an ordinary packet in the middle of `flow`.
+fn has_header_rule(detector: &Detector, flow: &FlowState) -> bool {
+    let mut any = false;
+    for direction in Direction::BOTH {
+        let (tuple, rules) = (flow.tuple(direction), &detector.raw.lane(flow.key.protocol, direction).header);
+        detector.for_each_covering(rules, &tuple, flow.app, |rule| {
+            let signature = detector.signature(rule);
+            any |= tuple.is_over(signature.transport) && could_match(detector, signature, flow);
+        });
+    }
+    any
+}
+
+fn could_match(detector: &Detector, signature: &Signature, flow: &FlowState) -> bool {
+    use HeaderField::{IcmpCode, IcmpId, IcmpSeq, IcmpType, Icmpv6Mtu};
+    // PSH, ECE and CWR in every combination.
+    let ordinary = [0x00, 0x08, 0x40, 0x48, 0x80, 0x88, 0xc0, 0xc8].map(|others| TcpFlags::ACK.0 | others);
+    let is_tcp = flow.key.protocol == protocol::TCP;
+    let header_allows = |test: &HeaderTest| match test {
+        HeaderTest::TcpFlags(flags) => is_tcp && ordinary.iter().any(|&ordinary| flags.holds(ordinary)),
+        HeaderTest::Field(IcmpType | IcmpCode | IcmpId | IcmpSeq | Icmpv6Mtu, _) => false,
+        _ => true,
+    };
+    // Only a match changes a flowbit, and no rule sees this flow's payload again.
+    let state_allows = |test: &StateTest| match test {
+        StateTest::Flowbits { names, set } => names.iter().any(|&name| flow.has_bit(name) == *set),
+        StateTest::NotApp(app) => flow.app != Some(*app),
+        _ => true,
+    };
+    signature.flow.established != Some(false)
+        && signature.flow.reassembled != Some(true)
+        && signature.conditions.iter().all(state_allows)
+        && detector.rule(signature).header_tests.iter().all(header_allows)
+}

@@ -1,0 +1,320 @@
+//! Where a worker's input enters: a packet, a pause or the end of a flow.
+
+use weir_eve::{EndReason, Event};
+use weir_packet::{Packet, Side, Tunnel, protocol};
+use weir_rules::Direction;
+use weir_stream::{Connection, GapCause, Placement, Segment};
+
+use super::context::Context;
+use super::detection::Detection;
+use super::evaluator::Evaluator;
+use super::finished;
+use super::input::{Input, PacketInput};
+use super::parsing::Parsing;
+use super::payload::PayloadPath;
+use super::raw::PayloadRules;
+use super::reassembly::{Piece, Reassembly, bytes_cut};
+use crate::config::{Config, RecordType};
+use crate::detector::Detector;
+use crate::flow::{Flow, FlowState, PayloadMode};
+use crate::tuple::Tuple;
+use crate::verdict::Doubt;
+
+/// Bytes that waited behind a hole are inspected this many at a time, which bounds the window's size.
+const SLICE: usize = 16 << 10;
+
+/// The stages of one worker. They hold no flow between calls.
+pub(crate) struct Pipeline {
+    reassembly: Reassembly,
+    parsing: Parsing,
+    detection: Detection,
+}
+
+impl Pipeline {
+    pub(crate) fn new(config: &Config, detector: &Detector) -> Pipeline {
+        let mut pipeline = Pipeline {
+            reassembly: Reassembly::default(),
+            parsing: Parsing::new(&config.protocols),
+            detection: Detection::new(&config.detect),
+        };
+        pipeline.set_detector(detector);
+        pipeline
+    }
+
+    pub(crate) fn set_detector(&mut self, detector: &Detector) {
+        self.parsing.set_detector(detector);
+        self.detection.set_detector(detector);
+    }
+
+    pub(crate) fn evaluator(&self) -> &Evaluator {
+        &self.detection.evaluator
+    }
+
+    pub(crate) fn evaluator_mut(&mut self) -> &mut Evaluator {
+        &mut self.detection.evaluator
+    }
+
+    pub(crate) fn parser_stats(&self) -> &weir_protocols::Stats {
+        self.parsing.stats()
+    }
+
+    /// Inspects a packet of `flow`.
+    pub(crate) fn handle_packet(
+        &mut self,
+        cx: &mut Context<'_>,
+        flow: &mut Flow,
+        sender: Side,
+        current: &PacketInput<'_>,
+    ) {
+        let packet = current.packet;
+        cx.now = packet.time();
+        self.inspect_tunnels(cx, packet);
+        let is_intact = !current.verify_checksums || has_good_checksums(cx, &mut flow.state, current);
+        let segment = Segment::of(sender, packet).filter(|_| is_intact);
+        flow.state.count(sender, packet);
+        if cx.config.verdicts && !flow.state.ignores_payload() && bytes_cut(packet) > 0 {
+            cx.doubt(&mut flow.state, Doubt::CutFrame);
+        }
+
+        let is_parsed = flow.state.mode == PayloadMode::Parsed && !flow.state.passed;
+        if let Some(segment) = segment {
+            self.handle_segment(cx, flow, &segment, current);
+        } else if is_parsed && is_intact && packet.is_udp() && !packet.payload().is_empty() {
+            self.payload_path(cx, flow, sender).handle_datagram(sender, current);
+            flow.review_payload(cx.config);
+        } else {
+            let rules = if flow.state.mode == PayloadMode::Opaque { PayloadRules::None } else { PayloadRules::All };
+            self.inspect_alone(cx, flow, sender, current, rules);
+        }
+
+        if cx.config.records.wants(RecordType::Packet) {
+            log_if_tagged(cx, &mut flow.state, sender, packet);
+        }
+        if flow.state.ignores_payload() {
+            finished::consider(cx, &mut flow.state, packet);
+        }
+    }
+
+    /// Inspects a packet that has no flow: a fragment, or one whose transport header is cut off.
+    pub(crate) fn handle_flowless(&mut self, cx: &mut Context<'_>, packet: &Packet<'_>) {
+        cx.now = packet.time();
+        self.inspect_tunnels(cx, packet);
+        // A fragment's bytes are searched in their datagram.
+        self.inspect_flowless(cx, packet, if packet.is_fragment() { PayloadRules::None } else { PayloadRules::All });
+    }
+
+    /// Makes the checks that were put off, because `flow` has gone quiet.
+    pub(crate) fn settle(&mut self, cx: &mut Context<'_>, flow: &mut Flow) {
+        cx.now = flow.state.latest;
+        if let Some(mut path) = self.held_payload(cx, flow) {
+            path.settle();
+            flow.review_payload(cx.config);
+        }
+    }
+
+    /// Inspects what `flow` holds and frees most of it, because memory is short. The flow goes on, with its flowbits.
+    pub(crate) fn trim(&mut self, cx: &mut Context<'_>, flow: &mut Flow) {
+        cx.now = flow.state.latest;
+        cx.stats.flows_trimmed_for_memory += 1;
+        cx.doubt(&mut flow.state, Doubt::Memory);
+        let before = flow.memory();
+        self.reassembly.flush(&cx.config.stream, &mut flow.state);
+        self.handle_pieces(cx, flow, None);
+        if let Some(mut path) = self.held_payload(cx, flow) {
+            path.shed_bodies();
+        }
+        flow.review_payload(cx.config);
+        if flow.memory() > before / 2
+            && let Some(mut path) = self.held_payload(cx, flow)
+        {
+            path.restart();
+            flow.review_payload(cx.config);
+        }
+    }
+
+    /// Inspects all that `flow` still holds, logs it, and frees its memory.
+    pub(crate) fn finish(&mut self, cx: &mut Context<'_>, flow: &mut Flow, reason: EndReason) {
+        cx.now = flow.state.latest;
+        if flow.state.key.protocol == protocol::TCP {
+            self.reassembly.finish(&cx.config.stream, &mut flow.state);
+            self.handle_pieces(cx, flow, None);
+        } else if let Some(mut path) = self.held_payload(cx, flow) {
+            path.end_both();
+        }
+        if reason == EndReason::Forced {
+            cx.doubt(&mut flow.state, Doubt::Memory);
+        }
+        if cx.config.records.wants(RecordType::Flow) {
+            cx.observer.on_event(&Event::Flow(&flow.state.summary(), reason));
+        }
+        flow.payload = None;
+        flow.state.variables = None;
+        flow.state.tcp = Connection::default();
+        flow.review_payload(cx.config);
+    }
+
+    #[inline]
+    fn payload_path<'p, 'c>(
+        &'p mut self,
+        cx: &'p mut Context<'c>,
+        flow: &'p mut Flow,
+        sender: Side,
+    ) -> PayloadPath<'p, 'c> {
+        PayloadPath::new(cx, &mut self.parsing, &mut self.detection, flow, sender)
+    }
+
+    /// The path of a flow that has payload state.
+    fn held_payload<'p, 'c>(&'p mut self, cx: &'p mut Context<'c>, flow: &'p mut Flow) -> Option<PayloadPath<'p, 'c>> {
+        let sender = flow.payload.as_ref()?.last_sender;
+        Some(self.payload_path(cx, flow, sender))
+    }
+
+    #[inline]
+    fn handle_segment(
+        &mut self,
+        cx: &mut Context<'_>,
+        flow: &mut Flow,
+        segment: &Segment<'_>,
+        current: &PacketInput<'_>,
+    ) {
+        flow.state.tcp_flags[segment.sender.index()] |= segment.flags.0;
+        let was_ignored = flow.state.ignores_payload();
+        let placement = self.reassembly.handle_segment(&cx.config.stream, &mut flow.state, segment, current.packet);
+        if !self.reassembly.is_empty() && self.handle_pieces(cx, flow, Some(current)) {
+            return;
+        }
+        let payload = flow.payload.as_deref();
+        let differs =
+            |offset| payload.is_some_and(|it| it.windows[segment.sender.index()].differs(offset, segment.payload));
+        let rules = match placement {
+            _ if was_ignored || segment.payload.is_empty() => PayloadRules::None,
+            _ if payload.is_some_and(|payload| payload.is_opaque(cx.config)) => PayloadRules::None,
+            Placement::Repeated(offset) if differs(offset) => {
+                cx.stats.overlaps_differing += 1;
+                cx.doubt(&mut flow.state, Doubt::OverlapDiffers);
+                PayloadRules::All
+            }
+            Placement::Outside => {
+                if flow.state.tcp.is_stopped(segment.sender) {
+                    cx.stats.bytes_past_depth += segment.payload.len() as u64;
+                }
+                PayloadRules::All
+            }
+            _ => PayloadRules::Anchored,
+        };
+        self.inspect_alone(cx, flow, segment.sender, current, rules);
+    }
+
+    /// Inspects what reassembly has yielded, and answers whether that included the packet in hand.
+    fn handle_pieces(&mut self, cx: &mut Context<'_>, flow: &mut Flow, current: Option<&PacketInput<'_>>) -> bool {
+        let mut had_packet = false;
+        for (side, piece) in self.reassembly.pieces() {
+            if flow.state.passed || flow.payload.is_none() && matches!(piece, Piece::End) {
+                continue;
+            }
+            count(cx, &mut flow.state, &piece);
+            let has_ended = matches!(piece, Piece::End) && flow.state.tcp.has_ended();
+            let mut path = PayloadPath::new(cx, &mut self.parsing, &mut self.detection, flow, side);
+            match piece {
+                Piece::Payload => {
+                    path.handle_bytes(side, current.map_or(&[], |current| current.packet.payload()), current);
+                    had_packet = true;
+                }
+                Piece::Bytes(bytes) => {
+                    for slice in bytes.chunks(SLICE) {
+                        path.handle_bytes(side, slice, None);
+                    }
+                }
+                Piece::Gap(missing, _) => path.handle_gap(side, missing),
+                Piece::End => {
+                    path.handle_end(side);
+                    if has_ended {
+                        path.close_windows(side);
+                    }
+                }
+                Piece::Depth => {
+                    path.handle_end(side);
+                    path.close_window(side, 0);
+                }
+            }
+        }
+        self.reassembly.clear();
+        flow.review_payload(cx.config);
+        had_packet
+    }
+
+    /// Inspects a packet of `flow` whose payload is not the next of a stream.
+    #[inline]
+    fn inspect_alone(
+        &mut self,
+        cx: &mut Context<'_>,
+        flow: &mut Flow,
+        sender: Side,
+        current: &PacketInput<'_>,
+        rules: PayloadRules,
+    ) {
+        if !flow.state.passed {
+            let input = Input::new(&flow.state, flow.state.direction(sender), Some(current));
+            self.detection.inspect_packet(cx, &input, &mut flow.state, rules);
+            self.detection.raise_alerts(cx, &input, &mut flow.state, flow.payload.as_deref());
+        }
+    }
+
+    /// Inspects the packets that carry `packet` through tunnels.
+    #[inline]
+    fn inspect_tunnels(&mut self, cx: &mut Context<'_>, packet: &Packet<'_>) {
+        for depth in 0..packet.tunnel_depth() {
+            let outside = packet.at_depth(depth);
+            // GTP-U and Teredo are also told by the sender's port, so a datagram for any service can be dressed up as
+            // one of them. Only the outermost tunnel's kind is known.
+            let is_told_loosely = matches!(packet.tunnel(), Some(Tunnel::Gtp | Tunnel::Teredo));
+            let may_be_disguise = is_told_loosely || depth > 0 && outside.is_udp();
+            self.inspect_flowless(cx, &outside, if may_be_disguise { PayloadRules::All } else { PayloadRules::None });
+        }
+    }
+
+    fn inspect_flowless(&mut self, cx: &mut Context<'_>, packet: &Packet<'_>, rules: PayloadRules) {
+        let (key, sender) = packet.flow_key();
+        let current = PacketInput { packet, reassembled: false, verify_checksums: false, hint: None };
+        let tuple = Tuple::of_packet(packet);
+        let input = Input { tuple, direction: Direction::ToServer, current: Some(&current), in_flow: false };
+        let flow = &mut FlowState::new(key, sender, packet);
+        self.detection.inspect_packet(cx, &input, flow, rules);
+        self.detection.raise_alerts(cx, &input, flow, None);
+    }
+}
+
+/// Counts a piece that stands for bytes which the rules will not see as a stream.
+#[inline]
+fn count(cx: &mut Context<'_>, flow: &mut FlowState, piece: &Piece<&[u8]>) {
+    let (counter, doubt) = match piece {
+        Piece::Gap(_, GapCause::Missed) => (&mut cx.stats.gaps, Doubt::Gap),
+        Piece::Gap(_, GapCause::Overflow) => (&mut cx.stats.gaps_forced, Doubt::Gap),
+        Piece::Depth => (&mut cx.stats.depth_reached, Doubt::Depth),
+        _ => return,
+    };
+    *counter += 1;
+    cx.doubt(flow, doubt);
+}
+
+fn has_good_checksums(cx: &mut Context<'_>, flow: &mut FlowState, current: &PacketInput<'_>) -> bool {
+    // Reassembly rewrites the IP header and leaves its checksum as it was.
+    let packet = current.packet;
+    let good = if current.reassembled { packet.transport_checksum_ok() } else { packet.checksums_ok() };
+    if !good {
+        cx.stats.bad_checksums += 1;
+        cx.doubt(flow, Doubt::BadChecksum);
+    }
+    good
+}
+
+fn log_if_tagged(cx: &mut Context<'_>, flow: &mut FlowState, sender: Side, packet: &Packet<'_>) {
+    let (len, direction) = (packet.frame.data.len(), flow.direction(sender));
+    let by_flow = flow.variables.as_mut().is_some_and(|variables| {
+        variables.tag = variables.tag.and_then(|tag| tag.spend(len, cx.now));
+        variables.tag.is_some()
+    });
+    if cx.shared.spend_tags(&flow.tuple(direction), len, cx.now) || by_flow {
+        cx.observer.on_event(&Event::Packet(&flow.summary(), packet, direction));
+    }
+}

@@ -1,0 +1,217 @@
+//! One order for the steps of all workers, kept only where it shows.
+//!
+//! Every step has a place in one order, which is the order in which a single worker would run them. Workers run freely
+//! until a step uses state that flows share. That step then waits for the earlier steps about the same hosts, wherever
+//! they are queued. Each worker takes its own steps in order, so the earliest unfinished step waits for nothing, and
+//! nothing can deadlock.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use weir_packet::Address;
+
+/// Keeps thresholds, host bits and announced flows independent of how work is shared among workers and sensors.
+///
+/// Give a clone to each [`Tracker`](crate::Tracker) whose workers have one [`Shared`](crate::Shared). A job can then
+/// wait for other workers' jobs, so each worker needs a thread of its own, and each job must be run or dropped.
+#[derive(Clone)]
+pub struct Sequencer(Arc<Registry>);
+
+struct Registry {
+    orders_thresholds: bool,
+    serial: AtomicU64,
+    /// The batches that are not finished.
+    batches: Mutex<Batches>,
+    advanced: Condvar,
+}
+
+type Batches = BTreeMap<Position, Arc<BatchProgress>>;
+
+/// A batch's place in the order: the serial number of the burst that it has or follows, and then its own.
+pub(crate) type Position = (u64, u64);
+
+/// The jobs that were made from one burst, once they have been.
+type BatchProgress = OnceLock<Vec<JobProgress>>;
+
+struct JobProgress {
+    order: StepOrder,
+    /// How many steps have been run.
+    done: AtomicUsize,
+    /// The least value of `done` that another worker is waiting for.
+    awaited: AtomicUsize,
+}
+
+/// For each step of a job, its rank among the steps of its batch, and a hash of each of its hosts.
+#[derive(Default)]
+pub(crate) struct StepOrder {
+    ranks: Vec<u64>,
+    hosts: Vec<[u16; 2]>,
+}
+
+impl StepOrder {
+    /// Adds the job's next step, whose rank is the highest so far.
+    pub(crate) fn push(&mut self, rank: u64, hosts: [u16; 2]) {
+        self.ranks.push(rank);
+        self.hosts.push(hosts);
+    }
+
+    /// Hosts with the same hash are taken for one, which only keeps more steps in order.
+    #[inline]
+    pub(crate) fn hash(Address(host): Address) -> u16 {
+        ((host as u64 ^ (host >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
+    }
+}
+
+/// The steps whose order a use of shared state depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// Those about both of these hosts, which may be the same.
+    Hosts([Address; 2]),
+    All,
+}
+
+impl Sequencer {
+    /// Orders host bits and announced flows and, if `orders_thresholds`, thresholds too.
+    ///
+    /// Order decides which of a host's matches a threshold lets through, but not how many. A flood of matches that it
+    /// counts makes the workers take turns, which suits files better than a live link.
+    pub fn new(orders_thresholds: bool) -> Sequencer {
+        let (batches, advanced) = Default::default();
+        Sequencer(Arc::new(Registry { orders_thresholds, serial: AtomicU64::new(1), batches, advanced }))
+    }
+
+    /// Reserves the next place for a burst that waits in a sensor's queue. Later bursts may wait for it in any sensor,
+    /// until it has been given to [`Tracker::set_ticket`](crate::Tracker::set_ticket) or dropped. A tracker must get its
+    /// tickets in the order in which they were taken.
+    pub fn ticket(&self) -> Ticket {
+        let serial = self.0.serial.fetch_add(1, SeqCst);
+        self.reserve((serial, serial))
+    }
+
+    /// Reserves a place behind `previous`, and ahead of the bursts that may be queued for the same tracker.
+    pub(crate) fn ticket_after(&self, previous: Position) -> Ticket {
+        self.reserve((previous.0, self.0.serial.fetch_add(1, SeqCst)))
+    }
+
+    fn reserve(&self, position: Position) -> Ticket {
+        let progress = Arc::<BatchProgress>::default();
+        self.0.lock().insert(position, progress.clone());
+        Ticket { registry: self.0.clone(), position, progress }
+    }
+}
+
+impl Registry {
+    fn lock(&self) -> MutexGuard<'_, Batches> {
+        self.batches.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait_until(&self, is_ready: impl Fn() -> bool) {
+        drop(self.advanced.wait_while(self.lock(), |_| !is_ready()));
+    }
+
+    /// Taking the lock first makes sure that a worker which has just found nothing ready is asleep, and so hears this.
+    fn notify(&self) {
+        drop(self.lock());
+        self.advanced.notify_all();
+    }
+}
+
+/// A burst's place in a [`Sequencer`]'s order.
+pub struct Ticket {
+    registry: Arc<Registry>,
+    position: Position,
+    progress: Arc<BatchProgress>,
+}
+
+impl Ticket {
+    pub(crate) fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Publishes the steps of each job that was made from the burst, and returns the jobs' places.
+    pub(crate) fn into_places(self, orders: Vec<StepOrder>) -> Vec<JobPlace> {
+        let count = orders.len();
+        let start = |order| JobProgress { order, done: AtomicUsize::new(0), awaited: AtomicUsize::new(usize::MAX) };
+        self.progress.get_or_init(|| orders.into_iter().map(start).collect());
+        self.registry.notify();
+        let ticket = Arc::new(self);
+        (0..count).map(|index| JobPlace { ticket: ticket.clone(), index, cleared: Mutex::new(None) }).collect()
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.progress.get_or_init(Vec::new);
+        self.registry.lock().remove(&self.position);
+        self.registry.advanced.notify_all();
+    }
+}
+
+/// One job's place in the order. Dropping it counts the job as done.
+pub(crate) struct JobPlace {
+    ticket: Arc<Ticket>,
+    index: usize,
+    /// The last step that waited, and for what.
+    cleared: Mutex<Option<(usize, Scope)>>,
+}
+
+impl JobPlace {
+    fn progress(&self) -> &JobProgress {
+        &self.ticket.progress.get().expect("places are made after their jobs are published")[self.index]
+    }
+
+    pub(super) fn orders_thresholds(&self) -> bool {
+        self.ticket.registry.orders_thresholds
+    }
+
+    /// Notes that the job's first `done` steps have been run.
+    #[inline]
+    pub(crate) fn advance(&self, done: usize) {
+        let progress = self.progress();
+        progress.done.store(done, SeqCst);
+        if progress.awaited.load(SeqCst) <= done {
+            progress.awaited.store(usize::MAX, SeqCst);
+            self.ticket.registry.notify();
+        }
+    }
+
+    /// Waits until every step in `scope` that comes before the step in hand has been run.
+    pub(super) fn wait_for_earlier_steps(&self, scope: Scope) {
+        let (Ticket { registry, position, progress: own_batch }, own) = (&*self.ticket, self.progress());
+        let step = own.done.load(SeqCst);
+        if self.cleared.lock().unwrap_or_else(PoisonError::into_inner).replace((step, scope)) == Some((step, scope)) {
+            return;
+        }
+        let has = |hosts: &[u16; 2], wanted: [u16; 2]| hosts.contains(&wanted[0]) && hosts.contains(&wanted[1]);
+        // The outside of a tunnel has hosts that no step is listed under, so it waits for all.
+        let wanted = match scope {
+            Scope::Hosts(hosts) => Some(hosts.map(StepOrder::hash)).filter(|&it| has(&own.order.hosts[step], it)),
+            Scope::All => None,
+        };
+        let earlier: Vec<_> = registry.lock().range(..=position).map(|(_, batch)| batch.clone()).collect();
+        for batch in earlier {
+            if batch.get().is_none() {
+                registry.wait_until(|| batch.get().is_some());
+            }
+            for job in batch.get().into_iter().flatten() {
+                let is_earlier = |&rank: &u64| !Arc::ptr_eq(&batch, own_batch) || rank < own.order.ranks[step];
+                let (done, end) = (job.done.load(SeqCst), job.order.ranks.partition_point(is_earlier));
+                let unfinished = job.order.hosts.get(done..end).unwrap_or_default();
+                if let Some(last) = unfinished.iter().rposition(|hosts| wanted.is_none_or(|it| has(hosts, it))) {
+                    let needed = done + last + 1;
+                    registry.wait_until(|| {
+                        job.awaited.fetch_min(needed, SeqCst);
+                        job.done.load(SeqCst) >= needed
+                    });
+                }
+            }
+        }
+    }
+}
+
+impl Drop for JobPlace {
+    fn drop(&mut self) {
+        self.advance(self.progress().order.ranks.len());
+    }
+}

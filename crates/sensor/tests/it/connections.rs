@@ -1,0 +1,145 @@
+//! What tells one connection from another, and what ends one.
+
+use weir_packet::TcpFlags;
+use weir_packet::build::{Segment, Wrap};
+
+use super::*;
+
+const URI: &str = r#"alert http any any -> any any (http.uri; content:"marker"; sid:1;)"#;
+const BODY: &str = r#"alert http any any -> any any (file.data; content:"marker"; sid:1;)"#;
+const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: weir.test\r\n\r\n";
+const RESPONSE: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nmarker";
+const SYN_ACK: TcpFlags = TcpFlags(TcpFlags::SYN.0 | TcpFlags::ACK.0);
+
+fn client(flags: TcpFlags, seq: u32, ack: u32, payload: &[u8]) -> Vec<u8> {
+    Path::new(CLIENT, SERVER).tcp(Segment::new(flags, seq, ack), payload)
+}
+
+fn server(flags: TcpFlags, seq: u32, ack: u32, payload: &[u8]) -> Vec<u8> {
+    Path::new(SERVER, CLIENT).tcp(Segment::new(flags, seq, ack), payload)
+}
+
+/// The alerts of a request that is cut in two by `injected` and a pause longer than `flow.closed_timeout`.
+fn sids_around(injected: &[Vec<u8>]) -> Vec<u32> {
+    let mut bench = Bench::new(URI);
+    bench.sensor.tracker().set_verify_checksums(true);
+    bench.feed(&handshake()).feed(&[segment(0, b"GET /mar")]).feed(injected).wait(120);
+    bench.feed(&[segment(8, b"ker HTTP/1.1\r\n\r\n")]).finish().sids()
+}
+
+#[test]
+fn only_a_reset_or_fins_that_the_hosts_would_take_end_a_flow() {
+    let fin = TcpFlags::FIN | TcpFlags::ACK;
+    let mut damaged = client(TcpFlags::RST, 9, 0, b"");
+    damaged[50] ^= 1;
+    assert_eq!(sids_around(&[client(TcpFlags::RST, 900_000, 0, b"")]), [1]);
+    assert_eq!(sids_around(&[server(TcpFlags::RST, 1 << 31, 0, b"")]), [1]);
+    assert_eq!(sids_around(&[client(fin, 900_000, 1, b""), server(fin, 900_000, 9, b"")]), [1]);
+    assert_eq!(sids_around(&[damaged]), [1]);
+    assert!(sids_around(&[client(TcpFlags::RST, 9, 0, b"")]).is_empty());
+}
+
+#[test]
+fn one_tuple_on_two_vlans_is_two_flows() {
+    let on = |vlan, isn, uri: &str| {
+        let mut talk = Conversation::new(CLIENT, SERVER);
+        talk.sequence(isn, isn).mss(8).open().request(format!("GET /{uri} HTTP/1.1\r\n\r\n").as_bytes());
+        talk.take().into_iter().map(move |frame| Wrap::Vlan(vlan).apply(&frame))
+    };
+    for other_isn in [7, 900_000] {
+        let frames: Vec<_> = on(10, 7, "benign").zip(on(20, other_isn, "marker")).flat_map(<[_; 2]>::from).collect();
+        let mut bench = Bench::new(URI);
+        assert_eq!((bench.feed(&frames).finish().sids(), bench.stats().flows), (vec![1], 2));
+        assert_eq!(bench.records()[0]["vlan"], serde_json::json!([20]));
+    }
+}
+
+#[test]
+fn a_tag_on_one_direction_is_one_flow() {
+    let tag =
+        |frame: Vec<u8>| if build::decode(&frame).src_port() == 8000 { Wrap::Vlan(10).apply(&frame) } else { frame };
+    let frames: Vec<_> = conversation().request(REQUEST).response(RESPONSE).take().into_iter().map(tag).collect();
+    let mut bench = Bench::new(BODY);
+    assert_eq!((bench.feed(&frames).finish().sids(), bench.stats().flows), (vec![1], 1));
+}
+
+#[test]
+fn fragments_stay_on_their_vlan() {
+    let on = |vlan, frames: &[Vec<u8>]| frames.iter().map(|frame| Wrap::Vlan(vlan).apply(frame)).collect::<Vec<_>>();
+    let pieces = |uri: &str| build::fragments(&segment(0, format!("GET /{uri} HTTP/1.1\r\n\r\n").as_bytes()), 24, 5);
+    let mut bench = Bench::new(URI);
+    bench.feed(&on(10, &handshake())).feed(&on(20, &handshake()));
+    for (benign, attack) in on(10, &pieces("benign")).into_iter().zip(on(20, &pieces("marker"))) {
+        bench.feed(&[benign, attack]);
+    }
+    assert_eq!((bench.finish().sids(), bench.stats().flows), (vec![1], 2));
+}
+
+#[test]
+fn the_streams_start_where_the_hosts_agreed() {
+    let (syn, real) = (client(TcpFlags::SYN, 100, 0, b""), server(SYN_ACK, 5000, 101, b""));
+    let decoys = [
+        server(SYN_ACK, 900_000, 101, b""),
+        server(SYN_ACK, 4000, 101, b""),
+        server(SYN_ACK, 5010, 101, b""),
+        server(SYN_ACK, 900_000, 777_777, b""),
+        server(SYN_ACK, 5000, 777_777, b""),
+        client(TcpFlags::SYN, 777_777, 0, b""),
+    ];
+    let rules = format!("{BODY}\nalert http any any -> any any (http.host; content:\"weir.test\"; sid:2;)");
+    let rest =
+        [client(TcpFlags::ACK, 101, 5001, REQUEST), server(TcpFlags::ACK, 5001, 101 + REQUEST.len() as u32, RESPONSE)];
+    for (index, decoy) in decoys.iter().enumerate() {
+        for (order, opening) in [[&syn, &real, decoy], [&syn, decoy, &real]].into_iter().enumerate() {
+            let frames: Vec<_> = opening.into_iter().chain(&rest).cloned().collect();
+            assert_eq!(Bench::new(&rules).feed(&frames).sids(), [1, 2], "decoy {index}, order {order}");
+        }
+    }
+}
+
+#[test]
+fn data_in_a_syn_ack_that_was_not_taken_does_not_displace_the_stream() {
+    let frames = [
+        client(TcpFlags::SYN, 100, 0, b""),
+        server(SYN_ACK, 5000, 101, b""),
+        server(SYN_ACK, 900_000, 101, b"decoy"),
+        client(TcpFlags::ACK, 101, 5001, b""),
+        server(TcpFlags::ACK, 5001, 101, b"mar"),
+        server(TcpFlags::ACK, 5004, 101, b"ker"),
+    ];
+    assert_eq!(sids(r#"alert tcp any any -> any any (content:"marker"; sid:1;)"#, &frames), [1]);
+}
+
+#[test]
+fn what_the_snap_length_cut_off_is_a_gap() {
+    let rules = r#"
+        alert tcp any any -> any any (content:"marker"; sid:1;)
+        alert http any any -> any any (file.data; content:"marker"; sid:2;)
+        alert http any any -> any any (http.request_body; content:"marker"; sid:3;)
+        alert http any any -> any any (file.data; content:"after"; sid:4;)
+        alert http any any -> any any (file.data; content:"mar"; startswith; content:"after"; distance:0; sid:5;)"#;
+    let mut talk = conversation();
+    talk.request(b"POST / HTTP/1.1\r\nContent-Length: 11\r\n\r\nmarCUT!!").request(b"ker");
+    talk.response(b"HTTP/1.1 200 OK\r\nContent-Length: 16\r\n\r\nmarCUT!!").response(b"kerafter").close();
+    let mut snapped = Burst::default();
+    for frame in talk.take() {
+        let data = frame.strip_suffix(b"CUT!!").unwrap_or(&frame);
+        snapped.push(&Packet::decode(Frame { wire_len: frame.len() as u32, ..Frame::ethernet(data, START) }));
+    }
+    let mut bench = Bench::new(rules);
+    bench.sensor.handle_burst(snapped, &mut keep(&mut bench.log));
+    let stats = bench.finish().stats();
+    assert_eq!((bench.sids(), stats.gaps, stats.frames_cut, stats.bytes_cut), (vec![4, 5], 2, 2, 10));
+}
+
+#[test]
+fn what_cannot_be_inspected_is_counted() {
+    let mut bench = Bench::with(URI, |config| config.stream.depth.0 = 4);
+    let nested = (0..40).fold(datagram(b"x"), |frame, _| Wrap::Gre.apply(&frame));
+    bench.feed(&handshake()).feed(&[segment(0, b"12345"), segment(5, b"678"), nested]);
+    let mut unknown = Burst::default();
+    unknown.push(&Packet::decode(Frame { link: LinkType(147), ..Frame::ethernet(&datagram(b"x"), START) }));
+    bench.sensor.handle_burst(unknown, &mut keep(&mut bench.log));
+    let Stats { unknown_link, too_deep, depth_reached, bytes_past_depth, .. } = bench.stats();
+    assert_eq!([unknown_link, too_deep, depth_reached, bytes_past_depth], [1, 1, 1, 3]);
+}

@@ -1,0 +1,94 @@
+//! `flow.memory` bounds all that flows hold.
+
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use weir_packet::TcpFlags;
+use weir_sensor::eve::Event;
+use weir_sensor::{Load, Observer, Schedule, Shared, Tracker, Worker};
+
+use super::*;
+
+const RULE: &str = r#"alert http any any -> any any (file.data; content:"evil-marker"; sid:1;)"#;
+const CAP: u64 = 4 << 20;
+
+/// A request, and the start of a compressed response that never ends.
+fn download(mut talk: Conversation, body: &[u8]) -> Vec<Vec<u8>> {
+    let mut encoder =
+        GzEncoder::new(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n".to_vec(), Compression::fast());
+    encoder.write_all(body).unwrap();
+    encoder.flush().unwrap();
+    talk.open().request(b"GET / HTTP/1.1\r\n\r\n").response(encoder.get_ref()).take()
+}
+
+/// Reads the account whenever a rule alerts, which is in the middle of a job.
+struct Gauge<'a> {
+    tracker: &'a Tracker,
+    peak: u64,
+    sids: Vec<u32>,
+}
+
+impl Observer for Gauge<'_> {
+    fn on_event(&mut self, event: &Event<'_>) {
+        self.peak = self.peak.max(self.tracker.stats().flow_memory);
+        if let Event::Alert(alert) = event {
+            self.sids.push(alert.rule.sid);
+        }
+    }
+}
+
+#[test]
+fn bodies_that_inflate_within_one_burst_stay_under_the_cap_and_are_inspected() {
+    let rules = detector(&format!("{RULE}\nalert http any any -> any any (http.method; content:\"GET\"; sid:2;)"));
+    let mut config = Config::default();
+    config.flow.memory.0 = CAP;
+    let (shared, config) = (Arc::new(Shared::new(&config.detect)), Arc::new(config));
+    let (mut tracker, mut worker) =
+        (Tracker::new(config.clone(), Schedule::default()), Worker::new(rules, config, shared));
+    let body = |n| [&[b'a'; 90_000][..], if n == 100 { b"evil-marker" } else { b"" }].concat();
+    let frames: Vec<_> = (0..300).flat_map(|n| download(Conversation::over(stranger(n)), &body(n))).collect();
+
+    let jobs = tracker.handle_burst(burst(&frames, START), &[Load::default()]);
+    let mut gauge = Gauge { tracker: &tracker, peak: 0, sids: Vec::new() };
+    for job in jobs {
+        worker.run_with(job, &mut gauge);
+    }
+    assert!((CAP / 2..CAP + CAP / 16).contains(&gauge.peak), "{}", gauge.peak);
+    assert_eq!([1, 2].map(|sid| gauge.sids.iter().filter(|&&found| found == sid).count()), [1, 300]);
+    assert!(worker.stats().flows_trimmed_for_memory > 200);
+}
+
+#[test]
+fn a_fresh_flow_keeps_its_decompressor_during_a_flood() {
+    let mut bench = Bench::with(RULE, |config| config.flow.memory.0 = CAP);
+    let flood = |flows: std::ops::Range<u32>| -> Vec<_> {
+        flows.flat_map(|n| download(Conversation::over(stranger(n)), &[b'a'; 90_000])).collect()
+    };
+    let mut talk = Conversation::new(CLIENT, SERVER);
+    talk.mss(20);
+    let attack = download(talk, b"a harmless start, and then the evil-marker");
+    let (start, end) = attack.split_at(attack.len() - 4);
+    bench.feed(&flood(0..100)).wait(1).feed(start).feed(&flood(100..105)).feed(end).feed(&flood(105..130));
+    assert!(bench.stats().flows_evicted_for_memory > 0);
+    assert_eq!(bench.finish().sids(), [1], "{:?}", bench.stats());
+    assert_eq!(bench.stats().flow_memory, 0);
+}
+
+#[test]
+fn flows_without_payload_count_and_do_not_drive_out_one_that_has_some() {
+    let rule = r#"alert tcp any any -> any any (content:"evil-marker"; sid:1;)"#;
+    let mut bench = Bench::with(rule, |config| config.flow.memory.0 = 1 << 20);
+    let flood: Vec<_> = (0..20_000).map(|n| stranger(n).tcp(build::Segment::new(TcpFlags::SYN, n, 0), b"")).collect();
+    let stats = bench.feed(&handshake()).feed(&[segment(0, b"evil-")]).feed(&flood).stats();
+    assert!(stats.flows_active < 3000 && stats.flow_memory <= 1 << 20, "{stats:?}");
+    assert_eq!(bench.feed(&[segment(5, b"marker")]).sids(), [1]);
+}
+
+#[test]
+fn an_encrypted_flow_with_a_hole_gives_its_memory_back() {
+    let mut bench = Bench::new(RULE);
+    let entry_alone = bench.feed(&encrypted().take()).stats().flow_memory;
+    bench.feed(&(1..50).map(|n| segment(n * 1400, &[0; 1400])).collect::<Vec<_>>());
+    assert_eq!(bench.stats().flow_memory, entry_alone);
+    assert_eq!(bench.wait(1000).stats().flow_memory, 0);
+}
