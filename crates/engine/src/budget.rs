@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
 use weir_io::Stop;
 
-use crate::{TICK, lock};
+use crate::config::CpuShare;
+use crate::threads::{TICK, lock};
 
 /// How much idle time counts towards later work, so that a short burst is not slowed.
 const CREDIT: Duration = Duration::from_millis(100);
@@ -18,21 +18,6 @@ const CAPTURE_SLACK: Duration = Duration::from_millis(200);
 thread_local! {
     /// The calling thread's CPU time when it was last charged.
     static CHARGED: Cell<Option<Duration>> = const { Cell::new(None) };
-}
-
-/// A share of one processor's time, written like `25%`. `200%` is two processors.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct CpuShare(pub(crate) f64);
-
-impl TryFrom<String> for CpuShare {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-        let percent = percent.filter(|percent| (1.0..=25_600.0).contains(percent));
-        percent.map(|percent| Self(percent / 100.0)).ok_or("expected a share of one core from 1% up, such as \"25%\"")
-    }
 }
 
 pub(crate) struct Budget {

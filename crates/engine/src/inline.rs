@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use weir_io::net::{Interface, join_ports};
 
-use crate::{InlineConfig, Result};
+use crate::config::InlineConfig;
+use crate::error::Result;
 
 /// How long a port that was just switched on may take to get a carrier.
 const NEGOTIATION: Duration = Duration::from_secs(10);

@@ -2,11 +2,12 @@
 //!
 //! ```text
 //!            capture thread (one or more)          sink thread (one per sensor)
-//! source ──▶ lane of group A: select, split ──┬──▶ queue ──▶ pace ──▶ sink
-//!        └─▶ lane of group B: select, split   └──▶ queue ──▶ pace ──▶ sink
+//! source ──▶ group A: select, split ──────────┬──▶ queue ──▶ pace ──▶ sink
+//!        └─▶ group B: select, split           └──▶ queue ──▶ pace ──▶ sink
 //! ```
 //!
-//! [`Settings`] become a [`Config`]. [`run`] takes one to the end of its input and returns the [`Summary`]:
+//! [`Settings`] become a [`Config`], and with its rules a [`Plan`]. [`run`] takes a config to
+//! the end of its input and returns the [`Summary`]:
 //!
 //! ```no_run
 //! let mut settings = weir_engine::Settings::default();
@@ -28,80 +29,42 @@ mod budget;
 mod bundled;
 mod capture;
 mod config;
-mod crew;
 mod engine;
-mod fleet;
+mod error;
+mod group;
 mod host;
 mod inline;
-mod lane;
-mod load;
-mod outlet;
-mod pace;
-mod preflight;
+mod mode;
+mod output;
+mod plan;
 mod queue;
+mod rule_files;
 mod rules;
-mod sinks;
-mod slot;
 mod summary;
+mod survey;
+mod threads;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
-
-pub use budget::CpuShare;
-pub use bundled::{Checksums, EveConfig, SensorConfig};
 pub use config::{
-    CaptureConfig, Config, ConfigError, ControlConfig, DiscoverConfig, Group, HealthConfig, InlineConfig, LogConfig,
-    Member, Monitor, Probe, Process, Rate, Settings, SinkConfig, Target,
+    CaptureConfig, Checksums, Config, ConfigError, ControlConfig, CpuShare, DiscoverConfig, EveConfig, Group,
+    HealthConfig, HostConfig, InlineConfig, KernelShunt, LogConfig, Member, Monitor, Probe, Process, Rate,
+    SensorConfig, Settings, SinkConfig, Target,
 };
-pub use engine::{Engine, Mode, Outcome, Survey};
-pub use host::HostConfig;
+pub use engine::{Engine, Outcome};
+pub use error::{Error, Result};
+pub use group::SensorId;
+pub use mode::Mode;
+pub use plan::Plan;
 pub use rules::Rules;
-pub use slot::SensorId;
 pub use summary::{
     Alert, BundledSummary, CaptureSummary, Counts, Fault, Flow, GroupSummary, LATEST_ALERTS, Reasons, RuleCounts,
     SensorState, SensorSummary, Summary, TopAlert,
 };
-
-/// How often [`Engine::tick`] is to be called.
-pub const TICK: Duration = Duration::from_millis(100);
-
-/// The result of anything in this crate that can fail once the config is valid.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// A failure that displays as one line.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A source, a sink or the system failed.
-    #[error(transparent)]
-    Io(#[from] weir_io::Error),
-    /// The rules or their variables could not be read.
-    #[error(transparent)]
-    Rules(#[from] weir_rules::Error),
-    /// What was asked for cannot be done.
-    #[error("{0}")]
-    Refused(String),
-    /// Anything else.
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl Error {
-    /// Whether the user has to ask for something else, rather than mend the machine or the input.
-    pub fn is_bad_config(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::Io(weir_io::Error::Invalid(_)))
-    }
-}
+pub use survey::Survey;
+pub use threads::TICK;
 
 /// Loads the rules and runs `config` to the end of its input.
 ///
 /// A live source has no end, and supervised or discovered sensors need a control plane: for those, see [`Engine`].
 pub fn run(config: Config) -> Result<Summary> {
-    let rules = Rules::load(&config)?;
-    Engine::open(config, rules, Mode::Job)?.run_until(|_| false)
-}
-
-/// A thread that panicked has stopped the run, and the counters that it leaves are still worth reporting.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    Engine::open_plan(Plan::load(config)?, Mode::Job)?.run_until(|_| false)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use weir_packet::Burst;
 
-use crate::lock;
+use crate::threads::lock;
 
 /// About what a burst keeps for each packet besides its bytes.
 const PACKET_OVERHEAD: usize = 64;
@@ -58,7 +58,9 @@ impl Queue {
         // backlog of such bursts would fill the queue with nothing.
         if burst.allocated() > 4 * (burst.bytes() + PACKET_OVERHEAD * burst.len()) && self.has_backlog() {
             let mut compact = Burst::default();
-            burst.iter().for_each(|packet| compact.push(&packet));
+            for packet in burst.iter() {
+                compact.push(&packet);
+            }
             burst = compact;
         }
         let size = burst.allocated();

@@ -1,24 +1,28 @@
 //! The rules of a run, loaded once and shared by everything that uses them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use weir_rules::{HeaderRules, RuleSet};
 use weir_sensor::{Detector, Sensor};
 
+use crate::config::{Checksums, Config, Target};
+use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::{Config, Error, Result, RuleCounts, Target};
+use crate::rule_files::RuleFiles;
+use crate::summary::RuleCounts;
 
 /// A loaded rule set. Loading is the slow part of a start or a reload, so it is a step of its own.
 #[derive(Clone)]
 pub struct Rules {
-    pub(crate) set: Arc<RuleSet>,
-    pub(crate) header: HeaderRules,
+    set: Arc<RuleSet>,
+    header: HeaderRules,
     /// Made only for a run that has bundled sensors.
     detector: Option<Arc<Detector>>,
     pub(crate) load_time: Duration,
     /// In host mode, the machine that they were fitted to.
     pub(crate) host: Option<Host>,
+    pub(crate) files: RuleFiles,
 }
 
 impl Rules {
@@ -26,10 +30,15 @@ impl Rules {
     pub fn load(config: &Config) -> Result<Self> {
         let began = Instant::now();
         let host = config.host.enabled.then(|| Host::read(config)).transpose()?;
-        let set = host.as_ref().map_or_else(|| Ok(RuleSet::load(&config.rules)?), |host| host.load_rules(config))?;
-        set.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        set.refusals().iter().for_each(|refusal| tracing::warn!("{refusal}"));
-        let mut rules = Self { host, ..Self::new(Arc::new(set)) };
+        let began_at = SystemTime::now();
+        let mut set = RuleSet::load(&host.as_ref().map_or_else(|| config.rules.clone(), |it| it.rules_config(config)))?;
+        let files = RuleFiles::of(&set, Some(began_at));
+        if let Some(host) = &host {
+            set = host.select_rules(set, config);
+        }
+        warn_of_each(set.warnings());
+        warn_of_each(set.refusals());
+        let mut rules = Self { host, ..Self::with_files(Arc::new(set), files) };
         if config.has_bundled() {
             rules.detector()?;
         }
@@ -44,12 +53,22 @@ impl Rules {
 
     /// Uses a set that is loaded already, as for many runs with the same rules.
     pub fn new(set: Arc<RuleSet>) -> Self {
-        Self { header: HeaderRules::new(&set), set, detector: None, load_time: Duration::ZERO, host: None }
+        let files = RuleFiles::of(&set, None);
+        Self::with_files(set, files)
+    }
+
+    fn with_files(set: Arc<RuleSet>, files: RuleFiles) -> Self {
+        Self { header: HeaderRules::new(&set), set, detector: None, load_time: Duration::ZERO, host: None, files }
     }
 
     /// The rules as they were loaded.
     pub fn set(&self) -> &Arc<RuleSet> {
         &self.set
+    }
+
+    /// Those of them that the splitter has to reckon with.
+    pub fn header_rules(&self) -> &HeaderRules {
+        &self.header
     }
 
     /// Compiles them for bundled sensors now, so that clones made from here on need not.
@@ -59,8 +78,8 @@ impl Rules {
 
     /// A sensor for the calling thread, which runs them with the sensor's tables of `config`.
     pub fn sensor(&self, config: &Config) -> Result<Sensor> {
-        let mut sensor = Sensor::with_detector(self.clone().detector()?, Arc::new(crate::bundled::for_logic(config)));
-        sensor.tracker().set_verify_checksums(config.checksums == crate::Checksums::Verify);
+        let mut sensor = Sensor::with_detector(self.clone().detector()?, Arc::new(config.sensor_logic()));
+        sensor.tracker().set_verify_checksums(config.checksums == Checksums::Verify);
         Ok(sensor)
     }
 
@@ -71,7 +90,7 @@ impl Rules {
         }
         let detector = Detector::new(self.set.clone());
         let detector = detector.map_err(|error| Error::Failed(format!("cannot compile the rules: {error}")))?;
-        detector.refusals().iter().for_each(|refusal| tracing::warn!("{refusal}"));
+        warn_of_each(detector.refusals());
         Ok(self.detector.insert(Arc::new(detector)).clone())
     }
 
@@ -110,5 +129,11 @@ impl Rules {
                 }
             }
         }
+    }
+}
+
+fn warn_of_each(messages: &[impl std::fmt::Display]) {
+    for message in messages {
+        tracing::warn!("{message}");
     }
 }

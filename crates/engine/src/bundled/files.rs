@@ -5,8 +5,9 @@ use std::time::Duration;
 use weir_io::{Read, Source};
 use weir_packet::{BurstPool, Packet};
 
+use crate::error::Result;
 use crate::queue::Popped;
-use crate::{CaptureSummary, Result};
+use crate::summary::CaptureSummary;
 
 /// Large packets are best inspected while they are still in cache, in bursts of about this many bytes.
 const CACHED_BYTES: usize = 192 << 10;
@@ -42,7 +43,11 @@ impl FileFeed {
                 read => read?,
             };
             match read {
-                Read::Frames(frames) => frames.iter().for_each(|&frame| burst.push(&Packet::decode(frame))),
+                Read::Frames(frames) => {
+                    for &frame in frames {
+                        burst.push(&Packet::decode(frame));
+                    }
+                }
                 Read::Idle => break,
                 Read::End => {
                     otherwise = Popped::Closed;

@@ -1,12 +1,15 @@
 //! Where the events of all bundled sensors go.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Mutex, TryLockError};
 
 use weir_io::{EventLog, LogTarget, WhenFull};
 use weir_sensor::Events;
 
-use crate::{Alert, Config, Error, LATEST_ALERTS, Result, TopAlert, lock};
+use crate::config::Config;
+use crate::error::Result;
+use crate::summary::{Alert, LATEST_ALERTS, TopAlert};
+use crate::threads::lock;
 
 /// How many rules the summary names.
 const TOP_ALERTS: usize = 20;
@@ -14,7 +17,7 @@ const TOP_ALERTS: usize = 20;
 /// Lines are passed on once there is this much of them, or at the next tick.
 const BATCH: usize = 256 << 10;
 
-pub(super) struct Logs {
+pub(crate) struct Logs {
     eve: Vec<EventLog>,
     fast: Option<EventLog>,
     recent: Mutex<Recent>,
@@ -32,20 +35,14 @@ struct Recent {
 
 impl Logs {
     pub(super) fn open(config: &Config, when_full: &WhenFull) -> Result<Self> {
-        let dir = config.log.dir.as_deref();
-        if let Some(dir) = dir {
-            let cannot = |error| Error::Failed(format!("cannot make {}: {error}", dir.display()));
-            std::fs::create_dir_all(dir).map_err(cannot)?;
-        } else if config.eve.targets.is_empty() {
+        let open = |target: LogTarget| EventLog::open(&target, when_full.clone());
+        let eve: Vec<_> = config.eve_logs().into_iter().map(open).collect::<Result<_, _>>()?;
+        if eve.is_empty() {
             tracing::warn!("alerts are counted but not logged; give -l DIR or eve.targets");
         }
-        let in_dir = |name| dir.map(|dir| LogTarget::File(dir.join(name)));
-        let open = |target: LogTarget| EventLog::open(&target, when_full.clone());
-        let eve = in_dir("eve.json").into_iter().chain(config.eve.targets.iter().cloned());
-        let eve = eve.map(open).collect::<Result<_, _>>()?;
         Ok(Self {
             eve,
-            fast: in_dir("fast.log").map(open).transpose()?,
+            fast: config.fast_log().map(open).transpose()?,
             recent: Mutex::default(),
             pending: Mutex::default(),
         })
@@ -63,20 +60,11 @@ impl Logs {
             let excess = recent.latest.len().saturating_sub(LATEST_ALERTS);
             recent.latest.drain(..excess);
         }
-        self.append(&events.eve, &events.fast, BATCH)
-    }
-
-    /// Passes on all that has gathered, and then `eve`.
-    pub(super) fn flush(&self, eve: &[u8]) -> Result<()> {
-        self.append(eve, &[], 1)
-    }
-
-    fn append(&self, eve: &[u8], fast: &[u8], least: usize) -> Result<()> {
         let mut pending = lock(&self.pending);
         let mut written = Ok(());
-        for ((lines, more), logs) in pending.iter_mut().zip([eve, fast]).zip([&self.eve[..], self.fast.as_slice()]) {
+        for ((lines, logs), more) in pending.iter_mut().zip(self.by_format()).zip([&events.eve, &events.fast]) {
             lines.extend_from_slice(more);
-            if lines.len() >= least {
+            if lines.len() >= BATCH {
                 written = logs.iter().map(|log| log.write(lines)).fold(written, weir_io::Result::and);
                 lines.clear();
             }
@@ -84,7 +72,33 @@ impl Logs {
         Ok(written?)
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &EventLog> {
+    /// Passes on the lines that have gathered, and then `eve`, without waiting.
+    pub(super) fn flush(&self, eve: &[u8]) {
+        let pending = match self.pending.try_lock() {
+            Ok(pending) => Some(pending),
+            Err(TryLockError::Poisoned(pending)) => Some(pending.into_inner()),
+            // A worker has the lock, and may be waiting for a stalled reader.
+            Err(TryLockError::WouldBlock) => None,
+        };
+        if let Some(mut pending) = pending {
+            for (lines, logs) in pending.iter_mut().zip(self.by_format()) {
+                for log in logs {
+                    log.write_now(lines);
+                }
+                lines.clear();
+            }
+        }
+        for log in &self.eve {
+            log.write_now(eve);
+        }
+    }
+
+    /// The logs, in the order of `pending`.
+    fn by_format(&self) -> [&[EventLog]; 2] {
+        [&self.eve, self.fast.as_slice()]
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &EventLog> {
         self.eve.iter().chain(&self.fast)
     }
 
@@ -96,7 +110,7 @@ impl Logs {
         rules.into_iter().take(TOP_ALERTS).cloned().collect()
     }
 
-    pub(super) fn take_latest(&self) -> Vec<Alert> {
+    pub(crate) fn take_latest_alerts(&self) -> Vec<Alert> {
         let brief = |alert: weir_sensor::Alert| Alert {
             time: alert.timestamp(),
             sid: alert.sid.into(),

@@ -1,8 +1,7 @@
 //! The workers of one bundled sensor.
 //!
-//! There is no reader thread. Reading is a role, held by whoever has taken the [`Reader`] out of the board: a worker
-//! takes it when its own queue is short, and puts it back after each burst. One lock guards the board, and it is taken
-//! a few times for each burst, never for each packet.
+//! There is no reader thread. A worker whose queue is short takes the [`Reader`] from the scheduler, reads one burst,
+//! and puts it back. One lock guards the scheduler, and it is taken a few times for each burst, never for each packet.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -11,11 +10,12 @@ use std::time::{Duration, Instant};
 use weir_packet::Time;
 use weir_sensor::{Job, Load, Spread, Stats, Tracker, Worker};
 
-use super::Bundled;
+use super::shared::Bundled;
+use crate::error::{Error, Result};
 use crate::queue::Popped;
-use crate::{Error, Result, TICK, lock};
+use crate::threads::{TICK, lock};
 
-/// With company, a worker reads while its queue weighs less than this, so that it never waits for another to read.
+/// Among several, a worker reads while its queue weighs less than this, so that it never waits for another to read.
 const SHORT_QUEUE: usize = 2 << 20;
 /// Nobody reads while the queues weigh this much for each worker, as they come to when one flow has all the work.
 const READ_AHEAD: usize = 4 << 20;
@@ -31,13 +31,13 @@ struct Reader<'a> {
     latest: Option<(Time, Instant)>,
 }
 
-struct Board<'a> {
-    /// `None` while a worker reads, and for good once every flow has been dealt out.
+struct Scheduler<'a> {
+    /// `None` while a worker reads, and for good once every flow has been handed to a worker.
     reader: Option<Reader<'a>>,
     /// No more jobs will be made.
-    dealt: bool,
+    is_drained: bool,
     /// A worker has died, so its jobs will never be done.
-    broken: bool,
+    is_abandoned: bool,
     queues: Vec<VecDeque<Job>>,
     loads: Vec<Load>,
     /// With the worker and round of their job, oldest first.
@@ -50,25 +50,25 @@ struct Board<'a> {
 
 struct Pool<'a> {
     bundled: &'a Bundled,
-    board: Mutex<Board<'a>>,
+    scheduler: Mutex<Scheduler<'a>>,
     changed: Condvar,
     /// Each worker's counters, and then the tracker's.
     stats: Arc<[Mutex<Stats>]>,
 }
 
 /// Runs one sensor until `feed` ends. The calling thread is its first worker.
-pub(super) fn run(bundled: &Bundled, feed: Feed<'_>) -> Result<()> {
+pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>) -> Result<()> {
     let workers = bundled.settings.workers;
     let schedule =
         weir_sensor::Schedule { parallel: bundled.settings.parallel, spread_after: bundled.settings.spread_after };
-    let board = Board {
+    let scheduler = Scheduler {
         reader: Some(Reader {
             feed: Some(feed),
             tracker: Tracker::new(bundled.config.clone(), schedule),
             latest: None,
         }),
-        dealt: false,
-        broken: false,
+        is_drained: false,
+        is_abandoned: false,
         queues: (0..workers).map(|_| VecDeque::new()).collect(),
         loads: vec![Load::default(); workers],
         spreads: VecDeque::new(),
@@ -76,10 +76,14 @@ pub(super) fn run(bundled: &Bundled, feed: Feed<'_>) -> Result<()> {
         is_idle: false,
         error: None,
     };
-    let pool =
-        &Pool { bundled, board: Mutex::new(board), changed: Condvar::new(), stats: bundled.counters(workers + 1) };
+    let pool = &Pool {
+        bundled,
+        scheduler: Mutex::new(scheduler),
+        changed: Condvar::new(),
+        stats: bundled.counters(workers + 1),
+    };
     std::thread::scope(|scope| {
-        let guard = Abandon(pool);
+        let guard = AbandonOnDrop(pool);
         for index in 1..workers {
             let thread = std::thread::Builder::new().name("weir-worker".into());
             let started = thread.spawn_scoped(scope, move || pool.work(index));
@@ -89,50 +93,50 @@ pub(super) fn run(bundled: &Bundled, feed: Feed<'_>) -> Result<()> {
         pool.work(0);
         Ok::<_, Error>(())
     })?;
-    lock(&pool.board).error.take().map_or(Ok(()), Err)
+    lock(&pool.scheduler).error.take().map_or(Ok(()), Err)
 }
 
 /// When dropped, tells all workers to give up.
-struct Abandon<'p, 'a>(&'p Pool<'a>);
+struct AbandonOnDrop<'p, 'a>(&'p Pool<'a>);
 
-impl Drop for Abandon<'_, '_> {
+impl Drop for AbandonOnDrop<'_, '_> {
     fn drop(&mut self) {
-        lock(&self.0.board).broken = true;
+        lock(&self.0.scheduler).is_abandoned = true;
         self.0.changed.notify_all();
     }
 }
 
 impl<'a> Pool<'a> {
-    fn work(&self, me: usize) {
-        let on_panic = Abandon(self);
+    fn work(&self, index: usize) {
+        let on_panic = AbandonOnDrop(self);
         let mut worker = Worker::new(self.bundled.detector(), self.bundled.config.clone(), self.bundled.shared.clone());
         let pinned = self.bundled.pin_worker();
-        let mut board = lock(&self.board);
-        board.note(pinned);
-        while !board.broken {
-            board = if let Some(reader) = board.take_reader(me) {
-                self.read(reader, me, board)
-            } else if let Some(job) = board.queues[me].pop_front() {
-                self.run_job(job, &mut worker, board)
-            } else if let Some((.., spread)) = board.spreads.pop_back() {
+        let mut scheduler = lock(&self.scheduler);
+        scheduler.note(pinned);
+        while !scheduler.is_abandoned {
+            scheduler = if let Some(reader) = scheduler.take_reader(index) {
+                self.read(reader, index, scheduler)
+            } else if let Some(job) = scheduler.queues[index].pop_front() {
+                self.run_job(job, &mut worker, scheduler)
+            } else if let Some((.., spread)) = scheduler.spreads.pop_back() {
                 // The newest is the one that its owner will want last.
-                self.release(board);
-                self.bundled.update(&mut worker);
+                self.release(scheduler);
+                self.bundled.update_rules(&mut worker);
                 worker.help(&spread);
-                lock(&self.board)
-            } else if board.dealt {
+                lock(&self.scheduler)
+            } else if scheduler.is_drained {
                 break;
             } else {
-                if board.has_work_for_sleepers() {
+                if scheduler.has_work_for_sleepers() {
                     self.changed.notify_all();
                 }
-                board.asleep[me] = true;
-                let mut board = self.changed.wait(board).unwrap_or_else(PoisonError::into_inner);
-                board.asleep[me] = false;
-                board
+                scheduler.asleep[index] = true;
+                let mut scheduler = self.changed.wait(scheduler).unwrap_or_else(PoisonError::into_inner);
+                scheduler.asleep[index] = false;
+                scheduler
             };
         }
-        *lock(&self.stats[me]) = worker.stats();
+        *lock(&self.stats[index]) = worker.stats();
         std::mem::forget(on_panic);
     }
 
@@ -140,37 +144,40 @@ impl<'a> Pool<'a> {
         &'g self,
         job: Job,
         worker: &mut Worker,
-        mut board: MutexGuard<'g, Board<'a>>,
-    ) -> MutexGuard<'g, Board<'a>> {
-        let (me, round, weight) = (job.worker(), job.round(), job.weight());
-        board.spreads.retain(|spread| (spread.0, spread.1) != (me, round));
-        self.release(board);
-        self.bundled.update(worker);
+        mut scheduler: MutexGuard<'g, Scheduler<'a>>,
+    ) -> MutexGuard<'g, Scheduler<'a>> {
+        let (index, round, weight) = (job.worker(), job.round(), job.weight());
+        scheduler.spreads.retain(|spread| (spread.0, spread.1) != (index, round));
+        self.release(scheduler);
+        self.bundled.update_rules(worker);
         let mut logged = Ok(());
         worker.run(job, &mut |events| {
             if logged.is_ok() {
                 logged = self.bundled.logs.write(events);
             }
         });
-        *lock(&self.stats[me]) = worker.stats();
-        self.bundled.budget.iter().for_each(|budget| budget.pace_worker());
-        let mut board = lock(&self.board);
-        board.loads[me] = Load { queued: board.loads[me].queued - weight, done: round };
-        board.note(logged);
-        board
+        *lock(&self.stats[index]) = worker.stats();
+        if let Some(budget) = &self.bundled.budget {
+            budget.pace_worker();
+        }
+        let mut scheduler = lock(&self.scheduler);
+        scheduler.loads[index] = Load { queued: scheduler.loads[index].queued - weight, done: round };
+        scheduler.note(logged);
+        scheduler
     }
 
     fn read<'g>(
         &'g self,
         mut reader: Reader<'a>,
-        me: usize,
-        board: MutexGuard<'g, Board<'a>>,
-    ) -> MutexGuard<'g, Board<'a>> {
-        let patience = if board.queues[me].is_empty() && board.spreads.is_empty() { TICK } else { Duration::ZERO };
-        let has_failed = board.error.is_some();
-        self.release(board);
+        index: usize,
+        scheduler: MutexGuard<'g, Scheduler<'a>>,
+    ) -> MutexGuard<'g, Scheduler<'a>> {
+        let patience =
+            if scheduler.queues[index].is_empty() && scheduler.spreads.is_empty() { TICK } else { Duration::ZERO };
+        let has_failed = scheduler.error.is_some();
+        self.release(scheduler);
         let next = reader.feed.as_mut().filter(|_| !has_failed).map_or(Ok(Popped::Closed), |feed| feed(patience));
-        let loads = lock(&self.board).loads.clone();
+        let loads = lock(&self.scheduler).loads.clone();
         let (jobs, result, idle) = match next {
             Ok(Popped::Burst(burst)) => {
                 let last = burst.len().checked_sub(1).map(|index| burst.get(index).time());
@@ -178,9 +185,11 @@ impl<'a> Pool<'a> {
                 reader.tracker.set_verify_checksums(self.bundled.verifies_checksums());
                 (Some(reader.tracker.handle_burst(burst, &loads)), Ok(()), false)
             }
-            // Packet time stands still on a silent link, so it is carried forward by the clock.
+            // On a silent link the machine's clock carries packet time forward. A stalled file or pipe is not silent,
+            // only late, and its alerts must not depend on its pace.
             Ok(Popped::Empty) => {
-                let now = reader.latest.filter(|_| !patience.is_zero()).map(|(time, read)| time + read.elapsed());
+                let is_silent = !patience.is_zero() && self.bundled.is_real_time();
+                let now = reader.latest.filter(|_| is_silent).map(|(time, read)| time + read.elapsed());
                 (Some(now.map(|now| reader.tracker.handle_timeout(now, &loads)).unwrap_or_default()), Ok(()), true)
             }
             ended => {
@@ -189,32 +198,34 @@ impl<'a> Pool<'a> {
             }
         };
         *lock(&self.stats[loads.len()]) = reader.tracker.stats();
-        let mut board = lock(&self.board);
-        board.note(result);
-        board.dealt = jobs.is_none();
-        board.reader = (!board.dealt).then_some(reader);
-        board.is_idle = idle;
-        jobs.into_iter().flatten().for_each(|job| board.push(job));
-        if board.dealt {
+        let mut scheduler = lock(&self.scheduler);
+        scheduler.note(result);
+        scheduler.is_drained = jobs.is_none();
+        scheduler.reader = (!scheduler.is_drained).then_some(reader);
+        scheduler.is_idle = idle;
+        for job in jobs.into_iter().flatten() {
+            scheduler.push(job);
+        }
+        if scheduler.is_drained {
             self.changed.notify_all();
         }
-        board
+        scheduler
     }
 
-    /// Unlocks the board, and wakes the sleepers if it has anything for them.
-    fn release(&self, board: MutexGuard<'_, Board<'a>>) {
-        let wake = board.has_work_for_sleepers();
-        drop(board);
+    /// Unlocks the scheduler, and wakes the sleepers if it has anything for them.
+    fn release(&self, scheduler: MutexGuard<'_, Scheduler<'a>>) {
+        let wake = scheduler.has_work_for_sleepers();
+        drop(scheduler);
         if wake {
             self.changed.notify_all();
         }
     }
 }
 
-impl<'a> Board<'a> {
-    fn may_read(&self, me: usize) -> bool {
-        let is_free = self.queues[me].is_empty() && (self.spreads.is_empty() || !self.is_idle);
-        let runs_short = self.loads.len() > 1 && self.loads[me].queued < SHORT_QUEUE && !self.is_idle;
+impl<'a> Scheduler<'a> {
+    fn may_read(&self, index: usize) -> bool {
+        let is_free = self.queues[index].is_empty() && (self.spreads.is_empty() || !self.is_idle);
+        let runs_short = self.loads.len() > 1 && self.loads[index].queued < SHORT_QUEUE && !self.is_idle;
         let has_room = self.loads.iter().map(|load| load.queued).sum::<usize>() < READ_AHEAD * self.loads.len();
         self.reader.is_some() && has_room && (is_free || runs_short)
     }
@@ -225,8 +236,8 @@ impl<'a> Board<'a> {
         (0..self.asleep.len()).any(|index| self.asleep[index] && has_work(index))
     }
 
-    fn take_reader(&mut self, me: usize) -> Option<Reader<'a>> {
-        if self.may_read(me) { self.reader.take() } else { None }
+    fn take_reader(&mut self, index: usize) -> Option<Reader<'a>> {
+        if self.may_read(index) { self.reader.take() } else { None }
     }
 
     fn push(&mut self, job: Job) {

@@ -7,6 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use toml::Value;
 use toml::de::{DeTable, DeValue};
+use weir_packet::text::Printable;
+
+use super::value::{ValueDeserializer, ValueError, unknown};
 
 /// A config that cannot be used. It displays as one line: the place, the key and the cause.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -16,24 +19,26 @@ pub struct ConfigError(String);
 impl ConfigError {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
         // Keys and values are the user's text, and this line goes to terminals and logs.
-        let mut line = String::new();
-        for c in message.to_string().trim_end().chars() {
-            if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
-        }
-        Self(line)
+        Self(Printable(message.to_string().trim_end()).to_string())
     }
 }
 
 /// A fault in one key, before it is known whether a file or a flag set that key.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct KeyError {
     pub(super) key: Vec<String>,
     pub(super) cause: String,
+    /// Whether a value of another type might be accepted.
+    pub(super) is_wrong_type: bool,
 }
 
-impl Fault {
+impl KeyError {
     pub(super) fn new(dotted_key: &str, cause: impl fmt::Display) -> Self {
-        Self { key: dotted_key.split('.').map(str::to_owned).collect(), cause: cause.to_string() }
+        Self::at(dotted_key.split('.').map(str::to_owned).collect(), cause)
+    }
+
+    pub(super) fn at(key: Vec<String>, cause: impl fmt::Display) -> Self {
+        Self { key, cause: cause.to_string(), is_wrong_type: false }
     }
 
     /// The same fault, in the table at `dotted_key`.
@@ -44,44 +49,32 @@ impl Fault {
 }
 
 /// Fails with `cause` at `key` unless `condition` holds.
-pub(super) fn require(condition: bool, key: &str, cause: impl fmt::Display) -> Result<(), Fault> {
-    if condition { Ok(()) } else { Err(Fault::new(key, cause)) }
+pub(super) fn require(condition: bool, key: &str, cause: impl fmt::Display) -> Result<(), KeyError> {
+    if condition { Ok(()) } else { Err(KeyError::new(key, cause)) }
+}
+
+pub(super) fn check_bpf(expression: Option<&str>, key: &str) -> Result<(), KeyError> {
+    expression.map(weir_io::Bpf::new).transpose().map(drop).map_err(|error| KeyError::new(key, error))
 }
 
 /// Deserialises a table. `siblings` are keys that may also stand in it, but were taken out before.
-pub(super) fn parse<T: DeserializeOwned>(value: impl Into<Value>, siblings: &[&str]) -> Result<T, Fault> {
-    serde_path_to_error::deserialize(value.into()).map_err(|error| {
+pub(super) fn parse<T: DeserializeOwned>(value: impl Into<Value>, siblings: &[&str]) -> Result<T, KeyError> {
+    serde_path_to_error::deserialize(ValueDeserializer(value.into())).map_err(|error| {
         let parts = error.path().iter().filter_map(|segment| match segment {
             Segment::Seq { index } => Some(index.to_string()),
             Segment::Map { key } => Some(key.clone()),
             Segment::Enum { .. } | Segment::Unknown => None,
         });
         let key: Vec<String> = parts.collect();
-        Fault { cause: explain(error.inner().message(), if key.len() == 1 { siblings } else { &[] }), key }
+        match error.into_inner() {
+            ValueError::UnknownKey(given, known) => {
+                let siblings = if key.len() == 1 { siblings } else { &[] };
+                KeyError::at(key, unknown("key", &given, &[known, siblings].concat()))
+            }
+            ValueError::WrongType(cause) => KeyError { key, cause, is_wrong_type: true },
+            ValueError::Other(cause) => KeyError::at(key, cause),
+        }
     })
-}
-
-/// Rewrites serde's "unknown field `a`, expected one of `b`, `c`" in a user's words, with a suggestion.
-fn explain(message: &str, siblings: &[&str]) -> String {
-    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-    match message.split_once(" `") {
-        Some(("unknown field", _)) => unknown("key", quoted[0], &[&quoted[1..], siblings].concat()),
-        Some(("unknown variant", _)) => unknown("value", quoted[0], &quoted[1..]),
-        _ => message.replace("missing field", "missing key").replace("a sequence", "a list, such as [\"a\", \"b\"]"),
-    }
-}
-
-/// Says that `given` is not one of `known`, and names the nearest if one is near.
-pub(super) fn unknown(kind: &str, given: &str, known: &[&str]) -> String {
-    let nearest = known
-        .iter()
-        .map(|name| (strsim::jaro_winkler(&given.to_lowercase(), name), name))
-        .filter(|(similarity, _)| *similarity > 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    match nearest {
-        Some((_, name)) => format!("unknown {kind} `{given}`; did you mean `{name}`?"),
-        None => format!("unknown {kind} `{given}`; expected one of: {}", known.join(", ")),
-    }
 }
 
 /// Where `text` has the longest leading part of `key`, and how many parts that is.

@@ -6,9 +6,8 @@ use serde::Deserialize;
 use toml::{Table, Value};
 use weir_splitter::Profile;
 
-use super::check_bpf;
-use super::error::{Fault, parse};
-use super::group::{HealthConfig, SinkConfig};
+use super::error::{KeyError, check_bpf, parse};
+use super::tables::{HealthConfig, SinkConfig};
 
 /// The splitter's defaults, with one table per stage.
 static STAGES: LazyLock<Table> = LazyLock::new(|| as_table(&weir_splitter::Config::default()));
@@ -28,6 +27,7 @@ pub(super) struct Inherited {
 pub(super) struct Resolved {
     #[serde(skip)]
     pub(super) stages: weir_splitter::Config,
+    #[serde(skip)]
     pub(super) sink: SinkConfig,
     pub(super) health: HealthConfig,
     profile: Option<Profile>,
@@ -45,17 +45,23 @@ impl Inherited {
         Self { stages, others: Self::OTHERS.iter().filter_map(|key| table.remove_entry(*key)).collect() }
     }
 
+    /// Takes out `shunt.kernel`, which stands among the splitter's keys and is the engine's.
+    pub(super) fn take_kernel_shunt(&mut self) -> Option<Value> {
+        self.stages.get_mut("shunt")?.as_table_mut()?.remove("kernel")
+    }
+
     /// Checks the top level alone, so that a fault in it is not blamed on a group.
-    pub(super) fn check(&self) -> Result<(), Fault> {
+    pub(super) fn check(&self) -> Result<(), KeyError> {
         self.under(&Self::default()).map(drop)
     }
 
     /// Later wins: the defaults, the top level's profile, its tables, the group's profile, its tables.
-    pub(super) fn under(&self, group: &Self) -> Result<Resolved, Fault> {
+    pub(super) fn under(&self, group: &Self) -> Result<Resolved, KeyError> {
         let mut others = self.others.clone();
         merge(&mut others, &group.others);
+        let sink = others.remove("sink").map_or(Ok(Table::new()), |sink| parse(sink, &[]));
         let mut resolved: Resolved = parse(others, &[])?;
-        resolved.sink.validate().map_err(|fault| fault.inside("sink"))?;
+        resolved.sink = sink.and_then(SinkConfig::resolve).map_err(|fault| fault.inside("sink"))?;
         resolved.health.validate().map_err(|fault| fault.inside("health"))?;
 
         let profile = resolved.profile.map(|profile| changes(&STAGES, as_table(&profile.config()))).unwrap_or_default();
@@ -67,13 +73,13 @@ impl Inherited {
         }
         merge(&mut stages, &group.stages);
         resolved.stages = parse(stages, &[])?;
-        resolved.stages.validate().map_err(|error| Fault::new(error.key, &error.reason))?;
+        resolved.stages.validate().map_err(|error| KeyError::new(error.key, &error.reason))?;
         check_bpf(resolved.stages.shunt.bpf.as_deref(), "shunt.bpf")?;
         Ok(resolved)
     }
 }
 
-fn as_table(stages: &weir_splitter::Config) -> Table {
+pub(super) fn as_table(stages: &weir_splitter::Config) -> Table {
     Table::try_from(stages).expect("the splitter's config is plain TOML")
 }
 

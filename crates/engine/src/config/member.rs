@@ -1,14 +1,16 @@
 //! One sensor of a group, with every default and placeholder resolved.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use weir_io::net::MacAddr;
+use weir_io::{SinkAddress, SinkSpec, split_host_port};
 
-use super::SinkConfig;
+use super::tables::SinkConfig;
 
 /// One sensor of a group.
 #[derive(Debug, Clone, PartialEq)]
@@ -60,26 +62,57 @@ pub enum Target {
         /// The MTU of both.
         mtu: u32,
     },
+    /// Any other kind in [`weir_io::SINK_KINDS`].
+    Other(SinkSpec),
 }
 
 impl Target {
+    pub(super) fn from_sink(spec: SinkSpec) -> Self {
+        let address = spec.address().into_owned();
+        match spec.kind().name {
+            "null" => Self::Null,
+            "sensor" => Self::Sensor,
+            "pcap" => Self::Pcap(spec.path().into()),
+            "iface" => Self::Iface { name: address, mac: spec.mac() },
+            "vxlan" => Self::Vxlan(address),
+            "ring" => Self::Ring(address),
+            _ => Self::Other(spec),
+        }
+    }
+
+    /// The sink to open for it.
+    pub fn sink(&self) -> SinkSpec {
+        let (kind, address, mac): (_, OsString, _) = match self {
+            Self::Null => ("null", OsString::new(), None),
+            Self::Sensor => ("sensor", OsString::new(), None),
+            Self::Pcap(path) => ("pcap", path.into(), None),
+            Self::Iface { name, mac } => ("iface", name.into(), *mac),
+            Self::Vxlan(address) => ("vxlan", address.into(), None),
+            Self::Ring(name) => ("ring", name.into(), None),
+            Self::Veth { ours, .. } => ("iface", ours.into(), None),
+            Self::Other(spec) => return spec.clone(),
+        };
+        SinkSpec::new(weir_io::sink_kind(kind).expect("the sink table has this kind"), address, mac)
+    }
+
     /// Whether opening it a second time would disturb the first.
     pub(crate) fn is_exclusive(&self) -> bool {
-        matches!(self, Self::Pcap(_) | Self::Ring(_) | Self::Veth { .. })
+        matches!(self, Self::Veth { .. }) || self.sink().kind().is_exclusive()
+    }
+
+    /// The interface that it sends on, unless Weir makes that itself.
+    pub(crate) fn interface(&self) -> Option<String> {
+        let sink = self.sink();
+        let is_given = sink.kind().address == SinkAddress::Interface && !matches!(self, Self::Veth { .. });
+        is_given.then(|| sink.address().into_owned())
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Null => f.write_str("null"),
-            Self::Sensor => f.write_str("sensor"),
-            Self::Pcap(path) => write!(f, "pcap:{}", path.display()),
-            Self::Iface { name, mac: None } => write!(f, "iface:{name}"),
-            Self::Iface { name, mac: Some(mac) } => write!(f, "iface:{name},mac={mac}"),
-            Self::Vxlan(address) => write!(f, "vxlan:{address}"),
-            Self::Ring(name) => write!(f, "ring:{name}"),
             Self::Veth { theirs, .. } => write!(f, "veth:{theirs}"),
+            _ => self.sink().fmt(f),
         }
     }
 }
@@ -136,14 +169,6 @@ impl Probe {
             .filter(|probe| split_host_port(&probe.address).is_some() && url.chars().all(|c| c.is_ascii_graphic()))
             .ok_or_else(|| format!("`{url}` is not a probe; write tcp://HOST:PORT or http://HOST:PORT/PATH"))
     }
-}
-
-/// Splits `HOST:PORT`. An IPv6 host must be in brackets, and keeps them.
-pub(super) fn split_host_port(address: &str) -> Option<(&str, u16)> {
-    let (host, port) = address.rsplit_once(':')?;
-    let bracketed = host.starts_with('[') && host.ends_with(']');
-    let port = port.parse().ok().filter(|port| *port > 0)?;
-    (!host.is_empty() && (bracketed || !host.contains(':'))).then_some((host, port))
 }
 
 /// A sensor process that Weir supervises.

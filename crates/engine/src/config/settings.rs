@@ -2,18 +2,20 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use super::error::{ConfigError, Fault, find_key, line_and_column, parse};
-use super::{Config, VERSION};
+use super::error::{ConfigError, KeyError, find_key, line_and_column, parse};
+use super::ignored;
+use super::resolve::{VERSION, resolve};
+use super::root::Config;
 
 /// No real config comes near this; a capture given by mistake is refused at once.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// The makings of a [`Config`]. It remembers where each key came from, so that an error can point there.
+/// What a [`Config`] is built from. It remembers where each key came from, so that an error can point there.
 ///
 /// ```
 /// let mut settings = weir_engine::Settings::default();
@@ -26,6 +28,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     file: Option<Document>,
+    /// Where `file` was read from.
+    path: Option<PathBuf>,
     overrides: Vec<Override>,
 }
 
@@ -56,7 +60,7 @@ impl Settings {
             return Err(ConfigError::new(format!("{name}: a config file may not be larger than 1 MiB")));
         }
         // Honours a byte-order mark. A stray byte is harmless in a comment and refused in a value.
-        Self::from_text(&name, &encoding_rs::UTF_8.decode(&bytes).0)
+        Ok(Self { path: Some(path.into()), ..Self::from_text(&name, &encoding_rs::UTF_8.decode(&bytes).0)? })
     }
 
     /// Starts from TOML text. Errors call it `name`.
@@ -74,10 +78,10 @@ impl Settings {
             return Err(ConfigError::new(format!("{name}:1:1: the file must begin with `version = {VERSION}`")));
         }
         if let Some(key) = find_undecodable(&Value::Table(document.table.clone())) {
-            let fault = Fault { key, cause: "this value is not valid UTF-8; save the file as UTF-8".into() };
-            return Err(Self { file: Some(document), overrides: Vec::new() }.locate(fault));
+            let fault = KeyError::at(key, "this value is not valid UTF-8; save the file as UTF-8");
+            return Err(Self { file: Some(document), ..Self::default() }.locate(fault));
         }
-        Ok(Self { file: Some(document), overrides: Vec::new() })
+        Ok(Self { file: Some(document), ..Self::default() })
     }
 
     /// Applies `KEY=VALUE`, as `--set` does. The value is TOML, and a string needs no quotes.
@@ -121,12 +125,19 @@ impl Settings {
 
     /// Resolves defaults, profiles and inherited tables, and validates the result. It opens nothing.
     pub fn build(&self) -> Result<Config, ConfigError> {
-        self.interpret(Config::resolve)
+        let (mut config, ignored) = self.interpret(|settings, root| {
+            let config = resolve(root.clone())?;
+            let ignored = ignored::find(&root, &config).into_iter().map(|key| settings.locate(key).to_string());
+            Ok((config, ignored.collect()))
+        })?;
+        config.provenance.file.clone_from(&self.path);
+        config.provenance.ignored_keys = ignored;
+        Ok(config)
     }
 
     /// Reads one dotted key by itself, or gives the default if it is not set.
     pub fn section<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T, ConfigError> {
-        self.interpret(|root| {
+        self.interpret(|_, root| {
             let root = Value::Table(root);
             let value = key.split('.').try_fold(&root, |table, name| table.get(name));
             value.map_or_else(|| Ok(T::default()), |value| parse(value.clone(), &[]).map_err(|fault| fault.inside(key)))
@@ -135,28 +146,28 @@ impl Settings {
 
     /// The text of one config file that says all of this, if it is valid.
     pub fn flatten(&self) -> Result<String, ConfigError> {
-        self.interpret(|mut root| {
+        self.interpret(|_, mut root| {
             root.insert("version".into(), VERSION.into());
-            Config::resolve(root.clone()).map(|_| root.to_string())
+            resolve(root.clone()).map(|_| root.to_string())
         })
     }
 
     /// An error that points to where a dotted key was set.
     pub fn error_at(&self, key: &str, cause: impl std::fmt::Display) -> ConfigError {
-        self.locate(Fault::new(key, cause))
+        self.locate(KeyError::new(key, cause))
     }
 
     /// Gives `read` the merged table, and again with another reading of any word whose type it refuses.
-    fn interpret<T>(&self, read: impl Fn(Table) -> Result<T, Fault>) -> Result<T, ConfigError> {
+    fn interpret<T>(&self, read: impl Fn(&Self, Table) -> Result<T, KeyError>) -> Result<T, ConfigError> {
         let mut settings = self.clone();
         let mut first_error = None;
         loop {
-            let fault = match settings.merge().and_then(&read) {
+            let fault = match settings.merge().and_then(|root| read(&settings, root)) {
                 Ok(result) => return Ok(result),
                 Err(fault) => fault,
             };
             let blamed = settings.blame(&fault.key);
-            let wrong_type = fault.cause.starts_with("invalid type");
+            let wrong_type = fault.is_wrong_type;
             let error = match first_error.take() {
                 Some((earlier, error)) if earlier == blamed && wrong_type => error,
                 _ => settings.locate(fault),
@@ -169,11 +180,11 @@ impl Settings {
         }
     }
 
-    fn merge(&mut self) -> Result<Table, Fault> {
+    fn merge(&mut self) -> Result<Table, KeyError> {
         let mut root = Value::Table(self.file.as_ref().map(|file| file.table.clone()).unwrap_or_default());
         for Override { key, readings, .. } in &mut self.overrides {
             let value = readings.last().expect("an override keeps one reading").clone();
-            insert(&mut root, key, value).map_err(|cause| Fault { key: key.clone(), cause })?;
+            insert(&mut root, key, value).map_err(|cause| KeyError::at(key.clone(), cause))?;
         }
         Ok(root.as_table().cloned().unwrap_or_default())
     }
@@ -184,7 +195,7 @@ impl Settings {
         self.overrides.iter().rposition(|o| key.starts_with(&o.key) || (o.key.starts_with(key) && !in_file))
     }
 
-    fn locate(&self, Fault { key, cause }: Fault) -> ConfigError {
+    fn locate(&self, KeyError { key, cause, .. }: KeyError) -> ConfigError {
         let dotted = key.join(".");
         ConfigError::new(match (self.blame(&key), &self.file) {
             (Some(i), _) => format!("{}: {cause}", self.overrides[i].origin),

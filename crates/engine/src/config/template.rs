@@ -1,6 +1,6 @@
 //! Placeholders such as `{iface}` in commands, paths and probes.
 
-use super::error::unknown;
+use super::value::unknown;
 
 /// Replaces each `{word}` by its value. `{{word}}` stands for `{word}`, and any other brace is left alone,
 /// as is a shell's `${word}`.

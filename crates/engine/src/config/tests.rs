@@ -151,3 +151,42 @@ fn files_as_editors_save_them_give_the_same_config() {
     assert!(error.contains(":3:5: log.dir: this value is not valid UTF-8"), "{error}");
     assert!(load(&vec![b'#'; 2 << 20]).unwrap_err().to_string().contains("larger than 1 MiB"));
 }
+
+#[test]
+fn a_key_that_the_run_cannot_use_is_named() {
+    let files = ["capture.interfaces=[]", "capture.files=in.pcap"];
+    let sense = [&files[..], &["sensor.alone=true"]].concat();
+    let recorder = format!("{GROUP}profile = \"recorder\"");
+    let cases: [(&str, &[&str], &str, &str); 9] = [
+        ("", &sense, "shunt.encrypted=true", "files go straight to the bundled sensor"),
+        ("", &sense, "filter.dedup=true", "files go straight to the bundled sensor"),
+        ("", &["sensor.alone=true"], "filter.mode=stateless", "every group"),
+        (GROUP, &["profile=recorder"], "shunt.encrypted=true", "shunt.protocols is empty"),
+        (&recorder, &[], "shunt.after=1MiB", "every group"),
+        (GROUP, &[], "stream.depth=1MiB", "no group has the bundled sensor"),
+        (GROUP, &[], "sensor.workers=2", "no group has the bundled sensor"),
+        (GROUP, &[], "group.main.sink.rotate.size=1GiB", "no sink here reads it"),
+        (GROUP, &files, "capture.ring_size=8MiB", "the input is files"),
+    ];
+    for (body, base, set, reason) in cases {
+        assert_eq!(build(body, base).unwrap().ignored_keys(), [""; 0], "{set}");
+        let config = build(body, &[base, &[set]].concat()).unwrap();
+        let [warning] = config.ignored_keys() else { panic!("{set}: {:?}", config.ignored_keys()) };
+        assert!(warning.starts_with(&format!("--set {set}: has no effect, because {reason}")), "{warning}");
+    }
+    let config = build(&format!("eve.payload = true\n{GROUP}"), &[]).unwrap();
+    assert!(config.ignored_keys()[0].starts_with("weir.toml:3:5: eve.payload: has no effect"));
+    let used = build("[[group]]\nto = [\"sensor\"]", &["shunt.after=1MiB", "filter.dedup=true", "sensor.workers=2"]);
+    assert_eq!(used.unwrap().ignored_keys(), [""; 0]);
+}
+
+#[test]
+fn every_kind_in_the_sink_table_can_be_named_and_displays_as_it_was_written() {
+    for kind in weir_io::SINK_KINDS {
+        let written = kind.usage().replace("PORT", "9");
+        let config = build(&format!("[[group]]\nto = [{written:?}]"), &[]).unwrap();
+        let target = &config.groups[0].members[0].target;
+        assert_eq!(target.sink().kind(), kind);
+        assert!(target.to_string().starts_with(&written), "{target}");
+    }
+}

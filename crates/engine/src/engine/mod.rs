@@ -1,5 +1,6 @@
 //! A run, from opening its sources to its summary.
 
+mod logs;
 mod observe;
 mod reload;
 mod sensors;
@@ -8,26 +9,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weir_io::{EventLog, FileSource, Progress, Source};
+use weir_io::{EventLog, FileSource, Progress, Source, Stop};
 
-pub use self::observe::Survey;
 use crate::bundled::Bundled;
-use crate::capture::{Captures, Command};
-use crate::crew::Crew;
-use crate::fleet::Fleet;
+use crate::capture::{Captures, Command, GroupId};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::group::{RunningGroup, RunningSensor};
+use crate::host::HostWatch;
 use crate::inline::Inline;
-use crate::lane::LaneId;
-use crate::slot::Slot;
-use crate::{Alert, Config, Counts, Error, Fault, Result, Rules, Summary, TICK};
-
-/// What a run does about a sink that fails, as on a full disk.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// It ends with the error.
-    Job,
-    /// It counts that sensor as down, goes on, and tries again. It also keeps the capture files of earlier runs.
-    Service,
-}
+use crate::mode::Mode;
+use crate::plan::{Addresses, Plan};
+use crate::rules::Rules;
+use crate::summary::{Alert, Counts, Fault, Summary};
+use crate::threads::{TICK, ThreadHandle, Threads};
 
 /// How a run ended. Even one that failed has counted what it did.
 #[derive(Debug)]
@@ -44,19 +39,20 @@ pub struct Outcome {
 /// you until it [`is_finished`](Self::is_finished), and then [`finish`](Self::finish) it.
 /// [`run_until`](Self::run_until) does all but the first.
 pub struct Engine {
-    config: Config,
-    rules: Rules,
+    plan: Plan,
     mode: Mode,
-    crew: Crew,
+    threads: Threads,
     captures: Captures,
-    fleets: Vec<Fleet>,
-    next_lane: LaneId,
+    groups: Vec<RunningGroup>,
+    next_group_id: GroupId,
     /// The counts of groups that a reload removed.
-    departed: Counts,
+    removed: Counts,
     inline: Option<Inline>,
     shunt_log: Option<EventLog>,
     bundled: Option<Arc<Bundled>>,
-    watch: crate::host::Watch,
+    /// Once every packet has been delivered, the thread that waits for the logs.
+    log_closer: Option<ThreadHandle>,
+    host_watch: HostWatch,
     progress: Option<Progress>,
     alerts: VecDeque<Alert>,
     /// When it started, and how much CPU time the process had used by then.
@@ -65,88 +61,102 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Opens every source and sink, and logs what looks wrong. It starts no thread, so that privileges can be dropped.
+    /// Makes a [`Plan`] and [opens](Self::open_plan) it.
     pub fn open(config: Config, rules: Rules, mode: Mode) -> Result<Self> {
+        Self::open_plan(Plan::new(config, rules)?, mode)
+    }
+
+    /// Opens every source and sink, and logs what looks wrong. It starts no thread, so that privileges can be dropped.
+    pub fn open_plan(mut plan: Plan, mode: Mode) -> Result<Self> {
+        plan.look_up_hosts(&Addresses::default())?;
+        let config = plan.config();
         let mut engine = Self {
             inline: config.inline.as_ref().map(Inline::join).transpose()?,
-            config: config.clone(),
-            rules: rules.clone(),
+            plan: plan.clone(),
             mode,
-            crew: Crew::default(),
+            threads: Threads::default(),
             captures: Captures::default(),
-            fleets: Vec::new(),
-            next_lane: 0,
-            departed: Counts::default(),
+            groups: Vec::new(),
+            next_group_id: 0,
+            removed: Counts::default(),
             shunt_log: None,
             bundled: None,
-            watch: Default::default(),
+            log_closer: None,
+            host_watch: HostWatch::default(),
             progress: None,
             alerts: VecDeque::new(),
             started: None,
             last_tick: Instant::now(),
         };
-        // Before the sinks, so that a mistyped input does not cost the output of an earlier run.
-        let cpus = config.capture.cpus.iter().copied().cycle().map(Some).chain(std::iter::repeat(None));
+        // Sources come first, so that a mistyped input makes no log or link.
         let mut sources = engine.open_sources()?;
         if !config.groups.is_empty() {
-            sources
-                .drain(..)
-                .zip(cpus)
-                .for_each(|(source, cpu)| engine.captures.add(source, cpu, mode, &mut engine.crew));
+            let mut cpus = config.capture.cpus.iter().copied().cycle();
+            for source in sources.drain(..) {
+                engine.captures.add(source, cpus.next(), mode, &mut engine.threads);
+            }
         }
-        engine.apply(config, rules)?;
+        engine.apply(plan)?;
         for (source, bundled) in sources.into_iter().zip(&engine.bundled) {
-            engine.captures.add_sensor(source, bundled.clone(), &mut engine.crew);
+            engine.captures.add_sensor(source, bundled.clone(), &mut engine.threads);
         }
+        engine.plan.retire_stale_files();
         Ok(engine)
     }
 
     fn open_sources(&mut self) -> Result<Vec<Box<dyn Source>>> {
-        let (capture, stop) = (&self.config.capture, &self.crew.stop);
+        let capture = &self.plan.config().capture;
         let bpf = capture.bpf.as_deref();
-        if self.config.is_live() {
-            return Ok(weir_io::open_live(
-                &capture.interfaces,
-                &capture.live,
-                bpf,
-                capture.threads.unwrap_or(1),
-                stop,
-            )?);
+        let stop = &self.threads.stop;
+        if self.config().is_live() {
+            let threads = capture.threads.unwrap_or(1);
+            return Ok(weir_io::open_live(&capture.interfaces, &capture.live, bpf, threads, stop)?);
         }
         let files = FileSource::open(&capture.files, bpf, stop)?;
         self.progress = Some(files.progress());
         Ok(vec![Box::new(files)])
     }
 
+    /// The plan in force.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     /// The config in force.
     pub fn config(&self) -> &Config {
-        &self.config
+        self.plan.config()
     }
 
     /// Whether it is time to start. Files wait until every sensor can take them; a live link waits for nobody.
     pub fn is_ready(&self) -> bool {
-        let has_sensors = |fleet: &Fleet| fleet.slots().next().is_some();
-        let is_starting = |slot: &Slot| slot.faults.contains(&Fault::Process);
-        self.config.is_live() || (self.fleets.iter().all(has_sensors) && !self.slots().any(is_starting))
+        let has_sensors = |group: &RunningGroup| group.sensors().next().is_some();
+        let is_starting = |sensor: &RunningSensor| sensor.faults.contains(&Fault::Process);
+        self.config().is_live() || (self.groups.iter().all(has_sensors) && !self.sensors().any(is_starting))
     }
 
     /// Starts the threads. Each calls `wake` as it ends.
     pub fn start(&mut self, wake: impl Fn() + Send + Sync + 'static) {
         self.started = Some((Instant::now(), weir_io::process::cpu_time()));
-        self.crew.start(Arc::new(wake));
-        if self.config.is_live() {
-            tracing::info!("capturing from {}", self.config.capture.interfaces.join(", "));
+        self.threads.start(Arc::new(wake));
+        if self.config().is_live() {
+            tracing::info!("capturing from {}", self.config().capture.interfaces.join(", "));
         }
     }
 
     /// Judges health and load, retires drained sensors, mirrors link state, and closes the sinks after the sources.
     pub fn tick(&mut self) {
         // A thread that fails asks only the sources to stop.
-        if self.crew.stop.is_requested() {
+        if self.threads.stop.is_requested() {
             self.stop();
         }
         if self.captures.are_done() {
-            self.slots_mut().for_each(Slot::close);
+            for sensor in self.sensors_mut() {
+                sensor.close();
+            }
+            if self.log_closer.is_none() && self.sensors().all(RunningSensor::is_done) {
+                let close = self.close_logs();
+                self.log_closer = Some(self.threads.spawn("weir-log-close", close));
+            }
             return;
         }
         let now = Instant::now();
@@ -155,47 +165,60 @@ impl Engine {
             return;
         }
         self.last_tick = now;
-        self.inline.iter_mut().for_each(|inline| inline.tick(now));
+        if let Some(inline) = &mut self.inline {
+            inline.tick(now);
+        }
         if let Some(bundled) = self.bundled.clone() {
-            let _over = bundled.budget.as_ref().map(|budget| budget.charge());
-            self.report_alerts(bundled.take_latest_alerts());
-            // A log that has failed fails again when it is finished.
-            let _failed = bundled.flush_logs(false, || self.summary());
+            if let Some(budget) = &bundled.budget {
+                budget.charge();
+            }
+            self.report_alerts(bundled.logs.take_latest_alerts());
+            bundled.flush_logs(false, || self.summary());
         }
+        self.tick_groups(now);
+    }
+
+    fn tick_groups(&mut self, now: Instant) {
         let reports = self.captures.reports();
-        for fleet in &mut self.fleets {
-            fleet.tick(observe::lane_counters(&reports, fleet.id), &self.captures, now);
+        for group in &mut self.groups {
+            group.tick(reports.group(group.id), &self.captures, now);
         }
-        for gone in self.fleets.extract_if(.., |fleet| !fleet.listed && fleet.slots().next().is_none()) {
-            self.departed.add(&gone.summary(&gone.delivered(), &observe::lane_counters(&reports, gone.id)).0.counts);
-            self.captures.send(&Command::Remove(gone.id));
+        for ended in self.groups.extract_if(.., |group| group.has_ended(&reports)) {
+            let (summary, _) = ended.summary(&ended.delivered(), &reports.group(ended.id));
+            self.removed.add(&summary.counts);
+            self.captures.send(&Command::Remove(ended.id));
         }
     }
 
     /// Ends the input. Everything that has been read is still delivered, unless a sensor takes nothing at all.
     pub fn stop(&self) {
-        self.crew.stop.request();
-        self.slots().for_each(|slot| slot.outlet.give_up());
+        self.threads.stop.request();
+        for sensor in self.sensors() {
+            sensor.output.give_up();
+        }
     }
 
-    /// Whether every thread has ended.
+    /// Lets another thread [`stop`](Self::stop) the run. Sources and logs notice at once, and sinks at the next tick.
+    pub fn stop_handle(&self) -> Stop {
+        self.threads.stop.clone()
+    }
+
+    /// Whether every thread has ended, and the logs are written.
     pub fn is_finished(&self) -> bool {
-        self.captures.are_done() && self.slots().all(Slot::is_done)
+        self.log_closer.as_ref().is_some_and(ThreadHandle::is_done)
     }
 
     /// Removes the links that it made, and says how the run went.
     pub fn finish(self) -> Outcome {
-        let logged = self.shunt_log.as_ref().and_then(|log| log.finish().err());
-        let alerted =
-            self.bundled.as_ref().and_then(|it| it.flush_logs(true, || self.summary()).and(it.finish()).err());
-        Outcome { summary: self.summary(), error: self.crew.take_error().or(logged.map(Error::from)).or(alerted) }
+        let logged = if self.log_closer.is_none() { self.close_logs()() } else { Ok(()) };
+        Outcome { summary: self.summary(), error: self.threads.take_error().or(logged.err()) }
     }
 
     /// Runs on the calling thread's time until the input ends, or `enough`, asked each tick, says so.
     pub fn run_until(mut self, mut enough: impl FnMut(&mut Self) -> bool) -> Result<Summary> {
         let caller = std::thread::current();
-        if self.slots().any(|slot| slot.member.process.is_some())
-            || self.config.groups.iter().any(|g| g.discover.is_some())
+        if self.sensors().any(|sensor| sensor.member.process.is_some())
+            || self.config().groups.iter().any(|g| g.discover.is_some())
         {
             return Err(Error::Refused("supervised and discovered sensors need `weir run` or `weir split`".into()));
         }
@@ -211,12 +234,12 @@ impl Engine {
         error.map_or(Ok(summary), Err)
     }
 
-    fn slots(&self) -> impl Iterator<Item = &Slot> {
-        self.fleets.iter().flat_map(Fleet::slots)
+    fn sensors(&self) -> impl Iterator<Item = &RunningSensor> {
+        self.groups.iter().flat_map(RunningGroup::sensors)
     }
 
-    fn slots_mut(&mut self) -> impl Iterator<Item = &mut Slot> {
-        self.fleets.iter_mut().flat_map(Fleet::slots_mut)
+    fn sensors_mut(&mut self) -> impl Iterator<Item = &mut RunningSensor> {
+        self.groups.iter_mut().flat_map(RunningGroup::sensors_mut)
     }
 }
 

@@ -1,162 +1,163 @@
 //! Brings the groups in line with a config by applying the difference. Opening is the first such change.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use weir_io::{Bpf, EventLog, LogTarget, WhenFull};
+use weir_io::{EventLog, WhenFull};
 
-use super::{Engine, Mode};
+use super::Engine;
 use crate::bundled::Bundled;
 use crate::capture::Command;
-use crate::fleet::{Fleet, Prepared};
-use crate::lane::Setup;
-use crate::sinks::Occasion;
-use crate::{Config, Error, Group, Result, Rules};
+use crate::config::{Config, Group};
+use crate::error::{Error, Result};
+use crate::group::{Prepared, RunningGroup};
+use crate::mode::Mode;
+use crate::output::SinkOpener;
+use crate::plan::{Addresses, Plan};
+use crate::rules::Rules;
 
 impl Engine {
-    /// Switches to `config` and `rules` between two batches, losing no packet and no flow's state.
-    ///
-    /// On an error nothing has changed. A sensor that is no longer listed keeps its flows until they end.
+    /// Makes a [`Plan`] and [switches](Self::reload_plan) to it, whatever its rules are.
     pub fn reload(&mut self, config: Config, rules: Rules) -> Result<()> {
-        if self.crew.stop.is_requested() || self.captures.are_done() {
+        self.reload_plan(Plan::new(config, rules)?, true)
+    }
+
+    /// Switches to `plan` between two batches, losing no packet and no flow's state. It waits for nothing if the plan
+    /// is a [successor](Plan::successor) of the one in force.
+    ///
+    /// Without `force`, it refuses rule files that are empty, half written or much smaller than before. On an error
+    /// nothing has changed. A sensor that is no longer listed keeps its flows until they end.
+    pub fn reload_plan(&mut self, mut plan: Plan, force: bool) -> Result<()> {
+        if self.threads.stop.is_requested() || self.captures.are_done() {
             return Err(Error::Refused("weir is stopping".into()));
         }
-        let fixed = [
-            ("inline", config.inline == self.config.inline),
-            ("capture", config.capture == self.config.capture),
-            ("control", config.control == self.config.control),
-            ("log", config.log == self.config.log),
-            (
-                "sensor",
-                config.sensor == self.config.sensor && config.groups.is_empty() == self.config.groups.is_empty(),
-            ),
-            ("host", config.host.enabled == self.config.host.enabled),
-            ("eve", config.eve == self.config.eve),
-            ("checksums", config.checksums == self.config.checksums),
-            ("flow", config.flow == self.config.flow),
-            ("stream", config.stream == self.config.stream),
-            ("detect", config.detect == self.config.detect),
-            ("protocols", config.protocols == self.config.protocols),
-        ];
-        if let Some((table, _)) = fixed.iter().find(|(_, same)| !same) {
+        if let Some(table) = table_needing_restart(self.config(), plan.config()) {
             return Err(Error::Refused(format!("a change to [{table}] needs a restart")));
         }
-        self.apply(config, rules)
+        if !force && let Some(objection) = plan.rules().files.objection(&self.plan.rules().files) {
+            return Err(Error::Refused(format!("{objection}; if that is meant, use `weir reload --force`")));
+        }
+        plan.look_up_hosts(&self.plan.addresses)?;
+        self.apply(plan)
     }
 
     /// In host mode, whether the machine's addresses or listeners have changed so that the rules should be loaded and
     /// [reloaded](Self::reload) now. Ask at each tick, unless a reload is under way.
     pub fn has_host_changed(&mut self) -> bool {
-        let Rules { host, load_time, .. } = &self.rules;
-        host.as_ref().is_some_and(|known| self.watch.is_due(&self.config, known, *load_time))
+        let Rules { host, load_time, .. } = self.plan.rules();
+        host.as_ref().is_some_and(|known| self.host_watch.is_due(self.plan.config(), known, *load_time))
     }
 
-    /// Makes each log open its file afresh, as log rotation needs.
-    pub fn reopen_logs(&self) {
-        self.shunt_log.iter().for_each(EventLog::reopen);
-        self.bundled.iter().for_each(|bundled| bundled.reopen_logs());
-    }
-
-    pub(super) fn apply(&mut self, config: Config, mut rules: Rules) -> Result<()> {
-        config.check_here()?;
-        self.check_exclusive_sinks(&config)?;
-        if self.shunt_log.is_none() && config.groups.iter().any(|group| group.stages.shunt.log) {
-            self.shunt_log = self.open_shunt_log()?;
-        }
-        let detector = config.has_bundled().then(|| rules.detector()).transpose()?;
-        if let (None, Some(detector)) = (&self.bundled, &detector) {
-            let bundled = Arc::new(Bundled::open(&config, detector.clone(), &self.crew.stop)?);
-            self.captures.send(&Command::Watch(bundled.clone()));
-            self.bundled = Some(bundled);
-        }
+    pub(super) fn apply(&mut self, plan: Plan) -> Result<()> {
+        let config = plan.config();
+        config.check_programs()?;
+        self.check_exclusive_sinks(config)?;
+        let (shunt_log, bundled) = self.open_logs(&plan)?;
+        let opener = SinkOpener { bundled: bundled.clone(), ..self.sink_opener(&plan.addresses) };
         let mut changes = Vec::new();
-        for group in &config.groups {
-            let is_new = self.fleets.iter().all(|fleet| fleet.group.name != group.name);
-            let new = is_new.then(|| Fleet::new(self.next_lane, group.clone(), config.is_live(), self.mode));
-            self.next_lane += 1;
-            let members = self.prepare(new.as_ref().unwrap_or_else(|| &self.fleets[self.position(group)]), group)?;
-            changes.push((group, new, members, self.setup(group, &rules)?));
+        for (id, wanted) in (self.next_group_id..).zip(&config.groups) {
+            let known = self.groups.iter().find(|group| group.config.name == wanted.name);
+            let added = known.is_none().then(|| RunningGroup::new(id, wanted.clone(), config.is_live(), self.mode));
+            let members = prepare(known.or(added.as_ref()).expect("a group is known or added"), wanted, &opener)?;
+            changes.push((added, members));
         }
-        let unlisted = self.fleets.iter().filter(|f| f.listed && config.groups.iter().all(|g| g.name != f.group.name));
-        let removals: Vec<_> =
-            unlisted.map(|f| Ok((self.position(&f.group), self.setup(&f.group, &rules)?))).collect::<Result<_>>()?;
 
         // Nothing below can fail.
-        self.bundled.iter().zip(detector).for_each(|(bundled, detector)| bundled.set_detector(detector));
-        for (position, setup) in removals {
-            let fleet = &mut self.fleets[position];
-            tracing::info!("group {} is removed", fleet.group.name);
-            fleet.listed = false;
-            fleet.commit(Vec::new(), &mut self.crew);
-            fleet.tell(Some(Setup { enabled: false, ..setup }), &self.captures);
+        self.next_group_id += config.groups.len() as u64;
+        self.shunt_log = shunt_log;
+        if let Some((bundled, detector)) = bundled.zip(plan.detector.clone()) {
+            bundled.set_detector(detector);
+            self.captures.send(&Command::Attach(bundled.clone()));
+            self.bundled = Some(bundled);
         }
-        for (group, new, members, setup) in changes {
-            self.fleets.extend(new);
-            let position = self.position(group);
-            let fleet = &mut self.fleets[position];
-            fleet.discovered = still_discovered(fleet, group);
-            (fleet.group, fleet.listed) = (group.clone(), true);
-            fleet.commit(members, &mut self.crew);
-            fleet.tell(Some(setup), &self.captures);
+        for group in self.groups.iter_mut().filter(|group| group.is_listed()) {
+            if config.groups.iter().all(|wanted| wanted.name != group.config.name) {
+                tracing::info!("group {} is removed", group.config.name);
+                group.close(&self.captures);
+            }
         }
-        rules.report(&config);
+        for ((added, members), (wanted, stages)) in changes.into_iter().zip(config.groups.iter().zip(&plan.stages)) {
+            self.groups.extend(added);
+            let group = self.groups.iter_mut().find(|group| group.config.name == wanted.name);
+            let group = group.expect("a group is known or added");
+            group.discovered = still_discovered(group, wanted);
+            group.config = wanted.clone();
+            group.commit(members, &mut self.threads);
+            group.send_stages(stages.clone(), self.shunt_log.clone(), &self.captures);
+        }
+        plan.report();
         config.report_mismatches();
-        (self.config, self.rules) = (config, rules);
+        self.plan = plan;
         Ok(())
     }
 
-    fn position(&self, group: &Group) -> usize {
-        self.fleets.iter().position(|fleet| fleet.group.name == group.name).expect("the group has a fleet")
-    }
-
-    pub(super) fn occasion(&self) -> Occasion {
-        Occasion {
-            bundled: self.bundled.clone(),
-            live: self.config.is_live(),
-            keep_files: self.mode == Mode::Service || self.started.is_some(),
+    /// The shunt log and the bundled sensors' logs: those that are open, and those that `plan` is the first to need.
+    fn open_logs(&self, plan: &Plan) -> Result<(Option<EventLog>, Option<Arc<Bundled>>)> {
+        let config = plan.config();
+        let stop = &self.threads.stop;
+        let shunt_target = config.shunt_log().filter(|_| self.shunt_log.is_none());
+        let detector = plan.detector.clone().filter(|_| self.bundled.is_none());
+        if let Some(dir) = config.log.dir.as_ref().filter(|_| shunt_target.is_some() || detector.is_some()) {
+            let cannot = |error| Error::Failed(format!("cannot make {}: {error}", dir.display()));
+            std::fs::create_dir_all(dir).map_err(cannot)?;
         }
+        let when_full = if config.is_live() { WhenFull::Drop } else { WhenFull::Wait(stop.clone()) };
+        let shunt_log = shunt_target.map(|target| EventLog::open(&target, when_full.clone())).transpose()?;
+        let bundled = detector.map(|detector| Bundled::open(config, detector, &when_full, stop)).transpose()?;
+        Ok((shunt_log.or_else(|| self.shunt_log.clone()), bundled.map(Arc::new).or_else(|| self.bundled.clone())))
     }
 
-    fn prepare(&self, fleet: &Fleet, group: &Group) -> Result<Vec<Prepared>> {
-        let members = group.members_with(still_discovered(fleet, group));
-        members.into_iter().map(|member| fleet.prepare(member, &self.occasion())).collect()
+    pub(super) fn sink_opener<'a>(&self, addresses: &'a Addresses) -> SinkOpener<'a> {
+        SinkOpener {
+            bundled: self.bundled.clone(),
+            addresses,
+            is_live: self.config().is_live(),
+            is_service: self.mode == Mode::Service,
+            has_started: self.started.is_some(),
+        }
     }
 
     /// A file or ring cannot pass from one sensor to another in one step: the first may still be writing.
     fn check_exclusive_sinks(&self, config: &Config) -> Result<()> {
         for (group, member) in config.groups.iter().flat_map(|group| group.members.iter().map(move |m| (group, m))) {
-            let mut holders = self.slots().filter(|slot| slot.member.target == member.target && !slot.is_done());
-            let other = holders.find(|slot| (&slot.id.group, &slot.id.name) != (&group.name, &member.name));
+            let mut holders =
+                self.sensors().filter(|sensor| sensor.member.target == member.target && !sensor.is_done());
+            let other = holders.find(|sensor| (&sensor.id.group, &sensor.id.name) != (&group.name, &member.name));
             if let Some(other) = other.filter(|_| member.target.is_exclusive()) {
                 return Err(Error::Refused(format!("{} is still in use by sensor {}", member.target, other.id)));
             }
         }
         Ok(())
     }
+}
 
-    fn setup(&self, group: &Group, rules: &Rules) -> Result<Setup> {
-        let compile = |expression: &Option<String>| expression.as_deref().map(Bpf::new).transpose();
-        Ok(Setup {
-            enabled: true,
-            selector: compile(&group.bpf)?,
-            stages: group.stages.clone(),
-            header_rules: rules.header.clone(),
-            home_net: rules.set.home_net(),
-            shunt_filter: compile(&group.stages.shunt.bpf)?,
-            shunt_log: self.shunt_log.clone(),
-        })
-    }
+fn table_needing_restart(old: &Config, new: &Config) -> Option<&'static str> {
+    let fixed = [
+        ("inline", new.inline == old.inline),
+        ("capture", new.capture == old.capture),
+        ("shunt.kernel", new.kernel_shunt == old.kernel_shunt),
+        ("control", new.control == old.control),
+        ("log", new.log == old.log),
+        ("sensor", new.sensor == old.sensor && new.groups.is_empty() == old.groups.is_empty()),
+        ("host", new.host.enabled == old.host.enabled),
+        ("eve", new.eve == old.eve),
+        ("checksums", new.checksums == old.checksums),
+        ("flow", new.flow == old.flow),
+        ("stream", new.stream == old.stream),
+        ("detect", new.detect == old.detect),
+        ("protocols", new.protocols == old.protocols),
+    ];
+    fixed.into_iter().find(|(_, is_same)| !is_same).map(|(table, _)| table)
+}
 
-    fn open_shunt_log(&self) -> Result<Option<EventLog>> {
-        let Some(dir) = &self.config.log.dir else { return Ok(None) };
-        std::fs::create_dir_all(dir)
-            .map_err(|error| Error::Failed(format!("cannot make {}: {error}", dir.display())))?;
-        let when_full = if self.config.is_live() { WhenFull::Drop } else { WhenFull::Wait(self.crew.stop.clone()) };
-        Ok(Some(EventLog::open(&LogTarget::File(dir.join("shunted.json")), when_full)?))
-    }
+/// Opens what the members of `wanted` need and the running `group` lacks.
+fn prepare(group: &RunningGroup, wanted: &Group, opener: &SinkOpener<'_>) -> Result<Vec<Prepared>> {
+    let members = wanted.members_with(still_discovered(group, wanted));
+    members.into_iter().map(|member| group.prepare(member, opener)).collect()
 }
 
 /// The addresses from DNS stay until the next look-up, unless there is to be none.
-fn still_discovered(fleet: &Fleet, group: &Group) -> BTreeSet<std::net::SocketAddr> {
-    group.discover.as_ref().map(|_| fleet.discovered.clone()).unwrap_or_default()
+fn still_discovered(group: &RunningGroup, wanted: &Group) -> BTreeSet<SocketAddr> {
+    wanted.discover.as_ref().map(|_| group.discovered.clone()).unwrap_or_default()
 }

@@ -1,10 +1,10 @@
-//! The sockets that wait for strangers, from the kernel's tables in `/proc`.
+//! The listening sockets, from the kernel's tables in `/proc`.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The `st` column of a TCP socket that listens, and of a UDP socket that is not connected.
 const LISTEN: &str = "0A";

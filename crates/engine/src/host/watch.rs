@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{DEFAULT_BUDGET, Host};
-use crate::Config;
+use super::machine::Host;
+use crate::config::{Config, HostConfig};
 
 /// How long to wait before asking again for rules that did not come, as when a rule file is broken.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
@@ -11,7 +11,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 const LOADING_SHARE: f64 = 0.5;
 
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct HostWatch {
     /// The last reading, and when it was taken.
     last: Option<(Host, Instant)>,
     /// Since when the machine has differed from the one that the rules were made for.
@@ -20,7 +20,7 @@ pub(crate) struct Watch {
     asked: Option<(Host, Instant)>,
 }
 
-impl Watch {
+impl HostWatch {
     /// Whether to replace the rules that were made for `known`, which took `load_time`. Ask as often as you like.
     pub(crate) fn is_due(&mut self, config: &Config, known: &Host, load_time: Duration) -> bool {
         let now = Instant::now();
@@ -28,7 +28,7 @@ impl Watch {
             return false;
         }
         let host = Host::read(config).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_else(|_| known.clone());
-        let budget = config.sensor.cpu_budget.unwrap_or(DEFAULT_BUDGET);
+        let budget = config.sensor.cpu_budget.unwrap_or(HostConfig::DEFAULT_BUDGET);
         self.judge(host, known, config.host.linger, load_time.div_f64(budget.0.min(1.0) * LOADING_SHARE), now)
     }
 
@@ -46,7 +46,8 @@ impl Watch {
         let may_ask = self.asked.as_ref().is_none_or(|(asked, at)| now - *at >= wait(asked));
         let is_due = may_ask && (has_gained || self.differs_since.is_some_and(|since| now - since >= linger));
         if is_due {
-            (self.asked, self.differs_since) = (Some((host, now)), None);
+            self.asked = Some((host, now));
+            self.differs_since = None;
         }
         is_due
     }
@@ -58,7 +59,7 @@ mod tests {
 
     /// The seconds at which rules are loaded, given each second's TCP and UDP ports.
     fn loads(readings: &[(&[u16], &[u16])], spacing: u64) -> Vec<u64> {
-        let (mut watch, mut known, start) = (Watch::default(), Host::default(), Instant::now());
+        let (mut watch, mut known, start) = (HostWatch::default(), Host::default(), Instant::now());
         let mut loads = Vec::new();
         for (second, (tcp, udp)) in (0..).zip(readings) {
             let host =

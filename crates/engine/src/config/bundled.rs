@@ -2,39 +2,10 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use weir_io::LogTarget;
+use weir_rules::Service;
 use weir_sensor::{Parallel, RecordType, Schedule};
-
-use crate::{Config, CpuShare};
-
-const MAX_WORKERS: usize = 256;
-
-/// The part of `config` that the sensor's logic takes.
-pub(crate) fn for_logic(config: &Config) -> weir_sensor::Config {
-    let mut logic = weir_sensor::Config::default();
-    (logic.flow, logic.stream) = (config.flow.clone(), config.stream.clone());
-    (logic.detect, logic.protocols) = (config.detect.clone(), config.protocols.clone());
-    logic.records.types = config.eve.types.clone();
-    (logic.records.payload, logic.records.community_id_seed) = (config.eve.payload, config.eve.community_id_seed);
-    logic
-}
-
-/// The first key that cannot work, and why.
-pub(crate) fn check(config: &Config) -> Option<(&'static str, &'static str)> {
-    let Config { sensor, flow, stream, detect, .. } = config;
-    let checks = [
-        ((1..=MAX_WORKERS).contains(&sensor.workers), "sensor.workers", "must be from 1 to 256"),
-        (flow.max > 0, "flow.max", "must be at least 1"),
-        (flow.memory.0 >= 1 << 20, "flow.memory", "must be at least 1MiB"),
-        ((64..=1 << 20).contains(&stream.window.0), "stream.window", "must be from 64 bytes to 1MiB"),
-        (detect.pcre_match_limit > 0, "detect.pcre_match_limit", "must be at least 1"),
-        (detect.step_limit > 0, "detect.step_limit", "must be at least 1"),
-        (detect.packet_alerts > 0, "detect.packet_alerts", "must be at least 1"),
-        (detect.host_entries > 0, "detect.host_entries", "must be at least 1"),
-    ];
-    checks.into_iter().find(|check| !check.0).map(|(_, key, cause)| (key, cause))
-}
 
 /// The `[sensor]` table.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -98,4 +69,55 @@ pub enum Checksums {
     Verify,
     /// They are not looked at.
     Ignore,
+}
+
+/// A share of one processor's time, written like `25%`. `200%` is two processors.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct CpuShare(pub(crate) f64);
+
+impl TryFrom<String> for CpuShare {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+        let percent = percent.filter(|percent| (1.0..=25_600.0).contains(percent));
+        percent.map(|percent| Self(percent / 100.0)).ok_or("expected a share of one core from 1% up, such as \"25%\"")
+    }
+}
+
+/// The `[host]` table.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HostConfig {
+    /// Whether to guard this machine rather than a network.
+    pub enabled: bool,
+    /// Services that count as listening although no socket shows it, such as ports forwarded to a container.
+    #[serde(deserialize_with = "services")]
+    pub services: Vec<Service>,
+    /// How often addresses and listeners are read.
+    #[serde(with = "humantime_serde")]
+    pub interval: Duration,
+    /// How long the rules of a listener that has gone are kept, since it may only be restarting.
+    #[serde(with = "humantime_serde")]
+    pub linger: Duration,
+}
+
+impl HostConfig {
+    /// What host mode may use unless `sensor.cpu_budget` says otherwise.
+    pub(crate) const DEFAULT_BUDGET: CpuShare = CpuShare(0.25);
+}
+
+impl Default for HostConfig {
+    fn default() -> Self {
+        Self { enabled: false, services: Vec::new(), interval: Duration::from_secs(1), linger: Duration::from_secs(5) }
+    }
+}
+
+fn services<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Service>, D::Error> {
+    Vec::<String>::deserialize(deserializer)?
+        .iter()
+        .map(|name| name.parse().map_err(serde::de::Error::custom))
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! One running sensor: its outlet, its health, and its way out of the group.
+//! One running sensor: its output, its health, and its way out of the group.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use weir_splitter::{MemberState, Pressure, SensorCounters};
 
-use crate::load::{Load, Sample};
-use crate::outlet::{Delivered, Outlet};
-use crate::sinks::Veth;
-use crate::summary::tally;
-use crate::{Counts, Fault, HealthConfig, Member, SensorState, SensorSummary};
+use super::load::{Load, Sample};
+use crate::config::{HealthConfig, Member};
+use crate::output::{Delivered, Output, Veth};
+use crate::summary::{Counts, Fault, Reasons, SensorState, SensorSummary, tally};
 
 /// By then every capture thread has heard that a sensor is draining, and has counted its flows since.
 const COUNTS_SETTLE: Duration = Duration::from_millis(500);
@@ -31,45 +30,46 @@ impl fmt::Display for SensorId {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Life {
+pub(crate) enum Membership {
     Listed,
     /// It has left the config or DNS, and keeps the flows that it has.
     Leaving(Instant),
-    /// Its outlet is closed.
+    /// Its output is closed.
     Closed,
 }
 
-pub(crate) struct Slot {
+pub(crate) struct RunningSensor {
     pub(crate) id: SensorId,
     pub(crate) member: Member,
-    pub(crate) life: Life,
-    pub(crate) outlet: Outlet,
-    /// Outlets that a reload replaced, until they have emptied.
-    replaced: Vec<Outlet>,
-    /// What those delivered.
+    pub(crate) membership: Membership,
+    pub(crate) output: Output,
+    /// Outputs that a reload replaced, until they have emptied.
+    replaced: Vec<Output>,
+    /// What the replaced outputs that have emptied delivered.
     earlier: Counts,
     pub(crate) veth: Option<Veth>,
     pub(crate) faults: BTreeSet<Fault>,
-    /// By an operator's command, which outlasts reloads.
+    /// Whether an operator has drained it, which outlasts reloads.
     pub(crate) drained: bool,
     pub(crate) load: Load,
     /// When a sensor that was down for its drops gets another chance.
     retry_at: Option<Instant>,
     pub(crate) pid: Option<u32>,
     pub(crate) starts: u64,
-    /// Flows that the splitter gave to earlier occupants of this place.
+    /// Flows that the splitter gave to earlier sensors with the same index.
     flows_before: u64,
-    announced: (SensorState, bool),
+    /// The state that was last logged, and whether it was shedding.
+    logged: (SensorState, bool),
 }
 
-impl Slot {
-    pub(crate) fn new(id: SensorId, member: Member, outlet: Outlet, flows_before: u64, live: bool) -> Self {
-        let mut slot = Self {
+impl RunningSensor {
+    pub(crate) fn new(id: SensorId, member: Member, output: Output, flows_before: u64, live: bool) -> Self {
+        let mut sensor = Self {
             faults: member.process.iter().map(|_| Fault::Process).collect(),
             id,
             member,
-            life: Life::Listed,
-            outlet,
+            membership: Membership::Listed,
+            output,
             replaced: Vec::new(),
             earlier: Counts::default(),
             veth: None,
@@ -79,43 +79,44 @@ impl Slot {
             pid: None,
             starts: 0,
             flows_before,
-            announced: Default::default(),
+            logged: Default::default(),
         };
-        slot.check_outlet(live);
-        // A process that has yet to start is no news.
-        if slot.member.process.is_some() {
-            slot.announced.0 = slot.state();
+        sensor.check_output(live);
+        // A process that has yet to start is not logged as down.
+        if sensor.member.process.is_some() {
+            sensor.logged.0 = sensor.state();
         }
-        slot
+        sensor
     }
 
-    pub(crate) fn replace_outlet(&mut self, outlet: Outlet) {
-        self.outlet.close();
-        self.replaced.push(std::mem::replace(&mut self.outlet, outlet));
+    pub(crate) fn replace_output(&mut self, output: Output) {
+        self.output.close();
+        self.replaced.push(std::mem::replace(&mut self.output, output));
     }
 
     pub(crate) fn relist(&mut self, member: Member) {
         // A process that was told to end, or whose command has changed, is replaced.
-        if (self.life == Life::Closed && self.is_done()) || self.member.process != member.process {
+        if (self.membership == Membership::Closed && self.is_done()) || self.member.process != member.process {
             self.set_fault(Fault::Process, member.process.is_some());
         }
-        (self.member, self.life) = (member, Life::Listed);
+        self.member = member;
+        self.membership = Membership::Listed;
     }
 
     pub(crate) fn close(&mut self) {
-        self.life = Life::Closed;
-        self.outlet.close();
+        self.membership = Membership::Closed;
+        self.output.close();
     }
 
     /// Whether every packet that it will ever get has been delivered.
     pub(crate) fn is_done(&self) -> bool {
-        self.outlet.is_done() && self.replaced.iter().all(Outlet::is_done)
+        self.output.is_done() && self.replaced.iter().all(Output::is_done)
     }
 
     pub(crate) fn state(&self) -> SensorState {
         if !self.faults.is_empty() {
             SensorState::Down
-        } else if self.drained || self.member.drain || matches!(self.life, Life::Leaving(_)) {
+        } else if self.drained || self.member.drain || matches!(self.membership, Membership::Leaving(_)) {
             SensorState::Draining
         } else {
             SensorState::Up
@@ -129,7 +130,7 @@ impl Slot {
     pub(crate) fn route(&self, all_down: bool) -> weir_splitter::Member {
         let is_dead = self.faults.contains(&Fault::Process) || self.faults.contains(&Fault::Sink);
         let state = match self.state() {
-            _ if self.life == Life::Closed => MemberState::Down,
+            _ if self.membership == Membership::Closed => MemberState::Down,
             SensorState::Down if all_down && !is_dead => MemberState::Up,
             SensorState::Up => MemberState::Up,
             SensorState::Draining => MemberState::Draining,
@@ -144,28 +145,26 @@ impl Slot {
     }
 
     /// A file waits for a sensor without a link, where live traffic goes to the others.
-    fn check_outlet(&mut self, live: bool) {
-        let Delivered { link_down, error, .. } = self.outlet.delivered();
+    fn check_output(&mut self, live: bool) {
+        let Delivered { link_down, is_failing, .. } = self.output.delivered();
         self.set_fault(Fault::Link, live && link_down);
-        if let (true, Some(error)) = (self.set_fault(Fault::Sink, error.is_some()), error) {
-            tracing::error!("sensor {}: {error}", self.id);
-        }
+        self.set_fault(Fault::Sink, is_failing);
     }
 
-    /// `has_relief` says that some other sensor is well enough to take this one's traffic.
-    pub(crate) fn tick(&mut self, health: &HealthConfig, live: bool, has_relief: bool, now: Instant) -> Pressure {
-        for outlet in self.replaced.extract_if(.., |outlet| outlet.is_done()) {
-            self.earlier.add(&counts_of(&outlet.delivered()));
+    /// `has_fallback` says that some other sensor is well enough to take this one's traffic.
+    pub(crate) fn tick(&mut self, health: &HealthConfig, live: bool, has_fallback: bool, now: Instant) -> Pressure {
+        for output in self.replaced.extract_if(.., |output| output.is_done()) {
+            self.earlier.add(&counts_of(&output.delivered()));
         }
-        self.check_outlet(live);
-        let (counts, (bytes, limit)) = (self.counts(), self.outlet.fill());
+        self.check_output(live);
+        let (counts, (bytes, limit)) = (self.counts(), self.output.fill());
         let overflowed = ["queue_full", "sink_full"].iter().filter_map(|reason| counts.dropped.get(*reason)).sum();
         let sample = Sample { sent: counts.packets_out, overflowed, fill: bytes as f64 / limit.max(1) as f64 };
         let pressure = self.load.tick(sample, health.max_loss, now);
 
-        if self.retry_at.take_if(|at| now >= *at || !has_relief).is_some() {
-            self.load.forgive();
-        } else if live && has_relief && self.load.heavy_for().is_some_and(|time| time >= health.max_loss_for) {
+        if self.retry_at.take_if(|at| now >= *at || !has_fallback).is_some() {
+            self.load.end_episode();
+        } else if live && has_fallback && self.load.heavy_for().is_some_and(|time| time >= health.max_loss_for) {
             self.retry_at.get_or_insert(now + health.retry);
         }
         self.set_fault(Fault::Drops, self.retry_at.is_some());
@@ -174,7 +173,7 @@ impl Slot {
 
     /// Closes a leaving sensor once it has no flows left, or no use for them.
     pub(crate) fn retire_if_due(&mut self, live_flows: u64, health: &HealthConfig, now: Instant) {
-        let Life::Leaving(since) = self.life else { return };
+        let Membership::Leaving(since) = self.membership else { return };
         let waited = now - since;
         if (live_flows == 0 && waited >= COUNTS_SETTLE) || waited >= health.drain_timeout || !self.faults.is_empty() {
             tracing::info!("sensor {} is removed", self.id);
@@ -183,11 +182,11 @@ impl Slot {
     }
 
     /// Logs what has changed since the last call.
-    pub(crate) fn announce(&mut self, shedding: bool) {
+    pub(crate) fn log_changes(&mut self, shedding: bool) {
         let (id, state) = (&self.id, self.state());
-        let (was, was_shedding) = std::mem::replace(&mut self.announced, (state, shedding));
+        let (was, was_shedding) = std::mem::replace(&mut self.logged, (state, shedding));
         match state {
-            _ if state == was || self.life == Life::Closed => {}
+            _ if state == was || self.membership == Membership::Closed => {}
             SensorState::Up => tracing::info!("sensor {id} is up"),
             SensorState::Draining => tracing::info!("sensor {id} is draining: it gets no new flows"),
             SensorState::Down => {
@@ -204,15 +203,22 @@ impl Slot {
         }
     }
 
-    /// What its outlets have delivered and dropped.
+    /// What its outputs have delivered and dropped.
     pub(crate) fn counts(&self) -> Counts {
         let mut counts = self.earlier.clone();
-        self.replaced.iter().chain([&self.outlet]).for_each(|outlet| counts.add(&counts_of(&outlet.delivered())));
+        for output in self.replaced.iter().chain([&self.output]) {
+            counts.add(&counts_of(&output.delivered()));
+        }
         counts
     }
 
+    /// Adds its sink's own counters to `events`.
+    pub(crate) fn tally_sink_counters(&self, events: &mut Reasons) {
+        tally(events, self.output.delivered().counters);
+    }
+
     pub(crate) fn summary(&self, counts: &Counts, splitter: SensorCounters) -> SensorSummary {
-        let (queue_bytes, queue_limit) = self.outlet.fill();
+        let (queue_bytes, queue_limit) = self.output.fill();
         SensorSummary {
             packets: counts.packets_out,
             bytes: counts.bytes_out,

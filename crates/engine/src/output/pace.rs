@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use weir_packet::{Burst, Packet};
 
-use crate::Rate;
+use crate::config::Rate;
 
 /// What Ethernet adds to each frame on the wire: preamble, check sequence and gap.
 const FRAMING_BYTES: usize = 24;

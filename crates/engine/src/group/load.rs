@@ -68,7 +68,8 @@ impl Load {
     /// Takes a reading of the sensor's count of packets received.
     pub(crate) fn report_received(&mut self, total: u64, now: Instant) {
         if total != self.received.0 {
-            (self.received, self.unheard) = ((total, self.last.sent), None);
+            self.received = (total, self.last.sent);
+            self.unheard = None;
         } else if self.last.sent - self.received.1 >= LEAST_BACKLOG {
             self.unheard.get_or_insert(now);
         }
@@ -93,7 +94,7 @@ impl Load {
         self.episode.map(|(first, latest)| latest - first)
     }
 
-    pub(crate) fn forgive(&mut self) {
+    pub(crate) fn end_episode(&mut self) {
         self.episode = None;
     }
 }

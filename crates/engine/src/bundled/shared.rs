@@ -1,0 +1,135 @@
+//! What the bundled sensors of a run share: one set of compiled rules, its host state, and the logs.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use weir_io::{Stop, WhenFull};
+use weir_sensor::{Detector, RecordType, Shared, Stats, Worker};
+
+use super::logs::Logs;
+use crate::budget::Budget;
+use crate::config::{Checksums, Config, SensorConfig};
+use crate::error::Result;
+use crate::summary::{BundledSummary, Summary};
+use crate::threads::lock;
+
+pub(crate) struct Bundled {
+    pub(super) config: Arc<weir_sensor::Config>,
+    pub(super) settings: SensorConfig,
+    detector: Mutex<Arc<Detector>>,
+    pub(super) shared: Arc<Shared>,
+    pub(crate) logs: Logs,
+    pub(crate) budget: Option<Budget>,
+    checksums: Checksums,
+    /// Whether `checksums = "auto"` has reason to verify them.
+    has_true_checksums: AtomicBool,
+    is_real_time: AtomicBool,
+    /// How many workers have been pinned to a processor.
+    pinned: AtomicUsize,
+    /// The counters of every thread of every sensor that has run.
+    counters: Mutex<Vec<Arc<[Mutex<Stats>]>>>,
+    /// If `stats` records are wanted: how often, and when the last was written.
+    stats_due: Option<(Duration, Mutex<Instant>)>,
+}
+
+impl Bundled {
+    pub(crate) fn open(config: &Config, detector: Arc<Detector>, when_full: &WhenFull, stop: &Stop) -> Result<Self> {
+        let wants_stats = config.eve.types.contains(&RecordType::Stats);
+        Ok(Self {
+            config: Arc::new(config.sensor_logic()),
+            settings: config.sensor.clone(),
+            detector: Mutex::new(detector),
+            shared: Arc::new(Shared::new(&config.detect)),
+            logs: Logs::open(config, when_full)?,
+            budget: config.sensor.cpu_budget.map(|share| Budget::new(share, stop)),
+            checksums: config.checksums,
+            has_true_checksums: AtomicBool::new(config.is_live()),
+            is_real_time: AtomicBool::new(false),
+            pinned: AtomicUsize::new(0),
+            counters: Mutex::default(),
+            stats_due: wants_stats.then(|| (config.eve.stats_interval, Mutex::new(Instant::now()))),
+        })
+    }
+
+    /// Has every worker switch rules before its next job.
+    pub(crate) fn set_detector(&self, detector: Arc<Detector>) {
+        *lock(&self.detector) = detector;
+    }
+
+    /// Notes whether packets are stamped as they arrive, so that time passes for their flows while none does.
+    pub(crate) fn set_real_time(&self, is_real_time: bool) {
+        self.is_real_time.store(is_real_time, Relaxed);
+    }
+
+    pub(super) fn is_real_time(&self) -> bool {
+        self.is_real_time.load(Relaxed)
+    }
+
+    /// Whether [`Self::note_offloading`] would change anything.
+    pub(crate) fn watches_for_offloading(&self) -> bool {
+        self.checksums == Checksums::Auto && self.has_true_checksums.load(Relaxed)
+    }
+
+    /// Notes that a source has given frames whose checksums the network card had yet to fill in.
+    pub(crate) fn note_offloading(&self) {
+        if self.has_true_checksums.swap(false, Relaxed) {
+            tracing::info!("checksums are not verified, since the source shows offloading");
+        }
+    }
+
+    /// Passes on the lines that have gathered, with a `stats` record if one is due or this is the `last` time. It
+    /// never waits.
+    pub(crate) fn flush_logs(&self, last: bool, summary: impl FnOnce() -> Summary) {
+        let due = self.stats_due.as_ref().filter(|(interval, written)| last || lock(written).elapsed() >= *interval);
+        let Some((_, written)) = due else { return self.logs.flush(&[]) };
+        *lock(written) = Instant::now();
+        let Summary { capture, bundled, seconds, alerts, .. } = summary();
+        let stats = serde_json::json!({
+            "uptime": seconds as u64,
+            "capture": { "kernel_packets": capture.packets + capture.dropped, "kernel_drops": capture.dropped },
+            "decoder": { "pkts": capture.packets, "bytes": capture.bytes },
+            "detect": { "alert": alerts },
+            "weir": bundled.map(|bundled| bundled.counters),
+        });
+        self.logs.flush(&weir_sensor::stats_record(weir_io::now(), &stats).expect("the counters are plain data"));
+    }
+
+    pub(crate) fn summarise(&self, summary: &mut Summary) {
+        let mut stats = Stats::default();
+        for part in lock(&self.counters).iter().flat_map(|threads| threads.iter()) {
+            stats.merge(&lock(part));
+        }
+        stats.host_entries_evicted = self.shared.evicted();
+        summary.alerts = stats.alerts;
+        let mut counters: std::collections::BTreeMap<_, _> = stats.iter().collect();
+        counters.insert("log_lines_dropped".into(), self.logs.all().map(|log| log.stats().dropped).sum());
+        summary.bundled = Some(BundledSummary { counters, top_alerts: self.logs.top_alerts() });
+    }
+
+    pub(super) fn detector(&self) -> Arc<Detector> {
+        lock(&self.detector).clone()
+    }
+
+    pub(super) fn update_rules(&self, worker: &mut Worker) {
+        let detector = self.detector();
+        if !Arc::ptr_eq(&detector, worker.detector()) {
+            worker.set_detector(detector);
+        }
+    }
+
+    pub(super) fn verifies_checksums(&self) -> bool {
+        self.checksums == Checksums::Verify || self.watches_for_offloading()
+    }
+
+    pub(super) fn pin_worker(&self) -> Result<()> {
+        let cpu = self.settings.cpus.iter().cycle().nth(self.pinned.fetch_add(1, Relaxed));
+        Ok(cpu.map_or(Ok(()), |&cpu| weir_io::process::pin_thread(cpu))?)
+    }
+
+    pub(super) fn counters(&self, threads: usize) -> Arc<[Mutex<Stats>]> {
+        let counters: Arc<[_]> = (0..threads).map(|_| Mutex::default()).collect();
+        lock(&self.counters).push(counters.clone());
+        counters
+    }
+}

@@ -1,0 +1,9 @@
+//! The capture threads, which read the sources and run each group's splitter.
+
+mod handle;
+mod pipeline;
+mod thread;
+
+pub(crate) use self::handle::{Captures, Reports};
+pub(crate) use self::pipeline::{GroupCounters, GroupId, Routes};
+pub(crate) use self::thread::{Command, LARGEST_FLOWS};

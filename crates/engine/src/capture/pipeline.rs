@@ -1,0 +1,152 @@
+//! One group's part of one capture thread: its selector, its splitter, and the outputs to its sensors.
+
+use std::sync::Arc;
+
+use weir_flow::Clock;
+use weir_io::{Bpf, EventLog};
+use weir_packet::{Burst, Frame};
+use weir_splitter::{Counters, Splitter};
+
+use crate::output::OutputSender;
+use crate::plan::Stages;
+
+/// Tells groups apart across reloads. No value is used twice.
+pub(crate) type GroupId = u64;
+
+/// Where a group sends its packets. Both lists are in the order of the splitter's sensors.
+#[derive(Clone, Default)]
+pub(crate) struct Routes {
+    pub(crate) members: Vec<weir_splitter::Member>,
+    pub(crate) outputs: Vec<Option<Arc<OutputSender>>>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct GroupCounters {
+    pub(crate) splitter: Counters,
+    /// What the group's selector left out.
+    pub(crate) unselected_packets: u64,
+    pub(crate) unselected_bytes: u64,
+    /// Packets that `capture.bpf` left out while the group existed.
+    pub(crate) capture_filtered: u64,
+    /// Packets that the kernel dropped while the group existed.
+    pub(crate) capture_dropped: u64,
+}
+
+impl GroupCounters {
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.splitter.merge(&other.splitter);
+        self.unselected_packets += other.unselected_packets;
+        self.unselected_bytes += other.unselected_bytes;
+        self.capture_filtered += other.capture_filtered;
+        self.capture_dropped += other.capture_dropped;
+    }
+}
+
+pub(super) struct Pipeline {
+    pub(super) id: GroupId,
+    pub(super) splitter: Splitter,
+    pub(super) outputs: Vec<Option<Arc<OutputSender>>>,
+    /// Whether the group has left the config.
+    is_closed: bool,
+    selector: Option<Bpf>,
+    /// With a selector, the time of all frames, selected or not.
+    clock: Clock,
+    shunt_log: Option<EventLog>,
+    /// Bursts that have been counted and not yet delivered, each with the index of its sensor.
+    ready: Vec<(usize, Burst)>,
+    counters: GroupCounters,
+}
+
+impl Pipeline {
+    pub(super) fn new(id: GroupId, stages: Stages, shunt_log: Option<EventLog>, routes: Routes) -> Self {
+        let mut pipeline = Self {
+            id,
+            splitter: Splitter::new(stages.splitter.clone(), &routes.members),
+            outputs: routes.outputs,
+            is_closed: false,
+            selector: None,
+            clock: Clock::default(),
+            shunt_log: None,
+            ready: Vec::new(),
+            counters: GroupCounters::default(),
+        };
+        pipeline.configure(stages, shunt_log);
+        pipeline
+    }
+
+    pub(super) fn configure(&mut self, stages: Stages, shunt_log: Option<EventLog>) {
+        self.splitter.reconfigure(stages.splitter);
+        self.splitter.set_rules(stages.header_rules, stages.home_net);
+        let shunt_filter = stages.shunt_filter.map(|mut bpf| Box::new(move |frame: &Frame| bpf.matches(frame)) as _);
+        self.splitter.set_shunt_filter(shunt_filter);
+        self.is_closed = false;
+        self.selector = stages.selector;
+        self.shunt_log = shunt_log;
+    }
+
+    /// Releases what the splitter holds, and takes no more frames.
+    pub(super) fn close(&mut self) {
+        self.splitter.finish();
+        self.is_closed = true;
+    }
+
+    #[inline]
+    pub(super) fn handle_frames(&mut self, frames: &[Frame<'_>]) {
+        if self.is_closed {
+            return;
+        }
+        let Some(selector) = &mut self.selector else { return self.splitter.handle_frames(frames) };
+        let mut selected = Vec::with_capacity(frames.len());
+        for frame in frames {
+            self.clock.advance(frame.time);
+            if selector.matches(frame) {
+                selected.push(*frame);
+            } else {
+                self.counters.unselected_packets += 1;
+                self.counters.unselected_bytes += frame.data.len() as u64;
+            }
+        }
+        self.splitter.handle_frames(&selected);
+        // The splitter's timers must also run while the selector takes nothing. A timeout is believed at once, so a
+        // timestamp that leaps is passed on only when the next frame has confirmed it.
+        let is_confirmed = self.clock.arrival() == self.clock.flow_time();
+        if let Some(last) = frames.last().filter(|_| is_confirmed) {
+            self.splitter.handle_timeout(last.time);
+        }
+    }
+
+    /// Counts packets that were lost before any group saw them.
+    pub(super) fn count_missed(&mut self, filtered: u64, dropped: u64) {
+        if !self.is_closed {
+            self.counters.capture_filtered += filtered;
+            self.counters.capture_dropped += dropped;
+        }
+    }
+
+    /// Takes the splitter's finished bursts, and returns whether there are any to deliver.
+    pub(super) fn collect(&mut self) -> bool {
+        self.ready.extend(std::iter::from_fn(|| self.splitter.poll_burst()));
+        !self.ready.is_empty()
+    }
+
+    pub(super) fn deliver(&mut self) {
+        for (index, burst) in self.ready.drain(..) {
+            let output = self.outputs.get(index).and_then(Option::as_ref);
+            output.expect("a sensor without an output is down, and is given no packet").send(burst);
+        }
+    }
+
+    /// Writes the true totals of the shunted flows that have ended.
+    pub(super) fn log_shunted(&mut self) -> weir_io::Result<()> {
+        let mut lines = Vec::new();
+        while let Some(flow) = self.splitter.poll_shunted() {
+            serde_json::to_writer(&mut lines, &flow).expect("a flow is plain data");
+            lines.push(b'\n');
+        }
+        self.shunt_log.as_ref().filter(|_| !lines.is_empty()).map_or(Ok(()), |log| log.write(&lines))
+    }
+
+    pub(super) fn counters(&self) -> GroupCounters {
+        GroupCounters { splitter: self.splitter.counters(), ..self.counters }
+    }
+}

@@ -1,0 +1,239 @@
+//! A capture thread: it reads batches from one source and runs every group's pipeline over each.
+//!
+//! Packets cost it nothing beyond the splitters' own work. Commands, clocks and counters are handled once a batch.
+
+use std::sync::mpsc::{Receiver, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use weir_io::{EventLog, Read, Source, SourceStats};
+use weir_packet::Time;
+use weir_splitter::{FlowSummary, Pressure};
+
+use super::pipeline::{GroupCounters, GroupId, Pipeline, Routes};
+use crate::bundled::Bundled;
+use crate::error::Result;
+use crate::mode::Mode;
+use crate::plan::Stages;
+use crate::summary::CaptureSummary;
+use crate::threads::lock;
+
+/// The longest wait for packets, and so the longest that a command or a counter is late.
+const POLL: Duration = Duration::from_millis(50);
+/// A pipe that gives nothing for this long has gone quiet.
+const QUIET_PIPE: Duration = Duration::from_millis(100);
+/// Live frames older than this carry the times of a recording, as those from a ring can.
+const MAX_FRAME_AGE: Duration = Duration::from_secs(5);
+/// How many of its largest flows each group reports.
+pub(crate) const LARGEST_FLOWS: usize = 10;
+
+/// A change, applied between two batches.
+#[derive(Clone)]
+pub(crate) enum Command {
+    /// Adds a group, or changes one and keeps its flows. The log takes the totals of its shunted flows.
+    Configure(GroupId, Box<Stages>, Option<EventLog>, Routes),
+    /// Changes where a group sends.
+    Route(GroupId, Routes),
+    /// Delivers what a group holds, and gives it no more packets. Its counters are final from then on.
+    Close(GroupId),
+    /// Forgets a closed group.
+    Remove(GroupId),
+    /// From now on, tell these bundled sensors what the source is like, and keep to their CPU budget.
+    Attach(Arc<Bundled>),
+    /// How each of a group's sensors keeps up, in the order of its routes.
+    Pressure(GroupId, Vec<Pressure>),
+    /// Asks for each group's largest flows.
+    LargestFlows(Sender<Vec<(GroupId, FlowSummary)>>),
+}
+
+/// A capture thread's counters, all from one instant.
+#[derive(Clone, Default)]
+pub(super) struct Report {
+    pub(super) capture: CaptureSummary,
+    pub(super) groups: Vec<(GroupId, GroupCounters)>,
+    pub(super) commands_applied: u64,
+    /// When the thread last did its housekeeping.
+    pub(super) at: Option<Instant>,
+}
+
+pub(super) struct CaptureThread {
+    source: Box<dyn Source>,
+    commands: Receiver<Command>,
+    commands_applied: u64,
+    pipelines: Vec<Pipeline>,
+    report: Arc<Mutex<Report>>,
+    counts: CaptureSummary,
+    mode: Mode,
+    bundled: Option<Arc<Bundled>>,
+}
+
+impl CaptureThread {
+    pub(super) fn new(
+        source: Box<dyn Source>,
+        commands: Receiver<Command>,
+        report: Arc<Mutex<Report>>,
+        mode: Mode,
+    ) -> Self {
+        let counts = CaptureSummary::default();
+        Self { source, commands, commands_applied: 0, pipelines: Vec::new(), report, counts, mode, bundled: None }
+    }
+
+    /// Whatever ends the reading, what has been read is delivered.
+    pub(super) fn run(mut self) -> Result<()> {
+        let read = self.read_all();
+        for pipeline in &mut self.pipelines {
+            pipeline.splitter.finish();
+        }
+        read.and(self.keep_house())
+    }
+
+    fn read_all(&mut self) -> Result<()> {
+        let mut next_housekeeping = Instant::now();
+        // How far the frames' clock is behind the machine's.
+        let mut lag = Duration::ZERO;
+        let mut idle_since = None;
+        loop {
+            while let Ok(command) = self.commands.try_recv() {
+                self.apply(command);
+                self.commands_applied += 1;
+            }
+            let live = self.source.is_live();
+            let timeout = if live { self.until_deadline(weir_io::now() - lag) } else { POLL };
+            match self.source.read(timeout)? {
+                Read::Frames(frames @ [.., last]) => {
+                    idle_since = None;
+                    self.counts.packets += frames.len() as u64;
+                    self.counts.bytes += frames.iter().map(|frame| frame.data.len() as u64).sum::<u64>();
+                    for pipeline in &mut self.pipelines {
+                        pipeline.handle_frames(frames);
+                    }
+                    if live {
+                        lag = Some(weir_io::now() - last.time).filter(|age| *age > MAX_FRAME_AGE).unwrap_or_default();
+                    }
+                }
+                // A batch that `capture.bpf` has emptied carries no time, so it counts as silence.
+                Read::Frames([]) | Read::Idle if live => {
+                    let now = weir_io::now() - lag;
+                    for pipeline in &mut self.pipelines {
+                        pipeline.splitter.handle_timeout(now);
+                    }
+                }
+                // The packet clock of a stalled pipe stands still, so no timeout would ever release what is held.
+                Read::Idle if idle_since.get_or_insert_with(Instant::now).elapsed() >= QUIET_PIPE => {
+                    for pipeline in &mut self.pipelines {
+                        pipeline.splitter.flush();
+                    }
+                }
+                Read::Frames([]) | Read::Idle => {}
+                Read::End => return Ok(()),
+            }
+            self.deliver();
+            if Instant::now() >= next_housekeeping {
+                self.keep_house()?;
+                if let Some(budget) = self.bundled.as_ref().and_then(|bundled| bundled.budget.as_ref()) {
+                    budget.pace_capture();
+                }
+                next_housekeeping = Instant::now() + POLL;
+            }
+        }
+    }
+
+    fn until_deadline(&self, now: Time) -> Duration {
+        let deadline = self.pipelines.iter().filter_map(|pipeline| pipeline.splitter.next_deadline()).min();
+        deadline.map_or(POLL, |deadline| (deadline - now).clamp(Duration::from_millis(1), POLL))
+    }
+
+    /// Counters go first, so that no sink is ever seen to have delivered a packet that has not come in.
+    fn deliver(&mut self) {
+        let mut has_bursts = false;
+        for pipeline in &mut self.pipelines {
+            has_bursts |= pipeline.collect();
+        }
+        if !has_bursts {
+            return;
+        }
+        self.publish();
+        // The sensor must hear of offloading before it gets the frames that showed it.
+        if let Some(bundled) = self.bundled.as_ref().filter(|bundled| bundled.watches_for_offloading())
+            && self.source.stats().offloaded_checksums
+        {
+            bundled.note_offloading();
+        }
+        for pipeline in &mut self.pipelines {
+            pipeline.deliver();
+        }
+    }
+
+    fn publish(&self) {
+        let mut report = lock(&self.report);
+        report.capture = self.counts.clone();
+        report.commands_applied = self.commands_applied;
+        report.groups.clear();
+        report.groups.extend(self.pipelines.iter().map(|pipeline| (pipeline.id, pipeline.counters())));
+    }
+
+    /// The work that need not be done for each batch.
+    fn keep_house(&mut self) -> Result<()> {
+        let SourceStats { bpf_filtered, dropped, malformed, .. } = self.source.stats();
+        for pipeline in &mut self.pipelines {
+            pipeline.count_missed(bpf_filtered - self.counts.filtered, dropped - self.counts.dropped);
+        }
+        self.counts.filtered = bpf_filtered;
+        self.counts.dropped = dropped;
+        self.counts.malformed = malformed;
+        if let Some(bundled) = &self.bundled {
+            bundled.set_real_time(self.source.is_live());
+        }
+        self.deliver();
+        self.publish();
+        lock(&self.report).at = Some(Instant::now());
+        let logged = self.pipelines.iter_mut().map(Pipeline::log_shunted).fold(Ok(()), Result::and);
+        // A service outlives a full disk, and the log counts the lines that it loses.
+        if self.mode == Mode::Job { Ok(logged?) } else { Ok(()) }
+    }
+
+    fn apply(&mut self, command: Command) {
+        match command {
+            Command::Configure(id, stages, shunt_log, routes) => {
+                if let Some(pipeline) = self.pipeline(id) {
+                    pipeline.configure(*stages, shunt_log);
+                    self.deliver();
+                    self.route(id, routes);
+                } else {
+                    self.pipelines.push(Pipeline::new(id, *stages, shunt_log, routes));
+                }
+            }
+            Command::Route(id, routes) => self.route(id, routes),
+            Command::Close(id) => {
+                if let Some(pipeline) = self.pipeline(id) {
+                    pipeline.close();
+                    self.deliver();
+                }
+            }
+            Command::Remove(id) => self.pipelines.retain(|pipeline| pipeline.id != id),
+            Command::Attach(bundled) => self.bundled = Some(bundled),
+            Command::Pressure(id, pressures) => {
+                let Some(pipeline) = self.pipeline(id) else { return };
+                for (index, pressure) in pressures.into_iter().enumerate() {
+                    pipeline.splitter.report_pressure(index, pressure);
+                }
+            }
+            Command::LargestFlows(reply) => {
+                let largest = |it: &Pipeline| std::iter::repeat(it.id).zip(it.splitter.largest_flows(LARGEST_FLOWS));
+                let _too_late = reply.send(self.pipelines.iter().flat_map(largest).collect());
+            }
+        }
+    }
+
+    /// What the change of members releases goes to the old outputs, before they are let go of.
+    fn route(&mut self, id: GroupId, routes: Routes) {
+        let Some(index) = self.pipelines.iter().position(|pipeline| pipeline.id == id) else { return };
+        self.pipelines[index].splitter.set_members(&routes.members);
+        self.deliver();
+        self.pipelines[index].outputs = routes.outputs;
+    }
+
+    fn pipeline(&mut self, id: GroupId) -> Option<&mut Pipeline> {
+        self.pipelines.iter_mut().find(|pipeline| pipeline.id == id)
+    }
+}

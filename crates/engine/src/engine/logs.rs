@@ -1,0 +1,30 @@
+//! The event logs of a run, which the engine's own thread never waits for.
+
+use weir_io::EventLog;
+
+use super::Engine;
+use crate::error::Result;
+
+impl Engine {
+    /// Every open event log.
+    pub fn logs(&self) -> Vec<EventLog> {
+        self.bundled.iter().flat_map(|bundled| bundled.logs.all()).chain(&self.shunt_log).cloned().collect()
+    }
+
+    /// Makes each log open its file afresh, as log rotation needs.
+    pub fn reopen_logs(&self) {
+        for log in self.logs() {
+            log.reopen();
+        }
+    }
+
+    /// Queues the last lines, and returns the work of waiting until they are written. That lasts for as long as a
+    /// reader stalls, unless a stop is requested.
+    pub(super) fn close_logs(&self) -> impl FnOnce() -> Result<()> + Send + use<> {
+        if let Some(bundled) = &self.bundled {
+            bundled.flush_logs(true, || self.summary());
+        }
+        let logs = self.logs();
+        move || Ok(logs.iter().map(EventLog::finish).fold(Ok(()), weir_io::Result::and)?)
+    }
+}

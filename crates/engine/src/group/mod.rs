@@ -1,0 +1,9 @@
+//! The groups of a run, and the health and load of their sensors.
+
+mod load;
+mod running;
+mod sensor;
+
+pub(crate) use self::running::{Prepared, RunningGroup};
+pub(crate) use self::sensor::RunningSensor;
+pub use self::sensor::SensorId;
