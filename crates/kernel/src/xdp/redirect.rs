@@ -1,0 +1,76 @@
+//! The XDP program that stamps each frame with the time, and hands it to a socket.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use aya::maps::{Map, MapData, XskMap};
+use aya_obj::generated::bpf_func_id::{BPF_FUNC_ktime_get_ns, BPF_FUNC_redirect_map, BPF_FUNC_xdp_adjust_meta};
+use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_XSKMAP;
+use aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_XDP;
+use aya_obj::generated::{BPF_F_XDP_HAS_FRAGS, XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE};
+use libc::{BPF_JGT, BPF_MOD, BPF_MUL, sock_filter};
+
+use super::socket::{Link, Socket};
+use crate::ebpf::assembler::Assembler;
+use crate::ebpf::assembler::Register::{R0, R1, R2, R3, R6};
+use crate::ebpf::program::Program;
+use crate::ebpf::{classic, map};
+
+/// The bytes before a frame that hold its time, by the monotonic clock.
+pub(super) const STAMP_LEN: usize = 8;
+
+// Offsets in `struct xdp_md`, and a verdict; see <linux/bpf.h>.
+const DATA: i16 = 0;
+const DATA_META: i16 = 8;
+const RX_QUEUE_INDEX: i16 = 16;
+const XDP_PASS: i32 = 2;
+
+/// The program, attached to an interface for as long as this lives.
+pub(super) struct Redirect {
+    sockets: XskMap<MapData>,
+    threads: u32,
+    /// Whether the driver runs it. Otherwise the network stack does, and zero-copy is out of reach.
+    pub(super) is_native: bool,
+    _attachment: OwnedFd,
+}
+
+impl Redirect {
+    /// With several threads, a frame goes to the one that `spread` returns, modulo their number.
+    pub(super) fn attach(link: &Link, threads: u32, spread: &[sock_filter]) -> io::Result<Self> {
+        let sockets = map::create("weir_sockets", BPF_MAP_TYPE_XSKMAP, size_of::<u32>(), link.queues * threads, 0)?;
+        let code = assemble(&sockets, threads, spread)?.finish()?;
+        // Linux 5.18 brought the flag, which lets a driver pass frames longer than a page.
+        let program = Program::load("weir_capture", BPF_PROG_TYPE_XDP, BPF_F_XDP_HAS_FRAGS, &code)
+            .or_else(|_| Program::load("weir_capture", BPF_PROG_TYPE_XDP, 0, &code))?;
+        let native = program.attach_to_interface(link.index, XDP_FLAGS_DRV_MODE);
+        let is_native = native.is_ok();
+        let attached = native.or_else(|_| program.attach_to_interface(link.index, XDP_FLAGS_SKB_MODE));
+        let _attachment = attached.map_err(|error| match error.raw_os_error() {
+            Some(libc::EBUSY | libc::EEXIST) => io::Error::other("it has an XDP program already"),
+            _ => error,
+        })?;
+        let sockets = Map::XskMap(sockets).try_into().map_err(map::system_error)?;
+        Ok(Self { sockets, threads, is_native, _attachment })
+    }
+
+    pub(super) fn add(&mut self, queue: u32, thread: u32, socket: &Socket) -> io::Result<()> {
+        self.sockets.set(queue * self.threads + thread, socket.as_fd().as_raw_fd(), 0).map_err(map::system_error)
+    }
+}
+
+fn assemble(sockets: &MapData, threads: u32, spread: &[sock_filter]) -> io::Result<Assembler> {
+    let mut code = Assembler::for_xdp();
+    if threads > 1 {
+        classic::translate(&mut code, spread)?;
+        code.compute32(BPF_MOD, classic::A, threads as i32);
+    } else {
+        code.set(classic::A, 0);
+    }
+    // A driver that has no room for the stamp refuses the adjustment, and the test below then fails.
+    code.set(R1, R6).set(R2, -(STAMP_LEN as i32)).call(BPF_FUNC_xdp_adjust_meta).call(BPF_FUNC_ktime_get_ns);
+    code.load(4, R1, R6, DATA_META).load(4, R2, R6, DATA).set(R3, R1).add(R3, STAMP_LEN as i32);
+    code.jump_if(BPF_JGT, R3, R2, "redirect").store(8, R1, 0, R0);
+    code.label("redirect").load(4, R2, R6, RX_QUEUE_INDEX).compute(BPF_MUL, R2, threads as i32).add(R2, classic::A);
+    code.set_map(R1, sockets.fd().as_fd()).set(R3, XDP_PASS).call(BPF_FUNC_redirect_map).exit_with(R0);
+    Ok(code)
+}
