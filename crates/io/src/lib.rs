@@ -24,18 +24,20 @@ mod sink;
 mod socket;
 mod source;
 mod stop;
+mod xdp_link;
 
 pub use bpf::Bpf;
 pub use error::{Error, Result};
 pub use log::{EventLog, LogStats, LogTarget};
 pub use sink::{
     DropReason, Drops, IfaceSink, NullSink, OpenRequest, PcapSink, RingConfig, RingSink, Rotation, SINK_KINDS, Sink,
-    SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, check_settings, sink_kind, split_host_port,
+    SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, XdpSink, check_settings, sink_kind, split_host_port,
 };
 pub use source::file::{FileSource, Progress};
-pub use source::live::{Backend, CaptureConfig, Direction, open_live};
+pub use source::live::{Backend, CaptureConfig, Direction, LiveCapture, OpenCapture, open_live};
 pub use source::{MAX_FRAME, Read, Source, SourceStats};
 pub use stop::{Stop, WhenFull};
+pub use weir_kernel::ShuntTable;
 
 /// The time by the clock that stamps live frames.
 pub fn now() -> weir_packet::Time {

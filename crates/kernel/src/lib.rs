@@ -14,4 +14,4 @@ mod shunt;
 mod sys;
 pub mod xdp;
 
-pub use shunt::ShuntTable;
+pub use shunt::{ShuntFilter, ShuntTable};

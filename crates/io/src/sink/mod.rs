@@ -18,6 +18,7 @@ pub(crate) use ring::ring_context;
 pub use settings::{RingConfig, Rotation, SinkSettings};
 pub use traits::{DropReason, Drops, Sink, SinkStats};
 pub use vxlan::VxlanSink;
+pub use xdp::XdpSink;
 
 /// Declares each sink's module, and lists the `KIND` that the module defines.
 macro_rules! sinks {
@@ -32,6 +33,7 @@ macro_rules! sinks {
 sinks! {
     pcap,
     iface,
+    xdp,
     vxlan,
     ring,
     sensor,

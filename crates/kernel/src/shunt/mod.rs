@@ -7,4 +7,4 @@ mod layout;
 mod parse;
 mod table;
 
-pub use table::ShuntTable;
+pub use table::{ShuntFilter, ShuntTable};

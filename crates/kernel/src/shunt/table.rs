@@ -17,6 +17,7 @@ use super::filter::{self, Maps};
 use super::layout::{self, Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, WAYS};
 use crate::clock::Clocks;
 use crate::ebpf::map::{self, SharedArray};
+use crate::ebpf::program::Program;
 
 /// Nanoseconds for which an entry is left alone after its flow: another processor may be counting a packet in it.
 const COOLING: u64 = 20_000_000;
@@ -29,7 +30,7 @@ const TUNNEL_PORTS: [u16; 4] = [4789, 6081, 2152, 3544];
 
 /// The flows that one capture thread's sockets drop in the kernel.
 ///
-/// Only [`new`](Self::new) and [`attach`](Self::attach) make system calls or need `CAP_BPF`.
+/// Only [`new`](Self::new) and [`filter`](Self::filter) make system calls or need `CAP_BPF`.
 pub struct ShuntTable {
     buckets: SharedArray<Bucket>,
     entries: SharedArray<Entry>,
@@ -42,6 +43,16 @@ pub struct ShuntTable {
     /// The entries that are cooling, and until when.
     cooling: VecDeque<(u32, u64)>,
     clocks: Clocks,
+}
+
+/// A socket filter that works on one [`ShuntTable`].
+pub struct ShuntFilter(Program);
+
+impl ShuntFilter {
+    /// Makes this a packet socket's filter, in place of the one that it has. It needs no privilege.
+    pub fn attach(&self, socket: impl AsFd) -> io::Result<()> {
+        self.0.attach_to_socket(socket)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -70,9 +81,9 @@ impl ShuntTable {
         })
     }
 
-    /// Gives a packet socket a filter that takes what `selection` takes, but for the packets of listed flows.
+    /// Loads a filter for packet sockets that takes what `selection` takes, but for the packets of listed flows.
     /// `link` is Ethernet or raw IP.
-    pub fn attach(&self, socket: impl AsFd, link: LinkType, selection: &[sock_filter]) -> io::Result<()> {
+    pub fn filter(&self, link: LinkType, selection: &[sock_filter]) -> io::Result<ShuntFilter> {
         let maps = Maps {
             buckets: self.buckets.as_fd(),
             entries: self.entries.as_fd(),
@@ -80,7 +91,7 @@ impl ShuntTable {
             bucket_mask: self.bucket_mask,
             secret: self.secret,
         };
-        filter::load(&maps, link, selection)?.attach_to_socket(socket)
+        filter::load(&maps, link, selection).map(ShuntFilter)
     }
 
     /// The number of listed flows.

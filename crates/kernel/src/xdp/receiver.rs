@@ -52,11 +52,10 @@ pub struct Receiver {
 
 /// Takes every frame that arrives on an interface, away from this machine's own network stack.
 ///
-/// Each of the `threads` receivers adds `bytes` of buffer. With several, `spread` is a classic BPF program whose
-/// result, modulo their number, says which gets a frame.
+/// Each of the `threads` receivers adds `bytes` of buffer. With several, the classic BPF program `spread` says which
+/// gets a frame. Its result has a hash of the innermost addresses in bits 0 to 15, and of the outermost in bits 16
+/// to 30. Bit 31 marks a fragment of a tunnel, and from then on that tunnel goes by the second hash.
 pub fn receive(link: &Link, bytes: u64, threads: u32, spread: &[sock_filter]) -> io::Result<Vec<Receiver>> {
-    // A socket is the least that is needed, so a process without any privilege hears of that first.
-    super::socket::probe()?;
     let mut redirect = Redirect::attach(link, threads, spread)?;
     let chunk_size = if link.longest_frame() + HEADROOM <= 2048 { 2048 } else { 4096 };
     let wanted = bytes * u64::from(threads) / u64::from(link.queues * chunk_size);

@@ -5,19 +5,22 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use aya::maps::{Map, MapData, XskMap};
 use aya_obj::generated::bpf_func_id::{BPF_FUNC_ktime_get_ns, BPF_FUNC_redirect_map, BPF_FUNC_xdp_adjust_meta};
-use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_XSKMAP;
+use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_XSKMAP};
 use aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_XDP;
-use aya_obj::generated::{BPF_F_XDP_HAS_FRAGS, XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE};
-use libc::{BPF_JGT, BPF_MOD, BPF_MUL, sock_filter};
+use aya_obj::generated::{BPF_F_XDP_HAS_FRAGS, BPF_JNE, BPF_JSGE, XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE};
+use libc::{BPF_AND, BPF_JGT, BPF_MOD, BPF_MUL, BPF_RSH, sock_filter};
 
 use super::socket::{Link, Socket};
 use crate::ebpf::assembler::Assembler;
-use crate::ebpf::assembler::Register::{R0, R1, R2, R3, R6};
+use crate::ebpf::assembler::Register::{Frame, R0, R1, R2, R3, R6};
 use crate::ebpf::program::Program;
 use crate::ebpf::{classic, map};
 
 /// The bytes before a frame that hold its time, by the monotonic clock.
 pub(super) const STAMP_LEN: usize = 8;
+
+/// The flags, by a hash of its addresses, that say of a tunnel that it has fragments.
+const TUNNELS: u32 = 4096;
 
 // Offsets in `struct xdp_md`, and a verdict; see <linux/bpf.h>.
 const DATA: i16 = 0;
@@ -35,10 +38,11 @@ pub(super) struct Redirect {
 }
 
 impl Redirect {
-    /// With several threads, a frame goes to the one that `spread` returns, modulo their number.
+    /// [`receive`](super::receive) describes `spread`.
     pub(super) fn attach(link: &Link, threads: u32, spread: &[sock_filter]) -> io::Result<Self> {
         let sockets = map::create("weir_sockets", BPF_MAP_TYPE_XSKMAP, size_of::<u32>(), link.queues * threads, 0)?;
-        let code = assemble(&sockets, threads, spread)?.finish()?;
+        let fragmenting = map::create("weir_tunnels", BPF_MAP_TYPE_ARRAY, size_of::<u32>(), TUNNELS, 0)?;
+        let code = assemble(&sockets, &fragmenting, threads, spread)?.finish()?;
         // Linux 5.18 brought the flag, which lets a driver pass frames longer than a page.
         let program = Program::load("weir_capture", BPF_PROG_TYPE_XDP, BPF_F_XDP_HAS_FRAGS, &code)
             .or_else(|_| Program::load("weir_capture", BPF_PROG_TYPE_XDP, 0, &code))?;
@@ -58,11 +62,23 @@ impl Redirect {
     }
 }
 
-fn assemble(sockets: &MapData, threads: u32, spread: &[sock_filter]) -> io::Result<Assembler> {
+/// Leaves the thread's number in [`classic::A`].
+fn choose_thread(code: &mut Assembler, threads: u32, spread: &[sock_filter], fragmenting: &MapData) -> io::Result<()> {
+    const INDEX: i16 = -4;
+    classic::translate(code, spread)?;
+    code.set(R1, classic::A).compute(BPF_RSH, R1, 16).compute(BPF_AND, R1, TUNNELS as i32 - 1);
+    code.store(4, Frame, INDEX, R1).look_up(fragmenting.fd().as_fd(), INDEX, "by tunnel");
+    code.load(4, R1, R0, 0).jump_if(BPF_JNE, R1, 0, "by tunnel").jump_if32(BPF_JSGE, classic::A, 0, "by flow");
+    code.set(R1, 1).store(4, R0, 0, R1);
+    code.label("by tunnel").compute(BPF_RSH, classic::A, 16).compute(BPF_AND, classic::A, 0x7fff);
+    code.label("by flow").compute(BPF_AND, classic::A, 0xffff).compute32(BPF_MOD, classic::A, threads as i32);
+    Ok(())
+}
+
+fn assemble(sockets: &MapData, fragmenting: &MapData, threads: u32, spread: &[sock_filter]) -> io::Result<Assembler> {
     let mut code = Assembler::for_xdp();
     if threads > 1 {
-        classic::translate(&mut code, spread)?;
-        code.compute32(BPF_MOD, classic::A, threads as i32);
+        choose_thread(&mut code, threads, spread, fragmenting)?;
     } else {
         code.set(classic::A, 0);
     }

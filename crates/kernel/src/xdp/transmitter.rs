@@ -82,6 +82,16 @@ impl Transmitter {
         self.ring.position()
     }
 
+    /// The [`position`](Self::position) up to which the kernel has taken frames.
+    pub fn taken(&self) -> u32 {
+        self.ring.consumed()
+    }
+
+    /// Whether the device had finished with every frame at the last [`kick`](Self::kick).
+    pub fn is_idle(&self) -> bool {
+        self.ring.position() == self.umem.completions.position()
+    }
+
     /// Queues the frame that `parts` make up, if there is room.
     ///
     /// # Panics

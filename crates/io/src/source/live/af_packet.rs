@@ -14,8 +14,9 @@ use libc::{SOL_PACKET, c_int, tpacket_block_desc, tpacket3_hdr};
 use nix::poll::PollFlags;
 use weir_packet::{Frame, LinkType, Packet, Time, checksum};
 
+use super::config::CaptureConfig;
 use super::link_watch::LinkWatch;
-use super::{CaptureConfig, socket_filter};
+use super::socket_filter;
 use crate::error::{Context, Result};
 use crate::socket;
 use crate::source::{BATCH, Batch, MAX_FRAME, Read, Source, SourceStats};

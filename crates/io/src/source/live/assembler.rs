@@ -1,7 +1,7 @@
 //! Writing classic BPF programs with named jumps; see the kernel's Documentation/networking/filter.rst.
 
 use libc::{BPF_A, BPF_ABS, BPF_ALU, BPF_IND, BPF_JA, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_MISC, BPF_RET, BPF_W};
-use libc::{BPF_ADD, BPF_TAX, BPF_TXA, sock_filter, sock_fprog};
+use libc::{BPF_ADD, BPF_MEM, BPF_ST, BPF_TAX, BPF_TXA, BPF_X, sock_filter, sock_fprog};
 
 /// The name of a place in a program. A jump goes to the next place of that name.
 pub(super) type Label = &'static str;
@@ -24,9 +24,9 @@ impl Assembler {
         self.emit(BPF_LD | size | BPF_IND, offset)
     }
 
-    /// `A` = one of the kernel's `SKF_AD_` facts about the frame.
-    pub(super) fn load_fact(&mut self, fact: i32) -> &mut Self {
-        self.emit(BPF_LD | BPF_W | BPF_ABS, (libc::SKF_AD_OFF + fact) as u32)
+    /// `A` = one of the `SKF_AD_` values that the kernel keeps beside the frame.
+    pub(super) fn load_ancillary(&mut self, item: i32) -> &mut Self {
+        self.emit(BPF_LD | BPF_W | BPF_ABS, (libc::SKF_AD_OFF + item) as u32)
     }
 
     /// `A` = `A` `operation` `k`.
@@ -37,6 +37,21 @@ impl Assembler {
     /// `X` = `A`.
     pub(super) fn index_from_a(&mut self) -> &mut Self {
         self.emit(BPF_MISC | BPF_TAX, 0)
+    }
+
+    /// `A` = a scratch word.
+    pub(super) fn recall(&mut self, word: u32) -> &mut Self {
+        self.emit(BPF_LD | BPF_MEM, word)
+    }
+
+    /// A scratch word = `A`.
+    pub(super) fn keep(&mut self, word: u32) -> &mut Self {
+        self.emit(BPF_ST, word)
+    }
+
+    /// `X` += `A`, which overwrites `A`.
+    pub(super) fn skip_a(&mut self) -> &mut Self {
+        self.compute(BPF_ADD | BPF_X, 0).index_from_a()
     }
 
     /// `X` += `bytes`, which overwrites `A`.

@@ -1,88 +1,138 @@
-//! Sharing an interface between capture threads.
-//!
-//! The kernel's own hash reads ports, which fragments lack and which differ between the two directions of a VXLAN
-//! or Geneve tunnel. Ours reads only the outermost pair of addresses, which every piece of a flow has in common. An
-//! ICMP error is hashed by the pair that it quotes.
+//! Sharing an interface between capture threads through `PACKET_FANOUT`.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use libc::{BPF_ADD, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JGE, BPF_JSET, BPF_LD, BPF_LDX, BPF_MEM, BPF_MUL};
-use libc::{BPF_RSH, BPF_ST, BPF_W, BPF_X, SOL_PACKET, sock_filter};
-use weir_packet::{LinkType, protocol};
+use libc::SOL_PACKET;
+use weir_packet::{Address, LinkType};
 
-use super::assembler::{self, Assembler};
+use super::socket_filter::Filter;
+use super::{assembler, spread};
+use crate::error::{Context, Result};
+use crate::net::Interface;
 use crate::socket;
+use crate::source::{Read, Source, SourceStats};
 
 /// The kernel's default limit on a group.
 pub(super) const MAX_THREADS: usize = 256;
 
-/// VLAN tags, and then MPLS labels, that are looked through. Frames with more go to the first thread.
-const MAX_TAGS: usize = 4;
-const MAX_LABELS: usize = 6;
-
-/// Makes one group of `sockets`. The same traffic goes to the same position in every group.
-pub(super) fn join(sockets: &[impl AsFd], link: LinkType) -> io::Result<()> {
-    let [first, others @ ..] = sockets else { return Ok(()) };
-    let mode = libc::PACKET_FANOUT_CBPF << 16;
-    socket::set(first, SOL_PACKET, libc::PACKET_FANOUT, &(mode | libc::PACKET_FANOUT_FLAG_UNIQUEID << 16))?;
-    let id = socket::get::<u32>(first, SOL_PACKET, libc::PACKET_FANOUT)? & 0xffff;
-    others.iter().try_for_each(|other| socket::set(other, SOL_PACKET, libc::PACKET_FANOUT, &(mode | id)))?;
-    socket::set(first, SOL_PACKET, libc::PACKET_FANOUT_DATA, &assembler::as_option(&program(link)))
+/// Makes one group of `sources`, which take nothing yet, and gives each its filter. The same traffic goes to the same
+/// position in every group.
+pub(super) fn share<S: Source + AsFd + 'static>(
+    name: &str,
+    link: LinkType,
+    sources: Vec<S>,
+    filters: Vec<Filter>,
+) -> Result<Vec<Box<dyn Source>>> {
+    let mut group = Group::new(name, link, &sources, filters)?;
+    group.form()?;
+    Ok(group.into_members(sources))
 }
 
-/// Throughout, `X` is the offset of the header being read.
-fn program(link: LinkType) -> Vec<sock_filter> {
-    let mut code = Assembler::default();
-    code.emit(BPF_LDX | BPF_IMM, 0);
-    if link == LinkType::ETHERNET {
-        find_ip(&mut code);
-    }
-    code.label("ip").load(BPF_B, 0).compute(BPF_RSH, 4).jump_on(&[4], "v4").jump_on(&[6], "v6").return_value(0);
-
-    code.label("v4").load(BPF_H, 6).jump_if(BPF_JSET, 0x3fff, "hash v4");
-    code.load(BPF_B, 9).jump_on(&[protocol::ICMP.into()], "icmp").jump("hash v4");
-    // Errors are sent without IP options.
-    code.label("icmp").load(BPF_B, 20).jump_on(&[3, 4, 5, 11, 12], "quote").jump("hash v4");
-    code.label("quote").skip(20 + 8);
-    hash_words(code.label("hash v4"), 12..20);
-
-    code.label("v6").load(BPF_B, 6).jump_on(&[protocol::ICMPV6.into()], "icmp").jump("hash v6");
-    code.label("icmp").load(BPF_B, 40).jump_if(BPF_JGE, 128, "hash v6").skip(40 + 8);
-    hash_words(code.label("hash v6"), 8..40);
-    code.finish()
+struct Group {
+    interface: Interface,
+    link: LinkType,
+    sockets: Vec<(OwnedFd, Filter)>,
+    /// The group's id, and how many sockets have joined it.
+    id: u32,
+    joined: usize,
+    /// The hashes of the tunnels that have been seen in fragments.
+    fragmenting: Vec<u32>,
 }
 
-/// Moves `X` past the link's headers and jumps to "ip".
-fn find_ip(code: &mut Assembler) {
-    // A received frame is shown from after its Ethernet header, and a sent one from its start.
-    code.load_fact(libc::SKF_AD_PKTTYPE).jump_on(&[libc::PACKET_OUTGOING.into()], "sent");
-    code.load_fact(libc::SKF_AD_PROTOCOL).jump("ethertype");
-    code.label("sent").load(BPF_H, 12).emit(BPF_LDX | BPF_IMM, 14);
-    code.label("ethertype");
-    for _ in 0..MAX_TAGS {
-        code.jump_on(&[0x8100, 0x88a8, 0x9100], "tag").jump("untagged");
-        code.label("tag").load(BPF_H, 2).emit(BPF_ST, 0).skip(4).emit(BPF_LD | BPF_MEM, 0);
+impl Group {
+    fn new(name: &str, link: LinkType, sources: &[impl AsFd], filters: Vec<Filter>) -> Result<Self> {
+        let copies = sources.iter().map(|source| source.as_fd().try_clone_to_owned()).collect::<io::Result<Vec<_>>>();
+        let sockets = copies.context(name)?.into_iter().zip(filters).collect();
+        Ok(Self { interface: Interface::open(name)?, link, sockets, id: 0, joined: 0, fragmenting: Vec::new() })
     }
-    code.label("untagged").jump_on(&[0x0800, 0x86dd], "ip").jump_on(&[0x8847, 0x8848], "label");
-    code.jump_on(&[0x8864], "pppoe").return_value(0);
-    code.label("pppoe").skip(8).jump("ip");
-    for _ in 0..MAX_LABELS {
-        code.label("label").load(BPF_B, 2).compute(BPF_AND, 1).jump_on(&[1], "bottom").skip(4);
+
+    fn into_members<S: Source + 'static>(self, sources: Vec<S>) -> Vec<Box<dyn Source>> {
+        let group = Arc::new(Mutex::new(self));
+        let member = |source| Member { source, group: group.clone(), is_formed: false, fragmenting: None };
+        sources.into_iter().map(|source| Box::new(member(source)) as _).collect()
     }
-    code.return_value(0).label("bottom").skip(4);
+
+    /// Says whether the group is complete. Before Linux 6.13, no socket can join while the interface is down.
+    fn form(&mut self) -> Result<bool> {
+        if self.joined == self.sockets.len() {
+            return Ok(true);
+        }
+        let was_enabled = self.interface.is_enabled();
+        match self.join() {
+            Ok(()) => Ok(true),
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) && !was_enabled => Ok(false),
+            Err(error) => Err(error).context(format_args!("cannot share {} between threads", self.interface.name())),
+        }
+    }
+
+    fn join(&mut self) -> io::Result<()> {
+        for (socket, _) in &self.sockets[self.joined..] {
+            let id = if self.joined == 0 { libc::PACKET_FANOUT_FLAG_UNIQUEID << 16 } else { self.id };
+            socket::set(socket, SOL_PACKET, libc::PACKET_FANOUT, &(libc::PACKET_FANOUT_CBPF << 16 | id))?;
+            self.id = socket::get::<u32>(socket, SOL_PACKET, libc::PACKET_FANOUT)? & 0xffff;
+            self.joined += 1;
+        }
+        self.set_program()?;
+        self.sockets.iter().try_for_each(|(socket, filter)| filter.attach(socket))
+    }
+
+    fn set_program(&self) -> io::Result<()> {
+        let program = spread::for_fanout(self.link, &self.fragmenting);
+        socket::set(&self.sockets[0].0, SOL_PACKET, libc::PACKET_FANOUT_DATA, &assembler::as_option(&program))
+    }
+
+    /// From now on, one thread gets all of the tunnel with this hash.
+    fn keep_whole(&mut self, hash: u32, [from, to]: [Address; 2]) {
+        if self.fragmenting.contains(&hash) || self.fragmenting.len() > spread::MAX_FRAGMENTING {
+            return;
+        }
+        self.fragmenting.push(hash);
+        let name = self.interface.name();
+        match self.set_program() {
+            Err(error) => tracing::warn!("{name}: cannot keep a tunnel's fragments with their flows: {error}"),
+            Ok(()) if self.fragmenting.len() > spread::MAX_FRAGMENTING => {
+                tracing::warn!("{name}: so many tunnels come in fragments that each tunnel now uses one capture thread");
+            }
+            Ok(()) => tracing::warn!(
+                "{name}: the tunnel from {from} to {to} comes in fragments, so it now uses one capture thread; \
+                 a higher MTU on its path lets it use all"
+            ),
+        }
+    }
 }
 
-/// Returns a hash of the sum of the words at `offsets`, which is the same when source and destination change places.
-fn hash_words(code: &mut Assembler, offsets: std::ops::Range<u32>) {
-    let slots = 0..offsets.len() as u32 / 4;
-    for slot in slots.clone() {
-        code.load(BPF_W, offsets.start + 4 * slot).emit(BPF_ST, slot);
+/// One thread's source.
+struct Member<S> {
+    source: S,
+    group: Arc<Mutex<Group>>,
+    is_formed: bool,
+    /// The tunnel that this thread last told the group about.
+    fragmenting: Option<u32>,
+}
+
+impl<S: Source> Source for Member<S> {
+    fn read(&mut self, timeout: Duration) -> Result<Read<'_>> {
+        let group = || self.group.lock().unwrap_or_else(PoisonError::into_inner);
+        self.is_formed = self.is_formed || group().form()?;
+        let read = self.source.read(timeout)?;
+        if let Read::Frames(frames) = read {
+            for (hash, addresses) in frames.iter().filter_map(spread::fragmenting_tunnel) {
+                if self.fragmenting.replace(hash) != Some(hash) {
+                    group().keep_whole(hash, addresses);
+                }
+            }
+        }
+        Ok(read)
     }
-    code.emit(BPF_LD | BPF_IMM, 0);
-    for slot in slots {
-        code.emit(BPF_LDX | BPF_MEM, slot).compute(BPF_ADD | BPF_X, 0);
+
+    fn stats(&mut self) -> SourceStats {
+        self.source.stats()
     }
-    // The kernel takes the result modulo the number of threads, so the low bits must depend on all the others.
-    code.compute(BPF_MUL, 0x9e37_79b1).compute(BPF_RSH, 16).return_a();
+
+    fn is_live(&self) -> bool {
+        true
+    }
 }

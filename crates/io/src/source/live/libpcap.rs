@@ -9,7 +9,8 @@ use nix::poll::PollFlags;
 use pcap::{Active, Capture, Precision};
 use weir_packet::{Frame, LinkType, Time};
 
-use super::{CaptureConfig, Direction, socket_filter};
+use super::config::{CaptureConfig, Direction};
+use super::socket_filter;
 use crate::error::{Context, Error, Result};
 use crate::net::Interface;
 use crate::source::{BATCH, Batch, MAX_FRAME, Read, Source, SourceStats};

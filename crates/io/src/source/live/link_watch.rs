@@ -28,13 +28,19 @@ impl LinkWatch {
     }
 
     pub(super) fn bind(&self, socket: impl AsFd) -> io::Result<()> {
+        self.make_promiscuous(&socket)?;
+        socket::bind_link(socket, self.index, libc::ETH_P_ALL as u16)
+    }
+
+    /// Does nothing unless the config asks for it.
+    pub(super) fn make_promiscuous(&self, socket: impl AsFd) -> io::Result<()> {
         if self.promiscuous {
             // The kernel undoes this when the socket closes, however the process ends.
             let (mr_ifindex, mr_type) = (self.index as c_int, libc::PACKET_MR_PROMISC as u16);
             let request = libc::packet_mreq { mr_ifindex, mr_type, mr_alen: 0, mr_address: [0; 8] };
             socket::set(&socket, libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, &request)?;
         }
-        socket::bind_link(socket, self.index, libc::ETH_P_ALL as u16)
+        Ok(())
     }
 
     /// To be called after each wait on the socket, with the events that ended it.

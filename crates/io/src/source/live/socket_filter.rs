@@ -4,9 +4,10 @@ use std::io;
 use std::os::fd::AsFd;
 
 use libc::sock_filter;
+use weir_kernel::ShuntFilter;
 
-use super::Direction;
 use super::assembler::{self, Assembler};
+use super::config::Direction;
 use crate::{mark, socket};
 
 /// A program that takes no frame.
@@ -21,9 +22,9 @@ pub(super) fn program(
     let mut code = Assembler::default();
     // On loopback every frame goes out and then comes in, so the second sighting stands for both.
     let outgoing = if is_loopback || direction == Direction::In { "refuse" } else { "sent here" };
-    code.load_fact(libc::SKF_AD_PKTTYPE).jump_on(&[libc::PACKET_OUTGOING.into()], outgoing);
+    code.load_ancillary(libc::SKF_AD_PKTTYPE).jump_on(&[libc::PACKET_OUTGOING.into()], outgoing);
     code.jump(if is_loopback { "sent here" } else { "select" });
-    code.label("sent here").load_fact(libc::SKF_AD_MARK).jump_on(&[mark::raw(), mark::VXLAN], "refuse").jump("select");
+    code.label("sent here").load_ancillary(libc::SKF_AD_MARK).jump_on(&[mark::raw(), mark::VXLAN], "refuse").jump("select");
     code.label("refuse").return_value(0);
     code.label("select");
     if selection.is_none() {
@@ -34,4 +35,20 @@ pub(super) fn program(
 
 pub(super) fn attach(socket: impl AsFd, program: &[sock_filter]) -> io::Result<()> {
     socket::set(socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, &assembler::as_option(program))
+}
+
+/// What a capture's socket is to be given.
+pub(super) enum Filter {
+    Classic(Vec<sock_filter>),
+    /// The same selection, followed by the kernel's shunt.
+    Shunting(ShuntFilter),
+}
+
+impl Filter {
+    pub(super) fn attach(&self, socket: impl AsFd) -> io::Result<()> {
+        match self {
+            Self::Classic(program) => attach(socket, program),
+            Self::Shunting(filter) => filter.attach(socket),
+        }
+    }
 }

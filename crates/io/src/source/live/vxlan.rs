@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::poll::PollFlags;
 use weir_packet::Frame;
 
-use super::CaptureConfig;
+use super::config::CaptureConfig;
 use crate::error::{Context, Error, Result};
 use crate::socket::{self, Buffer, Plain};
 use crate::source::{Batch, Read, Selector, Source, SourceStats};
