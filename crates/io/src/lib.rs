@@ -31,7 +31,8 @@ pub use error::{Error, Result};
 pub use log::{EventLog, LogStats, LogTarget};
 pub use sink::{
     DropReason, Drops, IfaceSink, NullSink, OpenRequest, PcapSink, RingConfig, RingSink, Rotation, SINK_KINDS, Sink,
-    SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, XdpSink, check_settings, sink_kind, split_host_port,
+    SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, XdpSink, check_settings, sink_kind,
+    split_host_port,
 };
 pub use source::file::{FileSource, Progress};
 pub use source::live::{Backend, CaptureConfig, Direction, LiveCapture, OpenCapture, open_live};

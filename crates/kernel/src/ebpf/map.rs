@@ -8,7 +8,13 @@ use aya::maps::{MapData, MapError};
 use aya_obj::generated::{BPF_F_MMAPABLE, bpf_map_type};
 use memmap2::{MmapOptions, MmapRaw};
 
-pub(crate) fn create(name: &str, kind: bpf_map_type, value_size: usize, entries: u32, flags: u32) -> io::Result<MapData> {
+pub(crate) fn create(
+    name: &str,
+    kind: bpf_map_type,
+    value_size: usize,
+    entries: u32,
+    flags: u32,
+) -> io::Result<MapData> {
     let key_size = if value_size == 0 { 0 } else { size_of::<u32>() as u32 };
     let definition = aya_obj::Map::new_from_params(kind as u32, key_size, value_size as u32, entries, flags);
     MapData::create(definition, name, None).map_err(system_error)
@@ -47,7 +53,8 @@ impl<T: Shared> SharedArray<T> {
 
     pub(crate) fn get(&self, index: u32) -> &T {
         // SAFETY: the mapping is aligned to a page and holds this many elements, which are valid with any contents.
-        let all = unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.memory.len() / size_of::<T>()) };
+        let all =
+            unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.memory.len() / size_of::<T>()) };
         &all[index as usize]
     }
 }

@@ -1,5 +1,6 @@
 //! Loading an assembled program, and attaching it. aya loads programs only from object files.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
@@ -26,9 +27,9 @@ impl Program {
         }
         // SAFETY: the request points to `code` and to a constant.
         match unsafe { create(bpf_cmd::BPF_PROG_LOAD, &attributes) } {
-            // EACCES comes from the verifier. A missing privilege is EPERM.
-            Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
-                Err(io::Error::other("the kernel's verifier refuses the program"))
+            Err(error) if error.raw_os_error() != Some(libc::EPERM) => {
+                let reason = verifier_reason(attributes).unwrap_or_else(|| error.to_string());
+                Err(io::Error::other(format!("the kernel refuses the eBPF program: {reason}")))
             }
             loaded => loaded.map(Self),
         }
@@ -49,6 +50,18 @@ impl Program {
         // SAFETY: the request holds no pointer.
         unsafe { create(bpf_cmd::BPF_LINK_CREATE, &attributes) }
     }
+}
+
+/// Asks again for a load that failed, with a log. The reason is its last line before the statistics.
+fn verifier_reason(mut attributes: bpf_attr) -> Option<String> {
+    let mut log = vec![0u8; 1 << 20];
+    attributes.__bindgen_anon_3.log_level = 1;
+    attributes.__bindgen_anon_3.log_size = log.len() as u32;
+    attributes.__bindgen_anon_3.log_buf = log.as_mut_ptr() as u64;
+    // SAFETY: the caller's pointers are still valid, and so is the log's.
+    unsafe { create(bpf_cmd::BPF_PROG_LOAD, &attributes) }.err()?;
+    let log = CStr::from_bytes_until_nul(&log).ok()?.to_string_lossy();
+    log.lines().rfind(|line| !line.starts_with("processed ")).map(String::from)
 }
 
 fn no_attributes() -> bpf_attr {

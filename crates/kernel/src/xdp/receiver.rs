@@ -5,7 +5,7 @@
 //!
 //! Safety: a chunk is ours from its descriptor's arrival until it is put on the fill ring. That is done at the start
 //! of the next `refresh`, whose `&mut self` proves that no frame is still on loan. The kernel's addresses
-//! and lengths are trusted to lie within the memory, behind some headroom.
+//! and lengths are trusted to lie within the memory, and a frame's first chunk to hold its stamp.
 
 use std::io;
 use std::ops::Range;
@@ -21,8 +21,8 @@ use super::ring::Ring;
 use super::socket::{Link, Socket};
 use crate::clock::Clocks;
 
-/// What the kernel leaves free at the start of each chunk.
-const HEADROOM: u32 = 256;
+/// What the kernel leaves free at the start of each chunk, and the stamp.
+const HEADROOM: u32 = 256 + STAMP_LEN as u32;
 /// A card takes some thousands of chunks to fill its own ring.
 const MIN_CHUNKS: u32 = 4096;
 
@@ -85,8 +85,13 @@ pub fn receive(link: &Link, bytes: u64, threads: u32, spread: &[sock_filter]) ->
         }
     }
     let redirect = Arc::new(redirect);
-    let receiver =
-        |queues| Receiver { queues, chunks, joined: Vec::new(), joined_places: Vec::new(), _redirect: redirect.clone() };
+    let receiver = |queues| Receiver {
+        queues,
+        chunks,
+        joined: Vec::new(),
+        joined_places: Vec::new(),
+        _redirect: redirect.clone(),
+    };
     Ok(by_thread.into_iter().map(receiver).collect())
 }
 
@@ -110,10 +115,10 @@ impl Receiver {
                 all => all.iter_mut().filter(|queue| queue.next_stamp().is_some()).min_by_key(|q| q.next_stamp()),
             };
             let Some((stamp, queue)) = queue.and_then(|queue| Some((queue.next_stamp()?, queue))) else { break };
-            // Under a driver that leaves no room for a stamp, a frame bears the time of its reading.
-            let time = clocks.time_of_day(if (1..clocks.monotonic).contains(&stamp) { stamp } else { clocks.monotonic });
+            let time = clocks.time_of_day(stamp);
             // SAFETY: see the module's comment.
             let (data, mut continues) = unsafe { queue.take() };
+            let data = &data[STAMP_LEN..];
             if continues {
                 let start = self.joined.len();
                 self.joined.extend_from_slice(data);
@@ -128,7 +133,6 @@ impl Receiver {
             frames.push(Frame::ethernet(data, time));
         }
         for (index, place) in self.joined_places.drain(..) {
-
             frames[index] = Frame::ethernet(&self.joined[place], frames[index].time);
         }
     }
@@ -172,7 +176,7 @@ impl Queue {
 
     #[inline]
     fn next_stamp(&self) -> Option<u64> {
-        let start = self.ring.peek(0)?.addr as usize - STAMP_LEN;
+        let start = self.ring.peek(0)?.addr as usize;
         // SAFETY: see the module's comment.
         Some(unsafe { self.pool.memory.as_ptr().add(start).cast::<u64>().read_unaligned() })
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use aya::maps::{Map, MapData, XskMap};
-use aya_obj::generated::bpf_func_id::{BPF_FUNC_ktime_get_ns, BPF_FUNC_redirect_map, BPF_FUNC_xdp_adjust_meta};
+use aya_obj::generated::bpf_func_id::{BPF_FUNC_ktime_get_ns, BPF_FUNC_redirect_map, BPF_FUNC_xdp_adjust_head};
 use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_XSKMAP};
 use aya_obj::generated::bpf_prog_type::BPF_PROG_TYPE_XDP;
 use aya_obj::generated::{BPF_F_XDP_HAS_FRAGS, BPF_JNE, BPF_JSGE, XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE};
@@ -16,17 +16,19 @@ use crate::ebpf::assembler::Register::{Frame, R0, R1, R2, R3, R6};
 use crate::ebpf::program::Program;
 use crate::ebpf::{classic, map};
 
-/// The bytes before a frame that hold its time, by the monotonic clock.
+/// The bytes that the program puts before a frame: its time, by the monotonic clock. Every driver leaves room for a
+/// longer header, but not every one for metadata.
 pub(super) const STAMP_LEN: usize = 8;
 
 /// The flags, by a hash of its addresses, that say of a tunnel that it has fragments.
 const TUNNELS: u32 = 4096;
 
-// Offsets in `struct xdp_md`, and a verdict; see <linux/bpf.h>.
+// Offsets in `struct xdp_md`, and verdicts; see <linux/bpf.h>.
 const DATA: i16 = 0;
-const DATA_META: i16 = 8;
+const DATA_END: i16 = 4;
 const RX_QUEUE_INDEX: i16 = 16;
-const XDP_PASS: i32 = 2;
+const XDP_ABORTED: i32 = 0;
+const XDP_DROP: i32 = 1;
 
 /// The program, attached to an interface for as long as this lives.
 pub(super) struct Redirect {
@@ -82,11 +84,11 @@ fn assemble(sockets: &MapData, fragmenting: &MapData, threads: u32, spread: &[so
     } else {
         code.set(classic::A, 0);
     }
-    // A driver that has no room for the stamp refuses the adjustment, and the test below then fails.
-    code.set(R1, R6).set(R2, -(STAMP_LEN as i32)).call(BPF_FUNC_xdp_adjust_meta).call(BPF_FUNC_ktime_get_ns);
-    code.load(4, R1, R6, DATA_META).load(4, R2, R6, DATA).set(R3, R1).add(R3, STAMP_LEN as i32);
-    code.jump_if(BPF_JGT, R3, R2, "redirect").store(8, R1, 0, R0);
-    code.label("redirect").load(4, R2, R6, RX_QUEUE_INDEX).compute(BPF_MUL, R2, threads as i32).add(R2, classic::A);
-    code.set_map(R1, sockets.fd().as_fd()).set(R3, XDP_PASS).call(BPF_FUNC_redirect_map).exit_with(R0);
+    code.set(R1, R6).set(R2, -(STAMP_LEN as i32)).call(BPF_FUNC_xdp_adjust_head).jump_if(BPF_JNE, R0, 0, "abort");
+    code.call(BPF_FUNC_ktime_get_ns).load(4, R1, R6, DATA).load(4, R2, R6, DATA_END);
+    code.set(R3, R1).add(R3, STAMP_LEN as i32).jump_if(BPF_JGT, R3, R2, "abort").store(8, R1, 0, R0);
+    code.load(4, R2, R6, RX_QUEUE_INDEX).compute(BPF_MUL, R2, threads as i32).add(R2, classic::A);
+    code.set_map(R1, sockets.fd().as_fd()).set(R3, XDP_DROP).call(BPF_FUNC_redirect_map).exit_with(R0);
+    code.label("abort").exit_with(XDP_ABORTED);
     Ok(code)
 }

@@ -22,7 +22,12 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const FRAME_INTERVAL: Duration = Duration::from_nanos(125);
 
 /// Opens a source for each of `threads`.
-pub(super) fn open(name: &str, config: &CaptureConfig, bpf: Option<&str>, threads: usize) -> Result<Vec<Box<dyn Source>>> {
+pub(super) fn open(
+    name: &str,
+    config: &CaptureConfig,
+    bpf: Option<&str>,
+    threads: usize,
+) -> Result<Vec<Box<dyn Source>>> {
     if let Some(address) = own_address(name) {
         return Err(Error::Invalid(format!(
             "cannot capture from {name} with af-xdp: it has the address {address}, and this machine would get none \

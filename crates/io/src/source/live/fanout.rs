@@ -94,7 +94,9 @@ impl Group {
         match self.set_program() {
             Err(error) => tracing::warn!("{name}: cannot keep a tunnel's fragments with their flows: {error}"),
             Ok(()) if self.fragmenting.len() > spread::MAX_FRAGMENTING => {
-                tracing::warn!("{name}: so many tunnels come in fragments that each tunnel now uses one capture thread");
+                tracing::warn!(
+                    "{name}: so many tunnels come in fragments that each tunnel now uses one capture thread"
+                );
             }
             Ok(()) => tracing::warn!(
                 "{name}: the tunnel from {from} to {to} comes in fragments, so it now uses one capture thread; \

@@ -100,7 +100,9 @@ impl<'a> LiveCapture<'a> {
         match name.split_once(':') {
             Some(("vxlan" | "ring", _)) if self.threads > 1 => return Err(cannot_share("only interfaces can")),
             Some((kind @ ("vxlan" | "ring"), _)) if self.af_xdp => {
-                return Err(Error::Invalid(format!("capture.backend = \"af-xdp\" reads interfaces, not {kind} inputs")));
+                return Err(Error::Invalid(format!(
+                    "capture.backend = \"af-xdp\" reads interfaces, not {kind} inputs"
+                )));
             }
             Some(("vxlan", address)) => return Ok(Input::Vxlan(address)),
             Some(("ring", ring)) => return Ok(Input::Ring(ring)),
@@ -128,8 +130,10 @@ impl<'a> LiveCapture<'a> {
     /// Makes a table for each thread. The inputs' filters change only if all of this succeeds.
     fn load_shunt(&self, flows: u32, inputs: &mut [Input<'_>]) -> Result<Vec<ShuntTable>> {
         let what = "cannot shunt in the kernel";
-        let inputs: Vec<&mut PacketInput> =
-            inputs.iter_mut().filter_map(|input| if let Input::Packet(input) = input { Some(input) } else { None }).collect();
+        let inputs: Vec<&mut PacketInput> = inputs
+            .iter_mut()
+            .filter_map(|input| if let Input::Packet(input) = input { Some(input) } else { None })
+            .collect();
         if inputs.is_empty() {
             return Err(Error::Invalid(format!("{what}: that takes an interface read by af-packet or libpcap")));
         }

@@ -24,7 +24,10 @@ pub(super) fn program(
     let outgoing = if is_loopback || direction == Direction::In { "refuse" } else { "sent here" };
     code.load_ancillary(libc::SKF_AD_PKTTYPE).jump_on(&[libc::PACKET_OUTGOING.into()], outgoing);
     code.jump(if is_loopback { "sent here" } else { "select" });
-    code.label("sent here").load_ancillary(libc::SKF_AD_MARK).jump_on(&[mark::raw(), mark::VXLAN], "refuse").jump("select");
+    code.label("sent here")
+        .load_ancillary(libc::SKF_AD_MARK)
+        .jump_on(&[mark::raw(), mark::VXLAN], "refuse")
+        .jump("select");
     code.label("refuse").return_value(0);
     code.label("select");
     if selection.is_none() {

@@ -69,7 +69,7 @@ pub(super) fn fragmenting_tunnel(frame: &Frame<'_>) -> Option<(u32, [Address; 2]
     if !packet.is_fragment() || packet.tunnel_depth() > 0 {
         return None;
     }
-    let tunnel = packet.through_first_fragment().at_depth(1).tunnel()?;
+    let tunnel = packet.through_first_fragment().tunnel()?;
     let addresses = packet.ip_header().get(if packet.is_ipv6() { 8..40 } else { 12..20 })?;
     let sum = addresses.as_chunks().0.iter().fold(0u32, |sum, word| sum.wrapping_add(u32::from_be_bytes(*word)));
     let is_opened = !matches!(tunnel, Tunnel::Gtp | Tunnel::Teredo);
