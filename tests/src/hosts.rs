@@ -35,6 +35,13 @@ pub fn address(host: &Host, interface: &str, address: &str) {
     host.interface(interface).unwrap().add_address(address.parse().unwrap(), prefix.parse().unwrap()).unwrap();
 }
 
+/// Runs a command line such as `ip link show` on a host, and returns its output.
+#[track_caller]
+pub fn configure(host: &Host, line: &str) -> String {
+    let (program, arguments) = line.split_once(' ').unwrap();
+    crate::run(host.command(program).args(arguments.split(' '))).success().stdout
+}
+
 /// A command that runs `weir` on a host.
 pub fn weir_on(host: &Host) -> Command {
     host.command(crate::weir_path())
@@ -45,6 +52,7 @@ pub fn weir_on(host: &Host) -> Command {
 pub fn replay(host: &Host, interface: &str, records: &[Record], pace: Pace) -> Replayed {
     let mut sink = host.run(|| IfaceSink::open(interface, None, WhenFull::Wait(Stop::default()))).unwrap();
     let replayed = weir_io::net::replay(&mut traffic::source(records), &mut sink, pace).unwrap();
+    sink.finish().unwrap();
     assert_eq!(sink.stats().packets, records.len() as u64, "{:?}", sink.stats());
     replayed
 }

@@ -1,8 +1,11 @@
-//! Real Suricata, configured by `tests/data/suricata.yaml`. It leaves `eve.json` in the folder that it is given.
+//! Real Suricata, version 8 if it is there, configured by `tests/data/suricata.yaml`.
+//! It leaves `eve.json` in the folder that it is given.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+
+pub use weir_testkit::suricata_program as program;
 
 use crate::hosts::Host;
 use crate::{Findings, Process, data, findings, run};
@@ -26,7 +29,7 @@ pub fn configure<'a>(command: &'a mut Command, rules: &Path, folder: &Path) -> &
 /// The findings in a capture.
 #[track_caller]
 pub fn offline(rules: &Path, capture: &Path, folder: &Path) -> Findings {
-    run(configure(&mut Command::new("suricata"), rules, folder).arg("-r").arg(capture)).success();
+    run(configure(&mut Command::new(program()), rules, folder).arg("-r").arg(capture)).success();
     findings([folder.join("eve.json")])
 }
 
@@ -35,7 +38,7 @@ pub fn offline(rules: &Path, capture: &Path, folder: &Path) -> Findings {
 pub fn live(host: &Host, interface: &str, rules: &Path, folder: &Path) -> Process {
     // Sockets of one namespace with one cluster id share their traffic, so each interface needs an id of its own.
     let cluster = interface.bytes().fold(0u16, |id, byte| id.wrapping_mul(31).wrapping_add(byte.into()));
-    let mut command = host.command("suricata");
+    let mut command = host.command(program());
     configure(&mut command, rules, folder).arg(format!("--af-packet={interface}"));
     Process::spawn(command.arg("--set").arg(format!("af-packet.0.cluster-id={cluster}")))
 }

@@ -14,7 +14,12 @@ pub type Findings = BTreeSet<String>;
 /// The records in an EVE file. A last line that is still being written is left out; any other must parse.
 #[track_caller]
 pub fn events(eve: impl AsRef<Path>) -> Vec<Value> {
-    let bytes = fs::read(&eve).unwrap_or_else(|error| panic!("{}: {error}", eve.as_ref().display()));
+    parse_events(&fs::read(&eve).unwrap_or_else(|error| panic!("{}: {error}", eve.as_ref().display())))
+}
+
+/// The same for EVE text in memory.
+#[track_caller]
+pub fn parse_events(bytes: &[u8]) -> Vec<Value> {
     let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
     lines.map(|line| serde_json::from_slice(line).expect("an EVE line is JSON")).collect()
 }
