@@ -12,6 +12,11 @@ use crate::error::{Error, Result};
 /// libpcap's number for raw IP on Linux. Other link types have the same number as in files.
 const DLT_RAW: i32 = 12;
 
+/// The headers that `protochain` steps over. RFC 8200 §4.1 lists eight that can come before the upper layer.
+const MAX_ROUNDS: usize = 12;
+/// A long expression gets fewer rounds, so that its program fits the memory that the kernel allows a socket.
+const MAX_UNROLLED: usize = 1024;
+
 /// libpcap's `struct bpf_program`.
 #[repr(C)]
 struct RawProgram {
@@ -73,7 +78,27 @@ pub(crate) fn compile(handle: &Capture<impl Activated>, expression: &str) -> Res
     let program = handle.compile(expression, true).map_err(|error| refused(expression, error))?;
     let instructions = program.get_instructions();
     // SAFETY: `BpfInstruction` is a transparent `struct bpf_insn`, which has the layout of `sock_filter`.
-    Ok(unsafe { std::slice::from_raw_parts(instructions.as_ptr().cast(), instructions.len()) }.to_vec())
+    Ok(unroll(unsafe { std::slice::from_raw_parts(instructions.as_ptr().cast(), instructions.len()) }))
+}
+
+/// Rewrites a program so that every jump goes forward.
+///
+/// `protochain` compiles to a loop over a packet's headers. The kernel refuses loops, and in libpcap a crafted
+/// authentication header makes this one endless. So the program is repeated, and a jump back lands in the next copy.
+/// A packet that outlasts the copies matches, because a filter in doubt must not hide it from the sensors.
+fn unroll(program: &[sock_filter]) -> Vec<sock_filter> {
+    let jumps_back = |op: &sock_filter| u32::from(op.code) == libc::BPF_JMP | libc::BPF_JA && (op.k as i32) < 0;
+    if !program.iter().any(jumps_back) {
+        return program.into();
+    }
+    let into_next_copy = |op: &sock_filter| sock_filter { k: op.k.wrapping_add(program.len() as u32), ..*op };
+    let accept = sock_filter { code: libc::BPF_RET as u16, jt: 0, jf: 0, k: u32::MAX };
+    let mut unrolled = Vec::new();
+    for _ in 0..(MAX_UNROLLED / program.len()).clamp(2, MAX_ROUNDS) {
+        unrolled.extend(program.iter().map(|op| if jumps_back(op) { into_next_copy(op) } else { *op }));
+    }
+    unrolled.extend(program.iter().map(|op| if jumps_back(op) { accept } else { *op }));
+    unrolled
 }
 
 pub(crate) fn refused(expression: &str, error: pcap::Error) -> Error {
@@ -108,6 +133,20 @@ mod tests {
             assert_eq!(dns.matches(&Frame::ethernet(&frame, Time::ZERO)), expected);
             assert_eq!(dns.matches(&Frame::new(LinkType::RAW, &frame[14..], Time::ZERO)), expected);
         }
+    }
+
+    #[test]
+    fn protochain_steps_over_extension_headers_and_always_ends() {
+        let path = Path::new("[2001:2::1]:4000", "[2001:2::2]:80");
+        let mut tcp = Bpf::new("ip6 protochain 6").unwrap();
+        let mut matches = |first, headers: &[u8]| {
+            tcp.matches(&Frame::ethernet(&path.ip(first, &[headers, &[0; 20]].concat()), Time::ZERO))
+        };
+        let options = |next: u8| [next, 0, 1, 4, 0, 0, 0, 0];
+        assert!(matches(60, &[options(60), options(6)].concat()));
+        assert!(!matches(60, &[options(60), options(17)].concat()));
+        // libpcap takes this authentication header's length for the place of the next header, which is its own.
+        assert!(matches(51, &[51, 8, 0, 0]));
     }
 
     #[test]

@@ -9,27 +9,14 @@ use std::time::Duration;
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::format::Magic;
+use super::compression::Compression;
 use super::listing::Entry;
-use super::reader::CHUNK;
+use super::record::Magic;
 use super::zstd::ZstdDecoder;
 
-#[derive(Clone, Copy)]
-pub(super) enum Compression {
-    Gzip,
-    Zstd,
-}
-
-impl Compression {
-    pub(super) fn recognise(magic: Magic) -> Option<Self> {
-        match magic {
-            [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            // RFC 8878 §3.1: a file may begin with a skippable frame.
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-}
+/// Bytes asked for at a time. The kernel's copy leaves them in the second-level cache for the stages that follow,
+/// and unlike a mapping it takes no page faults and cannot crash when the file shrinks.
+pub(super) const CHUNK: usize = 128 << 10;
 
 pub(super) enum Input {
     Plain(Counted<File>),

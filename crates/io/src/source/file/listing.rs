@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::format::{Format, Magic};
-use super::input::Compression;
+use super::compression::Compression;
+use super::format::Format;
+use super::record::Magic;
 use crate::error::{Context, Error, Result, shown};
 
 /// A capture that waits its turn.

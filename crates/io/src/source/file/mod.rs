@@ -1,11 +1,13 @@
 //! Capture files.
 
+mod compression;
 mod format;
 mod input;
 mod listing;
 mod pcap;
 mod pcapng;
 mod reader;
+mod record;
 #[cfg(test)]
 mod tests;
 mod zstd;

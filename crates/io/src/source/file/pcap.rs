@@ -2,9 +2,11 @@
 
 use weir_packet::{Frame, LinkType, Time};
 
-use super::format::{Halt, Magic, Order, check_frame_length};
+use super::record::{Halt, Magic, Order, check_frame_length, remove_fcs};
 
 const FILE_HEADER_LEN: usize = 24;
+/// In the link type's field: its top four bits give the length of a frame check sequence, in 16-bit words.
+const FCS_DECLARED: u32 = 1 << 26;
 
 /// Each magic number, with the nanoseconds in its unit of time and the length of its record header.
 const VARIANTS: [(u32, u64, usize); 3] = [
@@ -19,6 +21,7 @@ pub(super) struct Pcap {
     nanos_per_tick: u64,
     record_header_len: usize,
     link: LinkType,
+    fcs_len: u32,
     past_file_header: bool,
 }
 
@@ -26,7 +29,14 @@ impl Pcap {
     pub(super) fn recognise(magic: Magic) -> Option<Self> {
         VARIANTS.into_iter().find_map(|(value, nanos_per_tick, record_header_len)| {
             let order = Order::of(magic, value)?;
-            Some(Self { order, nanos_per_tick, record_header_len, link: LinkType::ETHERNET, past_file_header: false })
+            Some(Self {
+                order,
+                nanos_per_tick,
+                record_header_len,
+                link: LinkType::ETHERNET,
+                fcs_len: 0,
+                past_file_header: false,
+            })
         })
     }
 
@@ -34,8 +44,9 @@ impl Pcap {
     pub(super) fn file_header(&mut self, data: &mut &[u8]) -> Result<(), Halt> {
         if !self.past_file_header {
             let header = data.split_off(..FILE_HEADER_LEN).ok_or(Halt::Needs(FILE_HEADER_LEN))?;
-            // The upper half of the field describes the frame check sequence.
-            self.link = crate::bpf::link_type(self.order.u32(header, 20) as u16);
+            let field = self.order.u32(header, 20);
+            self.link = crate::bpf::link_type(field as u16);
+            self.fcs_len = if field & FCS_DECLARED != 0 { 2 * (field >> 28) } else { 0 };
             self.past_file_header = true;
         }
         Ok(())
@@ -48,6 +59,10 @@ impl Pcap {
         let end = self.record_header_len + check_frame_length(field(2))?;
         let record = data.split_off(..end).ok_or(Halt::Needs(end))?;
         let time = Time::from_nanos(u64::from(field(0)) * 1_000_000_000 + u64::from(field(1)) * self.nanos_per_tick);
-        Ok(Frame { data: &record[self.record_header_len..], time, wire_len: field(3), link: self.link })
+        let mut frame = Frame { data: &record[self.record_header_len..], time, wire_len: field(3), link: self.link };
+        if self.fcs_len > 0 {
+            remove_fcs(&mut frame, self.fcs_len);
+        }
+        Ok(frame)
     }
 }

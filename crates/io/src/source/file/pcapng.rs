@@ -2,7 +2,7 @@
 
 use weir_packet::{Frame, LinkType, Time};
 
-use super::format::{Halt, Magic, Order, check_frame_length};
+use super::record::{Halt, Magic, Order, check_frame_length, remove_fcs};
 
 const SECTION_HEADER: u32 = 0x0a0d_0d0a;
 const INTERFACE: u32 = 1;
@@ -11,7 +11,9 @@ const SIMPLE_PACKET: u32 = 3;
 const ENHANCED_PACKET: u32 = 6;
 const BYTE_ORDER_MAGIC: u32 = 0x1a2b_3c4d;
 const TIME_RESOLUTION: u16 = 9;
+const FCS_LENGTH: u16 = 13;
 const TIME_OFFSET: u16 = 14;
+const PACKET_FLAGS: u16 = 2;
 
 /// A block's type and its length, twice.
 const BLOCK_OVERHEAD: usize = 12;
@@ -31,6 +33,7 @@ pub(super) struct Pcapng {
 struct Interface {
     link: LinkType,
     snap_len: u32,
+    fcs_len: u32,
     ticks_per_second: u128,
     /// The length of a tick, if that is a whole number, which saves a 128-bit division.
     nanos_per_tick: Option<u64>,
@@ -82,7 +85,15 @@ impl Pcapng {
             self.interface(if kind == ENHANCED_PACKET { field(0) } else { self.order.u16(header, 0).into() })?;
         let data = rest.get(..check_frame_length(field(3))?).ok_or_else(too_short)?;
         let time = interface.time(u64::from(field(1)) << 32 | u64::from(field(2)));
-        let frame = Frame { data, time, wire_len: field(4), link: interface.link };
+        let mut frame = Frame { data, time, wire_len: field(4), link: interface.link };
+        let mut options = options(self.order, rest.get(data.len().next_multiple_of(4)..).unwrap_or_default());
+        let flags = options.find(|&(code, value)| code == PACKET_FLAGS && value.len() == 4);
+        // Bits 5 to 8 of a packet's flags override its interface's length, unless they are zero.
+        let own_fcs_len = flags.map_or(0, |(_, flags)| self.order.u32(flags, 0) >> 5 & 0xf);
+        let fcs_len = if own_fcs_len > 0 { own_fcs_len } else { interface.fcs_len };
+        if fcs_len > 0 {
+            remove_fcs(&mut frame, fcs_len);
+        }
         self.last_time = time;
         Ok(frame)
     }
@@ -91,7 +102,9 @@ impl Pcapng {
         let (header, rest) = body.split_first_chunk::<4>().ok_or_else(too_short)?;
         let (interface, wire_len) = (self.interface(0)?, self.order.u32(header, 0));
         let length = check_frame_length(wire_len.min(interface.snap_len).min(rest.len() as u32))?;
-        Ok(Frame { data: &rest[..length], time: self.last_time, wire_len, link: interface.link })
+        let mut frame = Frame { data: &rest[..length], time: self.last_time, wire_len, link: interface.link };
+        remove_fcs(&mut frame, interface.fcs_len);
+        Ok(frame)
     }
 
     fn interface(&self, id: u32) -> Result<&Interface, Halt> {
@@ -102,23 +115,24 @@ impl Pcapng {
         if self.interfaces.len() == MAX_INTERFACES {
             return Err(damaged(format!("a section is over the interface limit of {MAX_INTERFACES}")));
         }
-        let (header, mut options) = body.split_first_chunk::<8>().ok_or_else(too_short)?;
-        let (mut ticks_per_second, mut offset_seconds) = (1_000_000, 0);
-        while let Some((head, rest)) = options.split_first_chunk::<4>() {
-            let length = usize::from(self.order.u16(head, 2));
-            match (self.order.u16(head, 0), rest.get(..length)) {
-                (0, _) | (_, None) => break,
-                (TIME_RESOLUTION, Some(&[power @ 0x80..=0xff])) => ticks_per_second = 1 << (power & 0x7f),
-                (TIME_RESOLUTION, Some(&[power])) => ticks_per_second = 10u128.saturating_pow(power.into()),
-                (TIME_OFFSET, Some(value)) if length == 8 => offset_seconds = self.order.u64(value, 0) as i64,
+        let (header, rest) = body.split_first_chunk::<8>().ok_or_else(too_short)?;
+        let (mut ticks_per_second, mut offset_seconds, mut fcs_len) = (1_000_000, 0, 0);
+        for option in options(self.order, rest) {
+            match option {
+                (TIME_RESOLUTION, &[power @ 0x80..=0xff]) => ticks_per_second = 1 << (power & 0x7f),
+                (TIME_RESOLUTION, &[power]) => ticks_per_second = 10u128.saturating_pow(power.into()),
+                (TIME_OFFSET, value) if value.len() == 8 => offset_seconds = self.order.u64(value, 0) as i64,
+                // The draft says bits and gives 4 as its example, so writers use either unit.
+                (FCS_LENGTH, &[bytes @ ..8]) => fcs_len = bytes.into(),
+                (FCS_LENGTH, &[bits]) => fcs_len = u32::from(bits / 8),
                 _ => {}
             }
-            options = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
         }
         let whole = u128::from(NANOS_PER_SECOND).is_multiple_of(ticks_per_second);
         self.interfaces.push(Interface {
             link: crate::bpf::link_type(self.order.u16(header, 0)),
             snap_len: Some(self.order.u32(header, 4)).filter(|&length| length != 0).unwrap_or(u32::MAX),
+            fcs_len,
             ticks_per_second,
             nanos_per_tick: whole.then(|| NANOS_PER_SECOND / ticks_per_second as u64),
             offset_seconds,
@@ -137,6 +151,17 @@ impl Interface {
         let nanos = nanos as i128 + i128::from(self.offset_seconds) * i128::from(NANOS_PER_SECOND);
         Time::from_nanos(nanos.clamp(0, u64::MAX.into()) as u64)
     }
+}
+
+/// The code and value of each option in a list, up to its end or the first that does not fit.
+#[inline]
+fn options(order: Order, mut list: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+    std::iter::from_fn(move || {
+        let (head, rest) = list.split_first_chunk::<4>()?;
+        let (code, length) = (order.u16(head, 0), usize::from(order.u16(head, 2)));
+        list = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+        rest.get(..length).filter(|_| code != 0).map(|value| (code, value))
+    })
 }
 
 #[cold]

@@ -5,13 +5,10 @@ use std::time::Duration;
 
 use weir_packet::Frame;
 
-use super::format::{Format, Halt, Magic};
-use super::input::Input;
+use super::format::Format;
+use super::input::{CHUNK, Input};
+use super::record::{Halt, Magic};
 use crate::error::{Context, Error, Result};
-
-/// Bytes asked for at a time. The kernel's copy leaves them in the second-level cache for the stages that follow,
-/// and unlike a mapping it takes no page faults and cannot crash when the file shrinks.
-pub(super) const CHUNK: usize = 128 << 10;
 
 /// The outcome of [`Reader::fill`].
 pub(super) enum Supply {
@@ -45,7 +42,8 @@ impl Reader {
         while self.end - self.start < self.needed {
             if self.start > 0 {
                 self.buffer.copy_within(self.start..self.end, 0);
-                (self.start, self.end) = (0, self.end - self.start);
+                self.end -= self.start;
+                self.start = 0;
             }
             if self.buffer.len() < self.end + CHUNK {
                 self.buffer.resize(self.end + CHUNK, 0);

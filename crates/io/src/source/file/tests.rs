@@ -83,6 +83,41 @@ fn pcapng_with_several_sections_link_types_and_resolutions() {
 }
 
 #[test]
+fn a_frame_check_sequence_that_a_pcap_declares_is_taken_off() {
+    // The link type's field, the bytes captured, the length on the wire, and what is left.
+    for (link, captured, wire_len, left) in [
+        (0x2400_0001, "frameFCS!", 9, "frame"),
+        (0x1400_0001, "frameCS", 7, "frame"),
+        (0x2400_0001, "frameF", 9, "frame"),
+        (0x2400_0001, "fra", 9, "fra"),
+        (0x2400_0001, "FC", 2, ""),
+        (0x2000_0001, "undeclared", 10, "undeclared"),
+    ] {
+        let headers = words(false, &[0xa1b2_c3d4, 0, 0, 0, 65535, link, 0, 0, captured.len() as u32, wire_len]);
+        assert_eq!(read(&[headers, captured.into()].concat()).0, [(LinkType::ETHERNET, Time::ZERO, left.into())]);
+    }
+}
+
+#[test]
+fn a_frame_check_sequence_that_a_pcapng_declares_is_taken_off() {
+    let block = |kind: u32, body: &[u32]| {
+        let length = 12 + 4 * body.len() as u32;
+        words(false, &[&[kind, length], body, &[length]].concat())
+    };
+    // The interface's option, the length in the packet's flags, and the bytes left of an enhanced and a simple packet.
+    for (interface, packet, left) in [(4, 0, [4, 4]), (32, 0, [4, 4]), (0, 4, [4, 8]), (32, 2, [6, 4]), (0, 0, [8, 8])]
+    {
+        let file = [
+            section(false, &[]),
+            block(1, &[1, 0, 1 << 16 | 13, interface]),
+            block(6, &[0, 0, 0, 8, 8, 0, 0, 4 << 16 | 2, packet << 5]),
+            block(3, &[8, 0, 0]),
+        ];
+        assert_eq!(read(&file.concat()).0.iter().map(|frame| frame.2.len()).collect::<Vec<_>>(), left);
+    }
+}
+
+#[test]
 fn compressed_captures_may_have_several_members_or_be_cut_off() {
     let (file, frames) = sample(1000);
     for compress in [gzip, zstd] {
