@@ -70,6 +70,18 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     }
 }
 
+/// Says which ring failed. A bad name or size is bad usage.
+pub(crate) fn ring_context<T>(result: io::Result<T>, verb: &str, name: &str) -> Result<T> {
+    let what = || format!("cannot {verb} ring:{}", name.escape_debug());
+    match result {
+        Ok(value) => Ok(value),
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+            Err(Error::Invalid(format!("{}: {error}", what())))
+        }
+        failed => failed.context(what()),
+    }
+}
+
 /// A path as it appears in messages. Files in a folder are named by others, so control characters are escaped.
 pub(crate) fn shown(path: &std::path::Path) -> String {
     weir_packet::text::Printable(&path.to_string_lossy()).to_string()

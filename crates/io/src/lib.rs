@@ -20,6 +20,7 @@ mod log;
 mod mark;
 pub mod net;
 pub mod process;
+mod replay;
 mod sink;
 mod socket;
 mod source;

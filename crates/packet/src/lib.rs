@@ -19,6 +19,7 @@ mod frame;
 mod headers;
 pub mod kernel_shunt;
 mod packet;
+mod segments;
 mod tcp;
 pub mod text;
 mod time;
@@ -29,6 +30,7 @@ pub use flow::{Address, Endpoint, FlowKey, Side};
 pub use frame::{Frame, LinkType};
 pub use headers::{Fault, Headers, Tunnel};
 pub use packet::{Fragment, Icmp, Packet};
+pub use segments::TcpSegments;
 pub use tcp::{Tcp, TcpFlags};
 pub use time::Time;
 

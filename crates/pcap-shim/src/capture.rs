@@ -1,6 +1,7 @@
 //! One handle's settings and ring.
 
-use std::io;
+use std::io::{self, Write};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use libc::{c_int, sock_filter, timeval};
@@ -8,6 +9,7 @@ use weir_ring::{MAX_FRAME, Reader, Record, Status};
 
 use crate::ffi::{PRECISION_MICRO, PRECISION_NANO, PacketHeader, Program};
 use crate::real;
+use crate::segments::{FULL_FRAME, SegmentQueue};
 use crate::timing::Timing;
 
 /// The longest sleep without a look at the flag that `pcap_breakloop` sets from another thread.
@@ -30,28 +32,30 @@ pub(crate) struct Capture {
     /// The header of the frame on loan. Programs may write to it.
     pub(crate) header: PacketHeader,
     pub(crate) delivered: u64,
+    segments: SegmentQueue,
+    segment_time: timeval,
 }
 
 /// How long a read may wait.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Patience {
+pub(crate) enum Wait {
     /// Not at all.
-    None,
-    /// As the handle's timeout and blocking mode say.
+    Never,
+    /// As the handle's timeout and blocking mode say. The end of a capture looks like a silent link: to a program the
+    /// handle is live, and libpcap reports an end only for a file.
     Timeout,
-    /// The same, and also at the end of a capture, for a caller that cannot be told of it and would spin.
-    TimeoutEvenAtEnd,
-    /// Until there is a frame.
-    Endless,
+    /// Until there is a frame, or the capture ends.
+    UntilEnd,
 }
 
 /// The outcome of a read.
 pub(crate) enum Next {
     /// A frame's bytes, which go with [`Capture::header`].
     Frame(*const u8),
-    TimedOut,
-    Broken,
-    Ended,
+    /// The time is up, or the capture has ended.
+    Nothing,
+    /// `pcap_breakloop` was called.
+    Interrupted,
 }
 
 impl Capture {
@@ -67,15 +71,23 @@ impl Capture {
             reader: None,
             header: PacketHeader { ts: timeval { tv_sec: 0, tv_usec: 0 }, caplen: 0, len: 0 },
             delivered: 0,
+            segments: SegmentQueue::default(),
+            segment_time: timeval { tv_sec: 0, tv_usec: 0 },
         }
     }
 
-    /// Gives back the frame on loan, and gets the next that passes the filter, unless `is_broken` says to stop.
+    /// Gives back the frame on loan, and gets the next that passes the filter, unless `is_interrupted` says to stop.
     #[inline]
-    pub(crate) fn next(&mut self, patience: Patience, is_broken: impl Fn() -> bool) -> io::Result<Next> {
+    pub(crate) fn next(&mut self, wait: Wait, is_interrupted: impl Fn() -> bool) -> io::Result<Next> {
         let reader = self.reader.as_mut().ok_or(io::ErrorKind::NotConnected)?;
         let mut start = None;
-        while !is_broken() {
+        'reading: while !is_interrupted() {
+            if let Some(segment) = self.segments.pop() {
+                self.header =
+                    PacketHeader { ts: self.segment_time, caplen: segment.len() as _, len: segment.len() as _ };
+                self.delivered += 1;
+                return Ok(Next::Frame(segment.as_ptr()));
+            }
             let status = reader.refresh()?;
             let moves_times = matches!(self.timing, Timing::Present { .. }) && !reader.is_live();
             for record in reader.records().take(MAX_REFUSED) {
@@ -84,34 +96,51 @@ impl Capture {
                     record.nanos = self.timing.of(record.nanos);
                 }
                 self.header = header_of(&record, self.precision);
-                if passes(&self.filter, &self.header, record.data) {
-                    self.header.caplen = self.header.caplen.min(self.snaplen as u32);
-                    self.delivered += 1;
-                    return Ok(Next::Frame(record.data.as_ptr()));
+                if !passes(&self.filter, &self.header, record.data) {
+                    continue;
                 }
+                let snaplen = self.snaplen as usize;
+                if record.data.len() > snaplen && snaplen >= FULL_FRAME {
+                    if self.segments.fill(record.data, snaplen) {
+                        self.segment_time = self.header.ts;
+                        continue 'reading;
+                    }
+                    warn_of_truncation(&self.name, record.data.len(), snaplen);
+                }
+                self.header.caplen = self.header.caplen.min(snaplen as u32);
+                self.delivered += 1;
+                return Ok(Next::Frame(record.data.as_ptr()));
             }
             if status == Status::Ended {
                 self.timing.restart();
             }
-            let limit = match patience {
-                Patience::Timeout | Patience::Endless | Patience::None if status == Status::Ended => {
-                    return Ok(Next::Ended);
-                }
-                Patience::Endless => Duration::MAX,
-                _ if self.nonblocking || patience == Patience::None => Duration::ZERO,
+            let limit = match wait {
+                Wait::UntilEnd if status == Status::Ended => Duration::ZERO,
+                Wait::UntilEnd => Duration::MAX,
+                _ if self.nonblocking || wait == Wait::Never => Duration::ZERO,
                 _ if self.timeout > 0 => Duration::from_millis(self.timeout as u64),
                 _ if status == Status::Ended => BREAK_INTERVAL,
                 _ => Duration::MAX,
             };
             let left = limit.saturating_sub(start.get_or_insert_with(Instant::now).elapsed());
             if left.is_zero() {
-                return Ok(Next::TimedOut);
+                return Ok(Next::Nothing);
             } else if status != Status::Ready {
                 reader.wait(left.min(BREAK_INTERVAL));
             }
         }
-        Ok(Next::Broken)
+        Ok(Next::Interrupted)
     }
+}
+
+#[cold]
+fn warn_of_truncation(ring: &str, length: usize, snaplen: usize) {
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| {
+        let problem = format!("a frame of {length} bytes is above the snap length of {snaplen}, and is not whole TCP");
+        // Not `eprintln!`, which would abort the program if it has closed its standard error.
+        writeln!(io::stderr(), "libweir_pcap: ring:{ring}: {problem}; such frames are truncated").ok();
+    });
 }
 
 #[inline]

@@ -6,7 +6,7 @@ use std::ptr;
 use libc::{FILE, c_char, c_int};
 use weir_ring::MAX_FRAME;
 
-use crate::capture::Patience;
+use crate::capture::Wait;
 use crate::ffi::{self, Dumper, Handler, PacketHeader, Pcap, Program, Stats};
 use crate::real::real;
 use crate::slot::Slot;
@@ -50,7 +50,10 @@ replace! { ring_name, libpcap:
 
     fn pcap_open_live(device: *const c_char, snaplen: c_int, promiscuous: c_int, timeout: c_int, error: *mut c_char) -> Pcap = |name| {
         let Ok(slot) = Slot::create(name).inspect_err(|why| ffi::put_error(error, why)) else { return ptr::null_mut() };
-        slot.set(|capture| (capture.snaplen, capture.timeout) = (snap_length(snaplen), timeout));
+        slot.set(|capture| {
+            capture.snaplen = snap_length(snaplen);
+            capture.timeout = timeout;
+        });
         if slot.activate() != 0 {
             ffi::put_error(error, &CStr::from_ptr(slot.error_buffer()).to_string_lossy());
             slot.close();
@@ -109,7 +112,7 @@ replace! { Slot::find, libpcap:
 
     fn pcap_next_ex(pcap: Pcap, header: *mut *mut PacketHeader, data: *mut *const u8) -> c_int = |slot| {
         let mut frame = (ptr::null_mut(), ptr::null());
-        let result = slot.next(Patience::Timeout, ffi::ERROR_BREAK, &mut frame);
+        let result = slot.next(Wait::Timeout, &mut frame);
         if result == 1 {
             (*header, *data) = frame;
         }
@@ -118,7 +121,7 @@ replace! { Slot::find, libpcap:
 
     fn pcap_next(pcap: Pcap, header: *mut PacketHeader) -> *const u8 = |slot| {
         let mut frame = (ptr::null_mut(), ptr::null());
-        if slot.next(Patience::TimeoutEvenAtEnd, 0, &mut frame) == 1 {
+        if slot.next(Wait::Timeout, &mut frame) == 1 {
             *header = *frame.0;
         }
         frame.1

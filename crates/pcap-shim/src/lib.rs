@@ -13,5 +13,6 @@ mod capture;
 mod exports;
 mod ffi;
 mod real;
+mod segments;
 mod slot;
 mod timing;

@@ -11,7 +11,7 @@ use std::{io, ptr};
 use libc::{c_char, c_int, sock_filter};
 use weir_ring::Reader;
 
-use crate::capture::{Capture, Next, Patience};
+use crate::capture::{Capture, Next, Wait};
 use crate::ffi::{self, Dumper, ERROR, ERROR_BREAK, Handler, PacketHeader, Pcap, Stats};
 use crate::real;
 use crate::timing::Timing;
@@ -19,7 +19,7 @@ use crate::timing::Timing;
 /// Rings that one process can have open at once.
 const MAX_RINGS: usize = 256;
 /// What `pcap_dispatch` takes for a buffer's worth, so that it returns now and then from a ring that is never empty.
-const BUFFERFUL: c_int = 4096;
+const MAX_DISPATCH: c_int = 4096;
 
 static SLOTS: [Slot; MAX_RINGS] = [const { Slot::vacant() }; MAX_RINGS];
 /// No slot from here on has ever been used.
@@ -28,7 +28,7 @@ static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
 pub(crate) struct Slot {
     /// The dead handle that the program holds, or null.
     pcap: AtomicPtr<libc::c_void>,
-    broken: AtomicBool,
+    break_requested: AtomicBool,
     /// The counts that were last reported, for a caller that has interrupted a read.
     counts: [AtomicU32; 2],
     capture: Mutex<Option<Capture>>,
@@ -37,7 +37,7 @@ pub(crate) struct Slot {
 impl Slot {
     const fn vacant() -> Self {
         let (pcap, counts) = (AtomicPtr::new(ptr::null_mut()), [const { AtomicU32::new(0) }; 2]);
-        Self { pcap, broken: AtomicBool::new(false), counts, capture: Mutex::new(None) }
+        Self { pcap, break_requested: AtomicBool::new(false), counts, capture: Mutex::new(None) }
     }
 
     /// Makes a handle for the ring `name`.
@@ -51,8 +51,10 @@ impl Slot {
             return Err("too many rings are open");
         };
         let slot = &SLOTS[index];
-        slot.broken.store(false, Ordering::Relaxed);
-        slot.counts.iter().for_each(|count| count.store(0, Ordering::Relaxed));
+        slot.break_requested.store(false, Ordering::Relaxed);
+        for count in &slot.counts {
+            count.store(0, Ordering::Relaxed);
+        }
         *slot.capture.lock().unwrap_or_else(PoisonError::into_inner) = Some(capture);
         SLOTS_USED.fetch_max(index + 1, Ordering::AcqRel);
         Ok(slot)
@@ -121,7 +123,7 @@ impl Slot {
     }
 
     pub(crate) fn break_loop(&self) {
-        self.broken.store(true, Ordering::Relaxed);
+        self.break_requested.store(true, Ordering::Relaxed);
     }
 
     /// As on Linux, frames that were dropped count as received too.
@@ -139,14 +141,14 @@ impl Slot {
         self.counts[1].store(dropped as u32, Ordering::Relaxed);
     }
 
-    /// Reads one frame, with the results of `pcap_next_ex`, and `at_end` at the end of the capture.
+    /// Reads one frame, with the results of `pcap_next_ex`.
     #[inline]
-    pub(crate) fn next(&self, patience: Patience, at_end: c_int, out: &mut (*mut PacketHeader, *const u8)) -> c_int {
+    pub(crate) fn next(&self, wait: Wait, out: &mut (*mut PacketHeader, *const u8)) -> c_int {
         self.with(|capture| {
             // A break that comes after some frames is kept for the next call, as pcap_breakloop(3) describes.
-            let is_broken = || self.broken.load(Ordering::Relaxed);
-            let next = capture.next(patience, is_broken).map_err(failure)?;
-            if !matches!(next, Next::Frame(_)) || capture.delivered.is_multiple_of(BUFFERFUL as u64) {
+            let is_interrupted = || self.break_requested.load(Ordering::Relaxed);
+            let next = capture.next(wait, is_interrupted).map_err(failure)?;
+            if !matches!(next, Next::Frame(_)) || capture.delivered.is_multiple_of(MAX_DISPATCH as u64) {
                 self.record_counts(capture);
             }
             Ok(match next {
@@ -154,13 +156,12 @@ impl Slot {
                     *out = (&raw mut capture.header, data);
                     1
                 }
-                Next::TimedOut => 0,
-                Next::Broken if patience == Patience::None => 0,
-                Next::Broken => {
-                    self.broken.store(false, Ordering::Relaxed);
+                Next::Nothing => 0,
+                Next::Interrupted if wait == Wait::Never => 0,
+                Next::Interrupted => {
+                    self.break_requested.store(false, Ordering::Relaxed);
                     ERROR_BREAK
                 }
-                Next::Ended => at_end,
             })
         })
     }
@@ -171,9 +172,9 @@ impl Slot {
     ///
     /// `handler` must accept `user`.
     pub(crate) unsafe fn dispatch(&self, count: c_int, handler: Handler, user: *mut u8) -> c_int {
-        let (limit, mut frame) = (if count > 0 { count } else { BUFFERFUL }, (ptr::null_mut(), ptr::null()));
+        let (limit, mut frame) = (if count > 0 { count } else { MAX_DISPATCH }, (ptr::null_mut(), ptr::null()));
         for done in 0..limit {
-            match self.next(if done == 0 { Patience::TimeoutEvenAtEnd } else { Patience::None }, 0, &mut frame) {
+            match self.next(if done == 0 { Wait::Timeout } else { Wait::Never }, &mut frame) {
                 // SAFETY: by the contract.
                 1 => unsafe { handler(user, frame.0, frame.1) },
                 0 => return done,
@@ -191,7 +192,7 @@ impl Slot {
     pub(crate) unsafe fn run(&self, count: c_int, handler: Handler, user: *mut u8) -> c_int {
         let (mut left, mut frame) = (count, (ptr::null_mut(), ptr::null()));
         while count <= 0 || left > 0 {
-            match self.next(Patience::Endless, 0, &mut frame) {
+            match self.next(Wait::UntilEnd, &mut frame) {
                 // SAFETY: by the contract.
                 1 => unsafe { handler(user, frame.0, frame.1) },
                 other => return other,

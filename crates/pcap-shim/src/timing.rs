@@ -4,6 +4,7 @@
 //! are still going, and loses their alerts.
 
 use std::env;
+use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 const VARIABLE: &str = "WEIR_PCAP_TIME";
@@ -46,7 +47,8 @@ impl Timing {
     }
 }
 
+/// A program that was started through the dynamic loader has its own name only in its first argument.
 fn is_suricata() -> bool {
-    let program = env::current_exe().unwrap_or_default();
-    program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"suricata"))
+    let mut names = env::current_exe().into_iter().chain(env::args_os().next().map(PathBuf::from));
+    names.any(|program| program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"suricata")))
 }

@@ -45,6 +45,20 @@ fn both_back_ends_yield_frames_as_sent_with_their_tags() {
 }
 
 #[test]
+fn protochain_runs_in_the_kernel() {
+    require!(Root);
+    let (sender, receiver) = pair();
+    let path = weir_tests::frames::path(3, 80);
+    let records = timed([6, 17].map(|next| path.ip(60, &[&[next, 0, 1, 4, 0, 0, 0, 0][..], &[0; 20]].concat())));
+    let listeners =
+        backends().map(|it| Listener::open(&receiver, &["tap"], &it, Some("ip6 protochain 6"), 1).remove(0));
+    replay(&sender, "out", &records, Pace::Unlimited);
+    for listener in listeners {
+        assert_eq!(frames(&listener.finish()), frames(&records[..1]));
+    }
+}
+
+#[test]
 fn a_filter_means_what_it_does_to_tcpdump_on_an_interface() {
     require!(Root);
     let (sender, receiver) = pair();

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
-use weir_tests::{repository, require, run, scratch, traffic, weir};
+use weir_tests::{repository, require, run, scratch, suricata, traffic, weir};
 
 const SMALL: &str = "version = 1
 [lab]
@@ -36,6 +36,7 @@ fn lab(experiment: &str, folder: &Path, rules: &Path) -> Command {
 fn filter_with_suricata(folder: &Path, rules: &Path) -> Value {
     let mut command = lab("filter", folder, rules);
     traffic::write(folder.join("in.pcap"), &traffic::greeted(10));
+    command.arg("--set").arg(format!("lab.suricata={}", suricata::program()));
     results(command.args(["--with", "suricata", "--repeats", "1"]), folder)
 }
 
@@ -64,7 +65,7 @@ fn median(results: &Value, section: &str, [series, label]: [&str; 2], metric: &s
 
 #[test]
 fn filter_shows_what_each_mode_removes_and_loses_with_suricata() {
-    require!(Program("suricata"));
+    require!(Suricata);
     let folder = scratch();
     let results = filter_with_suricata(folder.path(), &traffic::canary_rules());
     let figures = |mode| ["packets_removed", "findings_lost"].map(|it| median(&results, "modes", ["", mode], it));
@@ -128,7 +129,7 @@ fn size_falls_back_on_synthetic_input_and_says_that_it_is_an_estimate() {
 
 #[test]
 fn messages_and_file_names_stay_text() {
-    require!(Program("suricata"));
+    require!(Suricata);
     let folder = scratch();
     let rules = folder.path().join("<img src=x>.rules");
     let hostile =

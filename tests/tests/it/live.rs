@@ -37,7 +37,7 @@ impl Network {
 
 #[test]
 fn two_suricatas_behind_the_splitter_lose_no_finding_at_200_mbit() {
-    require!(Root, Program("suricata"));
+    require!(Root, Suricata);
     let (network, folder, rules, records) = (Network::new(), scratch(), canary_rules(), traffic::sample(800));
     let logs = [0, 1].map(|n| folder.path().join(n.to_string()));
     let mut sensors = [0, 1].map(|n| suricata::live(&network.sensors, &format!("in{n}"), &rules, &logs[n]));

@@ -19,4 +19,5 @@ mod sinks;
 mod split;
 mod tunnel_threads;
 mod verify;
+mod wire;
 mod xdp;

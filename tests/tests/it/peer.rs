@@ -4,7 +4,7 @@ use weir_tests::{require, scratch, suricata, traffic};
 
 #[test]
 fn suricata_raises_every_canary_for_every_client() {
-    require!(Program("suricata"));
+    require!(Suricata);
     let folder = scratch();
     let capture = traffic::write(folder.path().join("sample.pcap"), &traffic::sample(100));
     assert_eq!(suricata::offline(&traffic::canary_rules(), &capture, folder.path()).len(), 500);

@@ -46,13 +46,14 @@ fn tcpdump_on_two_rings_writes_what_a_pcap_sink_does_whichever_starts_first() {
 
 #[test]
 fn two_suricatas_on_rings_lose_no_finding() {
-    require!(Program("suricata"));
+    require!(Suricata);
     let (folder, name, rules) = (scratch(), unique_name(), canary_rules());
     let capture = traffic::write(folder.path().join("in.pcap"), &traffic::sample(300));
     let logs = [0, 1].map(|n| folder.path().join(n.to_string()));
     let mut sensors = [0, 1].map(|n| {
         Process::spawn(
-            suricata::configure(&mut attach("suricata"), &rules, &logs[n]).arg(format!("--pcap=ring:{name}-{n}")),
+            suricata::configure(&mut attach(suricata::program()), &rules, &logs[n])
+                .arg(format!("--pcap=ring:{name}-{n}")),
         )
     });
     let reference = suricata::offline(&rules, &capture, folder.path());

@@ -28,7 +28,7 @@ fn sense(capture: &Path, rules: &Path, logs: &Path) -> Command {
 
 #[test]
 fn it_raises_suricatas_findings_alone_and_behind_the_splitter() {
-    require!(Program("suricata"));
+    require!(Suricata);
     let (dir, rules) = (scratch(), traffic::canary_rules());
     let capture = traffic::write(dir.path().join("in.pcap"), &traffic::sample(40));
     let reference = suricata::offline(&rules, &capture, &dir.path().join("suricata"));

@@ -10,7 +10,7 @@ use weir_packet::build;
 use weir_tests::hosts::{self, host, link};
 use weir_tests::rings::{attach, tcpdump, unique_name};
 use weir_tests::traffic::{self, Record};
-use weir_tests::{Process, Signal, data, require, run, scratch, wait_until};
+use weir_tests::{Process, Signal, data, frames, require, run, scratch, wait_until};
 
 fn compile(folder: &Path, name: &str, flags: &[&str]) -> PathBuf {
     run(Command::new("cc").arg(data("pcap_client.c")).arg("-o").arg(folder.join(name)).args(flags)).success();
@@ -34,14 +34,18 @@ fn check_client(mut client: Command, kind: &str, folder: &Path) {
     let big = build::Path::new("10.128.0.1:4000", "198.18.0.1:80")
         .tcp(build::Segment::new(Default::default(), 1, 1), &[7; 65_495]);
     let mut records = traffic::sample(120);
-    records.iter_mut().step_by(200).for_each(|(_, frame)| frame.clone_from(&big));
+    for (_, frame) in records.iter_mut().step_by(200) {
+        frame.clone_from(&big);
+    }
     let expected: Vec<_> = records.iter().filter(|(_, frame)| build::decode(frame).is_tcp()).cloned().collect();
 
     let (name, output) = (unique_name(), folder.join("out.pcap"));
     client.args([kind, &format!("ring:{name}")]).arg(&output).args(["tcp", &expected.len().to_string()]);
     let mut client = Process::spawn(&mut client);
     client.wait_for("idle");
-    records.chunks(records.len().div_ceil(2)).for_each(|half| write_and_vanish(&name, half));
+    for half in records.chunks(records.len().div_ceil(2)) {
+        write_and_vanish(&name, half);
+    }
     client.wait().success();
     assert!(traffic::read(output) == expected);
 }
@@ -84,14 +88,43 @@ fn tcpdump_gets_its_precision_and_snap_length_and_stops_on_a_signal() {
     let output = folder.path().join("out.pcap");
     let mut tcpdump = tcpdump(&name, &output, &["--time-stamp-precision=nano", "-s", "100"]);
     let (time, frame) = traffic::sample(1).into_iter().max_by_key(|(_, frame)| frame.len()).unwrap();
-    let (time, mut sink, mut burst) =
-        (time + Duration::from_nanos(123), small_ring(&name), weir_packet::Burst::default());
-    burst.push(&weir_packet::Packet::decode(weir_packet::Frame::ethernet(&frame, time)));
-    sink.send(&burst).unwrap();
+    let (time, mut sink) = (time + Duration::from_nanos(123), small_ring(&name));
+    sink.send(&frames::burst([&frame], time)).unwrap();
     wait_until("tcpdump has read it", || sink.flush().is_ok() && sink.stats().packets == 1);
     let report = tcpdump.signal(Signal::SIGINT).wait().success().stderr;
     assert!(report.contains("1 packet captured") && report.contains("0 packets dropped"), "{report}");
     assert_eq!(traffic::read(output), [(time, frame[..100].to_vec())]);
+}
+
+#[test]
+fn a_reader_with_snorts_snap_length_gets_offloaded_tcp_in_segments() {
+    require!(Program("tcpdump"));
+    let (folder, name, data) = (scratch(), unique_name(), Vec::from_iter((0..60_000u32).map(|n| n as u8)));
+    let output = folder.path().join("out.pcap");
+    let mut tcpdump = tcpdump(&name, &output, &["-s", "1518"]);
+    let mut sink = small_ring(&name);
+    sink.send(&frames::burst([frames::segment(0, &data), frames::datagram(&data)], frames::START)).unwrap();
+    sink.finish().unwrap();
+    assert!(tcpdump.wait().success().stderr.contains("above the snap length of 1518"));
+    let got = traffic::read(output);
+    let segments = got.iter().map(|(_, frame)| build::decode(frame)).filter(|packet| packet.is_tcp());
+    assert!(segments.flat_map(|packet| packet.payload()).eq(&data));
+}
+
+/// Snort and Zeek take -2 from a live handle for an error.
+#[test]
+fn the_end_of_a_capture_is_a_silent_link_to_pcap_next_ex() {
+    require!(Program("cc"));
+    let (folder, name) = (scratch(), unique_name());
+    let mut client = attach(compile(folder.path(), "client", &["-lpcap", "-pthread"]));
+    let mut client = Process::spawn(client.args(["snort", &format!("ring:{name}"), "/dev/null", "", "2"]));
+    client.wait_for("idle");
+    for _ in 0..2 {
+        let mut sink = small_ring(&name);
+        sink.send(&frames::burst([frames::datagram(b"last")], frames::START)).unwrap();
+        sink.finish().unwrap();
+    }
+    client.wait().success();
 }
 
 #[test]

@@ -3,21 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_io::{CaptureConfig, DropReason, IfaceSink, Sink, Stop, VxlanSink, WhenFull};
-use weir_packet::build::{self, Path, Segment};
-use weir_packet::{Burst, Frame, LinkType, Packet, TcpFlags, Time};
+use weir_packet::build::{self, Segment};
+use weir_packet::{LinkType, TcpFlags, Time};
+use weir_tests::frames::{burst, burst_of, to_server};
 use weir_tests::hosts::{Host, Listener, address, bare_host, host, link};
 use weir_tests::traffic::{self, frames};
 use weir_tests::{require, run, wait_until};
-
-fn burst<'a>(link: LinkType, frames: impl IntoIterator<Item = &'a [u8]>) -> Burst {
-    let mut burst = Burst::default();
-    frames.into_iter().for_each(|data| burst.push(&Packet::decode(Frame::new(link, data, Time::ZERO))));
-    burst
-}
-
-fn path() -> Path {
-    Path::new("10.128.0.1:4000", "198.18.0.1:80")
-}
 
 /// A sender with `out`, and a listener at the other end.
 fn wire() -> (Host, Host, Listener) {
@@ -30,12 +21,12 @@ fn wire() -> (Host, Host, Listener) {
 #[test]
 fn frames_get_the_sensors_address_and_other_links_get_an_ethernet_header() {
     require!(Root);
-    let ((sender, _receiver, listener), frame) = (wire(), path().udp(b"payload"));
+    let ((sender, _receiver, listener), frame) = (wire(), to_server().udp(b"payload"));
     let mut sink = sender.run(|| IfaceSink::open("out", "02:00:00:00:00:99".parse().ok(), WhenFull::Drop)).unwrap();
     for burst in [
-        burst(LinkType::ETHERNET, [&frame[..]]),
-        burst(LinkType::RAW, [&frame[14..]]),
-        burst(LinkType(147), [&frame[..]]),
+        burst([&frame[..]], Time::ZERO),
+        burst_of(LinkType::RAW, [&frame[14..]], Time::ZERO),
+        burst_of(LinkType(147), [&frame[..]], Time::ZERO),
     ] {
         sink.send(&burst).unwrap();
     }
@@ -49,8 +40,8 @@ fn long_tcp_is_segmented_and_other_long_frames_are_counted_never_cut() {
     require!(Root);
     let ((sender, _receiver, listener), data) = (wire(), [b'x'; 60_000]);
     let mut sink = sender.run(|| IfaceSink::open("out", None, WhenFull::Drop)).unwrap();
-    let (tcp, udp) = (path().tcp(Segment::new(TcpFlags::ACK, 1, 1), &data), path().udp(&data[..1473]));
-    sink.send(&burst(LinkType::ETHERNET, [&udp[..], &tcp])).unwrap();
+    let (tcp, udp) = (to_server().tcp(Segment::new(TcpFlags::ACK, 1, 1), &data), to_server().udp(&data[..1473]));
+    sink.send(&burst([&udp[..], &tcp], Time::ZERO)).unwrap();
     let got = listener.finish();
     assert!(got.iter().flat_map(|(_, frame)| build::decode(frame).payload()).eq(&data));
     let stats = sink.stats();
@@ -60,7 +51,7 @@ fn long_tcp_is_segmented_and_other_long_frames_are_counted_never_cut() {
 #[test]
 fn a_slow_link_makes_a_live_sink_drop_and_file_input_wait() {
     require!(Root, Program("tc"));
-    let frame = path().udp(&[0; 1000]);
+    let frame = to_server().udp(&[0; 1000]);
     for (when_full, rate, loses) in
         [(WhenFull::Drop, "8kbit", true), (WhenFull::Wait(Stop::default()), "40mbit", false)]
     {
@@ -68,7 +59,8 @@ fn a_slow_link_makes_a_live_sink_drop_and_file_input_wait() {
         let shape = format!("qdisc add dev out root tbf rate {rate} burst 20000 limit 20000");
         run(sender.command("tc").args(shape.split(' '))).success();
         let mut sink = sender.run(|| IfaceSink::open("out", None, when_full)).unwrap();
-        sink.send(&burst(LinkType::ETHERNET, [&frame[..]; 500])).unwrap();
+        sink.send(&burst([&frame[..]; 500], Time::ZERO)).unwrap();
+        sink.finish().unwrap();
         let stats = sink.stats();
         assert_eq!((stats.packets + stats.dropped[DropReason::Full], stats.packets < 500), (500, loses), "{stats:?}");
         listener.wait_for(if loses { 1 } else { 500 });
@@ -78,21 +70,21 @@ fn a_slow_link_makes_a_live_sink_drop_and_file_input_wait() {
 #[test]
 fn a_sink_counts_while_its_link_is_gone_and_then_resumes() {
     require!(Root);
-    let ((sender, receiver, _), frame) = (wire(), path().udp(b"payload"));
+    let ((sender, receiver, _), frame) = (wire(), to_server().udp(b"payload"));
     let mut sink = sender.run(|| IfaceSink::open("out", None, WhenFull::Drop)).unwrap();
     sender.run(|| weir_io::net::delete_link("out")).unwrap();
     wait_until("the sink notices", || !sink.is_up());
-    sink.send(&burst(LinkType::ETHERNET, [&frame[..]])).unwrap();
+    sink.send(&burst([&frame[..]], Time::ZERO)).unwrap();
     link(&sender, "out", &receiver, "in");
     let listener = Listener::on(&receiver, "in");
-    sink.send(&burst(LinkType::ETHERNET, [&frame[..]])).unwrap();
+    sink.send(&burst([&frame[..]], Time::ZERO)).unwrap();
     assert_eq!((listener.finish().len(), sink.stats().dropped[DropReason::LinkDown]), (1, 1));
 }
 
 #[test]
 fn vxlan_carries_full_size_frames_unchanged_with_a_source_port_per_flow() {
     require!(Root);
-    let records = [traffic::sample(40), traffic::timed([path().udp(&[7; 1472])])].concat();
+    let records = [traffic::sample(40), traffic::timed([to_server().udp(&[7; 1472])])].concat();
     for (from, to, socket) in
         [("192.0.2.1/24", "192.0.2.2/24", "192.0.2.2:4789"), ("2001:db8::1/64", "2001:db8::2/64", "[2001:db8::2]:4789")]
     {
@@ -105,9 +97,9 @@ fn vxlan_carries_full_size_frames_unchanged_with_a_source_port_per_flow() {
         let (outer, own) = (Listener::on(&receiver, "in"), Listener::on(&sender, "out"));
         let mut sink = sender.run(|| VxlanSink::open(socket.parse().unwrap(), 9, WhenFull::Drop)).unwrap();
         // The first frame waits while the neighbour is found, and the kernel holds only a few more meanwhile.
-        sink.send(&burst(LinkType::ETHERNET, frames(&records[..1]))).unwrap();
+        sink.send(&burst(frames(&records[..1]), Time::ZERO)).unwrap();
         inner.wait_for(1);
-        sink.send(&burst(LinkType::ETHERNET, frames(&records[1..]))).unwrap();
+        sink.send(&burst(frames(&records[1..]), Time::ZERO)).unwrap();
         inner.wait_for(records.len());
         assert!(frames(&inner.finish()) == frames(&records));
         assert!(own.finish().iter().all(|(_, frame)| build::decode(frame).tunnel().is_none()), "a feedback loop");
@@ -128,7 +120,7 @@ fn vxlan_carries_full_size_frames_unchanged_with_a_source_port_per_flow() {
 #[test]
 fn vxlan_waits_for_a_slow_link_and_ignores_a_closed_port() {
     require!(Root, Program("tc"));
-    let ((sender, receiver, listener), frame) = (wire(), path().udp(&[0; 1000]));
+    let ((sender, receiver, listener), frame) = (wire(), to_server().udp(&[0; 1000]));
     address(&sender, "out", "192.0.2.1/24");
     address(&receiver, "in", "192.0.2.2/24");
     run(sender.command("tc").args("qdisc add dev out root tbf rate 40mbit burst 20000 limit 20000".split(' ')))
@@ -137,8 +129,9 @@ fn vxlan_waits_for_a_slow_link_and_ignores_a_closed_port() {
     let mut sink = sender.run(open).unwrap();
     let arrived = || listener.records().iter().filter(|(_, frame)| build::decode(frame).is_udp()).count();
     for (count, total) in [(1, 1), (500, 501)] {
-        sink.send(&burst(LinkType::ETHERNET, vec![&frame[..]; count])).unwrap();
+        sink.send(&burst(vec![&frame[..]; count], Time::ZERO)).unwrap();
         wait_until("all have arrived", || arrived() == total);
     }
+    sink.finish().unwrap();
     assert_eq!(sink.stats().packets, 501);
 }

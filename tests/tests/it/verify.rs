@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use weir_tests::{data, require, run, scratch, traffic, weir};
+use weir_tests::{data, require, run, scratch, suricata, traffic, weir};
 
 fn verify(folder: &Path, rules: &Path) -> Command {
     let mut command = weir();
@@ -63,12 +63,13 @@ fn a_group_of_a_config_file_is_verified_without_opening_its_sinks() {
 
 #[test]
 fn suricata_loses_findings_to_the_textbook_stages() {
-    require!(Program("suricata"));
+    require!(Suricata);
     let folder = scratch();
     for (setting, stage) in [("filter.mode=stateless", "filter"), ("locality.key=destination", "locality")] {
         let mut command = verify(folder.path(), &traffic::canary_rules());
         traffic::write(folder.path().join("in.pcap"), &traffic::greeted(20));
-        command.args(["--with", "suricata", "--set", setting, "--suricata-config"]).arg(data("suricata.yaml"));
+        command.args(["--with", "suricata", "--suricata", suricata::program(), "--set", setting]);
+        command.arg("--suricata-config").arg(data("suricata.yaml"));
         blames(&mut command, folder.path(), stage);
     }
 }

@@ -102,7 +102,11 @@ impl Plan {
         let makes_links = self.config.members().any(|member| matches!(member.target, Target::Veth { .. }));
         let mirrors_links = self.config.inline.as_ref().is_some_and(|inline| inline.mirror_link);
         let for_sinks = self.config.members().flat_map(|member| member.target.sink().kind().capabilities).copied();
-        let mut capabilities = Vec::new();
+        // A capture tells VXLAN sinks' output by its mark, and discovery opens them long after the start.
+        let sends_vxlan = self.config.members().any(|member| matches!(member.target, Target::Vxlan(_)))
+            || self.config.groups.iter().any(|group| group.discover.is_some());
+        let marks = sends_vxlan && self.config.captured_interfaces().next().is_some();
+        let mut capabilities = Vec::from_iter(marks.then(weir_io::VxlanSink::capability));
         for capability in for_sinks.chain((makes_links || mirrors_links).then_some(Capability::NetAdmin)) {
             if !capabilities.contains(&capability) {
                 capabilities.push(capability);

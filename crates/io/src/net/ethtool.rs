@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsRawFd;
 
-use super::Interface;
+use super::interface::Interface;
 use crate::error::{Context, Result};
 use crate::socket::{self, Plain};
 
@@ -108,13 +108,13 @@ impl Interface {
         Some(queues)
     }
 
-    /// Turns off GRO and LRO, so that frames are seen as they were on the wire.
-    pub(super) fn stop_merging(&self) -> Result<()> {
-        let Offloads { gro, lro, .. } = self.offloads();
-        let changes = [(gro, [SET_GRO, 0]), (lro, [SET_FLAGS, self.value(GET_FLAGS) & !FLAG_LRO])];
-        for (_, command) in changes.iter().filter(|(on, _)| *on) {
-            self.ethtool(command)
-                .needs("CAP_NET_ADMIN", format_args!("cannot turn off offloads on {}", self.name()))?;
+    /// Turns GRO and LRO on or off. With both off, frames are seen as they were on the wire.
+    pub(super) fn set_merging(&self, gro: bool, lro: bool) -> Result<()> {
+        let current = self.offloads();
+        let flags = self.value(GET_FLAGS) & !FLAG_LRO | if lro { FLAG_LRO } else { 0 };
+        let changes = [(current.gro != gro, [SET_GRO, gro.into()]), (current.lro != lro, [SET_FLAGS, flags])];
+        for (_, command) in changes.iter().filter(|(differs, _)| *differs) {
+            self.ethtool(command).needs("CAP_NET_ADMIN", format_args!("cannot change offloads on {}", self.name()))?;
         }
         Ok(())
     }

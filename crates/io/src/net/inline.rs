@@ -5,102 +5,107 @@
 
 use std::io;
 
-use super::Interface;
+use super::interface::Interface;
+use super::isolation;
 use super::netlink::{self, Request};
+use super::tc::{self, Filter, Hook};
 use crate::error::{Error, Result};
 
-// From <linux/pkt_sched.h>, <linux/pkt_cls.h> and <linux/tc_act/tc_mirred.h>.
-const CLSACT_HANDLE: u32 = 0xffff_0000;
-const CLSACT_PARENT: u32 = 0xffff_fff1;
-const INGRESS: u32 = 0xffff_fff2;
+// From <linux/pkt_cls.h> and <linux/tc_act/tc_mirred.h>.
 const U32_SELECTOR: u16 = 5;
 const U32_ACTIONS: u16 = 7;
 const U32_TERMINAL: u8 = 1;
 const ACTION_KIND: u16 = 1;
 const ACTION_OPTIONS: u16 = 2;
-const ACTION_STOLEN: u32 = 4;
 const MIRRED_PARAMETERS: u16 = 2;
 const EGRESS_REDIRECT: u32 = 1;
 
-/// Tells our filter from the operator's, which run first if their priority is lower.
-const PRIORITY: u32 = 0xbe11;
+/// Its priority tells it from the operator's filters.
+const REDIRECT: Filter = Filter { hook: Hook::Ingress, priority: 0xbe11 };
 /// The filter has one entry, numbered from 1 to this.
 const MAX_ENTRY: u32 = 0xfff;
+
+// The settings that a port had before it was first joined, as bits of a number that the kernel keeps with the join.
+const WAS_DOWN: u32 = 1;
+const WAS_PROMISCUOUS: u32 = 2;
+const HAD_GRO: u32 = 4;
+const HAD_LRO: u32 = 8;
 
 /// Makes every frame that arrives on one port leave by the other, until [`unjoin_ports`] or a reboot.
 ///
 /// The join does not depend on this process, and joining again loses no frame. Both ports are switched on, made
-/// promiscuous, and have GRO and LRO turned off.
+/// promiscuous, and have GRO and LRO turned off. The host neither acts on what they receive nor sends on them.
 pub fn join_ports(a: &str, b: &str) -> Result<()> {
     if a == b {
         return Err(Error::Invalid(format!("cannot join {a} to itself")));
     }
     let (a, b) = (Interface::open(a)?, Interface::open(b)?);
     for (from, to) in [(&a, &b), (&b, &a)] {
-        from.stop_merging()?;
-        from.set_flag(libc::IFF_PROMISC | libc::IFF_UP, true)?;
+        let earlier_settings = isolation::note(from).map_or_else(|| settings(from), Ok)?;
+        from.set_merging(false, false)?;
         redirect(from, to)?;
+        // A link that carries a few frames of the host's is better than one that is cut.
+        if let Err(error) = isolation::isolate(from, earlier_settings) {
+            tracing::warn!("inline: {error}; the host may send frames of its own on {}", from.name());
+        }
+        // Last, because a port announces itself as it comes up.
+        from.set_flag(libc::IFF_PROMISC | libc::IFF_UP, true)?;
     }
     Ok(())
 }
 
-/// Undoes [`join_ports`]. Ports that are not joined are left as they are.
+/// Undoes [`join_ports`], in any process: each port gets back the settings that it had before it was first joined.
+/// Ports that are not joined are left as they are.
 pub fn unjoin_ports(a: &str, b: &str) -> Result<()> {
     for name in [a, b] {
         let port = Interface::open(name)?;
-        match remove_filter(&port) {
-            Err(error) if is(&error, io::ErrorKind::NotFound) || is(&error, io::ErrorKind::InvalidInput) => {}
-            other => other.and_then(|()| port.set_flag(libc::IFF_PROMISC, false))?,
+        let earlier_settings = isolation::note(&port).unwrap_or(0);
+        let had = |setting| earlier_settings & setting != 0;
+        if REDIRECT.remove(&port)? {
+            port.set_flag(libc::IFF_PROMISC, had(WAS_PROMISCUOUS))?;
+            port.set_merging(had(HAD_GRO), had(HAD_LRO))?;
+            if had(WAS_DOWN) {
+                port.set_up(false)?;
+            }
+            isolation::reconnect(&port)?;
         }
     }
     Ok(())
 }
 
+fn settings(port: &Interface) -> Result<u32> {
+    let (link, offloads) = (port.link()?, port.offloads());
+    let settings = [
+        (WAS_DOWN, !link.has_flags(libc::IFF_UP)),
+        (WAS_PROMISCUOUS, link.has_flags(libc::IFF_PROMISC)),
+        (HAD_GRO, offloads.gro),
+        (HAD_LRO, offloads.lro),
+    ];
+    Ok(settings.into_iter().filter_map(|(bit, is_set)| is_set.then_some(bit)).sum())
+}
+
 fn redirect(from: &Interface, to: &Interface) -> Result<()> {
-    let header = words(&[0, from.index()?, CLSACT_HANDLE, CLSACT_PARENT, 0]);
-    match from.change(Request::new(libc::RTM_NEWQDISC, netlink::CREATE, &header).text(libc::TCA_KIND, "clsact")) {
-        Err(error) if is(&error, io::ErrorKind::AlreadyExists) => {}
-        other => other?,
-    }
+    tc::add_hooks(from)?;
     // The entry is numbered after its destination. So if it exists, it is right, and is left alone. If not, one that
     // leads elsewhere may be in its way.
     match add_entry(from, to) {
-        Err(error) if is(&error, io::ErrorKind::StorageFull) || is(&error, io::ErrorKind::AlreadyExists) => Ok(()),
-        other => other.and_then(|()| remove_filter(from)).and_then(|()| add_entry(from, to)),
+        Err(error) if tc::has_kind(&error, io::ErrorKind::StorageFull) => Ok(()),
+        Err(error) if tc::has_kind(&error, io::ErrorKind::AlreadyExists) => Ok(()),
+        other => other.and_then(|()| REDIRECT.remove(from)).and_then(|_| add_entry(from, to)),
     }
-}
-
-fn remove_filter(port: &Interface) -> Result<()> {
-    port.change(Request::new(libc::RTM_DELTFILTER, 0, &filter_header(port, 0)?))
 }
 
 fn add_entry(from: &Interface, to: &Interface) -> Result<()> {
     // A `struct tc_u32_sel` with one key, whose mask of zero matches everything.
     let mut selector = [0; 32];
-    (selector[0], selector[2]) = (U32_TERMINAL, 1);
-    let mirred = words(&[0, 0, ACTION_STOLEN, 0, 0, EGRESS_REDIRECT, to.index()?]);
+    selector[0] = U32_TERMINAL;
+    selector[2] = 1;
+    let mirred = netlink::words(&[0, 0, tc::STOLEN, 0, 0, EGRESS_REDIRECT, to.index()?]);
     let action = |action: Request| {
         action.text(ACTION_KIND, "mirred").nest(ACTION_OPTIONS, |options| options.bytes(MIRRED_PARAMETERS, &mirred))
     };
-    let header = filter_header(from, 1 + to.index()? % MAX_ENTRY)?;
-    let filter = Request::new(libc::RTM_NEWTFILTER, netlink::CREATE, &header)
-        .text(libc::TCA_KIND, "u32")
-        .nest(libc::TCA_OPTIONS, |options| {
-            options.bytes(U32_SELECTOR, &selector).nest(U32_ACTIONS, |actions| actions.nest(1, action))
-        });
-    from.change(filter)
-}
-
-/// A `struct tcmsg` for our ingress filter.
-fn filter_header(port: &Interface, handle: u32) -> Result<Vec<u8>> {
-    let every_protocol = u32::from((libc::ETH_P_ALL as u16).to_be());
-    Ok(words(&[0, port.index()?, handle, INGRESS, PRIORITY << 16 | every_protocol]))
-}
-
-fn words(words: &[u32]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_ne_bytes()).collect()
-}
-
-fn is(error: &Error, kind: io::ErrorKind) -> bool {
-    matches!(error, Error::System { cause, .. } if cause.kind() == kind)
+    let options =
+        |options: Request| options.bytes(U32_SELECTOR, &selector).nest(U32_ACTIONS, |actions| actions.nest(1, action));
+    let entry = REDIRECT.request(from, libc::RTM_NEWTFILTER, netlink::CREATE, 1 + to.index()? % MAX_ENTRY)?;
+    from.change(entry.text(libc::TCA_KIND, "u32").nest(libc::TCA_OPTIONS, options))
 }

@@ -108,6 +108,11 @@ impl Interface {
         self.change(Request::new(libc::RTM_SETLINK, 0, &header).text(libc::IFLA_IFNAME, &self.name))
     }
 
+    /// A request to set the attributes that are added to it.
+    pub(super) fn link_request(&self) -> Request {
+        Request::new(libc::RTM_SETLINK, 0, &netlink::link_header(0, 0)).text(libc::IFLA_IFNAME, &self.name)
+    }
+
     pub(super) fn change(&self, request: Request) -> Result<()> {
         request.ask(&self.kernel).map(drop).needs("CAP_NET_ADMIN", format_args!("cannot configure {}", self.name))
     }

@@ -5,14 +5,18 @@
 mod ethtool;
 mod inline;
 mod interface;
+mod isolation;
 mod namespace;
 mod netlink;
-mod replay;
+mod qdisc;
+mod tc;
 mod veth;
 
 pub use ethtool::{Coalescing, Offloads, ReceiveQueues, RingSize};
 pub use inline::{join_ports, unjoin_ports};
 pub use interface::{Interface, LinkCounters, MacAddr};
 pub use namespace::Namespace;
-pub use replay::{Pace, Replayed, replay};
+pub(crate) use qdisc::{Egress, Qdisc, QdiscReader};
 pub use veth::{create_veth, delete_link};
+
+pub use crate::replay::{Pace, Replayed, replay};

@@ -11,9 +11,9 @@ use std::{panic, thread};
 
 use nix::sched::{CloneFlags, setns, unshare};
 
-use super::interface::family_and_octets;
+use super::interface::{Interface, family_and_octets};
 use super::netlink::{self, Request};
-use super::{Interface, veth};
+use super::veth;
 use crate::error::{Context, Result};
 
 /// The address ranges of Weir's synthetic and benchmark traffic.
@@ -61,8 +61,8 @@ impl Namespace {
     pub fn connect(&self, name: &str, other: &Self, peer: &str, mtu: u32) -> Result<()> {
         self.run(|| {
             veth::add_pair(name, peer, Some(other.0.as_raw_fd()), mtu)?;
-            other.run(|| veth::bring_up_silently(peer))?;
-            veth::bring_up_silently(name)
+            other.run(|| veth::bring_up(peer))?;
+            veth::bring_up(name)
         })
     }
 

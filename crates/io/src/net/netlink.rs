@@ -123,11 +123,18 @@ impl Link {
     }
 }
 
-fn number(bytes: &[u8]) -> u32 {
+/// A structure whose fields are all 32 bits wide.
+pub(super) fn words(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_ne_bytes()).collect()
+}
+
+/// The 32-bit number that `bytes` start with, or 0 if they are too few.
+pub(super) fn number(bytes: &[u8]) -> u32 {
     bytes.first_chunk().map_or(0, |bytes| u32::from_ne_bytes(*bytes))
 }
 
-fn find(mut attributes: &[u8], wanted: u16) -> &[u8] {
+/// The value of the attribute `wanted`, which is empty if the attribute is missing.
+pub(super) fn find(mut attributes: &[u8], wanted: u16) -> &[u8] {
     while let [a, b, c, d, ..] = *attributes {
         let length = usize::from(u16::from_ne_bytes([a, b]));
         let Some(value) = attributes.get(4..length) else { break };

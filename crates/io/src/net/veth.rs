@@ -3,6 +3,7 @@
 use std::os::fd::RawFd;
 
 use super::interface::{Interface, check_name};
+use super::isolation;
 use super::netlink::{self, Request};
 use crate::error::{Context, Error, Result};
 
@@ -11,13 +12,33 @@ const VETH_INFO_PEER: u16 = 1;
 const IFLA_INET6_ADDR_GEN_MODE: u16 = 8;
 const ADDR_GEN_MODE_NONE: u8 = 1;
 
-/// Creates a pair of linked interfaces, both up and sending nothing of their own.
+/// Creates a pair of linked interfaces for packet sockets, both up. The host neither acts on what they carry nor
+/// sends anything of its own on them.
 ///
 /// A veth pair of the same names that is left from an earlier run is replaced.
 pub fn create_veth(name: &str, peer: &str, mtu: u32) -> Result<()> {
     delete_link(name)?;
     add_pair(name, peer, None, mtu)?;
-    [name, peer].into_iter().try_for_each(bring_up_silently)
+    let ready = [name, peer].into_iter().try_for_each(|end| isolate(end).and_then(|()| bring_up(end)));
+    if ready.is_err() {
+        delete_link(name)?;
+    }
+    ready
+}
+
+fn isolate(name: &str) -> Result<()> {
+    let interface = Interface::open(name)?;
+    // The filter knows the host's frames by this address, and udev replaces one that was never set.
+    if let Some(address) = interface.mac()? {
+        interface.change(interface.link_request().bytes(libc::IFLA_ADDRESS, &address.0))?;
+    }
+    isolation::isolate(&interface, 0).map_err(|error| match error {
+        Error::System { cause, .. } => Error::System {
+            what: format!("cannot keep the host off {name}, which takes the kernel modules sch_ingress and cls_bpf"),
+            cause,
+        },
+        other => other,
+    })
 }
 
 /// Deletes a veth interface and its peer, if it exists. Any other kind of interface is refused.
@@ -51,13 +72,11 @@ pub(super) fn add_pair(name: &str, peer: &str, peer_namespace: Option<RawFd>, mt
 }
 
 /// Switches an interface on without a link-local IPv6 address, whose announcements a sensor would see.
-pub(super) fn bring_up_silently(name: &str) -> Result<()> {
+pub(super) fn bring_up(name: &str) -> Result<()> {
     let interface = Interface::open(name)?;
-    let no_address = Request::new(libc::RTM_SETLINK, 0, &netlink::link_header(0, 0))
-        .text(libc::IFLA_IFNAME, name)
-        .nest(libc::IFLA_AF_SPEC, |families| {
-            families.nest(libc::AF_INET6 as u16, |ipv6| ipv6.bytes(IFLA_INET6_ADDR_GEN_MODE, &[ADDR_GEN_MODE_NONE]))
-        });
+    let no_address = interface.link_request().nest(libc::IFLA_AF_SPEC, |families| {
+        families.nest(libc::AF_INET6 as u16, |ipv6| ipv6.bytes(IFLA_INET6_ADDR_GEN_MODE, &[ADDR_GEN_MODE_NONE]))
+    });
     // This fails only where there is no IPv6 to silence, or for a reason that the next step reports.
     interface.change(no_address).ok();
     interface.set_up(true)

@@ -20,23 +20,28 @@ impl Framing {
     /// Nothing if the packet is neither Ethernet nor IP.
     #[inline]
     pub(super) fn of(packet: &Packet<'_>, destination: Option<MacAddr>) -> Option<Self> {
-        let mut framing = Self { header: [0; HEADER_LEN], length: 0, replaced: 0 };
-        if packet.frame.link != LinkType::ETHERNET {
-            let ip = packet.outer_ip_offset();
-            let version = packet.frame.data.get(ip).filter(|_| packet.is_ip())? >> 4;
-            let ethertype = if version == 6 { libc::ETH_P_IPV6 } else { libc::ETH_P_IP } as u16;
-            framing.header[..12].copy_from_slice(&MADE_UP_ADDRESSES);
-            framing.header[12..].copy_from_slice(&ethertype.to_be_bytes());
-            (framing.length, framing.replaced) = (HEADER_LEN, ip);
-        } else if packet.frame.data.len() < HEADER_LEN {
-            return None;
-        } else if destination.is_some() {
-            (framing.length, framing.replaced) = (6, 6);
-        }
+        let mut framing = match packet.frame.link {
+            LinkType::ETHERNET if packet.frame.data.len() < HEADER_LEN => return None,
+            LinkType::ETHERNET => Self { header: [0; HEADER_LEN], length: 0, replaced: 0 },
+            _ => Self::before_ip(packet, &MADE_UP_ADDRESSES)?,
+        };
         if let Some(MacAddr(address)) = destination {
             framing.header[..6].copy_from_slice(&address);
+            framing.length = framing.length.max(address.len());
+            framing.replaced = if packet.frame.link == LinkType::ETHERNET { address.len() } else { framing.replaced };
         }
         Some(framing)
+    }
+
+    /// Replaces all that comes before the outermost IP header with a plain Ethernet header.
+    pub(super) fn before_ip(packet: &Packet<'_>, addresses: &[u8; 12]) -> Option<Self> {
+        let ip = packet.outer_ip_offset();
+        let version = packet.frame.data.get(ip).filter(|_| packet.is_ip())? >> 4;
+        let ethertype = if version == 6 { libc::ETH_P_IPV6 } else { libc::ETH_P_IP } as u16;
+        let mut header = [0; HEADER_LEN];
+        header[..12].copy_from_slice(addresses);
+        header[12..].copy_from_slice(&ethertype.to_be_bytes());
+        Some(Self { header, length: HEADER_LEN, replaced: ip })
     }
 
     #[inline]

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use weir_packet::{Burst, LinkType, Packet};
 
-use super::ethernet;
+use super::ethernet::{self, Framing};
+use super::frame_sender::{FrameSender, Route};
 use super::kind::{OpenRequest, SinkAddress, SinkKind};
-use super::outbox::{Outbox, Route};
+use super::qdisc_watch::QdiscWatch;
 use super::traits::{DropReason, Sink, SinkStats};
 use crate::error::{Context, Error, Result};
 use crate::mark;
-use crate::net::{Interface, MacAddr};
+use crate::net::{Egress, Interface, MacAddr};
 use crate::process::Capability;
 use crate::socket::{self, Buffer};
 use crate::stop::WhenFull;
@@ -41,7 +42,7 @@ pub struct IfaceSink {
     index: u32,
     is_up: bool,
     checked: Instant,
-    outbox: Outbox,
+    sender: FrameSender,
 }
 
 struct Port {
@@ -61,16 +62,20 @@ impl IfaceSink {
         let index = interface.index()?;
         socket::bind_link(&socket, index, 0)
             .and_then(|()| socket::grow(&socket, Buffer::Send, SEND_BUFFER))
-            .context(what)?;
-        mark::apply(&socket, mark::raw());
+            .context(&what)?;
+        // Only kernels before 5.17 refuse a mark to a process that may open this socket.
+        if let Err(error) = mark::apply(&socket, mark::raw(), &format!("iface:{name}")) {
+            tracing::warn!("{error}; do not capture outgoing frames on {name}");
+        }
+        let qdisc = QdiscWatch::open(Egress::Interface(name.into())).context(what)?;
         let port = Port { socket, destination, mtu: interface.mtu()? };
-        let outbox = Outbox::new(format!("iface:{name}"), when_full);
-        Ok(Self { is_up: interface.is_up(), interface, port, index, checked: Instant::now(), outbox })
+        let sender = FrameSender::new(format!("iface:{name}"), when_full, qdisc);
+        Ok(Self { is_up: interface.is_up(), interface, port, index, checked: Instant::now(), sender })
     }
 
     /// Turns the cutting of long TCP packets into segments on, as it is at first, or off.
     pub fn segmenting(mut self, on: bool) -> Self {
-        self.outbox.may_segment = on;
+        self.sender.may_segment = on;
         self
     }
 
@@ -95,15 +100,25 @@ impl IfaceSink {
 impl Sink for IfaceSink {
     fn send(&mut self, burst: &Burst) -> Result<()> {
         if self.is_up() {
-            self.outbox.send(&self.port, burst);
+            self.sender.send(&self.port, burst);
         } else {
-            self.outbox.drop_packets(DropReason::LinkDown, burst.len(), "the link is down");
+            self.sender.drop_packets(DropReason::LinkDown, burst.len(), "the link is down");
         }
         Ok(())
     }
 
+    fn flush(&mut self) -> Result<()> {
+        self.sender.flush(&self.port);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.sender.finish(&self.port);
+        Ok(())
+    }
+
     fn stats(&self) -> SinkStats {
-        self.outbox.stats
+        self.sender.stats
     }
 
     fn is_up(&mut self) -> bool {
@@ -119,8 +134,9 @@ impl Route for Port {
         &[]
     }
 
-    fn destination_mac(&self) -> Option<MacAddr> {
-        self.destination
+    #[inline]
+    fn framing(&self, packet: &Packet<'_>) -> Option<Framing> {
+        Framing::of(packet, self.destination)
     }
 
     fn address(&self) -> &[u8] {
@@ -138,11 +154,15 @@ impl Route for Port {
         0
     }
 
-    fn lane(&self, _: &Packet<'_>) -> usize {
+    fn socket_index(&self, _: &Packet<'_>) -> usize {
         0
     }
 
     fn socket(&self, _: usize) -> BorrowedFd<'_> {
         self.socket.as_fd()
+    }
+
+    fn socket_count(&self) -> usize {
+        1
     }
 }

@@ -1,11 +1,11 @@
 //! The sinks, and the table that lists them.
 
 mod ethernet;
+mod frame_sender;
 mod kind;
-mod outbox;
 mod pcap_file;
 mod pcap_names;
-mod segment;
+mod qdisc_watch;
 mod settings;
 mod traits;
 
@@ -14,7 +14,6 @@ pub use iface::IfaceSink;
 pub use kind::{OpenRequest, SinkAddress, SinkKind, SinkSpec, check_settings, split_host_port};
 pub use null::NullSink;
 pub use ring::RingSink;
-pub(crate) use ring::ring_context;
 pub use settings::{RingConfig, Rotation, SinkSettings};
 pub use traits::{DropReason, Drops, Sink, SinkStats};
 pub use vxlan::VxlanSink;

@@ -1,6 +1,5 @@
 //! The sink that writes to shared memory.
 
-use std::io;
 use std::time::{Duration, Instant};
 
 use weir_packet::Burst;
@@ -10,7 +9,7 @@ use super::ethernet::Framing;
 use super::kind::{OpenRequest, SinkAddress, SinkKind};
 use super::settings::RingConfig;
 use super::traits::{DropReason, Drops, Sink, SinkStats};
-use crate::error::{Context, Error, Result};
+use crate::error::{Result, ring_context};
 use crate::stop::{STOP_INTERVAL, WhenFull};
 
 pub(super) const KIND: SinkKind = SinkKind {
@@ -75,18 +74,6 @@ impl RingSink {
     }
 }
 
-/// Says which ring failed. A bad name or size is bad usage.
-pub(crate) fn ring_context<T>(result: io::Result<T>, verb: &str, name: &str) -> Result<T> {
-    let what = || format!("cannot {verb} ring:{}", name.escape_debug());
-    match result {
-        Ok(value) => Ok(value),
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-            Err(Error::Invalid(format!("{}: {error}", what())))
-        }
-        failed => failed.context(what()),
-    }
-}
-
 impl Sink for RingSink {
     fn send(&mut self, burst: &Burst) -> Result<()> {
         self.writer.publish();
@@ -141,7 +128,8 @@ impl Sink for RingSink {
             (false, _) => stats.queued = counts.unread,
             // The reader's mapping outlives us.
             (true, true) => {
-                (stats.packets, stats.bytes) = (counts.read + counts.unread, counts.read_bytes + counts.unread_bytes)
+                stats.packets += counts.unread;
+                stats.bytes += counts.unread_bytes;
             }
             (true, false) => stats.dropped[DropReason::NoReader] += counts.unread,
         }

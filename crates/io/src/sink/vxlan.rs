@@ -4,15 +4,19 @@ use std::ffi::OsString;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use weir_packet::{Burst, Packet};
+use weir_packet::{Burst, LinkType, Packet};
 
+use super::ethernet::Framing;
+use super::frame_sender::{FrameSender, Route};
 use super::kind::{OpenRequest, SinkAddress, SinkKind, split_host_port};
-use super::outbox::{Outbox, Route};
+use super::qdisc_watch::QdiscWatch;
 use super::traits::{Sink, SinkStats};
 use crate::error::{Context, Error, Result};
 use crate::mark;
-use crate::net::MacAddr;
+use crate::net::Egress;
+use crate::process::Capability;
 use crate::socket::{self, Buffer};
 use crate::stop::WhenFull;
 
@@ -38,25 +42,34 @@ fn open(request: &OpenRequest<'_>) -> Result<Box<dyn Sink>> {
 }
 
 /// Source ports, each with a socket: enough to spread over a receiver's threads, and needing no privileges.
-const LANES: usize = 32;
+const SOCKETS: usize = 32;
 const SEND_BUFFER: usize = 1 << 20;
-/// TCP frames above jumbo size come from receive offload. Whole, one would be lost with any of its 45 fragments.
-const SEGMENT_ABOVE: usize = 9216;
+/// The longest packet that Suricata takes from an interface once the kernel has put its fragments together.
+const SENSOR_SNAP_LENGTH: usize = 9216;
+/// Ethernet with two VLAN tags, IPv6, UDP and VXLAN.
+const OUTER_HEADERS: usize = 22 + 40 + 8 + 8;
+/// Longer TCP frames come from receive offload. A jumbo frame with 9,000 bytes of payload is shorter.
+const SEGMENT_ABOVE: usize = SENSOR_SNAP_LENGTH - OUTER_HEADERS;
+/// The types of inner frame that Suricata decodes in VXLAN: IPv4, IPv6, ARP and the three of VLAN tags.
+const DECODED_TYPES: [u16; 6] = [0x0800, 0x86dd, 0x0806, 0x8100, 0x88a8, 0x9100];
 /// What a UDP datagram holds after the VXLAN header.
 const LONGEST_FRAME: usize = 65_507 - 8;
 
 /// Sends each frame in a VXLAN datagram, whose source port follows from the frame's flow in either direction (§5).
 ///
-/// A datagram above the path's MTU is fragmented, so the frames arrive unchanged.
+/// A datagram above the path's MTU is fragmented. An IP packet whose Ethernet header is followed by MPLS, PPPoE or the
+/// like is sent without those headers, which Suricata would not look past.
 pub struct VxlanSink {
     tunnel: Tunnel,
-    outbox: Outbox,
+    sender: FrameSender,
 }
 
 struct Tunnel {
     sockets: Vec<UdpSocket>,
     header: [u8; 8],
     address: Vec<u8>,
+    to: SocketAddr,
+    stripped: AtomicU64,
 }
 
 impl VxlanSink {
@@ -65,18 +78,26 @@ impl VxlanSink {
         let [0, high, middle, low] = vni.to_be_bytes() else {
             return Err(Error::Invalid(format!("the VXLAN network identifier {vni} is above 16777215")));
         };
-        let sockets = (0..LANES).map(|_| open_socket(to)).collect::<io::Result<_>>();
-        let tunnel = Tunnel {
-            sockets: sockets.context(format_args!("cannot send VXLAN to {to}"))?,
-            header: [0x08, 0, 0, 0, high, middle, low, 0],
-            address: sockaddr(to),
-        };
-        Ok(Self { tunnel, outbox: Outbox::new(format!("vxlan:{to}"), when_full) })
+        let (name, what) = (format!("vxlan:{to}"), format!("cannot send VXLAN to {to}"));
+        let sockets: Vec<_> = (0..SOCKETS).map(|_| open_socket(to)).collect::<io::Result<_>>().context(&what)?;
+        for socket in &sockets {
+            mark::apply(socket, mark::VXLAN, &name)?;
+        }
+        let qdisc = QdiscWatch::open(Egress::Route(to.ip(), mark::VXLAN)).context(what)?;
+        let header = [0x08, 0, 0, 0, high, middle, low, 0];
+        let tunnel = Tunnel { sockets, header, address: sockaddr(to), to, stripped: AtomicU64::new(0) };
+        Ok(Self { tunnel, sender: FrameSender::new(name, when_full, qdisc) })
+    }
+
+    /// What opening one takes on this kernel in a process that captures outgoing frames, which must be able to tell
+    /// the sink's from the rest. Without it, [`open`](Self::open) fails there. Elsewhere it needs no privileges.
+    pub fn capability() -> Capability {
+        mark::capability()
     }
 
     /// Turns the cutting of long TCP packets into segments on, as it is at first, or off.
     pub fn segmenting(mut self, on: bool) -> Self {
-        self.outbox.may_segment = on;
+        self.sender.may_segment = on;
         self
     }
 }
@@ -89,13 +110,12 @@ fn open_socket(to: SocketAddr) -> io::Result<UdpSocket> {
         // Routers on the way may fragment too.
         socket::set(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, &libc::IP_PMTUDISC_DONT)?;
     }
-    // Without this a full device queue loses a datagram silently. The reports that it also queues are never read.
+    // Without this a full device queue loses a datagram silently.
     let (level, option) =
         if to.is_ipv4() { (libc::IPPROTO_IP, libc::IP_RECVERR) } else { (libc::IPPROTO_IPV6, libc::IPV6_RECVERR) };
     socket::set(&socket, level, option, &1)?;
     socket::grow(&socket, Buffer::Receive, 0)?;
     socket::grow(&socket, Buffer::Send, SEND_BUFFER)?;
-    mark::apply(&socket, mark::VXLAN);
     Ok(socket)
 }
 
@@ -110,12 +130,26 @@ fn sockaddr(address: SocketAddr) -> Vec<u8> {
 
 impl Sink for VxlanSink {
     fn send(&mut self, burst: &Burst) -> Result<()> {
-        self.outbox.send(&self.tunnel, burst);
+        self.sender.send(&self.tunnel, burst);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.sender.flush(&self.tunnel);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.sender.finish(&self.tunnel);
         Ok(())
     }
 
     fn stats(&self) -> SinkStats {
-        self.outbox.stats
+        self.sender.stats
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        vec![("vxlan_stripped", self.tunnel.stripped.load(Ordering::Relaxed))]
     }
 }
 
@@ -124,8 +158,20 @@ impl Route for Tunnel {
         &self.header
     }
 
-    fn destination_mac(&self) -> Option<MacAddr> {
-        None
+    #[inline]
+    fn framing(&self, packet: &Packet<'_>) -> Option<Framing> {
+        if packet.frame.link == LinkType::ETHERNET
+            && let Some((addresses, &[high, low, ..])) = packet.frame.data.split_first_chunk()
+            && !DECODED_TYPES.contains(&u16::from_be_bytes([high, low]))
+            && let Some(framing) = Framing::before_ip(packet, addresses)
+        {
+            if self.stripped.fetch_add(1, Ordering::Relaxed) == 0 {
+                let why = "since Suricata does not decode them inside VXLAN";
+                tracing::warn!("vxlan:{}: MPLS, PPPoE and similar headers are taken off IP packets, {why}", self.to);
+            }
+            return Some(framing);
+        }
+        Framing::of(packet, None)
     }
 
     fn address(&self) -> &[u8] {
@@ -142,14 +188,19 @@ impl Route for Tunnel {
 
     /// The same on every machine. An ICMP error goes with the flow that it quotes; fragments have addresses alone.
     #[inline]
-    fn lane(&self, packet: &Packet<'_>) -> usize {
+    fn socket_index(&self, packet: &Packet<'_>) -> usize {
         let packet = packet.quoted().unwrap_or(*packet);
         let ports = u128::from(packet.src_port()) + u128::from(packet.dst_port());
         let sum = packet.src().0.wrapping_add(packet.dst().0).wrapping_add(ports << 16);
-        ((sum as u64 ^ (sum >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - LANES.ilog2())) as usize
+        ((sum as u64 ^ (sum >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SOCKETS.ilog2()))
+            as usize
     }
 
-    fn socket(&self, lane: usize) -> BorrowedFd<'_> {
-        self.sockets[lane].as_fd()
+    fn socket(&self, index: usize) -> BorrowedFd<'_> {
+        self.sockets[index].as_fd()
+    }
+
+    fn socket_count(&self) -> usize {
+        SOCKETS
     }
 }

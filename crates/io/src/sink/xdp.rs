@@ -5,11 +5,10 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use weir_kernel::xdp::{Link, Transmitter};
-use weir_packet::{Burst, LinkType, Packet};
+use weir_packet::{Burst, LinkType, Packet, TcpSegments};
 
 use super::ethernet::{self, Framing};
 use super::kind::{OpenRequest, SinkAddress, SinkKind};
-use super::segment::Segments;
 use super::traits::{DropReason, Sink, SinkStats};
 use crate::error::{Context, Error, Result};
 use crate::net::{Interface, MacAddr};
@@ -120,7 +119,7 @@ impl XdpSink {
         if length <= limit {
             self.push(&[framing.prefix(), &data[framing.replaced..]], transmitter)?;
         } else if self.may_segment
-            && let Some(segments) = Segments::plan(packet, (limit + data.len()).saturating_sub(length))
+            && let Some(segments) = TcpSegments::plan(packet, (limit + data.len()).saturating_sub(length))
         {
             let mut headers = Vec::new();
             for index in 0..segments.count() {

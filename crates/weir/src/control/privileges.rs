@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use nix::unistd::User;
 use weir_engine::{Config, ControlConfig, Target};
+use weir_io::VxlanSink;
 use weir_io::process::{Capability, drop_privileges, keep_capabilities};
 
 pub(super) struct Account {
@@ -44,6 +45,11 @@ impl Account {
         }
         if makes_links || config.inline.as_ref().is_some_and(|inline| inline.mirror_link) {
             keep.push(Capability::NetAdmin);
+        }
+        let sends_vxlan = targets.iter().any(|target| matches!(target, Target::Vxlan { .. }))
+            || config.groups.iter().any(|group| group.discover.is_some());
+        if sends_vxlan && !keep.contains(&VxlanSink::capability()) {
+            keep.push(VxlanSink::capability());
         }
         keep_capabilities(&keep)?;
         let kept = ["no capabilities".to_owned(), format!("only {keep:?}")];

@@ -40,16 +40,23 @@ fn a_sensor_that_keeps_losing_most_packets_is_relieved_and_tried_again() {
 
 #[test]
 fn suricatas_own_drops_are_read_from_its_socket_and_a_stalled_one_is_down() {
-    require!(Root, Program("suricata"));
+    require!(Root, Suricata);
     let site = Site::new();
     let (yaml, rules) = (data("suricata.yaml"), traffic::canary_rules());
-    let settings = ["af-packet.0.ring-size=200", "unix-command.enabled=yes", "unix-command.filename={dir}/socket"];
+    // Version 8 packs short frames tightly unless it is told not to, and its ring would hold them all.
+    let settings = [
+        "af-packet.0.ring-size=200",
+        "af-packet.0.tpacket-v3=no",
+        "unix-command.enabled=yes",
+        "unix-command.filename={dir}/socket",
+    ];
     let settings: String = settings.map(|setting| format!("'--set', '{setting}', ")).concat();
     let weir = site.start(&format!(
         "[[group]]\noverload.shed = false\nhealth = {{ suricata_socket = '{{dir}}/socket', eve = '{{dir}}/eve.json', timeout = '200ms' }}\n\
          supervise.dir = {:?}\n\
-         supervise.command = ['suricata', {settings} '-c', {yaml:?}, '-S', {rules:?}, '-l', '{{dir}}', '--af-packet={{iface}}']\n",
+         supervise.command = [{:?}, {settings} '-c', {yaml:?}, '-S', {rules:?}, '-l', '{{dir}}', '--af-packet={{iface}}']\n",
         site.path("suricata"),
+        weir_tests::suricata::program(),
     ));
     let sensor = site.wait_for_states(&["up"])["sensors"][0].clone();
     wait_until("its alerts are seen", || {

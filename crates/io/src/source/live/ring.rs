@@ -7,7 +7,7 @@ use weir_packet::{Frame, LinkType, Time};
 use weir_ring::{Reader, Status};
 
 use crate::error::Result;
-use crate::sink::ring_context;
+use crate::error::ring_context;
 use crate::source::{BATCH, Batch, Read, Selector, Source, SourceStats};
 
 pub(super) struct RingSource {

@@ -22,6 +22,9 @@ pub(super) fn program(
     let mut code = Assembler::default();
     // On loopback every frame goes out and then comes in, so the second sighting stands for both.
     let outgoing = if is_loopback || direction == Direction::In { "refuse" } else { "sent here" };
+    if is_loopback || direction != Direction::In {
+        mark::needed_by_capture();
+    }
     code.load_ancillary(libc::SKF_AD_PKTTYPE).jump_on(&[libc::PACKET_OUTGOING.into()], outgoing);
     code.jump(if is_loopback { "sent here" } else { "select" });
     code.label("sent here")

@@ -1,31 +1,33 @@
 //! Cutting a long TCP packet, such as receive offload makes, into segments that fit a link.
 
-use weir_packet::{Packet, TcpFlags, checksum, protocol};
+use crate::{Packet, TcpFlags, checksum, protocol};
 
 /// Bounds the segments that one packet can become, whatever its headers leave room for.
 const MIN_PAYLOAD: usize = 256;
 const GTP_PORT: u16 = 2152;
 
 /// The segments of one packet. Each is a copy of its headers, corrected, and a piece of its payload.
-pub(super) struct Segments<'a> {
+#[derive(Clone, Copy)]
+pub struct TcpSegments<'a> {
     packet: Packet<'a>,
     size: usize,
 }
 
-impl<'a> Segments<'a> {
+impl<'a> TcpSegments<'a> {
     /// Plans segments of at most `limit` bytes, from the frame's start. Only TCP that was captured whole can be cut.
-    pub(super) fn plan(packet: Packet<'a>, limit: usize) -> Option<Self> {
+    pub fn plan(packet: Packet<'a>, limit: usize) -> Option<Self> {
         let size = limit.min(u16::MAX.into()).checked_sub(packet.payload_offset())?;
         let is_whole_tcp = packet.is_tcp() && packet.fault().is_none() && !packet.payload().is_empty();
         (is_whole_tcp && size >= MIN_PAYLOAD).then_some(Self { packet, size })
     }
 
-    pub(super) fn count(&self) -> usize {
+    /// How many segments there are.
+    pub fn count(&self) -> usize {
         self.packet.payload().len().div_ceil(self.size)
     }
 
     /// Puts the headers of segment `index` in `headers`, and returns its payload.
-    pub(super) fn build(&self, index: usize, headers: &mut Vec<u8>) -> &'a [u8] {
+    pub fn build(&self, index: usize, headers: &mut Vec<u8>) -> &'a [u8] {
         let (packet, offset) = (&self.packet, index * self.size);
         let payload = &packet.payload()[offset..];
         let payload = &payload[..payload.len().min(self.size)];
@@ -104,9 +106,8 @@ fn put(bytes: &mut [u8], at: usize, value: usize) {
 
 #[cfg(test)]
 mod tests {
-    use weir_packet::build::{self, Path, Segment, Wrap};
-
     use super::*;
+    use crate::build::{self, Path, Segment, Wrap};
 
     #[test]
     fn segments_fit_and_add_up_to_the_packet_in_every_wrapping() {
@@ -116,7 +117,7 @@ mod tests {
             let plain = path.tcp(Segment::new(flags, first_seq, 1), &data);
             for frame in Wrap::ALL.map(|wrap| wrap.apply(&plain)).into_iter().chain([plain.clone()]) {
                 let original = build::decode(&frame);
-                let Some(segments) = Segments::plan(original, 1514) else {
+                let Some(segments) = TcpSegments::plan(original, 1514) else {
                     assert!(!original.is_tcp());
                     continue;
                 };
@@ -141,7 +142,7 @@ mod tests {
     fn only_whole_tcp_is_cut() {
         let path = Path::new("10.128.0.1:4000", "198.18.0.1:80");
         let tcp = path.tcp(Segment::new(TcpFlags::ACK, 1, 1), &[0; 4000]);
-        assert!(Segments::plan(build::decode(&path.udp(&[0; 4000])), 1514).is_none());
-        assert!(Segments::plan(build::decode(&tcp[..3000]), 1514).is_none());
+        assert!(TcpSegments::plan(build::decode(&path.udp(&[0; 4000])), 1514).is_none());
+        assert!(TcpSegments::plan(build::decode(&tcp[..3000]), 1514).is_none());
     }
 }

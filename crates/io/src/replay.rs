@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use weir_packet::{Burst, Frame, Packet, Time};
 
 use crate::error::Result;
-use crate::{Read, Sink, Source};
+use crate::sink::Sink;
+use crate::source::{Read, Source};
 
 /// Frames that are due within this time of each other leave together.
 const GRAIN: Duration = Duration::from_micros(500);
