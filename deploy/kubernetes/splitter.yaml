@@ -23,9 +23,10 @@ spec:
             readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
             # Weir starts as root, opens its sockets as the user `weir`, and then gives all of these up.
+            # BPF is for shunting in the kernel and for AF_XDP, and IPC_LOCK for the memory of AF_XDP sockets.
             capabilities:
               drop: [ALL]
-              add: [NET_RAW, NET_ADMIN, SETUID, SETGID, CHOWN]
+              add: [NET_RAW, NET_ADMIN, BPF, IPC_LOCK, SETUID, SETGID, CHOWN]
           readinessProbe:
             httpGet: {host: 127.0.0.1, port: 9747, path: /healthz}
           # /healthz also fails while no sensor is up, which a restart would not mend.

@@ -24,11 +24,44 @@ pub enum Capability {
     NetAdmin,
 }
 
+/// Packet sockets and links take the first two, eBPF programs the third, and the memory of AF_XDP sockets the last.
+const FOR_OPENING: [caps::Capability; 4] = [
+    caps::Capability::CAP_NET_RAW,
+    caps::Capability::CAP_NET_ADMIN,
+    caps::Capability::CAP_BPF,
+    caps::Capability::CAP_IPC_LOCK,
+];
+
 /// Becomes `user`, with `group` or else the user's own, and keeps only the capabilities in `keep`.
 ///
 /// Every thread changes user. Capabilities belong to threads, so only the calling thread and the threads and
 /// children that it starts later have those in `keep`.
 pub fn drop_privileges(user: &str, group: Option<&str>, keep: &[Capability]) -> Result<()> {
+    become_user(user, group)?;
+    keep_capabilities(keep)
+}
+
+/// As [`drop_privileges`], but keeps every capability that opening a source or a sink can take, `CAP_BPF` and
+/// `CAP_IPC_LOCK` included. Follow it with [`keep_capabilities`] once they are open.
+pub fn drop_privileges_before_opening(user: &str, group: Option<&str>) -> Result<()> {
+    become_user(user, group)?;
+    retain(|capability| FOR_OPENING.contains(&capability))
+}
+
+/// Gives up the calling thread's capabilities for sources and sinks. A thread that starts while those are being opened
+/// would otherwise keep them.
+pub(crate) fn drop_opening_capabilities() -> Result<()> {
+    let narrow = || {
+        for capability in FOR_OPENING {
+            caps::drop(None, CapSet::Effective, capability)?;
+            caps::drop(None, CapSet::Permitted, capability)?;
+        }
+        Ok::<_, caps::errors::CapsError>(())
+    };
+    narrow().map_err(io::Error::other).context("cannot drop capabilities")
+}
+
+fn become_user(user: &str, group: Option<&str>) -> Result<()> {
     let what = format!("cannot become user {user}");
     let account =
         User::from_name(user).context(&what)?.ok_or_else(|| Error::Invalid(format!("no such user: {user}")))?;
@@ -40,7 +73,7 @@ pub fn drop_privileges(user: &str, group: Option<&str>, keep: &[Capability]) -> 
         unistd::setresuid(account.uid, account.uid, account.uid).needs("CAP_SETUID", &what)?;
         prctl::set_keepcaps(false).context(&what)?;
     }
-    keep_capabilities(keep)
+    Ok(())
 }
 
 /// The number of a group that is given by name or by number.
@@ -52,15 +85,22 @@ pub(crate) fn group_id(name: &str) -> Result<u32> {
 
 /// Gives up, for good, every capability of the calling thread that is not in `keep`. Children inherit the rest.
 pub fn keep_capabilities(keep: &[Capability]) -> Result<()> {
+    let wanted = keep.iter().map(|capability| match capability {
+        Capability::NetRaw => caps::Capability::CAP_NET_RAW,
+        Capability::NetAdmin => caps::Capability::CAP_NET_ADMIN,
+    });
+    let wanted: CapsHashSet = wanted.collect();
+    retain(|capability| wanted.contains(&capability))
+}
+
+fn retain(is_kept: impl Fn(caps::Capability) -> bool) -> Result<()> {
     let narrow = || {
-        let wanted = keep.iter().map(|capability| match capability {
-            Capability::NetRaw => caps::Capability::CAP_NET_RAW,
-            Capability::NetAdmin => caps::Capability::CAP_NET_ADMIN,
-        });
-        let kept = &wanted.collect::<CapsHashSet>() & &caps::read(None, CapSet::Permitted)?;
-        [CapSet::Effective, CapSet::Inheritable, CapSet::Permitted, CapSet::Ambient]
-            .into_iter()
-            .try_for_each(|set| caps::set(None, set, &kept))
+        let mut kept = caps::read(None, CapSet::Permitted)?;
+        kept.retain(|capability| is_kept(*capability));
+        for set in [CapSet::Effective, CapSet::Inheritable, CapSet::Permitted, CapSet::Ambient] {
+            caps::set(None, set, &kept)?;
+        }
+        Ok::<_, caps::errors::CapsError>(())
     };
     narrow().map_err(io::Error::other).context("cannot drop capabilities")
 }
@@ -97,6 +137,12 @@ pub fn children_cpu_time() -> Duration {
 fn usage(who: UsageWho) -> Duration {
     let micros = getrusage(who).map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
     Duration::from_micros(micros as u64)
+}
+
+/// Ends the process without running exit handlers, which is not safe while another thread is inside a C++ library.
+pub fn exit_now(status: u8) -> ! {
+    // SAFETY: `_exit` has no precondition, and does not return.
+    unsafe { libc::_exit(status.into()) }
 }
 
 /// Has the kernel kill the child when the *thread* that spawns it ends, however it ends.

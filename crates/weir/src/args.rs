@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use weir_engine::{Config, ConfigError, Settings};
 
-use crate::socket;
+use crate::socket_path;
 
 /// Where packets come from.
 #[derive(Args, Clone, Default)]
@@ -105,7 +105,9 @@ impl ConfigArgs {
     pub(crate) fn settings(&self, flags: impl FnOnce(&mut Settings)) -> Result<Settings, ConfigError> {
         let mut settings = self.config.as_deref().map(Settings::from_file).transpose()?.unwrap_or_default();
         flags(&mut settings);
-        self.set.iter().try_for_each(|assignment| settings.set(assignment))?;
+        for assignment in &self.set {
+            settings.set(assignment)?;
+        }
         Ok(settings)
     }
 }
@@ -118,10 +120,26 @@ pub(crate) struct SummaryArgs {
     pub(crate) summary: Option<PathBuf>,
 }
 
+/// Where a job listens for `weir status`, `weir top` and `weir reload`.
+#[derive(Args, Clone, Default)]
+pub(crate) struct ListenArgs {
+    /// Take status and reload requests on this socket [default: one of its own, which those commands find]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<String>,
+}
+
+impl ListenArgs {
+    pub(crate) fn apply(&self, settings: &mut Settings) {
+        if let Some(socket) = &self.socket {
+            settings.put("control.socket", socket.as_str(), "--socket");
+        }
+    }
+}
+
 /// Which running Weir to talk to.
 #[derive(Args)]
 pub(crate) struct SocketArgs {
-    /// Its control socket [default: /run/weir/control.sock]
+    /// Its control socket [default: that of `weir run`, or else of your only `weir sense` or `weir split`]
     #[arg(short, long, value_name = "PATH", env = "WEIR_SOCKET")]
     socket: Option<PathBuf>,
     /// Its config file, which names the socket
@@ -130,9 +148,9 @@ pub(crate) struct SocketArgs {
 }
 
 impl SocketArgs {
-    pub(crate) fn path(&self) -> Result<PathBuf, ConfigError> {
+    pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {
         let from_file = |path: &Path| Ok::<_, ConfigError>(Settings::from_file(path)?.build()?.control.socket);
         let named = self.config.as_deref().map_or(Ok(self.socket.clone()), from_file)?;
-        Ok(named.unwrap_or_else(socket::default_path))
+        named.map_or_else(socket_path::find, Ok)
     }
 }

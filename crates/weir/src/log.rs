@@ -1,7 +1,7 @@
 //! Standard error: one line per message, and the progress bar that shares it.
 
 use std::fmt::{self, Write as _};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
@@ -10,8 +10,11 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use weir_io::health::RECOVERY_TARGET;
 
+use crate::stderr;
 use crate::text::printable;
 
 static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
@@ -23,7 +26,8 @@ pub(crate) fn init(quiet: bool, verbose: bool) {
         (_, true) => LevelFilter::DEBUG,
         _ => LevelFilter::INFO,
     };
-    let subscriber = tracing_subscriber::registry().with(level).with(Lines);
+    let filter = Targets::new().with_default(level).with_target(RECOVERY_TARGET, LevelFilter::INFO);
+    let subscriber = tracing_subscriber::registry().with(filter).with(Lines);
     tracing::subscriber::set_global_default(subscriber).expect("logging starts once");
 }
 
@@ -59,9 +63,9 @@ pub(crate) fn hide_progress() {
     BAR.set_draw_target(ProgressDrawTarget::hidden());
 }
 
-/// Writes to standard error. If that is closed, there is nowhere to say so.
+/// Writes to standard error, above the progress bar.
 pub(crate) fn write(text: &str) {
-    let _closed = BAR.suspend(|| io::stderr().write_all(text.as_bytes()));
+    BAR.suspend(|| stderr::write(text));
 }
 
 struct Lines;

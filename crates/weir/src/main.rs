@@ -6,11 +6,14 @@
 mod args;
 mod commands;
 mod control;
+mod coverage;
 mod log;
 mod report;
 mod signals;
 mod socket;
+mod socket_path;
 mod status;
+mod stderr;
 mod summary_file;
 mod text;
 
@@ -18,26 +21,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// It puts the heap in huge pages, which saves a fifth of the sensor's time, and it serves Hyperscan's compiler too.
+/// mimalloc puts the heap in huge pages, which saves a fifth of the sensor's time. It serves Hyperscan's compiler too.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Splits a link's traffic over intrusion sensors, so that each does less work and none misses an alert
-#[derive(Parser)]
-#[command(name = "weir", version, after_help = "Exit status: 0 done, 1 failed, 2 bad usage or config.")]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-    /// Print only warnings and errors
-    #[arg(short, long, global = true, conflicts_with = "verbose", display_order = 900)]
-    quiet: bool,
-    /// Print more detail
-    #[arg(short, long, global = true, display_order = 901)]
-    verbose: bool,
-}
-
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = commands::Cli::parse();
     log::init(cli.quiet, cli.verbose);
     cli.command.run().unwrap_or_else(|error| {
         tracing::error!("{error:#}");

@@ -2,19 +2,22 @@
 
 use weir_engine::{BundledSummary, Counts, GroupSummary, SensorState, SensorSummary, Summary};
 
-use crate::status::Status;
+use crate::status::{Notes, RunSummary, Status};
 use crate::text::{bytes, count, percent, printable, scaled, table, whole_seconds};
 
 macro_rules! row {
     ($($cell:expr),*) => { vec![$($cell.to_string()),*] };
 }
 
-pub(crate) fn summary(summary: &Summary) -> String {
+pub(crate) fn summary(RunSummary { summary, notes }: &RunSummary) -> String {
     let seconds = summary.seconds.max(1e-6);
+    let external: u64 = notes.external_alerts.values().sum();
     format!(
-        "{}{}Read {} packets in {seconds:.2} s ({}, {}), using {:.2} s of CPU.\n",
+        "{}{}{}{}Read {} packets in {seconds:.2} s ({}, {}), using {:.2} s of CPU.\n",
         groups(summary),
-        summary.bundled.as_ref().map(|bundled| alerts(summary.alerts, bundled)).unwrap_or_default(),
+        summary.bundled.as_ref().map(|bundled| alerts(summary.alerts - external, bundled)).unwrap_or_default(),
+        external_alerts(notes),
+        warnings(notes),
         count(summary.capture.packets),
         scaled(summary.capture.packets as f64 / seconds, "pps"),
         scaled(summary.capture.bytes as f64 * 8.0 / seconds, "bit/s"),
@@ -23,7 +26,7 @@ pub(crate) fn summary(summary: &Summary) -> String {
 }
 
 pub(crate) fn status(status: &Status) -> String {
-    let Status { summary, reloads, .. } = status;
+    let Status { run: RunSummary { summary, notes }, reloads, .. } = status;
     let mut out = format!(
         "weir {}, process {}, up {}, {} of memory\nRules: {} loaded, {} failed. Alerts: {}. Reloads: {} done, {} failed.\n",
         status.version,
@@ -39,7 +42,21 @@ pub(crate) fn status(status: &Status) -> String {
     for problem in status.problems.iter().chain(&reloads.error) {
         out += &format!("Problem: {}\n", printable(problem));
     }
-    format!("{out}\n{}\n", groups(summary).trim_end())
+    out += &warnings(notes);
+    format!("{out}\n{}\n", (groups(summary) + &external_alerts(notes)).trim_end())
+}
+
+fn warnings(notes: &Notes) -> String {
+    notes.warnings.iter().map(|warning| format!("Warning: {}.\n", printable(warning))).collect()
+}
+
+fn external_alerts(notes: &Notes) -> String {
+    if notes.external_alerts.values().all(|alerts| *alerts == 0) {
+        return String::new();
+    }
+    let list: Vec<_> =
+        notes.external_alerts.iter().map(|(id, alerts)| format!("{} from {id}", count(*alerts))).collect();
+    format!("Alerts: {}.\n", list.join(", "))
 }
 
 /// The counters that mean that a limit kept traffic from being inspected in full, or an alert from being logged.
@@ -74,7 +91,7 @@ fn groups(summary: &Summary) -> String {
             out += &format!("Group {}\n", group.name);
         }
         let members: Vec<_> = summary.sensors.iter().filter(|sensor| sensor.group == group.name).collect();
-        out += &format!("{}\n{}\n{}", stages(&group.counts), sensors(&members), notes(group));
+        out += &format!("{}\n{}\n{}", stages(&group.counts), sensors(&members), group_notes(group));
     }
     out
 }
@@ -118,7 +135,7 @@ pub(crate) fn state(sensor: &SensorSummary) -> String {
     words.join(", ")
 }
 
-fn notes(group: &GroupSummary) -> String {
+fn group_notes(group: &GroupSummary) -> String {
     let mut out = String::new();
     for (title, counters) in [("Bursts", &group.flushes), ("Seen", &group.events)] {
         let list: Vec<_> =

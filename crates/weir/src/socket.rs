@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Write};
 use std::os::unix::net;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -19,9 +19,16 @@ const RELOAD_PATIENCE: Duration = Duration::from_secs(300);
 #[serde(tag = "command", rename_all = "snake_case")]
 pub(crate) enum Request {
     Status,
-    Reload,
-    Drain { sensor: String },
-    Resume { sensor: String },
+    Reload {
+        #[serde(default)]
+        force: bool,
+    },
+    Drain {
+        sensor: String,
+    },
+    Resume {
+        sensor: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,14 +36,6 @@ pub(crate) enum Request {
 pub(crate) enum Reply {
     Ok(Value),
     Error(String),
-}
-
-/// Where the socket is when the config does not say.
-pub(crate) fn default_path() -> PathBuf {
-    match std::env::var_os("XDG_RUNTIME_DIR") {
-        Some(dir) if !nix::unistd::geteuid().is_root() => Path::new(&dir).join("weir/control.sock"),
-        _ => "/run/weir/control.sock".into(),
-    }
 }
 
 /// Sends one request to a running Weir.
@@ -47,7 +46,11 @@ pub(crate) fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> anyhow
         }
         _ => anyhow!("cannot connect to {}: {error}", path.display()),
     })?;
-    stream.set_read_timeout(Some(if matches!(request, Request::Reload) { RELOAD_PATIENCE } else { PATIENCE }))?;
+    stream.set_read_timeout(Some(if matches!(request, Request::Reload { .. }) {
+        RELOAD_PATIENCE
+    } else {
+        PATIENCE
+    }))?;
     writeln!(stream, "{}", serde_json::to_string(request)?)?;
     let mut line = String::new();
     io::BufReader::new(stream).read_line(&mut line).with_context(|| format!("no answer from {}", path.display()))?;

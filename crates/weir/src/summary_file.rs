@@ -1,11 +1,12 @@
 //! Where `--summary` goes.
 
 use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::Serialize;
+use weir_engine::{Config, Plan};
 
 use crate::args::SummaryArgs;
 use crate::text;
@@ -17,16 +18,33 @@ pub(crate) enum SummaryFile {
 }
 
 impl SummaryFile {
-    /// Call this first, so that a bad path does not cost a whole run.
+    /// Call this first, so that a bad path does not cost a whole run. What the file holds stays for now.
     pub(crate) fn create(args: &SummaryArgs) -> anyhow::Result<Self> {
         match &args.summary {
             None => Ok(Self::Unwanted),
             Some(path) if path.as_os_str() == "-" => Ok(Self::StandardOutput),
             Some(path) => {
-                let file = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
-                Ok(Self::File(path.clone(), file))
+                let file = File::options().write(true).create(true).truncate(false).open(path);
+                Ok(Self::File(path.clone(), file.with_context(|| cannot_write(path))?))
             }
         }
+    }
+
+    /// The same, but refuses a path that is one of the inputs of `config`.
+    pub(crate) fn create_for_run(args: &SummaryArgs, config: &Config) -> anyhow::Result<Self> {
+        if let Some(path) = args.summary.as_deref().filter(|path| path.as_os_str() != "-") {
+            config.check_output(path)?;
+        }
+        Self::create(args)
+    }
+
+    /// Removes an earlier run's summary, once the loaded rules show that the file is none of the lists that they name.
+    pub(crate) fn clear(&self, plan: &Plan) -> anyhow::Result<()> {
+        if let Self::File(path, file) = self {
+            plan.check_output(path)?;
+            truncate(file).with_context(|| cannot_write(path))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn write(self, summary: &impl Serialize) -> anyhow::Result<()> {
@@ -35,8 +53,18 @@ impl SummaryFile {
             Self::Unwanted => Ok(()),
             Self::StandardOutput => text::print(&json).context("cannot write to standard output"),
             Self::File(path, mut file) => {
-                file.write_all(json.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
+                let json = text::escape_lines(&json);
+                truncate(&file).and_then(|()| file.write_all(json.as_bytes())).with_context(|| cannot_write(&path))
             }
         }
     }
+}
+
+/// A pipe or a device has no length to set.
+fn truncate(file: &File) -> io::Result<()> {
+    if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }

@@ -97,6 +97,11 @@ impl EventLog {
         self.failure(&state)
     }
 
+    /// Where it writes.
+    pub fn target(&self) -> &LogTarget {
+        &self.queue().target
+    }
+
     /// The counts so far. Lines that are still queued are in neither.
     pub fn stats(&self) -> LogStats {
         self.queue().lock().stats

@@ -53,6 +53,9 @@ impl Writer {
     }
 
     pub(super) fn run(mut self) {
+        if let Err(error) = crate::process::drop_opening_capabilities() {
+            tracing::debug!("the thread for {}: {error}", self.queue.target);
+        }
         while let Some(reopens_asked) = self.wait_for_work() {
             self.keep_open();
             let had_lines = !self.batch.is_empty();

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use serde::de::IgnoredAny;
-use weir_engine::Rules;
+use weir_engine::Plan;
 
 use crate::args::ConfigArgs;
 use crate::text;
@@ -24,14 +24,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         settings.put("sensor.alone", true, "the lab");
     }
-    let config = settings.build()?;
-    match Rules::load(&config) {
-        Ok(rules) => rules.report(&config),
+    let plan = match Plan::load(settings.build()?) {
+        Ok(plan) => plan,
         Err(error) => {
             tracing::error!("{error}");
             return Ok(ExitCode::from(2));
         }
-    }
+    };
+    plan.report();
+    let config = plan.config();
     // The config may be meant for another machine, so what this one lacks is no error.
     for missing in config.missing_here() {
         tracing::warn!("{missing}");

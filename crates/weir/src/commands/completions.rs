@@ -1,7 +1,5 @@
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
 use crate::text;
 
 /// Print the completion script for a shell
@@ -11,9 +9,9 @@ pub(crate) struct Args {
     shell: clap_complete::Shell,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args, mut cli: clap::Command) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut crate::Cli::command(), "weir", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "weir", &mut script);
     text::print(&String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -2,7 +2,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::CommandFactory;
 
 /// Write the manual pages, one for each subcommand
 #[derive(clap::Args)]
@@ -11,8 +10,8 @@ pub(crate) struct Args {
     dir: PathBuf,
 }
 
-pub(crate) fn run(Args { dir }: Args) -> anyhow::Result<ExitCode> {
-    let written = std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(crate::Cli::command(), &dir));
+pub(crate) fn run(Args { dir }: Args, cli: clap::Command) -> anyhow::Result<ExitCode> {
+    let written = std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(cli, &dir));
     written.with_context(|| format!("cannot write to {}", dir.display()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -2,8 +2,25 @@
 
 use std::process::ExitCode;
 
+use clap::{CommandFactory, Parser};
+
+/// Splits a link's traffic over intrusion sensors, so that each does less work and none misses an alert
+#[derive(Parser)]
+#[command(name = "weir", version, after_help = "Exit status: 0 done, 1 failed, 2 bad usage or config.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// Print only warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose", display_order = 900)]
+    pub(crate) quiet: bool,
+    /// Print more detail
+    #[arg(short, long, global = true, display_order = 901)]
+    pub(crate) verbose: bool,
+}
+
+/// An expression in parentheses after a module is a second argument for its `run`.
 macro_rules! commands {
-    ($($variant:ident => $module:ident,)*) => {
+    ($($variant:ident => $module:ident $(($extra:expr))?,)*) => {
         #[derive(clap::Subcommand)]
         pub(crate) enum Command {
             $($variant(Box<$module::Args>),)*
@@ -12,7 +29,7 @@ macro_rules! commands {
         impl Command {
             pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
                 match self {
-                    $(Self::$variant(args) => $module::run(*args),)*
+                    $(Self::$variant(args) => $module::run(*args $(, $extra)?),)*
                 }
             }
         }
@@ -50,6 +67,6 @@ commands! {
     Drain => drain,
     Attach => attach,
     Doctor => doctor,
-    Completions => completions,
-    Man => man,
+    Completions => completions(Cli::command()),
+    Man => man(Cli::command()),
 }

@@ -9,10 +9,13 @@ use crate::text;
 pub(crate) struct Args {
     #[command(flatten)]
     socket: SocketArgs,
+    /// Take the rules on disk even if most or all of those in force would go
+    #[arg(long)]
+    force: bool,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let answer: String = socket::ask(&args.socket.path()?, &Request::Reload)?;
+    let answer: String = socket::ask(&args.socket.path()?, &Request::Reload { force: args.force })?;
     text::print(&(answer + "\n"))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use weir_engine::Mode;
 use crate::args::{ConfigArgs, SummaryArgs};
 use crate::{control, log};
 
-/// Run the appliance from a config file; SIGHUP reloads it
+/// Run the appliance from a config file; SIGHUP or SIGUSR2 reloads it
 #[derive(clap::Args)]
 #[command(mut_arg("config", |arg| arg.required(true).help("The TOML config")))]
 pub(crate) struct Args {

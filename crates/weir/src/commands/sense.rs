@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use weir_engine::{Config, ConfigError, Mode};
 
-use crate::args::{ConfigArgs, RuleArgs, SourceArgs, SummaryArgs};
+use crate::args::{ConfigArgs, ListenArgs, RuleArgs, SourceArgs, SummaryArgs};
 use crate::control;
 
 const EXAMPLES: &str = "\
@@ -41,6 +41,8 @@ pub(crate) struct Args {
     config: ConfigArgs,
     #[command(flatten)]
     summary: SummaryArgs,
+    #[command(flatten)]
+    listen: ListenArgs,
 }
 
 impl Args {
@@ -48,6 +50,7 @@ impl Args {
         self.config.load(|settings| {
             self.source.apply(settings);
             self.rules.apply(settings);
+            self.listen.apply(settings);
             settings.only_sensor();
             if let Some(dir) = &self.log_dir {
                 settings.put("log.dir", dir.as_str(), "-l");

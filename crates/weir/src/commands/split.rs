@@ -1,18 +1,12 @@
 use std::process::ExitCode;
 
 use weir_engine::{Config, ConfigError, Mode};
+use weir_io::SINK_KINDS;
 
-use crate::args::{ConfigArgs, RuleArgs, SourceArgs, StageArgs, SummaryArgs};
-use crate::control;
+use crate::args::{ConfigArgs, ListenArgs, RuleArgs, SourceArgs, StageArgs, SummaryArgs};
+use crate::{control, text};
 
-const SINKS: &str = "\
-Sinks:
-  pcap:DIR         DIR/sensor-0.pcap and on, -n of them
-  iface:NAME       one sensor behind a raw socket; repeat --to for more
-  vxlan:HOST:PORT  one sensor on another machine
-  ring:NAME        shared-memory rings NAME-0 and on, -n of them
-  sensor           -n bundled sensors
-  null             -n outputs that only count
+const AFTER_SINKS: &str = "\
 Options follow a sink after commas: iface:eth2,mac=02:00:00:00:00:01,rate=1Gbit,weight=2
 
 Example:
@@ -20,7 +14,7 @@ Example:
 
 /// Filter, balance and buffer traffic for a fleet of sensors
 #[derive(clap::Args)]
-#[command(after_help = SINKS)]
+#[command(after_help = after_help())]
 #[command(group = clap::ArgGroup::new("input").args(["files", "interfaces", "config"]).multiple(true).required(true))]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -42,6 +36,13 @@ pub(crate) struct Args {
     config: ConfigArgs,
     #[command(flatten)]
     summary: SummaryArgs,
+    #[command(flatten)]
+    listen: ListenArgs,
+}
+
+fn after_help() -> String {
+    let rows: Vec<_> = SINK_KINDS.iter().map(|kind| vec![String::new(), kind.usage(), kind.help.to_owned()]).collect();
+    format!("Sinks:\n{}{AFTER_SINKS}", text::table("<<<", &rows))
 }
 
 impl Args {
@@ -49,6 +50,7 @@ impl Args {
         self.config.load(|settings| {
             self.source.apply(settings);
             self.rules.apply(settings);
+            self.listen.apply(settings);
             self.stages.apply(settings);
             if !self.to.is_empty() {
                 settings.only_group(&self.to, self.count.unwrap_or(1));

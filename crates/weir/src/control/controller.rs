@@ -1,27 +1,45 @@
 //! The task that owns the engine, from its first packet to its summary.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio::time::{MissedTickBehavior, interval};
-use weir_engine::{Config, Engine, Fault, Outcome, Rules, TICK};
+use tokio::time::sleep;
+use weir_engine::{Engine, Fault, Outcome, Summary, TICK};
 
-use super::event::{Answer, Event, EventSender};
+use super::checks::HealthChecks;
+use super::event::{Answer, Event, EventSender, Loaded};
 use super::notify::Notifier;
+use super::polling::Activity;
 use super::reload::{Loader, Reloader};
 use super::sensor_tasks::SensorTasks;
+use super::signals::{Signalled, Signals};
 use super::state_file::{Resources, StateFile};
-use crate::log;
-use crate::status::{self, Status};
+use crate::status::{Notes, RunSummary, Status};
+use crate::{coverage, log, stderr};
 
-/// Some supervisors signal both a process and its group, which is one request and not two.
-const SIGNAL_ECHO: Duration = Duration::from_secs(1);
+/// The time between health checks. They read every counter, which is too much work for each tick.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How a run ended.
+pub(super) struct Ending {
+    pub(super) summary: RunSummary,
+    pub(super) error: Option<weir_engine::Error>,
+    /// Whether a thread may still be loading rules.
+    pub(super) is_loading: bool,
+}
+
+impl Ending {
+    pub(super) fn before_start() -> Self {
+        let warnings = vec!["a signal stopped weir while it was starting, so no packet was read".to_owned()];
+        let summary = RunSummary { summary: Summary::default(), notes: Notes { warnings, ..Notes::default() } };
+        Self { summary, error: None, is_loading: true }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    /// Files wait for their sensors. A live link waits for nobody.
+    /// Capture files are not read until every sensor is up. A live run skips this phase.
     Waiting,
     Running,
     /// Every packet has been delivered, and the sensor processes are ending.
@@ -32,11 +50,14 @@ pub(super) struct Controller<'a> {
     engine: Engine,
     events: EventSender,
     tasks: SensorTasks,
+    checks: HealthChecks,
+    last_check: Instant,
+    activity: Activity,
     reloader: Reloader,
     notifier: Notifier,
     state_file: Option<&'a mut StateFile>,
     phase: Phase,
-    stop_asked: Option<std::time::Instant>,
+    is_stopping: bool,
 }
 
 impl<'a> Controller<'a> {
@@ -47,43 +68,91 @@ impl<'a> Controller<'a> {
         notifier: Notifier,
         state_file: Option<&'a mut StateFile>,
     ) -> Self {
-        let (tasks, reloader) = (SensorTasks::new(events.clone()), Reloader::new(loader, events.clone()));
-        Self { engine, events, tasks, reloader, notifier, state_file, phase: Phase::Waiting, stop_asked: None }
+        let activity = Activity::new(Instant::now());
+        Self {
+            tasks: SensorTasks::new(events.clone(), activity.polling()),
+            activity,
+            checks: HealthChecks::default(),
+            last_check: Instant::now(),
+            reloader: Reloader::new(loader, events.clone()),
+            engine,
+            events,
+            notifier,
+            state_file,
+            phase: Phase::Waiting,
+            is_stopping: false,
+        }
     }
 
     pub(super) async fn run(
         mut self,
         mut inbox: mpsc::Receiver<Event>,
-        mut hangups: Signal,
-    ) -> anyhow::Result<Outcome> {
-        let (mut interrupts, mut terminations) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut ticks = interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        signals: &mut Signals,
+    ) -> anyhow::Result<Ending> {
+        let mut timer = std::pin::pin!(sleep(TICK));
         self.tick();
+        self.reconcile();
         while !(self.phase == Phase::Closing && self.tasks.has_stopped()) {
             tokio::select! {
-                _ = ticks.tick() => {
-                    self.tick();
-                    if let Some((done, total)) = self.engine.progress() {
-                        log::show_progress(done, total);
-                    }
-                }
-                Some(event) = inbox.recv() => self.handle(event),
-                _ = hangups.recv() => self.handle_reload(None),
-                _ = interrupts.recv() => self.stop()?,
-                _ = terminations.recv() => self.stop()?,
+                            () = &mut timer => {
+            self.handle_timer();
+            timer.set(sleep(self.time_to_next_tick()));
             }
+                            Some(event) = inbox.recv() => self.handle(event),
+                            signalled = signals.next() => match signalled {
+                                Signalled::Reload => self.request_reload(None, false),
+                                Signalled::Stop => {
+            self.stop();
+            timer.set(sleep(TICK));
+            }
+                                Signalled::Abort => {
+            log::hide_progress();
+            bail!("stopped by a second signal, before everything was flushed");
+            }
+                            },
+                        }
         }
         log::hide_progress();
-        let outcome = self.engine.finish();
+        Ok(self.finish())
+    }
+
+    fn finish(self) -> Ending {
+        self.tasks.read_last_alerts();
+        let mut notes = self.notes();
+        let logs = self.engine.logs();
+        let Outcome { summary, error } = self.engine.finish();
+        notes.logs = logs.iter().map(Into::into).collect();
         if let Some(state_file) = self.state_file {
             state_file.record(Resources::default());
         }
-        Ok(outcome)
+        Ending { summary: annotate(summary, notes), error, is_loading: !self.reloader.is_idle() }
+    }
+
+    fn time_to_next_tick(&self) -> Duration {
+        let may_rest = self.phase == Phase::Running && !self.is_stopping;
+        if may_rest { self.activity.tick().min(self.notifier.feeding_interval()).max(TICK) } else { TICK }
+    }
+
+    fn handle_timer(&mut self) {
+        self.tick();
+        let is_check_due = self.last_check.elapsed() >= CHECK_INTERVAL;
+        if is_check_due || self.activity.is_idle() {
+            let summary = self.engine.summary();
+            self.activity.update(summary.capture.packets, Instant::now());
+            if is_check_due {
+                self.last_check = Instant::now();
+                self.check_health(&summary);
+                self.reconcile();
+            }
+        }
+        if let Some((done, total)) = self.engine.progress() {
+            log::show_progress(done, total);
+        }
+        stderr::write_backlog();
     }
 
     fn tick(&mut self) {
-        if self.phase == Phase::Waiting && (self.engine.is_ready() || self.stop_asked.is_some()) {
+        if self.phase == Phase::Waiting && (self.engine.is_ready() || self.is_stopping) {
             let events = self.events.clone();
             self.engine.start(move || drop(events.0.try_send(Event::Wake)));
             self.notifier.ready();
@@ -93,87 +162,113 @@ impl<'a> Controller<'a> {
         if self.engine.is_finished() {
             self.tasks.stop();
             self.phase = Phase::Closing;
-        } else {
-            self.tasks.reconcile(&mut self.engine);
-            if self.reloader.is_idle() && self.stop_asked.is_none() && self.engine.has_host_changed() {
-                self.reloader.refresh(self.engine.config().clone());
-            }
-        }
-        if let Some(state_file) = &mut self.state_file {
-            state_file.record(self.tasks.resources());
+        } else if self.reloader.is_idle() && !self.is_stopping && self.engine.has_host_changed() {
+            self.reloader.refresh(&self.engine);
         }
         if !self.engine.is_stuck() {
             self.notifier.feed_watchdog();
         }
     }
 
-    fn stop(&mut self) -> anyhow::Result<()> {
-        if self.stop_asked.get_or_insert_with(std::time::Instant::now).elapsed() > SIGNAL_ECHO {
-            log::hide_progress();
-            bail!("stopped by a second signal, before everything was flushed");
+    /// Starts and ends tasks and processes to match the engine's sensors. Call it when those may have changed.
+    fn reconcile(&mut self) {
+        if self.phase != Phase::Closing {
+            self.tasks.reconcile(&mut self.engine);
         }
+        if let Some(state_file) = &mut self.state_file {
+            state_file.record(self.tasks.resources());
+        }
+    }
+
+    fn check_health(&mut self, summary: &Summary) {
+        // Sensors and links go away on purpose as a run ends.
+        if !self.is_stopping && self.phase != Phase::Closing {
+            self.checks.run(&self.engine, summary);
+        }
+    }
+
+    fn stop(&mut self) {
         tracing::debug!("stopping: flushing every buffer");
+        self.is_stopping = true;
         self.notifier.stopping();
         self.engine.stop();
-        Ok(())
     }
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Wake => self.tick(),
+            Event::Wake => {
+                self.tick();
+                self.reconcile();
+            }
             Event::Status(reply) => drop(reply.send(self.status())),
             Event::Survey(reply) => drop(reply.send(self.engine.survey())),
-            Event::Reload(answer) => self.handle_reload(Some(answer)),
+            Event::Reload { force, answer } => self.request_reload(Some(answer), force),
             Event::Loaded(loaded) => self.apply(*loaded),
             Event::Drain(sensor, drain, answer) => {
                 drop(answer.send(self.engine.drain(&sensor, drain).map_err(|error| error.to_string())));
             }
             Event::Fault(id, fault, present) => self.engine.set_fault(&id, fault, present),
+            Event::Stall(id, cause, present) => self.tasks.set_stall(&mut self.engine, id, cause, present),
             Event::Started(id, pid) => {
                 self.engine.set_process(&id, Some(pid));
                 self.tasks.set_pid(id, Some(pid));
+                self.reconcile();
             }
             Event::Exited(id) => {
                 self.engine.set_process(&id, None);
                 self.engine.set_fault(&id, Fault::Process, true);
                 self.tasks.set_pid(id, None);
+                self.reconcile();
             }
             Event::Received(id, total) => self.engine.report_received(&id, total),
             Event::Drops(id, total) => self.engine.report_drops(&id, total),
             Event::Alerts(alerts) => self.engine.report_alerts(alerts),
-            Event::Discovered(group, addresses) => self.engine.set_discovered(&group, addresses),
+            Event::Discovered(group, addresses) => {
+                self.engine.set_discovered(&group, addresses);
+                self.reconcile();
+            }
         }
     }
 
-    fn handle_reload(&mut self, answer: Option<Answer>) {
-        // Logs are reopened whatever comes of the reload: logrotate does not care about a typo in the config.
+    fn request_reload(&mut self, answer: Option<Answer>, force: bool) {
+        // Logs are reopened whatever comes of the reload, so that a typo in the config does not break log rotation.
         self.engine.reopen_logs();
         self.notifier.reloading();
-        self.reloader.request(answer);
+        self.reloader.request(answer, force, &self.engine);
     }
 
-    fn apply(&mut self, loaded: anyhow::Result<(Config, Rules)>) {
-        let result = loaded.and_then(|(config, rules)| Ok(self.engine.reload(config, rules)?));
+    fn apply(&mut self, loaded: anyhow::Result<Loaded>) {
+        let result = loaded.and_then(|Loaded { plan, force }| Ok(self.engine.reload_plan(plan, force)?));
         if result.is_ok() {
             self.tick();
+            self.reconcile();
             self.tasks.signal_reload(&self.engine);
         }
-        self.reloader.conclude(result);
-        if self.reloader.is_idle() && self.stop_asked.is_none() {
+        self.check_health(&self.engine.summary());
+        self.reloader.conclude(result, &self.engine);
+        if self.reloader.is_idle() && !self.is_stopping {
             self.notifier.ready();
         }
     }
 
-    fn status(&self) -> Status {
-        Status {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            pid: std::process::id(),
-            resident_bytes: status::resident_bytes(),
-            problems: self.engine.problems(),
-            reloads: self.reloader.counts.clone(),
-            summary: self.engine.summary(),
-            largest_flows: Vec::new(),
-            latest_alerts: self.engine.latest_alerts(),
+    fn status(&mut self) -> Status {
+        let summary = self.engine.summary();
+        self.check_health(&summary);
+        Status::new(annotate(summary, self.notes()), self.reloader.counts.clone(), self.engine.latest_alerts())
+    }
+
+    fn notes(&self) -> Notes {
+        Notes {
+            external_alerts: self.tasks.alerts(),
+            logs: self.engine.logs().iter().map(Into::into).collect(),
+            ..Notes::default()
         }
     }
+}
+
+/// Adds the alerts of external sensors to the total, and the warnings that the counters call for.
+fn annotate(mut summary: Summary, mut notes: Notes) -> RunSummary {
+    summary.alerts += notes.external_alerts.values().sum::<u64>();
+    notes.warnings = coverage::warnings(&summary, &notes.logs);
+    RunSummary { summary, notes }
 }

@@ -8,21 +8,20 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Command;
-use tokio::time::{MissedTickBehavior, interval, timeout};
-use weir_engine::{Fault, Monitor, SensorId};
+use tokio::time::{sleep, timeout};
+use weir_engine::{Monitor, SensorId};
 
-use super::event::{Event, EventSender};
+use super::event::{Event, EventSender, Stall};
+use super::polling::Polling;
 
 const MAX_REPLY_BYTES: u64 = 1 << 16;
 
-/// Polls the sensor's command or socket. One that used to answer and now hangs is stalled, and counts as down.
-pub(super) async fn run(id: SensorId, monitor: Monitor, events: EventSender) {
-    let mut ticks = interval(monitor.interval);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+/// Polls the sensor's command or socket. A sensor that used to answer and now hangs is stalled, and counts as down.
+pub(super) async fn run(id: SensorId, monitor: Monitor, mut polling: Polling, events: EventSender) {
     let mut suricata = None;
-    let (mut has_answered, mut failures) = (false, 0u32);
+    let mut has_answered = false;
+    let mut failures = 0u32;
     loop {
-        ticks.tick().await;
         let reading = async {
             match &monitor.suricata_socket {
                 Some(path) => from_suricata(&mut suricata, path).await.map(|(drops, received)| (drops, Some(received))),
@@ -31,8 +30,9 @@ pub(super) async fn run(id: SensorId, monitor: Monitor, events: EventSender) {
         };
         match timeout(monitor.timeout, reading).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok((total, received)) => {
-                (has_answered, failures) = (true, 0);
-                events.send(Event::Fault(id.clone(), Fault::Stalled, false)).await;
+                has_answered = true;
+                failures = 0;
+                events.send(Event::Stall(id.clone(), Stall::NotAnswering, false)).await;
                 events.send(Event::Drops(id.clone(), total)).await;
                 if let Some(received) = received {
                     events.send(Event::Received(id.clone(), received)).await;
@@ -40,8 +40,9 @@ pub(super) async fn run(id: SensorId, monitor: Monitor, events: EventSender) {
             }
             Err(error) => {
                 failures = failures.saturating_add(1);
-                let starting =
-                    !has_answered && error.kind() == io::ErrorKind::NotFound && monitor.drops_command.is_empty();
+                // The socket of an earlier run refuses connections until the sensor has made its own.
+                let is_absent = matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused);
+                let starting = !has_answered && is_absent && monitor.drops_command.is_empty();
                 if failures == if starting { monitor.failures.saturating_mul(100) } else { monitor.failures } {
                     tracing::warn!("sensor {id}: cannot read its drop counter: {error}");
                 }
@@ -49,11 +50,12 @@ pub(super) async fn run(id: SensorId, monitor: Monitor, events: EventSender) {
                     let stalled = has_answered && error.kind() == io::ErrorKind::TimedOut;
                     // A stopped process also stops accepting, and a full backlog says nothing new.
                     if error.kind() != io::ErrorKind::WouldBlock {
-                        events.send(Event::Fault(id.clone(), Fault::Stalled, stalled)).await;
+                        events.send(Event::Stall(id.clone(), Stall::NotAnswering, stalled)).await;
                     }
                 }
             }
         }
+        if failures == 0 { polling.pause(monitor.interval).await } else { sleep(monitor.interval).await }
     }
 }
 
@@ -86,7 +88,8 @@ async fn from_suricata(kept: &mut Option<BufReader<UnixStream>>, path: &Path) ->
         }
     };
     let list = exchange(&mut stream, json!({"command": "iface-list"})).await?;
-    let (mut drops, mut received) = (0u64, 0u64);
+    let mut drops = 0u64;
+    let mut received = 0u64;
     for iface in list["ifaces"].as_array().into_iter().flatten() {
         let stat = exchange(&mut stream, json!({"command": "iface-stat", "arguments": {"iface": iface}})).await?;
         drops = drops.saturating_add(stat["drop"].as_u64().unwrap_or(0));

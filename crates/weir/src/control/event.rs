@@ -4,22 +4,42 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use tokio::sync::{mpsc, oneshot};
-use weir_engine::{Alert, Config, Fault, Rules, SensorId, Survey};
+use weir_engine::{Alert, Fault, Plan, SensorId, Survey};
 
 use crate::status::Status;
 
 /// Where to say what came of a command: a sentence for the user either way.
 pub(super) type Answer = oneshot::Sender<Result<String, String>>;
 
+/// What a reload has read, for the engine to switch to.
+pub(super) struct Loaded {
+    pub(super) plan: Plan,
+    /// Whether to take the rules even if most have gone.
+    pub(super) force: bool,
+}
+
+/// Why a sensor has the fault `stalled`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Stall {
+    /// Requests for its drop counter time out.
+    NotAnswering,
+    /// A signal has stopped its process.
+    Stopped,
+}
+
 pub(super) enum Event {
     /// One of the engine's threads has ended.
     Wake,
     Status(oneshot::Sender<Status>),
     Survey(oneshot::Sender<Survey>),
-    Reload(Answer),
-    Loaded(Box<anyhow::Result<(Config, Rules)>>),
+    Reload {
+        force: bool,
+        answer: Answer,
+    },
+    Loaded(Box<anyhow::Result<Loaded>>),
     Drain(String, bool, Answer),
     Fault(SensorId, Fault, bool),
+    Stall(SensorId, Stall, bool),
     Started(SensorId, u32),
     Exited(SensorId),
     /// How many packets a sensor says that it has dropped so far.

@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::event::{Event, EventSender};
 use super::metrics;
+use crate::text::printable;
 
 /// These two limits keep idle or slow clients from using up the process's file descriptors.
 const MAX_CONNECTIONS: usize = 64;
@@ -49,7 +50,9 @@ async fn respond(request: Request<Incoming>, events: &EventSender) -> Result<Res
             None => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".to_owned()),
             Some(status) if path == "/metrics" => (StatusCode::OK, metrics::render(&status)),
             Some(status) if status.problems.is_empty() => (StatusCode::OK, "ok\n".to_owned()),
-            Some(status) => (StatusCode::SERVICE_UNAVAILABLE, status.problems.join("\n") + "\n"),
+            Some(status) => {
+                (StatusCode::SERVICE_UNAVAILABLE, status.problems.iter().map(|it| printable(it) + "\n").collect())
+            }
         }
     };
     let response = Response::builder().status(code).header(ALLOW, "GET, HEAD");

@@ -3,8 +3,9 @@
 use std::fmt::{Display, Write};
 
 use weir_engine::{GroupSummary, Reasons, SensorState, SensorSummary};
+use weir_io::health::{self, Condition};
 
-use crate::status::Status;
+use crate::status::{RunSummary, Status};
 
 /// A metric's name and help, and how to read it from a group or a sensor.
 type Metric<T, V = u64> = (&'static str, &'static str, fn(&T) -> V);
@@ -40,10 +41,19 @@ const SENSOR: &[Metric<SensorSummary>] = &[
 ];
 
 pub(super) fn render(status: &Status) -> String {
-    let Status { summary, reloads, .. } = status;
+    let Status { run: RunSummary { summary, notes }, reloads, .. } = status;
     let mut page = Page::default();
     page.family("weir_build_info", "The version that runs.").sample(&[("version", &status.version)], 1);
     page.family("weir_healthy", "1 while /healthz passes.").sample(&[], u8::from(status.problems.is_empty()));
+    page.family("weir_problems", "What keeps Weir from detecting or recording now, by kind.");
+    for &condition in Condition::ALL {
+        let problems = status.conditions.iter().filter(|problem| problem.condition == condition);
+        page.sample(&[("condition", condition.name())], problems.count());
+    }
+    page.family("weir_problem_onsets_total", "Problems that have begun, also between two scrapes.");
+    for &condition in Condition::ALL {
+        page.sample(&[("condition", condition.name())], health::onsets(condition));
+    }
     page.family("weir_capture_packets_total", "Packets read.").sample(&[], summary.capture.packets);
     page.family("weir_capture_bytes_total", "Bytes read.").sample(&[], summary.capture.bytes);
     page.family("weir_capture_dropped_total", "Packets that the kernel dropped.").sample(&[], summary.capture.dropped);
@@ -70,7 +80,17 @@ pub(super) fn render(status: &Status) -> String {
     page.family("weir_rules", "Rules, by what came of loading them.")
         .sample(&[("state", "loaded")], summary.rules.loaded)
         .sample(&[("state", "failed")], summary.rules.failed);
-    page.family("weir_alerts_total", "Alerts raised by bundled sensors.").sample(&[], summary.alerts);
+    page.family("weir_alerts_total", "Alerts raised by bundled and external sensors.").sample(&[], summary.alerts);
+    page.family("weir_sensor_alerts_total", "Alerts in an external sensor's EVE log.");
+    for (id, alerts) in &notes.external_alerts {
+        let (group, sensor) = id.split_once('/').unwrap_or(("", id));
+        page.sample(&[("group", group), ("sensor", sensor)], alerts);
+    }
+    page.family("weir_log_lines_total", "Lines for each event log, by what became of them.");
+    for log in &notes.logs {
+        page.sample(&[("log", &log.target), ("result", "written")], log.written);
+        page.sample(&[("log", &log.target), ("result", "dropped")], log.dropped);
+    }
     if let Some(bundled) = &summary.bundled {
         // Levels and totals are mixed here, so no type is claimed.
         page.family_of("untyped", "weir_bundled", "The bundled sensors' counters, which docs/limits.md explains.");

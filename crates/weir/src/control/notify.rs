@@ -41,9 +41,14 @@ impl Notifier {
         self.send("STOPPING=1");
     }
 
+    /// The longest that may pass between two calls of [`Self::feed_watchdog`].
+    pub(super) fn feeding_interval(&self) -> Duration {
+        self.watchdog.map_or(Duration::MAX, |period| period / 3)
+    }
+
     /// Feeds the watchdog when a third of its period has passed. Call it only while packets can still move.
     pub(super) fn feed_watchdog(&mut self) {
-        if self.watchdog.is_some_and(|period| self.last_fed.elapsed() >= period / 3) {
+        if self.last_fed.elapsed() >= self.feeding_interval() {
             self.last_fed = Instant::now();
             self.send("WATCHDOG=1");
         }

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use anyhow::Context;
 use nix::unistd::User;
-use weir_engine::{Config, ControlConfig, Target};
-use weir_io::VxlanSink;
-use weir_io::process::{Capability, drop_privileges, keep_capabilities};
+use weir_engine::{Config, ControlConfig, Plan};
+use weir_io::process::{drop_privileges_before_opening, keep_capabilities};
 
 pub(super) struct Account {
     user: User,
@@ -32,28 +31,15 @@ impl Account {
             let made = std::fs::create_dir_all(dir).and_then(|()| self.take_over(dir));
             made.with_context(|| format!("cannot make {}", dir.display()))?;
         }
-        Ok(drop_privileges(&self.user.name, self.group.as_deref(), &[Capability::NetRaw, Capability::NetAdmin])?)
+        Ok(drop_privileges_before_opening(&self.user.name, self.group.as_deref())?)
     }
 
     /// Once everything is open, keeps only what reloads, restarts and clean-up take.
-    pub(super) fn narrow(&self, config: &Config) -> anyhow::Result<()> {
-        let targets: Vec<&Target> = config.groups.iter().flat_map(|g| &g.members).map(|m| &m.target).collect();
-        let makes_links = targets.iter().any(|target| matches!(target, Target::Veth { .. }));
-        let mut keep = Vec::new();
-        if makes_links || targets.iter().any(|target| matches!(target, Target::Iface { .. })) {
-            keep.push(Capability::NetRaw);
-        }
-        if makes_links || config.inline.as_ref().is_some_and(|inline| inline.mirror_link) {
-            keep.push(Capability::NetAdmin);
-        }
-        let sends_vxlan = targets.iter().any(|target| matches!(target, Target::Vxlan { .. }))
-            || config.groups.iter().any(|group| group.discover.is_some());
-        if sends_vxlan && !keep.contains(&VxlanSink::capability()) {
-            keep.push(VxlanSink::capability());
-        }
+    pub(super) fn narrow(&self, plan: &Plan) -> anyhow::Result<()> {
+        let keep = plan.capabilities();
         keep_capabilities(&keep)?;
-        let kept = ["no capabilities".to_owned(), format!("only {keep:?}")];
-        tracing::info!("running as {}, with {}", self.user.name, kept[usize::from(!keep.is_empty())]);
+        let kept = if keep.is_empty() { "no capabilities".to_owned() } else { format!("only {keep:?}") };
+        tracing::info!("running as {}, with {kept}", self.user.name);
         Ok(())
     }
 }

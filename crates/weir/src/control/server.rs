@@ -16,8 +16,12 @@ use crate::socket::{PATIENCE, Reply, Request};
 use crate::status::Status;
 
 const MAX_REQUEST_BYTES: u64 = 4096;
+/// How long the capture threads have to name their largest flows.
+const SURVEY_PATIENCE: Duration = Duration::from_millis(500);
+/// The controller answers nothing until the rules are loaded. The client is told so before it would give up.
+const START_PATIENCE: Duration = PATIENCE.saturating_sub(Duration::from_secs(1));
 
-/// Creates the socket for its owner alone. The caller holds the state file, so a socket already there is stale.
+/// Creates the socket for its owner alone. No other process can own `path`, so a socket already there is stale.
 pub(super) fn bind(path: &Path) -> io::Result<UnixListener> {
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
         fs::remove_file(path)?;
@@ -52,12 +56,15 @@ async fn handle_client(mut stream: UnixStream, events: EventSender) -> io::Resul
 async fn answer(request: Request, events: &EventSender) -> Option<Result<Value, String>> {
     let done = match request {
         Request::Status => {
-            let survey = events.ask(Event::Survey).await?;
-            let largest_flows = tokio::task::spawn_blocking(|| survey.wait(Duration::from_millis(500))).await.ok()?;
+            let Ok(survey) = timeout(START_PATIENCE, events.ask(Event::Survey)).await else {
+                return Some(Err("weir is still loading its rules or opening its files".into()));
+            };
+            let flows = move || survey.map(|survey| survey.wait(SURVEY_PATIENCE)).unwrap_or_default();
+            let largest_flows = tokio::task::spawn_blocking(flows).await.ok()?;
             let status = Status { largest_flows, ..events.ask(Event::Status).await? };
             return Some(serde_json::to_value(status).map_err(|error| error.to_string()));
         }
-        Request::Reload => events.ask(Event::Reload).await?,
+        Request::Reload { force } => events.ask(|answer| Event::Reload { force, answer }).await?,
         Request::Drain { sensor } => events.ask(|reply| Event::Drain(sensor, true, reply)).await?,
         Request::Resume { sensor } => events.ask(|reply| Event::Drain(sensor, false, reply)).await?,
     };

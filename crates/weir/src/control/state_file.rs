@@ -1,6 +1,6 @@
 //! A locked file that lists the links and processes this instance made, so that after a crash the next can remove them.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -12,39 +12,16 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-/// What would outlive a `kill -9`.
+use super::proc::ProcessId;
+
+/// The links and processes that would outlive a `kill -9`.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Resources {
     pub(super) links: Vec<String>,
     pub(super) processes: Vec<ProcessId>,
 }
 
-/// A process id that cannot be mistaken for a later process with the same number.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct ProcessId {
-    pub(super) pid: u32,
-    boot: String,
-    start_ticks: u64,
-}
-
-impl ProcessId {
-    /// The process that has `pid` now, if one does and it is still running.
-    pub(super) fn of(pid: u32) -> Option<Self> {
-        // proc_pid_stat(5): the state is field 3 and the start time field 22; field 2 ends at the last parenthesis.
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-        fields.next().filter(|state| *state != "Z")?;
-        let start_ticks = fields.nth(18)?.parse().ok()?;
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        Some(Self { pid, boot, start_ticks })
-    }
-
-    fn is_running(&self) -> bool {
-        Self::of(self.pid).as_ref() == Some(self)
-    }
-}
-
-/// Holding it proves that no other instance uses the same control socket.
+/// The open state file. Its lock proves that no other instance uses the same control socket.
 pub(super) struct StateFile {
     file: Flock<File>,
     path: PathBuf,
@@ -87,7 +64,9 @@ fn clean_up(left: &Resources) {
         tracing::info!("ending process {}, a sensor left by an earlier run", process.pid);
         if killpg(Pid::from_raw(process.pid as i32), Signal::SIGKILL).is_ok() {
             // Its successor may need its pid file or its ports.
-            (0..100).take_while(|_| process.is_running()).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
+            for _ in (0..100).take_while(|_| process.is_running()) {
+                std::thread::sleep(Duration::from_millis(20));
+            }
         }
     }
     for link in &left.links {

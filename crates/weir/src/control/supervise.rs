@@ -1,5 +1,6 @@
 //! Keeps one sensor process running: starts it, reports when it listens, restarts it with back-off, and ends it.
 
+use std::convert::Infallible;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -9,17 +10,20 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
+use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use weir_engine::{Fault, Process, SensorId};
 
-use super::event::{Event, EventSender};
-use super::notify;
+use super::event::{Event, EventSender, Stall};
+use super::{notify, proc};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 /// A process that ran this long was healthy, and its restart is not held back by earlier ones.
 const STABLE_AFTER: Duration = Duration::from_secs(60);
 const LISTEN_POLL: Duration = Duration::from_millis(100);
+/// SIGCHLD tells at once when the process itself stops. This is the time between looks at its descendants.
+const STOP_POLL: Duration = Duration::from_secs(2);
 const SLOW_START: Duration = Duration::from_secs(60);
 /// Sensors open their socket a little before they read it: Suricata discards packets until all its threads are up.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -35,13 +39,15 @@ pub(super) async fn run(id: SensorId, process: Process, events: EventSender, mut
                 tracing::info!("sensor {id}: started {} as process {pid}", process.command[0]);
                 events.send(Event::Started(id.clone(), pid)).await;
                 let status = tokio::select! {
-                                   status = child.wait() => status,
-                                   never = report_listening(&id, &process, &events) => match never {},
-                                   _ = &mut stop => {
-                end(&id, child, pid, process.stop_timeout).await;
-                return events.send(Event::Exited(id)).await;
-                }
-                               };
+                    status = child.wait() => Some(status),
+                    never = report_listening(&id, &process, &events) => match never {},
+                    never = report_stops(&id, pid, &events) => match never {},
+                    _ = &mut stop => None,
+                };
+                let Some(status) = status else {
+                    end(&id, child, pid, process.stop_timeout).await;
+                    return report_exit(&id, &events).await;
+                };
                 // Workers that it forked would hold the link and take the successor's packets.
                 signal(pid, Signal::SIGKILL);
                 let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
@@ -49,7 +55,7 @@ pub(super) async fn run(id: SensorId, process: Process, events: EventSender, mut
             }
             Err(error) => format!("cannot start {}: {error}", process.command[0]),
         };
-        events.send(Event::Exited(id.clone())).await;
+        report_exit(&id, &events).await;
         if started.elapsed() >= STABLE_AFTER {
             delay = FIRST_DELAY.min(process.max_backoff);
         }
@@ -82,7 +88,7 @@ fn open_console(process: &Process) -> io::Result<File> {
 }
 
 /// A sensor gets traffic only once it captures: loading rules can take it minutes.
-async fn report_listening(id: &SensorId, process: &Process, events: &EventSender) -> std::convert::Infallible {
+async fn report_listening(id: &SensorId, process: &Process, events: &EventSender) -> Infallible {
     match (process.ready_after, &process.link) {
         (Some(delay), _) => sleep(delay).await,
         (None, Some(link)) => {
@@ -104,6 +110,31 @@ async fn report_listening(id: &SensorId, process: &Process, events: &EventSender
     }
     events.send(Event::Fault(id.clone(), Fault::Process, false)).await;
     std::future::pending().await
+}
+
+/// A process that SIGSTOP or SIGTSTP has stopped keeps its link and its socket, and inspects nothing.
+async fn report_stops(id: &SensorId, pid: u32, events: &EventSender) -> Infallible {
+    let mut child_changes = unix::signal(SignalKind::child()).ok();
+    let mut was_stopped = false;
+    loop {
+        match &mut child_changes {
+            Some(changes) => drop(timeout(STOP_POLL, changes.recv()).await),
+            None => sleep(STOP_POLL).await,
+        }
+        let stopped = proc::find_stopped(pid);
+        if stopped.is_some() != was_stopped {
+            was_stopped = stopped.is_some();
+            if let Some(pid) = stopped {
+                tracing::warn!("sensor {id}: a signal has stopped process {pid}; SIGCONT resumes it");
+            }
+            events.send(Event::Stall(id.clone(), Stall::Stopped, was_stopped)).await;
+        }
+    }
+}
+
+async fn report_exit(id: &SensorId, events: &EventSender) {
+    events.send(Event::Exited(id.clone())).await;
+    events.send(Event::Stall(id.clone(), Stall::Stopped, false)).await;
 }
 
 fn has_packet_socket(link: &str) -> bool {

@@ -1,6 +1,7 @@
 //! `weir run` on test hosts.
 
 mod failover;
+mod health;
 mod inline;
 mod operate;
 mod overload;

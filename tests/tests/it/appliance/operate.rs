@@ -59,7 +59,7 @@ fn it_drops_privileges_and_keeps_its_socket_to_itself() {
     let (_sensor, listener) = site.sensor("a");
     fs::set_permissions(site.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
     // Bit 13 is CAP_NET_RAW, which a reload needs in order to open another interface.
-    for (to, capabilities) in [("pcap:out", 0), ("iface:a", 1 << 13)] {
+    for (to, capabilities) in [("pcap:out", 0), ("sensor", 0), ("iface:a", 1 << 13)] {
         let weir = site.start(&format!("control.user = 'nobody'\n[[group]]\nto = ['{to}']\n"));
         site.ask(&["reload"]).success();
         site.send(&round(0..5, 0));

@@ -4,9 +4,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use weir_rules::{HeaderRules, Location, Printable, Refusal, RuleSet};
+use weir_packet::text::Printable;
+use weir_rules::{HeaderRules, Location, Refusal, RuleSet};
 use weir_sensor::Detector;
 
+use super::input::Input;
 use crate::text;
 
 /// Load and compile rules, and point at each fault
@@ -17,7 +19,7 @@ use crate::text;
 )]
 pub(super) struct Args {
     #[command(flatten)]
-    input: super::Input,
+    input: Input,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -58,7 +60,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn tally<K: Ord>(keys: impl Iterator<Item = K>) -> BTreeMap<K, usize> {
     let mut counts = BTreeMap::new();
-    keys.for_each(|key| *counts.entry(key).or_default() += 1);
+    for key in keys {
+        *counts.entry(key).or_default() += 1;
+    }
     counts
 }
 

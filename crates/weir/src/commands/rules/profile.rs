@@ -31,7 +31,9 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load(|settings| {
-        ["inline", "host", "capture.interfaces", "capture.threads"].into_iter().for_each(|key| settings.forget(key));
+        for key in ["inline", "host", "capture.interfaces", "capture.threads"] {
+            settings.forget(key);
+        }
         settings.put("capture.files", args.files.clone(), "-r");
         settings.only_sensor();
         args.rules.apply(settings);

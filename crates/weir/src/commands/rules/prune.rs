@@ -1,11 +1,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use weir_rules::{Label, Printable, RuleSet, Selection, Service, Verdict};
+use weir_packet::text::Printable;
+use weir_rules::{Label, RuleSet, Selection, Service, Verdict};
 
+use super::input::Input;
 use crate::text;
 
 /// Write a smaller rule set, and list each rule that was removed and why
@@ -16,7 +19,7 @@ use crate::text;
 )]
 pub(super) struct Args {
     #[command(flatten)]
-    input: super::Input,
+    input: Input,
     /// The rule file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -52,7 +55,9 @@ fn metadata(text: &str) -> Result<Label, &'static str> {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.input.config()?;
     let set = RuleSet::load_with_text(&config)?;
-    set.refusals().iter().for_each(|refusal| tracing::warn!("{refusal}"));
+    for refusal in set.refusals() {
+        tracing::warn!("{refusal}");
+    }
     anyhow::ensure!(!config.strict || set.refusals().is_empty(), "strict mode allows no rule to be refused");
     let is_output = |file: &PathBuf| same_file(file, &args.output);
     anyhow::ensure!(!set.files().iter().any(is_output), "{} is one of the inputs", args.output.display());
@@ -74,7 +79,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         .and_then(write)
         .with_context(|| format!("cannot write {}", args.output.display()))?;
 
-    let (mut removed, mut counts) = (String::new(), BTreeMap::<_, u64>::new());
+    let mut removed = String::new();
+    let mut counts = BTreeMap::<_, u64>::new();
     for (rule, verdict) in set.rules().iter().zip(&verdicts) {
         *counts.entry((!verdict.is_kept(), *verdict != Verdict::Kept, verdict.to_string())).or_default() += 1;
         if !verdict.is_kept() {
@@ -91,5 +97,5 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
 }

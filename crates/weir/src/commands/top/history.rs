@@ -23,8 +23,8 @@ impl History {
     }
 
     pub(super) fn push(&mut self, status: Status) {
-        let same_run = status.pid == self.status.pid && status.summary.seconds >= self.status.summary.seconds;
-        let before = std::mem::replace(&mut self.status, status).summary;
+        let same_run = status.pid == self.status.pid && status.run.summary.seconds >= self.status.run.summary.seconds;
+        let before = std::mem::replace(&mut self.status, status).run.summary;
         self.before = if same_run { before } else { Summary::default() };
         self.bit_rates.push_front(8 * self.rate(|summary| summary.capture.bytes) as u64);
         self.bit_rates.truncate(KEPT_RATES);
@@ -32,7 +32,7 @@ impl History {
 
     /// How fast a counter has risen, per second.
     pub(super) fn rate(&self, read: impl Fn(&Summary) -> u64) -> f64 {
-        let now = &self.status.summary;
+        let now = &self.status.run.summary;
         read(now).saturating_sub(read(&self.before)) as f64 / (now.seconds - self.before.seconds).max(1e-3)
     }
 

@@ -24,7 +24,7 @@ pub(super) struct View {
 
 impl View {
     pub(super) fn draw(&mut self, frame: &mut Frame, history: &History) {
-        let summary = &history.status.summary;
+        let summary = &history.status.run.summary;
         let head = self.head(history);
         let (stages, sensors) = (stages(history), sensors(history));
         let height = |rows: usize| (rows as u16 + 2).min(frame.area().height / 3);
@@ -46,7 +46,7 @@ impl View {
     }
 
     fn head(&self, history: &History) -> Vec<Line<'static>> {
-        let (status, summary) = (&history.status, &history.status.summary);
+        let (status, summary) = (&history.status, &history.status.run.summary);
         let process = format!(
             "  up {}  CPU {:.0}%  memory {}  rules {}",
             whole_seconds(summary.seconds),
@@ -63,10 +63,10 @@ impl View {
         );
         let title = vec![format!("weir {}", status.version).bold(), process.into(), "  q quits".dim()];
         let troubles = self.error.iter().chain(&status.problems).chain(&status.reloads.error);
-        [title.into(), input.into()]
-            .into_iter()
-            .chain(troubles.map(|text| printable(text).red().bold().into()))
-            .collect()
+        let mut lines: Vec<Line> = vec![title.into(), input.into()];
+        lines.extend(troubles.map(|text| Line::from(printable(text).red().bold())));
+        lines.extend(status.run.notes.warnings.iter().map(|text| Line::from(printable(text).yellow())));
+        lines
     }
 }
 
@@ -101,7 +101,7 @@ fn table<'a, const N: usize>(
 /// How many rows it has, and the table: what each stage of each group has saved or lost.
 fn stages(history: &History) -> (usize, Table<'static>) {
     let mut rows = Vec::new();
-    for GroupSummary { name, counts, .. } in &history.status.summary.groups {
+    for GroupSummary { name, counts, .. } in &history.status.run.summary.groups {
         let mut add = |stage: String, read: &dyn Fn(&Counts) -> u64, note: String, colour| {
             let rate = history.rate(|s| s.groups.iter().find(|g| g.name == *name).map_or(0, |g| read(&g.counts)));
             let (total, share) = (count(read(counts)), percent(read(counts), counts.packets_in));
@@ -132,7 +132,7 @@ fn stages(history: &History) -> (usize, Table<'static>) {
 }
 
 fn sensors(history: &History) -> Table<'static> {
-    let all = &history.status.summary.sensors;
+    let all = &history.status.run.summary.sensors;
     let name = |sensor: &SensorSummary| format!("{}/{}", sensor.group, sensor.name);
     let row = |sensor: &SensorSummary| {
         let lost = history.sensor_rate(sensor, |s| s.dropped + s.reported_drops);
@@ -193,8 +193,8 @@ mod tests {
 
     fn status(seconds: f64, packets: u64) -> Status {
         let mut status = Status::default();
-        status.summary.seconds = seconds;
-        status.summary.sensors.push(SensorSummary {
+        status.run.summary.seconds = seconds;
+        status.run.summary.sensors.push(SensorSummary {
             group: "ids".into(),
             name: "a".into(),
             packets,
