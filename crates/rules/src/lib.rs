@@ -18,13 +18,14 @@ mod header_rules;
 mod keywords;
 mod load;
 mod model;
+mod outline;
 mod parse;
 mod prune;
 mod ranges;
 mod report;
 mod set;
 
-pub use header_rules::HeaderRules;
+pub use header_rules::{Affinity, Demand, FlowNeeds, HeaderRules};
 pub use keywords::keyword_table;
 pub use model::*;
 pub use prune::{Label, Selection, Service, Verdict};

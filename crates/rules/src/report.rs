@@ -1,7 +1,7 @@
 //! What loading has to say: errors that stop it, rules that it refuses, and warnings.
 
 use crate::Rule;
-use crate::header_rules::Outline;
+use crate::outline::Outline;
 use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -65,12 +65,7 @@ impl Rule {
 
     /// Whether it can fire only after seeing several flows, which a flow hash may send to different sensors.
     pub fn counts_across_flows(&self) -> bool {
-        let counts = |threshold: &Threshold| match threshold.kind {
-            ThresholdKind::Limit => false,
-            ThresholdKind::Every | ThresholdKind::Both => threshold.count > 1,
-            ThresholdKind::DetectionFilter => true,
-        };
-        self.thresholds.iter().any(|threshold| threshold.track != Track::Flow && counts(threshold))
+        self.thresholds.iter().any(Threshold::counts_across_flows)
             || self.conditions.iter().any(|condition| matches!(condition, Condition::HostBit { .. }))
             || self.effects.iter().any(|effect| matches!(effect, Effect::HostBit { .. }))
     }

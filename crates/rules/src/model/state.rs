@@ -117,6 +117,18 @@ pub struct Threshold {
     pub period: Duration,
 }
 
+impl Threshold {
+    /// Whether an alert takes several matches, which may be in different flows.
+    pub(crate) fn counts_across_flows(&self) -> bool {
+        let takes_several = match self.kind {
+            ThresholdKind::Limit => false,
+            ThresholdKind::Every | ThresholdKind::Both => self.count > 1,
+            ThresholdKind::DetectionFilter => true,
+        };
+        takes_several && self.track != Track::Flow
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ThresholdKind {
     /// The first `count` matches of a period.

@@ -11,8 +11,8 @@ pub(crate) use fault::{Fault, Result, shorten};
 pub(crate) use header::{apps_named, is_action, unknown_protocol};
 pub(crate) use options::closing_quote;
 
-use crate::header_rules::Outline;
 use crate::load::{Classes, DEFAULT_PRIORITY, Statement, Variables};
+use crate::outline::Outline;
 use crate::{Buffer, Cause, Dataset, Dialect, FlowTest, Info, Origin, Rule, keywords};
 use header::Header;
 use options::{Evidence, RuleOption};
@@ -108,7 +108,7 @@ pub(crate) fn rule(
         Err(fault) => {
             let sid = Some(draft.rule.info.sid).filter(|&sid| sid != 0);
             let reads = crate::prune::reads(&draft.rule).into_iter().map(String::from).collect();
-            Err(Failure { fault, sid, reads, outline: outline(draft.rule, &options).map(Box::new) })
+            Err(Failure { fault, sid, reads, outline: Some(Box::new(outline(draft.rule, &options))) })
         }
     }
 }
@@ -163,19 +163,22 @@ fn check(rule: &Rule, text: &str, options: &[RuleOption]) -> Result {
     })
 }
 
-/// What a refused rule could match without payload. An unknown option is taken to hold, unless its name shows that
+/// What the splitter needs to know of a refused rule. An unknown option is taken to hold, unless its name shows that
 /// it tests an application message. After an unknown `*.hdr` buffer, a content is no sign of payload.
-fn outline(mut rule: Rule, options: &[RuleOption]) -> Option<Outline> {
-    if options.iter().any(|option| option.name == "app-layer-event") {
-        return None;
-    }
+fn outline(mut rule: Rule, options: &[RuleOption]) -> Outline {
+    let mut tests_message = false;
     for option in options.iter().filter(|option| option.keyword.is_none()) {
         let family = option.name.split(['.', '_']).next().unwrap_or_default();
         if option.name.ends_with(".hdr") {
             rule.searches.clear();
-        } else if header::is_app(family) || family.starts_with("file") || family == "frame" {
-            return None;
+        } else {
+            tests_message |= header::is_app(family) || family.starts_with("file") || family == "frame";
         }
     }
-    Outline::of(&rule)
+    let mut outline = Outline::whole(&rule);
+    outline.needs_payload |= tests_message;
+    for option in options {
+        outline.read_option(option.name, option.value.unwrap_or_default());
+    }
+    outline
 }
