@@ -5,8 +5,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use weir_rules::{HeaderRules, RuleSet};
 use weir_sensor::{Detector, Sensor};
+use weir_splitter::Restriction;
 
-use crate::config::{Checksums, Config, Target};
+use crate::config::{Checksums, Config, Group, Target};
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::rule_files::RuleFiles;
@@ -71,6 +72,20 @@ impl Rules {
         &self.header
     }
 
+    /// The same for the splitter of `group`, after its `filter.ignore_sids` and `balance.steer`.
+    pub(crate) fn header_rules_for(&self, group: &Group) -> HeaderRules {
+        let rules = match &group.ignored_sids[..] {
+            [] => self.header.clone(),
+            sids => HeaderRules::ignoring(&self.set, sids),
+        };
+        if group.steers && separate_sensors(group) > 1 { rules } else { rules.without_affinities() }
+    }
+
+    /// The stages of `group` that these rules switch off.
+    pub fn restrictions(&self, group: &Group) -> Vec<Restriction> {
+        group.stages.restrictions(&self.header_rules_for(group))
+    }
+
     /// Compiles them for bundled sensors now, so that clones made from here on need not.
     pub fn compile(&mut self) -> Result<()> {
         self.detector().map(drop)
@@ -118,11 +133,7 @@ impl Rules {
             );
         }
         for group in &config.groups {
-            // Bundled sensors share the state that rules keep across flows, so they count as one.
-            let (bundled, external): (Vec<_>, Vec<_>) =
-                group.members.iter().partition(|it| it.target == Target::Sensor);
-            let sensors = if group.discover.is_some() { usize::MAX } else { external.len() + bundled.len().min(1) };
-            for warning in group.stages.warnings(&self.set, sensors) {
+            for warning in group.stages.warnings(&self.set, separate_sensors(group)) {
                 match config.groups.len() {
                     1 => tracing::warn!("{warning}"),
                     _ => tracing::warn!("group {}: {warning}", group.name),
@@ -130,6 +141,12 @@ impl Rules {
             }
         }
     }
+}
+
+/// How many sensors of `group` keep their own state across flows. Bundled sensors share theirs, so they count as one.
+fn separate_sensors(group: &Group) -> usize {
+    let (bundled, external): (Vec<_>, Vec<_>) = group.members.iter().partition(|it| it.target == Target::Sensor);
+    if group.discover.is_some() { usize::MAX } else { external.len() + bundled.len().min(1) }
 }
 
 fn warn_of_each(messages: &[impl std::fmt::Display]) {

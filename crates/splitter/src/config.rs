@@ -5,14 +5,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
-use weir_rules::RuleSet;
 
 /// A buffer's number must fit a byte, beside that of the unbuffered path.
 pub(crate) const MAX_BUFFERS: usize = 255;
 const MAX_BUFFER_SIZE: ByteSize = ByteSize::mib(64);
 pub(crate) const MAX_FLOWS: usize = 100_000_000;
-/// How many rules a warning names.
-const NAMED_RULES: usize = 8;
 
 /// All settings of one splitter.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -321,44 +318,5 @@ impl Config {
         }
         require((1..=MAX_FLOWS).contains(&flows.max), "flows.max", &format!("must be 1 to {MAX_FLOWS}"))?;
         require((second..=8 * 3600 * second).contains(&flows.timeout), "flows.timeout", "must be 1s to 8h")
-    }
-
-    /// The ways in which these settings can cost alerts, with `rules` on so many external `sensors`.
-    pub fn warnings(&self, rules: &RuleSet, sensors: usize) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if self.filter.mode != FilterMode::Off && rules.rules().is_empty() {
-            warnings.push(
-                "filtering without rules: a rule that matches a packet without payload may miss it; \
-                 give the sensors' rules with -S, or set filter.mode=off"
-                    .to_owned(),
-            );
-        }
-        if self.filter.mode == FilterMode::Stateless {
-            warnings.push(
-                "filter.mode=stateless removes handshakes and ACKs: sensors that reassemble TCP will lose alerts"
-                    .to_owned(),
-            );
-        }
-        if self.locality.key == LocalityKey::Destination && self.locality.policy != LocalityPolicy::Off {
-            warnings.push(
-                "locality.key=destination reorders the two directions of a conversation: \
-                 sensors that reassemble TCP will lose alerts"
-                    .to_owned(),
-            );
-        }
-        let sids: Vec<_> = rules.across_flows().map(|rule| rule.info.sid.to_string()).collect();
-        if sensors > 1 && !sids.is_empty() {
-            let more = if sids.len() > NAMED_RULES { ", ..." } else { "" };
-            let advice = match self.balance.key {
-                BalanceKey::HomeHost => "those that track an outside host may still miss",
-                _ => "balance.key=home-host keeps each inside host on one sensor",
-            };
-            warnings.push(format!(
-                "rules that count or keep state across flows see only one sensor's share of them: {} (sid {}{more}); {advice}",
-                sids.len(),
-                sids[..sids.len().min(NAMED_RULES)].join(", "),
-            ));
-        }
-        warnings
     }
 }

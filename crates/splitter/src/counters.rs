@@ -133,6 +133,10 @@ impl<R: Reason> Tally<R> {
         self.0[reason.index()] += 1;
     }
 
+    pub(crate) fn add(&mut self, reason: R, count: u64) {
+        self.0[reason.index()] += count;
+    }
+
     /// The count for one reason.
     pub fn get(&self, reason: R) -> u64 {
         self.0[reason.index()]
@@ -149,7 +153,9 @@ impl<R: Reason> Tally<R> {
     }
 
     pub(crate) fn merge(&mut self, other: &Tally<R>) {
-        self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count += more);
+        for (count, more) in self.0.iter_mut().zip(other.0) {
+            *count += more;
+        }
     }
 }
 

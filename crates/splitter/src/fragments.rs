@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use hashbrown::HashMap;
-use weir_packet::{Address, Burst, Endpoint, FlowKey, Fragment, Frame, LinkType, Packet};
+use weir_flow::{DatagramKey, NEVER, Tick};
+use weir_packet::{Burst, FlowKey, Fragment, Frame, LinkType, Packet};
 
-use crate::clock::{NEVER, Tick};
-use crate::{Limit, Tally};
+use crate::counters::{Limit, Tally};
 
 /// Stops a flood of fragments that never complete.
 const MAX_DATAGRAMS: usize = 1 << 16;
@@ -16,27 +16,6 @@ const MAX_WAITING_BYTES: usize = 32 << 20;
 const LIFETIME: Tick = 60_000_000_000;
 /// How long it is remembered once complete, for copies. After that, its identification may be reused.
 const LINGER: Tick = 20_000_000;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct DatagramKey {
-    addresses: [Address; 2],
-    id: u32,
-    /// In IPv6 only the first fragment's counts, so there it is left out.
-    protocol: Option<u8>,
-}
-
-impl DatagramKey {
-    /// What stands in for the flow if the first piece never comes: the address pair.
-    fn pair(&self) -> FlowKey {
-        let [src, dst] = self.addresses.map(|address| Endpoint { address, port: 0 });
-        FlowKey::new(src, dst, 0, self.protocol.is_none()).0
-    }
-
-    fn new(packet: &Packet<'_>, piece: &Fragment<'_>) -> DatagramKey {
-        let protocol = packet.is_ipv4().then_some(piece.protocol);
-        DatagramKey { addresses: [packet.src(), packet.dst()], id: piece.id, protocol }
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Route {
@@ -65,7 +44,10 @@ impl Coverage {
         let (start, end) = (piece.offset, piece.offset + piece.data.len() as u32);
         match &mut self.island {
             _ if start <= self.prefix => self.prefix = self.prefix.max(end),
-            Some((from, to)) if start <= *to && end >= *from => (*from, *to) = (start.min(*from), end.max(*to)),
+            Some((from, to)) if start <= *to && end >= *from => {
+                *from = start.min(*from);
+                *to = end.max(*to);
+            }
             Some(_) => {}
             None => self.island = Some((start, end)),
         }
@@ -119,7 +101,8 @@ impl Fragments {
         }
         let mut route = datagram.route;
         if let Route::Inner(inner) = route {
-            (key, route) = (inner, self.datagram(inner, now).route);
+            key = inner;
+            route = self.datagram(inner, now).route;
         }
         match route {
             Route::Flow(flow) => Some(flow),
@@ -127,7 +110,7 @@ impl Fragments {
                 self.wait(key, packet, now);
                 None
             }
-            _ => Some(key.pair()),
+            _ => Some(key.address_pair()),
         }
     }
 
@@ -141,7 +124,7 @@ impl Fragments {
         if inside.tunnel_depth() > packet.tunnel_depth() {
             let inner = Packet::decode(Frame::new(LinkType::RAW, inside.ip_packet(), packet.time()));
             if let Some(piece) = inner.fragment() {
-                self.learn(DatagramKey::new(&inner, &piece), route, now);
+                self.learn(DatagramKey::new(&inside, &piece), route, now);
             }
         }
         route
@@ -155,7 +138,8 @@ impl Fragments {
         }
         if !matches!(datagram.route, Route::Unknown) {
             // The identification is in use again.
-            (datagram.coverage, datagram.expires) = (Coverage::default(), now + LIFETIME);
+            datagram.coverage = Coverage::default();
+            datagram.expires = now + LIFETIME;
         }
         datagram.route = route;
         let waiting = self.stop_waiting(key);
@@ -164,10 +148,15 @@ impl Fragments {
             Route::Flow(flow) => flow,
             Route::Inner(inner) => match self.datagram(inner, now).route {
                 Route::Flow(flow) => flow,
-                Route::Unknown => return waiting.iter().for_each(|packet| self.wait(inner, &packet, now)),
-                _ => inner.pair(),
+                Route::Unknown => {
+                    for packet in waiting.iter() {
+                        self.wait(inner, &packet, now);
+                    }
+                    return;
+                }
+                _ => inner.address_pair(),
             },
-            _ => key.pair(),
+            _ => key.address_pair(),
         };
         self.released.push((flow, waiting));
     }
@@ -241,9 +230,9 @@ impl Fragments {
     fn give_up(&mut self, key: DatagramKey) {
         let waiting = self.stop_waiting(key);
         if !waiting.is_empty() {
-            (0..waiting.len()).for_each(|_| self.limits.count(Limit::OrphanFragment));
+            self.limits.add(Limit::OrphanFragment, waiting.len() as u64);
             self.datagrams.entry(key).and_modify(|datagram| datagram.route = Route::Pair);
-            self.released.push((key.pair(), waiting));
+            self.released.push((key.address_pair(), waiting));
         }
     }
 

@@ -5,8 +5,8 @@
 //!
 //! 1. **Dedup** removes a mirror port's second copy.
 //! 2. **Balance** finds the packet's flow, and gives a new flow a sensor for life. Fragments and ICMP errors join the
-//!    flow that they belong to.
-//! 3. **Shunt** filters what follows an encrypted flow's handshake.
+//!    flow that they belong to, FTP data its control channel, and flows that one rule counts together each other.
+//! 3. **Shunt** filters what follows an encrypted flow's handshake, and renumbers its end to fit.
 //! 4. **Shed** drops the tails of large flows, then whole flows, while a sensor is falling behind.
 //! 5. **Filter** merges bare ACKs that no header-only rule could match.
 //! 6. **Locality** collects packets by sensor and service, and lets them go in bursts, grouped by flow.
@@ -29,21 +29,27 @@
 //! ```
 
 mod balance;
-mod clock;
 mod config;
+mod connection;
 mod counters;
-mod filter;
+mod cue;
+mod dedup;
+mod flow;
 mod flows;
 mod fragments;
 mod locality;
+mod merge;
+mod output;
+mod pipeline;
 mod profile;
-mod sequence;
+mod restrictions;
+mod rewrite;
 mod shed;
 mod shunt;
 mod splitter;
 mod strip;
 
-pub use balance::{Member, MemberState};
+pub use balance::{FtpSessions, Member, MemberState};
 pub use config::{
     BalanceConfig, BalanceKey, BalanceMode, Config, ConfigError, Encrypted, FilterConfig, FilterMode, FlowsConfig,
     LocalityConfig, LocalityKey, LocalityPolicy, OverloadConfig, ShuntConfig, StripConfig,
@@ -51,6 +57,7 @@ pub use config::{
 pub use counters::{Counters, Dropped, Filtered, Flush, Limit, Reason, Runs, SensorCounters, Tally};
 pub use flows::FlowSummary;
 pub use profile::Profile;
+pub use restrictions::{Restriction, Stage};
 pub use shed::Pressure;
-pub use shunt::{ShuntFilter, ShuntedFlow};
+pub use shunt::{FlowEnd, FlowTotals, ShuntFilter, ShuntedFlow};
 pub use splitter::Splitter;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, Encrypted, FilterMode, LocalityPolicy};
+use crate::config::{Config, Encrypted, FilterMode, LocalityPolicy};
 
 /// The kind of sensor that a group feeds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,7 +8,8 @@
 //! Cutting tails costs few alerts, so that is done readily. Refusing flows costs as many as it saves packets, so that
 //! waits for proof.
 
-use crate::Dropped;
+use crate::counters::Dropped;
+use crate::flow::Shed;
 
 /// Histogram classes: two for each doubling of a flow's length.
 const CLASSES: usize = 96;
@@ -47,14 +48,6 @@ pub struct Pressure {
     pub busy: bool,
     /// The share of the packets sent to it that it lost, from 0 to 1.
     pub lost: f64,
-}
-
-/// Whether a flow is being shed. It stays so until its sensor recovers: a flow with holes is of no use to a sensor.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shed {
-    No,
-    Tail,
-    Whole,
 }
 
 pub(crate) struct Shedder {
@@ -169,7 +162,9 @@ impl Shedder {
             self.calm = 0;
         } else if is_behind {
             self.may_refuse |= self.budget.min(offered) <= heads * NO_TAILS;
-            (self.lost, self.calm, self.echo_due) = (pressure.lost.clamp(0.0, MAX_LOSS), 0, pressure.lost > 0.0);
+            self.lost = pressure.lost.clamp(0.0, MAX_LOSS);
+            self.calm = 0;
+            self.echo_due = pressure.lost > 0.0;
             // Flows that were admitted earlier keep the rate above the budget for a while. That is no reason to cut again.
             self.managed = self.rate.max(self.budget.min(offered)) * (1.0 - self.lost);
             self.budget = (self.managed * BACK_OFF).min(self.budget * LEAST_BACK_OFF).max(offered * MIN_SHARE).max(1.0);
@@ -187,11 +182,9 @@ impl Shedder {
             self.budget = self.budget.max(heads);
         }
         let draining = if self.calm < DRAIN { self.budget * (1.0 - self.lost) } else { self.budget };
-        (self.cut, self.refuse) = if self.budget < heads {
-            (head, 1.0 - self.budget / heads)
-        } else {
-            (self.cut_for(draining).max(head), 0.0)
-        };
+        let is_refusing = self.budget < heads;
+        self.cut = if is_refusing { head } else { self.cut_for(draining).max(head) };
+        self.refuse = if is_refusing { 1.0 - self.budget / heads } else { 0.0 };
         self.resume_in = if self.cut == u64::MAX { self.resume_in.saturating_sub(1) } else { SECOND };
     }
 

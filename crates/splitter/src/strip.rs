@@ -2,7 +2,7 @@
 
 use weir_packet::{Frame, LinkType, Packet, Tunnel};
 
-use crate::StripConfig;
+use crate::config::StripConfig;
 
 const MACS_LEN: usize = 12;
 const TAG_LEN: usize = 4;

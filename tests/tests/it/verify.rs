@@ -36,12 +36,13 @@ fn the_defaults_lose_nothing_and_save_packets() {
 }
 
 #[test]
-fn a_rule_that_counts_across_flows_is_lost_to_balancing() {
+fn a_rule_that_counts_across_flows_is_lost_to_balancing_without_steering() {
     let folder = scratch();
     let rules = folder.path().join("count.rules");
     let threshold = "threshold:type both,track by_rule,count 40,seconds 60";
     fs::write(&rules, format!("alert tcp any any -> any 80 (msg:\"many\"; flags:S; {threshold}; sid:1;)\n")).unwrap();
-    blames(verify(folder.path(), &rules).args(["-n", "4", "--shunt"]), folder.path(), "balance");
+    run(verify(folder.path(), &rules).args(["-n", "4", "--shunt"])).success();
+    blames(verify(folder.path(), &rules).args(["-n", "4", "--set", "balance.steer=false"]), folder.path(), "balance");
 }
 
 #[test]

@@ -70,6 +70,7 @@ impl Pipeline {
             ready: Vec::new(),
             counters: GroupCounters::default(),
         };
+        pipeline.splitter.share_ftp_sessions(stages.ftp_sessions.clone());
         pipeline.configure(stages, shunt_log);
         pipeline
     }

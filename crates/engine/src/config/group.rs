@@ -13,6 +13,10 @@ pub struct Group {
     pub bpf: Option<String>,
     /// Its splitter's settings.
     pub stages: weir_splitter::Config,
+    /// `filter.ignore_sids`: the rules that its splitter does not reckon with.
+    pub ignored_sids: Vec<u32>,
+    /// `balance.steer`: whether the flows that a rule counts together go to one sensor.
+    pub steers: bool,
     /// The sensors that the config lists or supervises.
     pub members: Vec<Member>,
     /// A DNS name that gives more.

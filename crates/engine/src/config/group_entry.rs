@@ -34,7 +34,7 @@ impl Group {
         let shared = "all groups share the capture sockets, so set this in the top-level [shunt]";
         require(own.take_kernel_shunt().is_none(), "shunt.kernel", shared)?;
         let entry: GroupEntry = parse(table, &Inherited::keys())?;
-        let Resolved { stages, sink, health, .. } = top.under(&own)?;
+        let Resolved { stages, ignored_sids, steers, sink, health, .. } = top.under(&own)?;
         let name = entry.name.clone().unwrap_or_else(|| "main".to_owned());
         check_name(&name)?;
         let taken = format_args!("another group is named `{name}`; give each its own name");
@@ -46,6 +46,8 @@ impl Group {
             name,
             bpf: entry.bpf.clone(),
             stages,
+            ignored_sids,
+            steers,
             members: Vec::new(),
             discover: entry.discover.clone(),
             sink,

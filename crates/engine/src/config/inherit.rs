@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 use weir_splitter::Profile;
 
@@ -27,6 +28,10 @@ pub(super) struct Inherited {
 pub(super) struct Resolved {
     #[serde(skip)]
     pub(super) stages: weir_splitter::Config,
+    #[serde(skip)]
+    pub(super) ignored_sids: Vec<u32>,
+    #[serde(skip)]
+    pub(super) steers: bool,
     #[serde(skip)]
     pub(super) sink: SinkConfig,
     pub(super) health: HealthConfig,
@@ -72,11 +77,19 @@ impl Inherited {
             merge(&mut stages, &profile);
         }
         merge(&mut stages, &group.stages);
+        resolved.ignored_sids = take(&mut stages, "filter", "ignore_sids")?.unwrap_or_default();
+        resolved.steers = take(&mut stages, "balance", "steer")?.unwrap_or(true);
         resolved.stages = parse(stages, &[])?;
         resolved.stages.validate().map_err(|error| KeyError::new(error.key, &error.reason))?;
         check_bpf(resolved.stages.shunt.bpf.as_deref(), "shunt.bpf")?;
         Ok(resolved)
     }
+}
+
+/// Takes out a key that stands in a stage's table, and changes which rules the splitter is given.
+fn take<T: DeserializeOwned>(stages: &mut Table, stage: &str, key: &str) -> Result<Option<T>, KeyError> {
+    let value = stages.get_mut(stage).and_then(Value::as_table_mut).and_then(|table| table.remove(key));
+    value.map(|value| parse(value, &[]).map_err(|fault| fault.inside(&format!("{stage}.{key}")))).transpose()
 }
 
 pub(super) fn as_table(stages: &weir_splitter::Config) -> Table {

@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 
 use siphasher::sip::SipHasher13;
 
-use crate::Member;
-use crate::flows::{NO_SLOT, Slot};
+use super::member::Member;
+use crate::flow::{NO_SLOT, Slot};
 
 /// One for each hash value. With 4,096, luck alone would give one of eight members 6% too much.
 const BUCKETS: usize = 1 << 16;

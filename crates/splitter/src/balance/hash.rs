@@ -3,10 +3,10 @@
 use crc::{CRC_16_IBM_3740, Crc, Table};
 use siphasher::sip::SipHasher13;
 use siphasher::sip128;
-use weir_packet::FlowKey;
+use weir_packet::{Address, FlowKey};
 use weir_rules::AddressSet;
 
-use crate::{BalanceConfig, BalanceKey};
+use crate::config::{BalanceConfig, BalanceKey};
 
 static CRC16: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_IBM_3740);
 
@@ -42,6 +42,15 @@ impl FlowHash {
                 _ => &bytes[..32],
             },
         })
+    }
+
+    /// Hashes none, one or two addresses. One hashes as with the key `home-host`, and two as with `ip-pair`.
+    pub(super) fn of_hosts(&self, hosts: &[Address]) -> u16 {
+        let mut bytes = [[0; 16]; 2];
+        for (bytes, host) in bytes.iter_mut().zip(hosts) {
+            *bytes = host.0.to_be_bytes();
+        }
+        self.of_bytes(bytes[..hosts.len().min(2)].as_flattened())
     }
 
     /// Hashes two MAC addresses, the lower first.

@@ -3,9 +3,10 @@
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
+use weir_flow::{FlowId, Table};
 use weir_packet::{FlowKey, Side};
 
-use super::{Flow, FlowId, FlowTable, NO_SLOT};
+use crate::flow::{Flow, NO_SLOT};
 
 /// How many flows are watched.
 const CANDIDATES: usize = 64;
@@ -27,9 +28,8 @@ pub struct FlowSummary {
     pub shunted: bool,
 }
 
-impl From<&Flow> for FlowSummary {
-    fn from(flow: &Flow) -> FlowSummary {
-        let key = FlowKey::from(flow.key);
+impl FlowSummary {
+    fn new(key: FlowKey, flow: &Flow) -> FlowSummary {
         let server =
             if key.ports[0] == flow.place.service && key.ports[0] != key.ports[1] { Side::Low } else { Side::High };
         FlowSummary {
@@ -44,7 +44,7 @@ impl From<&Flow> for FlowSummary {
 }
 
 #[derive(Default)]
-pub(crate) struct Largest {
+pub(super) struct Largest {
     /// Each with its size when last offered.
     candidates: Vec<(u64, FlowId)>,
     /// The least of those sizes once the list is full.
@@ -54,7 +54,7 @@ pub(crate) struct Largest {
 impl Largest {
     /// Notes that a flow grew. It is looked at each time that it doubles, and every megabyte.
     #[inline]
-    pub(crate) fn grew(&mut self, id: FlowId, from: u64, to: u64) {
+    pub(super) fn grew(&mut self, id: FlowId, from: u64, to: u64) {
         if to > self.floor && from ^ to > from.min(1 << 20) {
             self.offer(id, to);
         }
@@ -68,7 +68,7 @@ impl Largest {
     }
 
     /// Forgets a flow of `bytes` that has ended.
-    pub(crate) fn ended(&mut self, id: FlowId, bytes: u64) {
+    pub(super) fn ended(&mut self, id: FlowId, bytes: u64) {
         if bytes >= self.floor {
             self.remove(id);
         }
@@ -81,8 +81,9 @@ impl Largest {
         }
     }
 
-    pub(crate) fn list(&self, flows: &FlowTable, count: usize) -> Vec<FlowSummary> {
-        let mut list: Vec<FlowSummary> = self.candidates.iter().map(|candidate| (&flows[candidate.1]).into()).collect();
+    pub(super) fn list(&self, flows: &Table<Flow>, count: usize) -> Vec<FlowSummary> {
+        let mut list: Vec<FlowSummary> =
+            self.candidates.iter().map(|&(_, id)| FlowSummary::new(flows.key(id).into(), &flows[id])).collect();
         list.sort_by_key(|flow| std::cmp::Reverse(flow.bytes));
         list.truncate(count);
         list

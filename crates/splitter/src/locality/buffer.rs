@@ -5,17 +5,17 @@
 //! entry and began a second group stays in order.
 
 use prefetch_index::prefetch_index;
+use weir_flow::{NEVER, Tick};
 use weir_packet::{Burst, Packet};
 
-use super::{Place, UNBUFFERED};
-use crate::Runs;
-use crate::clock::{NEVER, Tick};
+use crate::counters::Runs;
+use crate::flow::{Place, UNBUFFERED};
 
 /// A group's number must fit 16 bits.
 const MAX_PACKETS: usize = u16::MAX as usize;
 
 #[derive(Clone, Copy)]
-struct Member {
+struct Entry {
     /// The index of the first packet of its flow.
     group: u16,
     service: u16,
@@ -34,19 +34,19 @@ pub(super) struct Buffer {
     serial: u32,
     /// When its oldest packet reached the splitter.
     pub(super) oldest: Tick,
-    members: Vec<Member>,
+    entries: Vec<Entry>,
 }
 
 impl Default for Buffer {
     fn default() -> Self {
-        Buffer { burst: Burst::default(), serial: 0, oldest: NEVER, members: Vec::new() }
+        Buffer { burst: Burst::default(), serial: 0, oldest: NEVER, entries: Vec::new() }
     }
 }
 
 impl Buffer {
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.members.len()
+        self.entries.len()
     }
 
     /// Whether a burst is under way, with room for `packet`.
@@ -70,9 +70,10 @@ impl Buffer {
         let known =
             (place.burst == self.serial) & (place.buffer != UNBUFFERED) & (usize::from(place.group) < self.len());
         let group = if known { place.group } else { self.len() as u16 };
-        (place.burst, place.group) = (self.serial, group);
-        self.members.push(Member { group, service: place.service });
-        prefetch_index(&self.members, self.len() + 64 / size_of::<Member>());
+        place.burst = self.serial;
+        place.group = group;
+        self.entries.push(Entry { group, service: place.service });
+        prefetch_index(&self.entries, self.len() + 64 / size_of::<Entry>());
         self.burst.push(packet);
     }
 
@@ -81,18 +82,24 @@ impl Buffer {
         let Sorter { next, order } = sorter;
         next.clear();
         next.resize(self.len(), 0);
-        self.members.iter().for_each(|member| next[usize::from(member.group)] += 1);
+        for entry in &self.entries {
+            next[usize::from(entry.group)] += 1;
+        }
         let mut start = 0;
-        next.iter_mut().for_each(|packets| (*packets, start) = (start, start + *packets));
+        for packets in next.iter_mut() {
+            start += std::mem::replace(packets, start);
+        }
         order.resize(self.len(), 0);
-        for (index, member) in (0..).zip(&self.members) {
-            let place = &mut next[usize::from(member.group)];
+        for (index, entry) in (0..).zip(&self.entries) {
+            let place = &mut next[usize::from(entry.group)];
             order[usize::from(*place)] = index;
             *place += 1;
         }
-        order.iter().for_each(|&index| runs.count(last, self.members[index as usize].service));
+        for &index in order.iter() {
+            runs.count(last, self.entries[index as usize].service);
+        }
         self.burst.reorder(order);
-        self.members.clear();
+        self.entries.clear();
         self.oldest = NEVER;
         std::mem::take(&mut self.burst)
     }

@@ -5,12 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Place;
-use crate::config::MAX_BUFFERS;
-use crate::{LocalityConfig, LocalityKey, LocalityPolicy};
+use crate::config::{LocalityConfig, LocalityKey, LocalityPolicy, MAX_BUFFERS};
+use crate::flow::{Place, UNBUFFERED};
 
-/// The buffer that does not wait.
-pub(crate) const UNBUFFERED: u8 = 0;
 /// The first port that is not a system port (RFC 6335 §6).
 const USER_PORTS: u16 = 1024;
 
@@ -87,11 +84,4 @@ impl Plan {
         let share = (u64::from(hashed.wrapping_mul(0x9e37_79b1)) * u64::from(self.shared)) >> 32;
         1 + self.dedicated + share as u8
     }
-}
-
-/// Whether a TCP payload asks for or names an FTP data channel (RFC 959 §4.1, RFC 2428). Sensors find FTP on any
-/// port, so its control channel has to be found there too.
-#[inline]
-pub(crate) fn announces(payload: &[u8]) -> bool {
-    matches!(payload.first_chunk(), Some(b"PASV" | b"EPSV" | b"PORT" | b"EPRT" | b"227 " | b"229 "))
 }

@@ -4,7 +4,7 @@
 
 use weir_packet::{Packet, Side};
 
-use super::Progress;
+use super::records::Progress;
 
 const LONG_HEADER: u8 = 0x80;
 const FIXED_BIT: u8 = 0x40;

@@ -1,7 +1,5 @@
 //! What SSH must look like (RFC 4253).
 
-use super::stream::Phase;
-
 /// The packet length, the padding length and the message number.
 pub(super) const HEADER_LEN: usize = 6;
 const MAX_BANNER: usize = 255; // §4.2
@@ -9,6 +7,18 @@ const MAX_PACKET: u32 = 35_000; // §6.1
 
 const KEXINIT: u8 = 20;
 const NEWKEYS: u8 = 21;
+
+/// How far one direction's key exchange has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Start,
+    /// The banner has been read.
+    Greeted,
+    /// The key exchange offer has been read.
+    Offered,
+    /// Only ciphertext follows.
+    Data,
+}
 
 /// Checks that a direction's first segment starts with a whole version 2 banner, and gives its length.
 pub(super) fn banner(payload: &[u8]) -> Option<(Phase, u32)> {
@@ -24,10 +34,10 @@ pub(super) fn record(header: &[u8], phase: Phase) -> Option<(Phase, u32)> {
         return None;
     }
     let next = match (phase, message) {
-        (Phase::Greeted, KEXINIT) => Phase::Hello,
-        (Phase::Hello, NEWKEYS) => Phase::Data,
+        (Phase::Greeted, KEXINIT) => Phase::Offered,
+        (Phase::Offered, NEWKEYS) => Phase::Data,
         // The key exchange's own messages, and those that may come at any time (§7.1).
-        (Phase::Hello, 30..=49) | (_, 1..=4) => phase,
+        (Phase::Offered, 30..=49) | (_, 1..=4) => phase,
         _ => return None,
     };
     Some((next, len - 2))

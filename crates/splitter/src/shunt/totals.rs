@@ -5,10 +5,12 @@ use std::net::SocketAddr;
 use std::time::SystemTime;
 
 use serde::Serialize;
-use weir_packet::{FlowKey, Packet, Side, Time};
+use weir_flow::{FlowId, PerFlow, Table};
+use weir_packet::kernel_shunt::Report;
+use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time};
 
-use crate::flows::{Flow, FlowId, PerFlow};
-use crate::{Filtered, Limit, Reason, Tally};
+use crate::counters::{Filtered, Reason};
+use crate::flow::Flow;
 
 /// Stops records from piling up if nobody collects them.
 const MAX_ENDED: usize = 1 << 16;
@@ -44,6 +46,36 @@ pub struct ShuntedFlow {
     pub bytes_shunted: u64,
 }
 
+/// Why the splitter has finished with a flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FlowEnd {
+    /// It was silent for `flows.timeout`.
+    Timeout,
+    /// It made room for another.
+    Evicted,
+    /// A new connection took its ports.
+    Reused,
+    /// The splitter finished first.
+    Shutdown,
+}
+
+/// A [`ShuntedFlow`], and what else a sensor's flow record would say of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FlowTotals {
+    /// Its ends and counts.
+    pub flow: ShuntedFlow,
+    /// The outer and the inner VLAN id of the client's packets, each 0 if there is none.
+    pub vlans: [u16; 2],
+    /// Every TCP flag that the client and the server set, in the packets that the kernel did not drop.
+    pub tcp_flags: [u8; 2],
+    /// Whether both ends had finished the connection, or one had reset it.
+    pub is_closed: bool,
+    /// Why it is reported now.
+    pub end: FlowEnd,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Count {
     packets: u64,
@@ -51,9 +83,9 @@ struct Count {
 }
 
 impl Count {
-    fn add(&mut self, packet: &Packet<'_>) {
-        self.packets += 1;
-        self.bytes += u64::from(packet.frame.wire_len);
+    fn add(&mut self, packets: u64, bytes: u64) {
+        self.packets += packets;
+        self.bytes += bytes;
     }
 }
 
@@ -61,6 +93,7 @@ impl Count {
 struct Record {
     client: Option<Side>,
     reason: Option<Filtered>,
+    tcp_flags: [u8; 2],
     start: Time,
     end: Time,
     sent: [Count; 2],
@@ -70,50 +103,79 @@ struct Record {
 #[derive(Default)]
 pub(crate) struct Totals {
     records: PerFlow<Record>,
-    ended: VecDeque<ShuntedFlow>,
+    ended: VecDeque<FlowTotals>,
+    /// The records that were discarded because too many had not been collected.
+    pub(crate) lost: u64,
 }
 
 impl Totals {
     /// Counts a packet from `side`, which was shunted if there is a reason.
     pub(crate) fn count(&mut self, id: FlowId, side: Side, packet: &Packet<'_>, shunted: Option<Filtered>) {
         let record = self.records.get(id);
+        let flags = packet.tcp().map_or(TcpFlags(0), |tcp| tcp.flags());
         if record.client.is_none() {
-            (record.client, record.start) = (Some(side), packet.time());
+            record.client = Some(if flags.contains(TcpFlags::SYN | TcpFlags::ACK) { side.other() } else { side });
+            record.start = packet.time();
         }
         record.end = record.end.max(packet.time());
-        record.sent[side.index()].add(packet);
+        record.tcp_flags[side.index()] |= flags.0;
+        record.sent[side.index()].add(1, packet.frame.wire_len.into());
         if shunted.is_some() {
             record.reason = shunted;
-            record.shunted.add(packet);
+            record.shunted.add(1, packet.frame.wire_len.into());
         }
     }
 
-    /// Closes a flow's record. With `last`, no more are coming, so none is discarded.
-    pub(crate) fn end(&mut self, id: FlowId, flow: &Flow, last: bool, limits: &mut Tally<Limit>) {
+    /// Counts the packets that the kernel dropped.
+    pub(crate) fn count_dropped(&mut self, id: FlowId, report: &Report) {
+        let record = self.records.get(id);
+        for (sent, dropped) in record.sent.iter_mut().zip(&report.sides) {
+            sent.add(dropped.packets, dropped.bytes);
+        }
+        record.shunted.add(report.packets(), report.bytes());
+        record.end = record.end.max(report.last);
+    }
+
+    /// Closes a flow's record. At shutdown no more are coming, so none is discarded.
+    pub(crate) fn end(&mut self, id: FlowId, flows: &Table<Flow>, end: FlowEnd, is_closed: bool) {
         let record = std::mem::take(self.records.get(id));
         let (Some(client), Some(reason)) = (record.client, record.reason) else { return };
-        if self.ended.len() >= MAX_ENDED && !last {
-            return limits.count(Limit::ShuntRecordLost);
+        if self.ended.len() >= MAX_ENDED && end != FlowEnd::Shutdown {
+            self.lost += 1;
+            return;
         }
-        let key = FlowKey::from(flow.key);
-        let (up, down) = (record.sent[client.index()], record.sent[client.other().index()]);
-        self.ended.push_back(ShuntedFlow {
+        let key = FlowKey::from(flows.key(id));
+        let (up, down) = (client.index(), client.other().index());
+        let flow = ShuntedFlow {
             client: key.end(client).into(),
             server: key.end(client.other()).into(),
             protocol: key.protocol,
             reason: reason.name(),
             start: record.start.into(),
             end: record.end.into(),
-            pkts_toserver: up.packets,
-            pkts_toclient: down.packets,
-            bytes_toserver: up.bytes,
-            bytes_toclient: down.bytes,
+            pkts_toserver: record.sent[up].packets,
+            pkts_toclient: record.sent[down].packets,
+            bytes_toserver: record.sent[up].bytes,
+            bytes_toclient: record.sent[down].bytes,
             pkts_shunted: record.shunted.packets,
             bytes_shunted: record.shunted.bytes,
-        });
+        };
+        let tcp_flags = [record.tcp_flags[up], record.tcp_flags[down]];
+        self.ended.push_back(FlowTotals { flow, vlans: flows.vlans(id, client).ids(), tcp_flags, is_closed, end });
     }
 
-    pub(crate) fn poll(&mut self) -> Option<ShuntedFlow> {
+    pub(crate) fn poll(&mut self) -> Option<FlowTotals> {
         self.ended.pop_front()
+    }
+
+    /// Forgets every record.
+    pub(crate) fn clear(&mut self) {
+        *self = Totals { lost: self.lost, ..Totals::default() };
+    }
+
+    /// Gives back the memory of flows that have gone.
+    pub(crate) fn shrink(&mut self, flows: &Table<Flow>) {
+        self.records.shrink(flows);
+        self.ended.shrink_to_fit();
     }
 }

@@ -71,9 +71,15 @@ fn an_ack_with_an_old_timestamp_hides_no_other() {
 
 #[test]
 fn an_ack_that_a_rule_could_match_passes() {
-    let rig = Rig::plain(1).with_rules(r#"alert tcp any any -> any any (msg:"w"; flags:A; window:2048; sid:1;)"#);
-    let acks = [ack(100, |_| ()), ack(200, |s| s.window = 2048), ack(300, |_| ())];
+    let rig = Rig::plain(1).with_rules(r#"alert tcp any any -> any any (msg:"w"; flags:A; window:65500; sid:1;)"#);
+    let acks = [ack(100, |_| ()), ack(200, |s| s.window = 65_500), ack(300, |_| ())];
     assert_eq!(passed(rig, &acks), acks[1..]);
+}
+
+#[test]
+fn an_ack_whose_window_reaches_furthest_passes() {
+    let acks = [ack(100, |_| ()), ack(200, |s| s.window = 2048)];
+    assert_eq!(passed(Rig::plain(1), &acks), acks);
 }
 
 #[test]

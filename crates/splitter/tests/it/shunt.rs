@@ -47,16 +47,38 @@ fn cut(rig: &mut Rig, traffic: &[Vec<u8>]) -> usize {
     payload(traffic).len() - payload(&frames(rig.send(traffic).flush())).len()
 }
 
+fn flags(frame: &[u8]) -> TcpFlags {
+    decode(frame).tcp().unwrap().flags()
+}
+
+/// Requires a connection without a gap, a repeat, a wrong checksum or an acknowledgment of what was not sent.
+fn assert_healthy(frames: &[Vec<u8>]) {
+    let mut next: [Option<u32>; 2] = [None; 2];
+    for (at, frame) in frames.iter().enumerate() {
+        let packet = decode(frame);
+        let (tcp, side) = (packet.tcp().unwrap(), packet.flow_key().1);
+        assert!(packet.checksums_ok() && next[side.index()].is_none_or(|next| next == tcp.seq()), "frame {at}");
+        if let Some(sent) = next[side.other().index()] {
+            assert!(sent.wrapping_sub(tcp.ack()) < 1 << 16, "frame {at}");
+        }
+        let controls = u32::from(tcp.flags().intersects(TcpFlags::SYN | TcpFlags::FIN));
+        next[side.index()] = Some(tcp.seq().wrapping_add(packet.payload_len() + controls));
+    }
+}
+
 #[test]
 fn tls_is_shunted_on_any_port_after_its_certificates_and_keeps_its_end() {
     for (port, mss) in [(443, 1400), (9000, 1400), (80, 97)] {
         let mut talk = Conversation::over(path(0, port));
         let handshake = tls_handshake(talk.mss(mss).sequence(u32::MAX - 900, u32::MAX - 90_000)).take();
         let mut rig = shunting();
-        assert_eq!(cut(&mut rig, &handshake), 0);
-        assert!(cut(&mut rig, &talk.request(&record(23, &[0xee; 99])).response(&ciphertext()).take()) > 195_000);
-        let end = talk.close().client(TcpFlags::RST, &[]).take();
-        assert_eq!(frames(rig.send(&end).flush()), [0, 1, 3].map(|at| end[at].clone()));
+        let mut got = frames(rig.send(&handshake).flush());
+        assert_eq!(payload(&got), payload(&handshake));
+        let rest = talk.request(&record(23, &[0xee; 99])).response(&ciphertext()).close().take();
+        got.extend(frames(rig.send(&rest).flush()));
+        assert!(payload(&got).len() < payload(&handshake).len() + 200);
+        assert_healthy(&got);
+        assert_eq!(got.iter().filter(|frame| flags(frame).contains(TcpFlags::FIN)).count(), 2);
         assert_eq!(cut(&mut rig, &handshake[3..]), 0, "a retransmitted handshake passes");
     }
 }
@@ -111,7 +133,8 @@ fn a_header_only_rule_still_sees_a_shunted_flow() {
     rig.send(&tls_handshake(&mut Conversation::over(path(0, 443))).response(&ciphertext()).take()).flush();
     let acks =
         [4096, 2048].map(|window| path(0, 443).tcp(Segment { window, ..Segment::new(TcpFlags::ACK, 9000, 9000) }, &[]));
-    assert_eq!(frames(rig.send(&acks).flush()), acks[1..]);
+    let windows = Vec::from_iter(rig.send(&acks).flush().iter().map(|sent| sent.packet().tcp().unwrap().window()));
+    assert_eq!(windows, [2048]);
 }
 
 fn ssh(key_exchange: bool) -> Vec<Vec<u8>> {

@@ -2,10 +2,8 @@
 
 use std::collections::VecDeque;
 
+use weir_flow::{FlowId, Tick};
 use weir_packet::{Frame, Headers, LinkType, Packet, Time};
-
-use crate::clock::Tick;
-use crate::flows::FlowId;
 
 /// Room for an IPv6 ACK with timestamps in an IPv6 VXLAN tunnel. A longer one is not held.
 pub(super) const MAX_FRAME: usize = 168;
@@ -13,13 +11,13 @@ pub(super) const MAX_FRAME: usize = 168;
 const MAX_HELD: usize = 1 << 17;
 
 /// Finds an ACK in the queue.
-pub(crate) type Ticket = u32;
+pub(super) type Ticket = u32;
 
 #[derive(Clone, Copy)]
-pub(crate) struct HeldAck {
-    pub(crate) flow: FlowId,
+pub(super) struct HeldAck {
+    pub(super) flow: FlowId,
     /// When the first of the ACKs that it stands for arrived.
-    pub(crate) since: Tick,
+    pub(super) since: Tick,
     live: bool,
     time: Time,
     wire_len: u32,
@@ -30,7 +28,7 @@ pub(crate) struct HeldAck {
 }
 
 impl HeldAck {
-    pub(crate) fn packet(&self) -> Packet<'_> {
+    pub(super) fn packet(&self) -> Packet<'_> {
         let frame =
             Frame { data: &self.data[..self.len.into()], time: self.time, wire_len: self.wire_len, link: self.link };
         Packet { frame, headers: self.headers }
@@ -38,14 +36,17 @@ impl HeldAck {
 
     fn set(&mut self, packet: &Packet<'_>) {
         let Frame { data, time, wire_len, link } = packet.frame;
-        (self.time, self.wire_len, self.link, self.headers) = (time, wire_len, link, packet.headers);
+        self.time = time;
+        self.wire_len = wire_len;
+        self.link = link;
+        self.headers = packet.headers;
         self.len = data.len() as u8;
         self.data[..data.len()].copy_from_slice(data);
     }
 }
 
 #[derive(Default)]
-pub(crate) struct HeldAcks {
+pub(super) struct HeldAcks {
     /// An ACK that has gone keeps its place until it reaches the front, which is always live.
     queue: VecDeque<HeldAck>,
     front: Ticket,
@@ -53,20 +54,20 @@ pub(crate) struct HeldAcks {
 }
 
 impl HeldAcks {
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.live
     }
 
-    pub(crate) fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.queue.len() >= MAX_HELD
     }
 
     #[inline]
-    pub(crate) fn oldest(&self) -> Option<&HeldAck> {
+    pub(super) fn oldest(&self) -> Option<&HeldAck> {
         self.queue.front()
     }
 
-    pub(crate) fn hold(&mut self, flow: FlowId, packet: &Packet<'_>, since: Tick) -> Ticket {
+    pub(super) fn hold(&mut self, flow: FlowId, packet: &Packet<'_>, since: Tick) -> Ticket {
         let Frame { time, wire_len, link, .. } = packet.frame;
         let headers = packet.headers;
         let mut ack = HeldAck { flow, since, live: true, time, wire_len, link, headers, len: 0, data: [0; MAX_FRAME] };
@@ -76,22 +77,27 @@ impl HeldAcks {
         self.front.wrapping_add(self.queue.len() as Ticket - 1)
     }
 
+    /// Gives back the memory that a flood took.
+    pub(super) fn shrink(&mut self) {
+        self.queue.shrink_to(2 * self.queue.len());
+    }
+
     fn entry(&mut self, ticket: Ticket) -> &mut HeldAck {
         &mut self.queue[ticket.wrapping_sub(self.front) as usize]
     }
 
     /// Puts a newer ACK in the place of one, keeping its deadline.
-    pub(crate) fn replace(&mut self, ticket: Ticket, packet: &Packet<'_>) {
+    pub(super) fn replace(&mut self, ticket: Ticket, packet: &Packet<'_>) {
         self.entry(ticket).set(packet);
     }
 
-    pub(crate) fn take(&mut self, ticket: Ticket) -> HeldAck {
+    pub(super) fn take(&mut self, ticket: Ticket) -> HeldAck {
         let ack = *self.entry(ticket);
         self.discard(ticket);
         ack
     }
 
-    pub(crate) fn discard(&mut self, ticket: Ticket) {
+    pub(super) fn discard(&mut self, ticket: Ticket) {
         self.entry(ticket).live = false;
         self.live -= 1;
         while self.queue.front().is_some_and(|ack| !ack.live) {

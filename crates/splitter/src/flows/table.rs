@@ -1,0 +1,120 @@
+//! Which flows are remembered, and for how long.
+
+use weir_flow::{FlowId, Lookup, NEVER, Table, Tick};
+
+use super::largest::{FlowSummary, Largest};
+use crate::config::FlowsConfig;
+use crate::flow::{Flow, Second, Shunt};
+
+const SWEEP_EVERY: Tick = 100_000_000;
+/// How long a round of the whole table should take.
+const SWEEP_ROUND: Tick = 10_000_000_000;
+/// The most flows that one sweep looks at, which bounds the pause.
+const MAX_SWEEP: usize = 4096;
+/// The flows of a flood never carry more bytes than this.
+const FIRST_PACKETS: u64 = 200;
+
+pub(crate) struct Flows {
+    pub(crate) table: Table<Flow>,
+    largest: Largest,
+    max: usize,
+    timeout_seconds: u64,
+    /// When the table was last swept.
+    swept: Tick,
+    /// The flows that the present round of sweeps began with, and how many of them it has still to visit.
+    round: usize,
+    unvisited: usize,
+}
+
+impl Flows {
+    pub(crate) fn new(config: &FlowsConfig) -> Flows {
+        let mut flows = Flows {
+            table: Table::default(),
+            largest: Largest::default(),
+            max: 0,
+            timeout_seconds: 0,
+            swept: 0,
+            round: 0,
+            unvisited: 0,
+        };
+        flows.configure(config);
+        flows
+    }
+
+    pub(crate) fn configure(&mut self, config: &FlowsConfig) {
+        self.max = config.max.max(1);
+        self.timeout_seconds = config.timeout.as_secs();
+    }
+
+    /// If the table is full, a flow that will be missed little: one of a flood, or else an idle one. A shunted flow
+    /// goes last, because its sensor would take its untranslated packets for damage.
+    pub(crate) fn victim(&mut self, now: Second) -> Option<FlowId> {
+        if self.table.len() < self.max {
+            return None;
+        }
+        self.table.sample(|flow| {
+            let is_translated = matches!(flow.shunt, Shunt::Shunted(_) | Shunt::Resumed);
+            (flow.bytes > FIRST_PACKETS, is_translated, std::cmp::Reverse(now.since(flow.seen)))
+        })
+    }
+
+    pub(crate) fn insert(&mut self, lookup: &Lookup, flow: Flow, now: Tick) -> FlowId {
+        if self.table.is_empty() {
+            self.swept = now;
+        }
+        self.table.insert(lookup, flow)
+    }
+
+    /// Counts `bytes` in a flow, and returns the bytes before them.
+    #[inline(always)]
+    pub(crate) fn count(&mut self, id: FlowId, bytes: u64, now: Second) -> u64 {
+        let flow = &mut self.table[id];
+        let before = flow.bytes;
+        flow.bytes += bytes;
+        flow.seen = now;
+        self.largest.grew(id, before, flow.bytes);
+        before
+    }
+
+    /// Begins a new connection on a flow's tuple. It keeps the sensor and the buffer, and so its order.
+    pub(crate) fn renew(&mut self, id: FlowId) {
+        let Flow { bytes, place, slot, seen, .. } = self.table[id];
+        self.largest.ended(id, bytes);
+        self.table.renew(id, Flow::new(place, slot, seen));
+    }
+
+    pub(crate) fn remove(&mut self, id: FlowId) {
+        let flow = self.table.remove(id);
+        self.largest.ended(id, flow.bytes);
+    }
+
+    pub(crate) fn largest(&self, count: usize) -> Vec<FlowSummary> {
+        self.largest.list(&self.table, count)
+    }
+
+    pub(crate) fn next_sweep(&self) -> Tick {
+        if self.table.is_empty() { NEVER } else { self.swept + SWEEP_EVERY }
+    }
+
+    /// Visits the next part of the table. Returns the ticks since the last sweep, and the flows that have been silent
+    /// for too long at `flow_time`.
+    pub(crate) fn sweep(&mut self, now: Tick, flow_time: Second) -> (Tick, Vec<FlowId>) {
+        let elapsed = now - std::mem::replace(&mut self.swept, now);
+        // A pace set by the present number of flows would slow down as they expire, and never reach the last.
+        if self.unvisited == 0 || self.table.len() > self.round {
+            self.round = self.table.len();
+            self.unvisited = self.round;
+        }
+        let share = (self.round as u64 * elapsed.min(SWEEP_ROUND)).div_ceil(SWEEP_ROUND) as usize;
+        let visits = share.min(MAX_SWEEP).min(self.table.len());
+        self.unvisited = self.unvisited.saturating_sub(visits);
+        let mut expired = Vec::new();
+        for _ in 0..visits {
+            let Some(id) = self.table.sweep() else { break };
+            if u64::from(flow_time.since(self.table[id].seen)) > self.timeout_seconds {
+                expired.push(id);
+            }
+        }
+        (elapsed, expired)
+    }
+}

@@ -1,0 +1,78 @@
+//! The last stage: a packet that is to be forwarded goes into its flow's buffer.
+
+use weir_flow::Tick;
+use weir_packet::Packet;
+
+use crate::config::Config;
+use crate::counters::Flush;
+use crate::flow::{Flow, NO_SLOT, Place, Slot, UNBUFFERED};
+use crate::locality::{Locality, Plan};
+
+pub(crate) struct Output {
+    pub(crate) plan: Plan,
+    pub(crate) locality: Locality,
+    /// By slot: the packets that the balancer has not been told of.
+    pub(crate) uncharged: Vec<u64>,
+    /// The packets that were dropped because every sensor was down.
+    pub(crate) without_sensor: u64,
+}
+
+impl Output {
+    pub(crate) fn new(config: &Config) -> Output {
+        Output {
+            plan: Plan::new(&config.locality),
+            locality: Locality::new(&config.locality, config.strip),
+            uncharged: Vec::new(),
+            without_sensor: 0,
+        }
+    }
+
+    /// Makes room for so many sensors.
+    pub(crate) fn grow(&mut self, sensors: usize) {
+        self.locality.grow(sensors);
+        self.uncharged.resize(sensors.max(self.uncharged.len()), 0);
+    }
+
+    /// Puts a packet that arrived `at` in its flow's buffer.
+    #[inline(always)]
+    pub(crate) fn forward(&mut self, flow: &mut Flow, packet: &Packet<'_>, at: Tick) {
+        self.plan.redirect(&mut flow.place, packet.src_port(), packet.dst_port());
+        self.push(flow.slot, &mut flow.place, packet, at);
+    }
+
+    /// Puts a packet that has no flow in the buffer for `ports`.
+    pub(crate) fn forward_alone(&mut self, slot: Slot, ports: [u16; 2], packet: &Packet<'_>, at: Tick) {
+        self.push(slot, &mut self.plan.place(ports), packet, at);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, slot: Slot, place: &mut Place, packet: &Packet<'_>, at: Tick) {
+        if slot == NO_SLOT {
+            self.without_sensor += 1;
+            return;
+        }
+        self.uncharged[usize::from(slot)] += 1;
+        self.locality.push(slot, place, packet, at);
+    }
+
+    /// A copy of `flow` that takes no buffer, unless its packets would then overtake those that it has in one.
+    pub(crate) fn shortcut(&self, flow: &Flow) -> Option<Flow> {
+        let place = Place::new(flow.place.service, UNBUFFERED);
+        (!self.locality.is_buffering(flow.slot, &flow.place)).then_some(Flow { place, ..*flow })
+    }
+
+    /// Takes a flow that turns out to announce others out of its buffer, behind what it already has there.
+    pub(crate) fn unbuffer(&mut self, flow: &mut Flow) {
+        if flow.slot != NO_SLOT {
+            self.locality.flush(flow.slot, flow.place.buffer, Flush::Change);
+        }
+        flow.place.buffer = UNBUFFERED;
+    }
+
+    /// Whether a flow between `ports` announces others. A sensor acts on an announcement only once it is acknowledged,
+    /// so the ACKs of such a flow must not wait either.
+    #[inline]
+    pub(crate) fn is_announcing(&self, flow: &Flow, ports: [u16; 2]) -> bool {
+        flow.place.buffer == UNBUFFERED && (!self.plan.is_off() || self.plan.is_announcing(ports))
+    }
+}

@@ -1,0 +1,335 @@
+//! The [`Splitter`], and what its caller can ask of it.
+
+use weir_flow::{Clock, Lookup, NEVER, PerFlow, ticks};
+use weir_packet::kernel_shunt::{Report, Request};
+use weir_packet::{Burst, Frame, Headers, Packet, Time};
+use weir_rules::{AddressSet, HeaderRules};
+
+use crate::balance::{Balancer, FtpSessions, Member, MemberState};
+use crate::config::Config;
+use crate::counters::{Counters, Dropped, Filtered, Flush, Limit};
+use crate::dedup::Dedup;
+use crate::flow::{NO_SLOT, Slot, UNBUFFERED};
+use crate::flows::{FlowSummary, Flows};
+use crate::fragments::Fragments;
+use crate::locality::Plan;
+use crate::merge::Merger;
+use crate::output::Output;
+use crate::pipeline::Pipeline;
+use crate::shed::{Pressure, Shedder};
+use crate::shunt::{FlowEnd, FlowTotals, ShuntFilter, ShuntedFlow, Shunter, Totals};
+
+/// The packets between two steps of a flow's lookup.
+const AHEAD: usize = 15;
+const UNDER_WAY: usize = (2 * AHEAD + 1).next_power_of_two();
+
+/// Splits one stream of packets among the members of one group. See the [crate's tour](crate).
+///
+/// A member is known by its slot: its index in the list last given to [`set_members`](Self::set_members).
+pub struct Splitter {
+    pipeline: Pipeline,
+    members: Vec<Member>,
+    home_net: Option<AddressSet>,
+    may_use_kernel: bool,
+}
+
+fn dedup(config: &Config) -> Option<Dedup> {
+    config.filter.dedup.then(|| Dedup::new(ticks(config.filter.dedup_window)))
+}
+
+impl Splitter {
+    /// A splitter without rules. `config` should have passed [`Config::validate`].
+    pub fn new(config: Config, members: &[Member]) -> Splitter {
+        let pipeline = Pipeline {
+            rules: HeaderRules::default(),
+            clock: Clock::default(),
+            due: NEVER,
+            counters: Counters::default(),
+            dedup: dedup(&config),
+            fragments: Fragments::default(),
+            flows: Flows::new(&config.flows),
+            balancer: Balancer::new(&config.balance),
+            connections: PerFlow::default(),
+            shunter: Shunter::default(),
+            totals: Totals::default(),
+            shedders: Vec::new(),
+            merger: Merger::default(),
+            output: Output::new(&config),
+            config,
+        };
+        let mut splitter = Splitter { pipeline, members: Vec::new(), home_net: None, may_use_kernel: false };
+        splitter.configure_stages();
+        splitter.set_members(members);
+        splitter
+    }
+
+    /// Decodes and handles a batch of frames. Unbuffered packets leave when it ends.
+    pub fn handle_frames(&mut self, frames: &[Frame<'_>]) {
+        let Some(&frame) = frames.first() else { return };
+        self.handle_batch(frames, frame, Packet::decode_from);
+    }
+
+    /// Handles a batch of packets. Unbuffered packets leave when it ends.
+    pub fn handle_packets(&mut self, packets: &[Packet<'_>]) {
+        let Some(first) = packets.first() else { return self.settle() };
+        self.handle_batch(packets, first.frame, |packet, given| *packet = *given);
+    }
+
+    /// Each step begins one packet's lookup, continues another's, and handles a third, so that the cache misses of
+    /// the first two pass during the work on the last.
+    #[inline(always)]
+    fn handle_batch<'a, T>(&mut self, batch: &[T], filler: Frame<'a>, load: impl Fn(&mut Packet<'a>, &T)) {
+        let pipeline = &mut self.pipeline;
+        let mut packets = [Packet { frame: filler, headers: Headers::default() }; UNDER_WAY];
+        let mut lookups = [Lookup::default(); UNDER_WAY];
+        for step in 0..batch.len() + 2 * AHEAD {
+            let place =
+                |behind| Some(step.wrapping_sub(behind)).filter(|&at| at < batch.len()).map(|at| at % UNDER_WAY);
+            if let Some(at) = place(0) {
+                load(&mut packets[at], &batch[step]);
+                lookups[at] = pipeline.flows.table.lookup(&packets[at]);
+                pipeline.flows.table.prefetch(&lookups[at]);
+            }
+            if let Some(at) = place(AHEAD)
+                && let Some(id) = pipeline.flows.table.guess(&mut lookups[at])
+                && packets[at].is_tcp()
+            {
+                pipeline.connections.prefetch(id);
+                pipeline.merger.prefetch(id);
+            }
+            if let Some(at) = place(2 * AHEAD) {
+                pipeline.handle(&packets[at], &lookups[at]);
+            }
+        }
+        self.settle();
+    }
+
+    /// Sets the rules whose packets must not be filtered, and the addresses that `balance.key = "home-host"` hashes.
+    pub fn set_rules(&mut self, rules: HeaderRules, home_net: AddressSet) {
+        // The held ACKs, and the flows that the kernel has, were tried against the old rules.
+        self.pipeline.release_acks();
+        self.withdraw_offers();
+        for (_, flow) in self.pipeline.flows.table.iter_mut() {
+            flow.needs = None;
+        }
+        self.pipeline.rules = rules;
+        self.home_net = Some(home_net);
+        self.configure_stages();
+        self.settle();
+    }
+
+    /// Sets the compiled form of `shunt.bpf`.
+    pub fn set_shunt_filter(&mut self, filter: Option<ShuntFilter>) {
+        let had_one = std::mem::replace(&mut self.pipeline.shunter.filter, filter).is_some();
+        if had_one {
+            self.pipeline.review_shunts();
+        }
+    }
+
+    /// Learns of FTP control channels from, and tells of them to, the other splitters that have `sessions`. They must
+    /// have the same members.
+    pub fn share_ftp_sessions(&mut self, sessions: FtpSessions) {
+        self.pipeline.balancer.ftp = sessions;
+    }
+
+    /// Applies new settings. No packet is lost or reordered, and every flow keeps its sensor.
+    pub fn reconfigure(&mut self, config: Config) {
+        let pipeline = &mut self.pipeline;
+        if config == pipeline.config {
+            return;
+        }
+        pipeline.release_acks();
+        let old = std::mem::replace(&mut pipeline.config, config);
+        let new = &pipeline.config;
+        if old.filter != new.filter {
+            pipeline.dedup = dedup(new);
+        }
+        if old.locality != new.locality {
+            pipeline.output.locality.configure(&new.locality);
+            let old_plan = std::mem::replace(&mut pipeline.output.plan, Plan::new(&new.locality));
+            for (key, flow) in pipeline.flows.table.iter_mut() {
+                let found_announcing =
+                    flow.place.buffer == UNBUFFERED && old_plan.place(key.ports()).buffer != UNBUFFERED;
+                if !found_announcing {
+                    flow.place = pipeline.output.plan.place(key.ports());
+                }
+            }
+        }
+        if !new.shunt.log {
+            pipeline.totals.clear();
+        }
+        if !new.overload.shed {
+            pipeline.shedders.clear();
+        }
+        let has_changed_shunts = old.shunt != new.shunt || old.filter.dedup != new.filter.dedup;
+        self.configure_stages();
+        if has_changed_shunts {
+            self.withdraw_offers();
+            self.pipeline.review_shunts();
+        }
+        self.settle();
+    }
+
+    /// Gives each stage the settings that it can take at any time.
+    fn configure_stages(&mut self) {
+        let Pipeline { config, flows, balancer, shunter, merger, output, .. } = &mut self.pipeline;
+        flows.configure(&config.flows);
+        balancer.configure(&config.balance, self.home_net.clone());
+        shunter.configure(&config.shunt);
+        // The kernel would count a mirror's copies as shunted packets.
+        shunter.set_kernel(self.may_use_kernel && !config.filter.dedup);
+        output.locality.strip = config.strip;
+        // An ACK is held no longer than any other packet waits.
+        let longest = if output.plan.is_off() { NEVER } else { output.locality.timeout() };
+        merger.set_hold(ticks(config.filter.ack_hold).min(longest));
+    }
+
+    /// Replaces the members. New flows follow the new list, and a flow moves only if its slot is down or gone.
+    ///
+    /// What is held for such a slot is flushed to it, so poll before taking its sink away.
+    pub fn set_members(&mut self, members: &[Member]) {
+        let pipeline = &mut self.pipeline;
+        let members = &members[..members.len().min(NO_SLOT.into())];
+        for (slot, old) in self.members.iter().enumerate().filter(|(_, old)| old.state != MemberState::Down) {
+            if members.get(slot).is_none_or(|new| new.name != old.name || new.state == MemberState::Down) {
+                pipeline.release_acks();
+                pipeline.output.locality.flush_sensor(slot as Slot, Flush::Change);
+                if let Some(shedder) = pipeline.shedders.get_mut(slot) {
+                    *shedder = Shedder::default();
+                }
+            }
+        }
+        self.members = members.to_vec();
+        pipeline.balancer.charge(&mut pipeline.output.uncharged);
+        pipeline.balancer.set_members(members);
+        pipeline.output.grow(members.len());
+        let sensors = &mut pipeline.counters.sensors;
+        sensors.resize(members.len().max(sensors.len()), Default::default());
+        self.settle();
+    }
+
+    /// Says how the sensor in `slot` has fared. Call it about every 100 ms on a live link, and never for a file.
+    pub fn report_pressure(&mut self, slot: usize, pressure: Pressure) {
+        let Pipeline { config, shedders, .. } = &mut self.pipeline;
+        if config.overload.shed && slot < self.members.len() {
+            shedders.resize_with(self.members.len().max(shedders.len()), Shedder::default);
+            shedders[slot].report(pressure, config.overload.head.as_u64());
+        }
+    }
+
+    /// Says whether shunted flows are offered to the kernel, by [`poll_kernel_request`](Self::poll_kernel_request).
+    pub fn set_kernel_shunt(&mut self, is_on: bool) {
+        if std::mem::replace(&mut self.may_use_kernel, is_on) && !is_on {
+            self.withdraw_offers();
+        }
+        self.configure_stages();
+    }
+
+    /// The next thing to ask of the kernel's shunt. Poll until there is none after every other call.
+    pub fn poll_kernel_request(&mut self) -> Option<Request> {
+        self.pipeline.shunter.poll_request()
+    }
+
+    /// Takes in what the kernel has dropped of a flow that was offered. The packets count as in and as filtered.
+    ///
+    /// A busy flow needs a report every few seconds, or it is taken for idle. Give the last reports before
+    /// [`finish`](Self::finish).
+    pub fn handle_kernel_report(&mut self, report: &Report) {
+        self.pipeline.handle_kernel_report(report);
+    }
+
+    fn withdraw_offers(&mut self) {
+        for id in self.pipeline.shunted() {
+            self.pipeline.shunter.withdraw(id);
+        }
+    }
+
+    /// Lets time pass on a silent link. `now` is on the same clock as the packets.
+    pub fn handle_timeout(&mut self, now: Time) {
+        self.pipeline.clock.advance_idle(now);
+        self.pipeline.run_timers();
+        self.settle();
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout) if no packet comes first.
+    pub fn next_deadline(&self) -> Option<Time> {
+        let due = self.pipeline.due.min(self.pipeline.output.locality.due());
+        (due != NEVER).then(|| self.pipeline.clock.time_of(due))
+    }
+
+    /// Lets go of every packet that is held. Flows are kept.
+    pub fn flush(&mut self) {
+        self.pipeline.fragments.give_up_until(NEVER);
+        self.pipeline.forward_released_fragments();
+        self.pipeline.release_acks();
+        self.pipeline.output.locality.flush_all(Flush::Exit);
+        self.settle();
+    }
+
+    /// Flushes, takes its flows back from the kernel, and reports the totals of the shunted flows that are still open.
+    pub fn finish(&mut self) {
+        self.flush();
+        if self.may_use_kernel {
+            self.withdraw_offers();
+        }
+        if self.pipeline.config.shunt.log {
+            for id in Vec::from_iter(self.pipeline.flows.table.ids()) {
+                self.pipeline.close_accounts(id, FlowEnd::Shutdown);
+            }
+        }
+    }
+
+    /// The next burst, and the slot of the sensor that it is for. Poll until there is none after every other call.
+    pub fn poll_burst(&mut self) -> Option<(usize, Burst)> {
+        let (slot, burst) = self.pipeline.output.locality.poll()?;
+        let (slot, packets, bytes) = (usize::from(slot), burst.len() as u64, burst.bytes() as u64);
+        let counters = &mut self.pipeline.counters;
+        counters.packets_out += packets;
+        counters.bytes_out += bytes;
+        counters.sensors[slot].packets += packets;
+        counters.sensors[slot].bytes += bytes;
+        Some((slot, burst))
+    }
+
+    /// The next shunted flow that has ended, if `shunt.log` is set.
+    pub fn poll_totals(&mut self) -> Option<FlowTotals> {
+        self.pipeline.totals.poll()
+    }
+
+    /// As [`poll_totals`](Self::poll_totals), for a caller that wants only the ends and counts.
+    pub fn poll_shunted(&mut self) -> Option<ShuntedFlow> {
+        self.poll_totals().map(|totals| totals.flow)
+    }
+
+    /// Up to `count` of the largest flows that are remembered, the largest first. At most 64 are known.
+    pub fn largest_flows(&self, count: usize) -> Vec<FlowSummary> {
+        self.pipeline.flows.largest(count)
+    }
+
+    /// The accounts so far.
+    pub fn counters(&self) -> Counters {
+        let Pipeline { counters, fragments, shunter, totals, shedders, merger, output, .. } = &self.pipeline;
+        let mut counters = counters.clone();
+        counters.held = (output.locality.held() + merger.held() + fragments.held()) as u64;
+        counters.filtered.add(Filtered::MergedAck, merger.merged);
+        counters.dropped.add(Dropped::NoSensor, output.without_sensor);
+        counters.flushes = output.locality.flushes;
+        counters.runs_before = output.locality.runs_before;
+        counters.runs_after = output.locality.runs_after;
+        counters.limits.merge(&fragments.limits);
+        counters.limits.add(Limit::AckReleased, merger.released_early);
+        counters.limits.add(Limit::ShuntRecordLost, totals.lost);
+        counters.header_rule_matches += shunter.wanted;
+        counters.shunted_flows = shunter.flows;
+        for (sensor, shedder) in counters.sensors.iter_mut().zip(shedders) {
+            sensor.shedding = shedder.shedding();
+        }
+        counters
+    }
+
+    /// Ends a call from outside.
+    fn settle(&mut self) {
+        self.pipeline.output.locality.flush_unbuffered();
+        self.pipeline.set_timers();
+    }
+}
