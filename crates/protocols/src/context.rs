@@ -1,24 +1,33 @@
 //! What the sessions of one worker share.
 
-use serde::Serialize;
+use flate2::Decompress;
 use weir_rules::{Buffer, BufferSet};
 
-use crate::formats::encoding::Inflaters;
 use crate::formats::headers::Headers;
-use crate::parser::Pool;
-use crate::{Config, Expectation, Transaction};
+use crate::pool::Pool;
+use crate::protocol_id::ProtocolId;
+use crate::{Body, Config, Expectation, Stats, Transaction};
+
+/// Larger allocations are freed instead of pooled.
+const MAX_POOLED_BYTES: usize = 16 << 10;
+/// A larger buffer would go to the next body, which is most likely small and may be held for long.
+const MAX_POOLED_BODY: usize = 4 << 10;
 
 /// Scratch space, pools and counters for one worker.
 pub struct Context {
     pub(crate) config: Config,
     pub(crate) wanted: BufferSet,
+    /// Whether the protocols that `AppProto` lacks are recognised too.
+    pub(crate) all_protocols: bool,
     pub(crate) stats: Stats,
     pub(crate) expectation: Option<Expectation>,
     pub(crate) transactions: Pool<Transaction>,
     pub(crate) lists: Pool<Vec<Transaction>>,
     pub(crate) bodies: Pool<Vec<u8>>,
     pub(crate) headers: Pool<Headers>,
-    pub(crate) inflaters: Inflaters,
+    pub(crate) inflaters: Pool<Decompress>,
+    /// Space for decompressed bytes.
+    pub(crate) chunks: Pool<Vec<u8>>,
 }
 
 impl Context {
@@ -27,14 +36,22 @@ impl Context {
         Context {
             config: config.clone(),
             wanted: Buffer::ALL.iter().copied().collect(),
+            all_protocols: false,
             stats: Stats::default(),
             expectation: None,
             transactions: Pool::default(),
             lists: Pool::default(),
             bodies: Pool::default(),
             headers: Pool::default(),
-            inflaters: Inflaters::default(),
+            inflaters: Pool::default(),
+            chunks: Pool::default(),
         }
+    }
+
+    /// Like [`new`](Self::new), and also recognises the protocols that [`AppProto`](weir_rules::AppProto) lacks, such as
+    /// POP3. [`Session::protocol_name`](crate::Session::protocol_name) tells those.
+    pub fn with_all_protocols(config: &Config) -> Context {
+        Context { all_protocols: true, ..Context::new(config) }
     }
 
     /// Names the buffers that rules use. Transactions opened from now on may lack the others.
@@ -52,48 +69,39 @@ impl Context {
     pub fn stats(&self) -> &Stats {
         &self.stats
     }
-}
 
-macro_rules! stats {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// What the parsers of one worker did, and which limits they met.
-        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-        pub struct Stats { $($(#[$doc])* pub $name: u64,)* }
+    /// An empty transaction, in the storage of an old one if there is any.
+    pub(crate) fn new_transaction(&mut self, id: u64, protocol: ProtocolId) -> Transaction {
+        let (bytes, fields, notes, bodies) =
+            self.transactions.take().map(|old| (old.bytes, old.fields, old.notes, old.bodies)).unwrap_or_default();
+        let wanted = self.wanted;
+        Transaction {
+            id,
+            protocol,
+            wanted,
+            bytes,
+            fields,
+            notes,
+            bodies,
+            done: [false; 2],
+            truncated: false,
+            revision: 0,
+        }
+    }
 
-        impl Stats {
-            /// Adds another worker's counters.
-            pub fn merge(&mut self, other: &Stats) {
-                $(self.$name += other.$name;)*
+    pub(crate) fn recycle(&mut self, mut transaction: Transaction) {
+        self.stats.transactions_truncated += u64::from(transaction.truncated);
+        for Body { mut data, .. } in transaction.bodies.drain(..) {
+            if (1..=MAX_POOLED_BODY).contains(&data.capacity()) {
+                data.clear();
+                self.bodies.give(data);
             }
         }
-    };
-}
-
-stats! {
-    /// Flows whose protocol was recognised. One that changes protocol counts again.
-    recognised,
-    /// Flows given up as no known protocol.
-    unrecognised,
-    /// Transactions opened.
-    transactions,
-    /// Transactions closed early because their flow had too many open.
-    transactions_evicted,
-    /// Transactions that had more values, or larger ones, than are kept.
-    transactions_truncated,
-    /// Open files, unanswered requests, calls and contexts that were forgotten to make room.
-    entries_evicted,
-    /// Messages that broke their protocol's syntax.
-    malformed,
-    /// Lines, header blocks and messages that were longer than their limit.
-    oversized,
-    /// Bodies that reached their limit.
-    bodies_truncated,
-    /// Bodies whose compression could not be undone.
-    decompression_failed,
-    /// Bodies left compressed because their flow had already expanded too much.
-    decompression_refused,
-    /// Directions of flows that could not be parsed past missing bytes.
-    lost_to_gaps,
-    /// Flows left unparsed because they changed protocol too often.
-    switches_refused,
+        if transaction.memory() <= MAX_POOLED_BYTES {
+            transaction.bytes.clear();
+            transaction.fields.clear();
+            transaction.notes.clear();
+            self.transactions.give(transaction);
+        }
+    }
 }

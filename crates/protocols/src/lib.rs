@@ -7,6 +7,8 @@
 //! Parsers never see where segments were cut: they ask for a line or for so many bytes, and get a view into the
 //! packet when it has them all. To add a protocol, write one module under `protocols/` and add it to the table there.
 
+mod body;
+mod carrier;
 mod compat;
 mod config;
 mod context;
@@ -14,16 +16,21 @@ mod expectation;
 mod formats;
 mod log;
 mod parser;
+mod pool;
+mod protocol_id;
 mod protocols;
 mod record;
 mod session;
+mod stats;
 mod transaction;
 
+pub use carrier::Carrier;
 pub use compat::Json;
 pub use config::Config;
-pub use context::{Context, Stats};
+pub use context::Context;
 pub use expectation::Expectation;
 pub use log::Text;
 pub use record::Record;
-pub use session::{Carrier, Session};
+pub use session::Session;
+pub use stats::Stats;
 pub use transaction::{Body, Transaction};

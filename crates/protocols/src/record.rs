@@ -21,6 +21,16 @@ impl Serialize for Record<'_> {
 }
 
 impl Transaction {
+    /// Whether it deserves a record of its own, such as an `http` record, and which: the record's `event_type`.
+    pub fn log_type(&self) -> Option<&'static str> {
+        if self.notes.is_empty() { None } else { protocols::find(self.protocol)?.log_type }
+    }
+
+    /// Whether it has a [`log_type`](Self::log_type).
+    pub fn is_loggable(&self) -> bool {
+        self.log_type().is_some()
+    }
+
     /// Its members in a record of its own, whose `event_type` is its [`log_type`](Self::log_type).
     pub fn record(&self) -> Record<'_> {
         Record { transaction: self, placement: Placement::Standalone }

@@ -3,8 +3,9 @@
 use weir_rules::{AppProto, Direction};
 
 use crate::parser::{Next, OpenTransactions, Output, Parser, Pending, Probe};
-use crate::protocols::{self, Recognition};
-use crate::{Context, Expectation, Transaction};
+use crate::protocol_id::ProtocolId;
+use crate::protocols::{self, Lookup};
+use crate::{Carrier, Context, Expectation, Transaction};
 
 /// Recognition looks no further into a stream than this.
 const PROBE_WINDOW: usize = 512;
@@ -15,23 +16,15 @@ const MAX_UNRECOGNISED_DATAGRAMS: u8 = 8;
 /// How often a flow may change protocol. Each change recurses, and one segment can hold thousands of CONNECTs.
 const MAX_SWITCHES: u8 = 8;
 
-/// The transport under a session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Carrier {
-    /// A stream, in pieces of any size.
-    Tcp,
-    /// Whole datagrams.
-    Udp,
-}
-
 enum State {
     Undecided,
-    Parsing(AppProto, Box<dyn Parser>),
+    Parsing(ProtocolId, Box<dyn Parser>),
     Finished,
 }
 
+/// One direction of the flow.
 #[derive(Default)]
-struct Side {
+struct Stream {
     pending: Pending,
     /// Its first bytes were no protocol's.
     unknown: bool,
@@ -45,9 +38,9 @@ struct Side {
 /// The application layer of one flow.
 pub struct Session {
     state: State,
-    sides: [Side; 2],
+    streams: [Stream; 2],
     transactions: OpenTransactions,
-    proto: Option<AppProto>,
+    protocol: Option<ProtocolId>,
     carrier: Carrier,
     ports: [u16; 2],
     /// Whether client and server are still a guess.
@@ -62,9 +55,9 @@ impl Session {
     pub fn new(carrier: Carrier, client_port: u16, server_port: u16, midstream: bool) -> Session {
         Session {
             state: State::Undecided,
-            sides: Default::default(),
+            streams: Default::default(),
             transactions: OpenTransactions::default(),
-            proto: None,
+            protocol: None,
             carrier,
             ports: [client_port, server_port],
             reversible: midstream || carrier == Carrier::Udp,
@@ -77,14 +70,15 @@ impl Session {
     /// A flow that another one announced.
     pub fn expected(expectation: Expectation) -> Session {
         let session = Session::new(Carrier::Tcp, 0, expectation.port(), false);
-        let state = State::Parsing(AppProto::FtpData, protocols::data_channel(expectation));
-        Session { state, proto: Some(AppProto::FtpData), ..session }
+        let id = ProtocolId::App(AppProto::FtpData);
+        let state = State::Parsing(id, protocols::data_channel(expectation));
+        Session { state, protocol: Some(id), ..session }
     }
 
     /// Takes the next bytes of a TCP stream, or one UDP datagram.
     pub fn handle_data(&mut self, cx: &mut Context, direction: Direction, data: &[u8]) {
         match self.state {
-            _ if data.is_empty() || self.sides[direction as usize].stopped => {}
+            _ if data.is_empty() || self.streams[direction as usize].stopped => {}
             State::Undecided => self.recognise(cx, direction, data, false),
             State::Parsing(..) => self.parse(cx, direction, data),
             State::Finished => {}
@@ -93,15 +87,15 @@ impl Session {
 
     /// Notes that `missing` bytes of a TCP stream will never come.
     pub fn handle_gap(&mut self, cx: &mut Context, direction: Direction, missing: u64) {
-        let side = &mut self.sides[direction as usize];
-        let missing = side.pending.gap(missing);
-        if missing == 0 || side.stopped {
+        let stream = &mut self.streams[direction as usize];
+        let missing = stream.pending.gap(missing);
+        if missing == 0 || stream.stopped {
             return;
         }
         // An unfinished piece is lost with the gap.
-        let missing = missing.saturating_add(std::mem::take(&mut side.pending).held().len() as u64);
+        let missing = missing.saturating_add(std::mem::take(&mut stream.pending).held().len() as u64);
         if matches!(self.state, State::Undecided) {
-            side.gapped = true;
+            stream.gapped = true;
             return self.reject(cx, direction);
         }
         self.drive(cx, direction, |parser, out, _| {
@@ -114,7 +108,7 @@ impl Session {
 
     /// Notes that a direction has no more bytes, and completes what is open in it.
     pub fn handle_end(&mut self, cx: &mut Context, mut direction: Direction) {
-        if self.is_undecided() && !self.sides[direction as usize].pending.held().is_empty() {
+        if self.is_undecided() && !self.streams[direction as usize].pending.held().is_empty() {
             let was_reversed = self.reversed;
             self.recognise(cx, direction, &[], true);
             if self.reversed != was_reversed {
@@ -122,17 +116,23 @@ impl Session {
             }
         }
         if self.is_undecided() {
-            self.sides[direction as usize].stopped = true;
+            self.streams[direction as usize].stopped = true;
             self.reject(cx, direction);
-        } else if !self.sides[direction as usize].stopped {
+        } else if !self.streams[direction as usize].stopped {
             self.stop(cx, direction);
         }
     }
 
-    /// The protocol, once it is known.
+    /// The protocol, once it is known, if [`AppProto`] has it.
     #[inline]
     pub fn proto(&self) -> Option<AppProto> {
-        self.proto
+        self.protocol?.app()
+    }
+
+    /// The protocol's name in logs, once it is known.
+    #[inline]
+    pub fn protocol_name(&self) -> Option<&'static str> {
+        self.protocol.map(ProtocolId::name)
     }
 
     /// Whether recognition is still going on.
@@ -167,7 +167,7 @@ impl Session {
         };
         let list = &self.transactions.list;
         parser
-            + self.sides.iter().map(|side| side.pending.memory()).sum::<usize>()
+            + self.streams.iter().map(|stream| stream.pending.memory()).sum::<usize>()
             + list.capacity() * size_of::<Transaction>()
             + list.iter().map(Transaction::memory).sum::<usize>()
     }
@@ -201,62 +201,64 @@ impl Session {
     }
 
     fn recognise(&mut self, cx: &mut Context, direction: Direction, mut data: &[u8], is_final: bool) {
-        let side = &mut self.sides[direction as usize];
-        if !side.unknown {
-            if !side.pending.held().is_empty() {
-                side.pending.hold(std::mem::take(&mut data));
+        let stream = &mut self.streams[direction as usize];
+        if !stream.unknown {
+            if !stream.pending.held().is_empty() {
+                stream.pending.hold(std::mem::take(&mut data));
             }
-            let mut first = if data.is_empty() { side.pending.held() } else { data };
+            let mut first = if data.is_empty() { stream.pending.held() } else { data };
             if self.carrier == Carrier::Tcp {
                 first = &first[..first.len().min(PROBE_WINDOW)];
             }
             let probe = Probe { data: first, carrier: self.carrier, direction, ports: self.ports };
-            match protocols::recognise(&probe, is_final || first.len() >= PROBE_WINDOW) {
-                Recognition::Found(protocol, actual) if actual != direction && self.reversible => {
-                    self.sides.swap(0, 1);
+            match protocols::recognise(&probe, is_final || first.len() >= PROBE_WINDOW, cx.all_protocols) {
+                Lookup::Found(protocol, actual) if actual != direction && self.reversible => {
+                    self.streams.swap(0, 1);
                     self.ports.swap(0, 1);
                     self.reversed = true;
-                    return self.start(cx, protocol.proto, (protocol.parser)(), actual, data);
+                    return self.start(cx, protocol.id, (protocol.parser)(), actual, data);
                 }
-                Recognition::Found(protocol, _) => {
-                    return self.start(cx, protocol.proto, (protocol.parser)(), direction, data);
+                Lookup::Found(protocol, _) => {
+                    return self.start(cx, protocol.id, (protocol.parser)(), direction, data);
                 }
-                Recognition::NeedMore => return side.pending.hold(data),
-                Recognition::Unknown => self.reject(cx, direction),
+                Lookup::NeedMore => return stream.pending.hold(data),
+                Lookup::Unknown => self.reject(cx, direction),
             }
         }
-        let side = &mut self.sides[direction as usize];
+        let stream = &mut self.streams[direction as usize];
         match (&self.state, self.carrier) {
             (State::Finished, _) => {}
-            (_, Carrier::Tcp) if side.pending.held().len() + data.len() <= MAX_UNRECOGNISED => side.pending.hold(data),
-            (_, Carrier::Udp) if side.datagrams < MAX_UNRECOGNISED_DATAGRAMS => side.datagrams += 1,
+            (_, Carrier::Tcp) if stream.pending.held().len() + data.len() <= MAX_UNRECOGNISED => {
+                stream.pending.hold(data)
+            }
+            (_, Carrier::Udp) if stream.datagrams < MAX_UNRECOGNISED_DATAGRAMS => stream.datagrams += 1,
             _ => self.reject(cx, direction.opposite()),
         }
     }
 
     /// Notes that one side will not tell the protocol.
     fn reject(&mut self, cx: &mut Context, direction: Direction) {
-        self.sides[direction as usize].unknown = true;
-        if self.sides.iter().all(|side| side.unknown) {
+        self.streams[direction as usize].unknown = true;
+        if self.streams.iter().all(|stream| stream.unknown) {
             cx.stats.unrecognised += 1;
-            self.proto = None;
+            self.protocol = None;
             self.leave(State::Finished);
         }
     }
 
     /// Gives a new parser what the other side sent earlier, and then this side's bytes.
-    fn start(&mut self, cx: &mut Context, proto: AppProto, parser: Box<dyn Parser>, direction: Direction, data: &[u8]) {
+    fn start(&mut self, cx: &mut Context, id: ProtocolId, parser: Box<dyn Parser>, direction: Direction, data: &[u8]) {
         cx.stats.recognised += 1;
-        self.state = State::Parsing(proto, parser);
-        self.proto = Some(proto);
+        self.state = State::Parsing(id, parser);
+        self.protocol = Some(id);
         self.reversible = false;
         for (direction, data) in [(direction.opposite(), &[][..]), (direction, data)] {
-            let side = &mut self.sides[direction as usize];
-            let ended = std::mem::take(&mut side.stopped);
-            if std::mem::take(&mut side.gapped) {
+            let stream = &mut self.streams[direction as usize];
+            let ended = std::mem::take(&mut stream.stopped);
+            if std::mem::take(&mut stream.gapped) {
                 self.drive(cx, direction, |parser, out, _| _ = parser.gap(out, 1));
             }
-            if self.carrier == Carrier::Tcp && !self.sides[direction as usize].pending.held().is_empty() {
+            if self.carrier == Carrier::Tcp && !self.streams[direction as usize].pending.held().is_empty() {
                 self.parse(cx, direction, &[]);
             }
             self.handle_data(cx, direction, data);
@@ -295,15 +297,15 @@ impl Session {
         direction: Direction,
         call: impl FnOnce(&mut dyn Parser, &mut Output, &mut Pending),
     ) {
-        let State::Parsing(proto, parser) = &mut self.state else { return };
+        let State::Parsing(id, parser) = &mut self.state else { return };
         let transactions = &mut self.transactions;
-        let mut out = Output { cx, transactions, proto: *proto, direction, next: Next::Continue };
-        call(parser.as_mut(), &mut out, &mut self.sides[direction as usize].pending);
+        let mut out = Output { cx, transactions, protocol: *id, direction, next: Next::Continue };
+        call(parser.as_mut(), &mut out, &mut self.streams[direction as usize].pending);
         match out.next {
             Next::Continue | Next::Resume => {}
-            Next::Stop if self.sides[direction as usize].stopped => {}
+            Next::Stop if self.streams[direction as usize].stopped => {}
             Next::Stop => {
-                self.sides[direction as usize].pending = Pending::default();
+                self.streams[direction as usize].pending = Pending::default();
                 self.stop(cx, direction);
             }
             Next::Opaque => self.leave(State::Finished),
@@ -317,31 +319,33 @@ impl Session {
             }
             Next::Recognise => {
                 // What the other side has waiting was sent before the rest of this side's piece.
-                let later = std::mem::take(&mut self.sides[direction as usize].pending);
+                let later = std::mem::take(&mut self.streams[direction as usize].pending);
                 self.switches += 1;
                 self.leave(State::Undecided);
-                self.sides.iter_mut().for_each(|side| side.unknown = side.stopped);
-                if !self.sides[direction.opposite() as usize].pending.held().is_empty() {
+                for stream in &mut self.streams {
+                    stream.unknown = stream.stopped;
+                }
+                if !self.streams[direction.opposite() as usize].pending.held().is_empty() {
                     self.recognise(cx, direction.opposite(), &[], false);
                 }
                 self.handle_data(cx, direction, later.held());
             }
-            Next::Switch(proto, parser) => {
+            Next::Switch(id, parser) => {
                 self.switches += 1;
                 self.leave(State::Undecided);
-                self.start(cx, proto, parser, direction, &[]);
+                self.start(cx, id, parser, direction, &[]);
             }
         }
     }
 
     fn stop(&mut self, cx: &mut Context, direction: Direction) {
-        self.sides[direction as usize].stopped = true;
+        self.streams[direction as usize].stopped = true;
         self.drive(cx, direction, |parser, out, pending| {
             parser.end(out, std::mem::take(pending).held());
             out.next = Next::Continue;
         });
         self.transactions.end(direction);
-        if self.sides.iter().all(|side| side.stopped) {
+        if self.streams.iter().all(|stream| stream.stopped) {
             self.leave(State::Finished);
         }
     }
@@ -349,9 +353,11 @@ impl Session {
     /// Drops the parser and closes its transactions.
     fn leave(&mut self, state: State) {
         self.state = state;
-        self.transactions.list.iter_mut().for_each(Transaction::close);
+        for transaction in &mut self.transactions.list {
+            transaction.close();
+        }
         if self.is_finished() {
-            self.sides = Default::default();
+            self.streams = Default::default();
         }
     }
 }

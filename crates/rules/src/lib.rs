@@ -14,6 +14,9 @@
 //! assert_eq!(set.rules()[0].searches[0].buffer, Buffer::HttpUri);
 //! ```
 
+mod context;
+mod draft;
+mod file;
 mod header_rules;
 mod keywords;
 mod load;
@@ -24,6 +27,7 @@ mod prune;
 mod ranges;
 mod report;
 mod set;
+mod syntax;
 
 pub use header_rules::{Affinity, Demand, FlowNeeds, HeaderRules};
 pub use keywords::keyword_table;

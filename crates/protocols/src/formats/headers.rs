@@ -11,12 +11,12 @@ const MAX_HEADERS: usize = 1024;
 const MERGE_WINDOW: usize = 128;
 /// A block that is full still takes one of each of these, so that padding cannot hide them.
 #[rustfmt::skip]
-const VITAL: [&str; 16] = [
+const KEY_HEADERS: [&str; 16] = [
     ":method", ":path", ":authority", ":status", "host", "user-agent", "referer", "cookie", "location", "upgrade",
     "content-length", "transfer-encoding", "content-encoding", "content-type", "content-disposition",
     "content-transfer-encoding",
 ];
-const MAX_VITAL_VALUE: usize = 1024;
+const MAX_KEY_VALUE: usize = 1024;
 
 struct Entry {
     name: Range<usize>,
@@ -36,8 +36,8 @@ pub(crate) struct Headers {
     text: Vec<u8>,
     entries: Vec<Entry>,
     overflowed: bool,
-    /// Which of `VITAL` have been taken since, as bits.
-    vital: u16,
+    /// Which of `KEY_HEADERS` have been taken since, as bits.
+    key_headers: u16,
 }
 
 /// One name, with all its values.
@@ -52,7 +52,7 @@ impl Headers {
         self.text.clear();
         self.entries.clear();
         self.overflowed = false;
-        self.vital = 0;
+        self.key_headers = 0;
     }
 
     /// The lines as they came.
@@ -113,10 +113,10 @@ impl Headers {
 
     fn overflow(&mut self, name: &[u8], value: &[u8]) {
         self.overflowed = true;
-        let bit = VITAL.iter().position(|vital| name.eq_ignore_ascii_case(vital.as_bytes())).map_or(0, |at| 1 << at);
-        if bit & !self.vital != 0 {
-            self.vital |= bit;
-            self.append(name, &value[..value.len().min(MAX_VITAL_VALUE)]);
+        let bit = KEY_HEADERS.iter().position(|key| name.eq_ignore_ascii_case(key.as_bytes())).map_or(0, |at| 1 << at);
+        if bit & !self.key_headers != 0 {
+            self.key_headers |= bit;
+            self.append(name, &value[..value.len().min(MAX_KEY_VALUE)]);
         }
     }
 
@@ -177,7 +177,9 @@ impl<'a> Header<'a> {
                 joined.extend_from_slice(b", ");
             }
             let lines = text[entry.value.clone()].trim_ascii_start().split_inclusive(|&byte| byte == b'\n');
-            lines.for_each(|line| joined.extend_from_slice(chomp(line)));
+            for line in lines {
+                joined.extend_from_slice(chomp(line));
+            }
         }
         Cow::Owned(joined)
     }

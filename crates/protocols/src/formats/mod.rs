@@ -1,9 +1,6 @@
 //! Formats that several protocols share.
 
 pub(crate) mod der;
-pub(crate) mod encoding;
 pub(crate) mod headers;
-pub(crate) mod mime;
 pub(crate) mod reader;
 pub(crate) mod text;
-mod transfer;

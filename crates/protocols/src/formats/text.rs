@@ -73,7 +73,9 @@ pub(crate) fn push_decimal(out: &mut Vec<u8>, number: u64) {
 }
 
 pub(crate) fn push_all(out: &mut Vec<u8>, parts: &[&[u8]]) {
-    parts.iter().for_each(|part| out.extend_from_slice(part));
+    for part in parts.iter() {
+        out.extend_from_slice(part);
+    }
 }
 
 /// An MD5 digest in lower-case hexadecimal, as fingerprints are written.

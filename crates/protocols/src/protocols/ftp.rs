@@ -8,10 +8,11 @@ use crate::expectation::Expectation;
 use crate::formats::text::{self, chomp, word};
 use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Next, Output, Parser, Protocol};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Ftp,
+    id: ProtocolId::App(AppProto::Ftp),
     carriers: &[Carrier::Tcp],
     recognise: |probe| {
         probe
@@ -19,6 +20,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
             .or(|| probe.starts_with(&[b"220 ("], ToClient))
     },
     parser: || Box::<Control>::default(),
+    log_type: None,
 };
 
 /// A longer line is taken as several.

@@ -4,12 +4,19 @@ use serde::Serialize;
 use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::Transaction;
+use crate::body::BodyWriter;
 use crate::expectation::Expectation;
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{BodyWriter, Input, Output, Parser, Protocol, Unparsed, Verdict};
+use crate::parser::{Input, Output, Parser, Protocol, Recognition, Unparsed};
+use crate::protocol_id::ProtocolId;
 
-pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::FtpData, carriers: &[], recognise: |_| Verdict::No, parser: || Box::new(Unparsed) };
+pub(super) static PROTOCOL: Protocol = Protocol {
+    id: ProtocolId::App(AppProto::FtpData),
+    carriers: &[],
+    recognise: |_| Recognition::No,
+    parser: || Box::new(Unparsed),
+    log_type: None,
+};
 
 /// The parser of an announced data channel.
 pub(crate) fn data_channel(expectation: Expectation) -> Box<dyn Parser> {

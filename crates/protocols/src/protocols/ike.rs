@@ -7,17 +7,20 @@ use weir_rules::{AppProto, Buffer, Direction};
 use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::push_hex;
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Output, Parser, Protocol, Verdict};
+use crate::parser::{Output, Parser, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Ike,
+    id: ProtocolId::App(AppProto::Ike),
     carriers: &[Carrier::Udp],
     recognise: |probe| {
-        header(probe.data)
-            .map_or(Verdict::No, |it| Verdict::Yes(if it[8..16] == [0; 8] { ToServer } else { probe.direction }))
+        header(probe.data).map_or(Recognition::No, |it| {
+            Recognition::Yes(if it[8..16] == [0; 8] { ToServer } else { probe.direction })
+        })
     },
     parser: || Box::new(Ike),
+    log_type: None,
 };
 
 const HEADER: usize = 28;
@@ -82,7 +85,9 @@ fn payload(transaction: &mut Transaction, direction: Direction, kind: u8, conten
             for transform in transforms(content)? {
                 // Version 1's numbers for the cipher, the PRF, the authentication and the group.
                 let kind = [1, 13, 3, 4].get(usize::from(*transform.first()?).wrapping_sub(1));
-                kind.zip(transform.get(2..4)).inspect(|&(&kind, value)| add_attribute(transaction, kind, value));
+                if let Some((&kind, value)) = kind.zip(transform.get(2..4)) {
+                    add_attribute(transaction, kind, value);
+                }
             }
         }
         _ => {}

@@ -5,14 +5,16 @@ use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::formats::der::{self, Der};
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Kerberos,
+    id: ProtocolId::App(AppProto::Kerberos),
     carriers: &[Carrier::Udp, Carrier::Tcp],
     recognise,
     parser: || Box::new(Kerberos),
+    log_type: None,
 };
 
 /// Tickets with many groups reach 48 KB. A longer message is skipped.
@@ -27,19 +29,19 @@ const TGS_REQ: u8 = 12;
 const TGS_REP: u8 = 13;
 const ERROR: u8 = 30;
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     let data = match (probe.carrier, probe.data) {
         (Carrier::Udp, data) | (Carrier::Tcp, [0, _, _, _, data @ ..]) => data,
-        (Carrier::Tcp, [0, ..]) => return Verdict::More,
-        (Carrier::Tcp, _) => return Verdict::No,
+        (Carrier::Tcp, [0, ..]) => return Recognition::More,
+        (Carrier::Tcp, _) => return Recognition::No,
     };
     if data.first().is_some_and(|tag| !matches!(tag ^ APPLICATION, AS_REQ..=TGS_REP | ERROR)) {
-        return Verdict::No;
+        return Recognition::No;
     }
-    let Some(start) = data.get(..PROBE_LENGTH) else { return Verdict::More };
+    let Some(start) = data.get(..PROBE_LENGTH) else { return Recognition::More };
     let inside = |value: Der<'_>| value.header().map(|(_, _, content)| value.0.len() - content.len());
     let version = (0..3).try_fold(0, |at, _| Some(at + inside(Der(&start[at..]))?));
-    Verdict::when(version.and_then(|at| Der(&start[at..]).integer()) == Some(5), probe.direction)
+    Recognition::when(version.and_then(|at| Der(&start[at..]).integer()) == Some(5), probe.direction)
 }
 
 struct Kerberos;

@@ -6,6 +6,7 @@ mod ftp;
 mod ftp_data;
 mod http;
 mod http2;
+mod http_message;
 mod ike;
 mod imap;
 mod kerberos;
@@ -26,7 +27,8 @@ use serde::{Serialize, Serializer};
 use weir_rules::Direction;
 
 use crate::log::{NO_RECORD, Placement};
-use crate::parser::{Probe, Protocol, Verdict};
+use crate::parser::{Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 macro_rules! table {
@@ -39,7 +41,7 @@ macro_rules! table {
             placement: Placement,
             serializer: S,
         ) -> Result<S::Ok, S::Error> {
-            $(if transaction.proto() == $module::PROTOCOL.proto {
+            $(if transaction.protocol == $module::PROTOCOL.id {
                 return $module::record(transaction, placement).serialize(serializer);
             })*
             NO_RECORD.serialize(serializer)
@@ -71,8 +73,12 @@ table! {
     dns,
 }
 
+pub(crate) fn find(id: ProtocolId) -> Option<&'static Protocol> {
+    PROTOCOLS.iter().copied().find(|protocol| protocol.id == id)
+}
+
 /// The outcome of trying every protocol.
-pub(crate) enum Recognition {
+pub(crate) enum Lookup {
     /// With the direction in which such bytes travel.
     Found(&'static Protocol, Direction),
     Unknown,
@@ -80,13 +86,16 @@ pub(crate) enum Recognition {
 }
 
 /// Finds the first protocol that claims the bytes. Unless they are `final`, one that needs more holds up the rest.
-pub(crate) fn recognise(probe: &Probe, is_final: bool) -> Recognition {
-    for protocol in PROTOCOLS.iter().filter(|protocol| protocol.carriers.contains(&probe.carrier)) {
+pub(crate) fn recognise(probe: &Probe, is_final: bool, all_protocols: bool) -> Lookup {
+    let is_tried = |protocol: &&&Protocol| {
+        protocol.carriers.contains(&probe.carrier) && (all_protocols || protocol.id.app().is_some())
+    };
+    for protocol in PROTOCOLS.iter().filter(is_tried) {
         match (protocol.recognise)(probe) {
-            Verdict::Yes(direction) => return Recognition::Found(protocol, direction),
-            Verdict::More if !is_final && probe.carrier == Carrier::Tcp => return Recognition::NeedMore,
-            Verdict::More | Verdict::No => {}
+            Recognition::Yes(direction) => return Lookup::Found(protocol, direction),
+            Recognition::More if !is_final && probe.carrier == Carrier::Tcp => return Lookup::NeedMore,
+            Recognition::More | Recognition::No => {}
         }
     }
-    Recognition::Unknown
+    Lookup::Unknown
 }

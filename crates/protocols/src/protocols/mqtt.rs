@@ -6,11 +6,17 @@ use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::formats::reader::Reader;
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Mqtt, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Mqtt>::default() };
+pub(super) static PROTOCOL: Protocol = Protocol {
+    id: ProtocolId::App(AppProto::Mqtt),
+    carriers: &[Carrier::Tcp],
+    recognise,
+    parser: || Box::<Mqtt>::default(),
+    log_type: None,
+};
 
 /// The rest of a longer packet is skipped.
 const MAX_PACKET: usize = 128 << 10;
@@ -30,14 +36,14 @@ const UNSUBACK: u8 = 11;
 const DISCONNECT: u8 = 14;
 const AUTH: u8 = 15;
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     let mut reader = Reader(probe.data);
     match (reader.u8(), length(&mut reader)) {
         (Some(0x10), Some(_)) => {
             Probe { data: reader.0, ..*probe }.starts_with(&[b"\0\x04MQTT", b"\0\x06MQIsdp"], ToServer)
         }
-        (Some(0x10), None) if probe.data.len() < 5 => Verdict::More,
-        _ => Verdict::No,
+        (Some(0x10), None) if probe.data.len() < 5 => Recognition::More,
+        _ => Recognition::No,
     }
 }
 
@@ -128,7 +134,9 @@ impl Mqtt {
                     self.topics(transaction, ToClient, kind - 1, Reader(&request));
                 }
                 self.skip_properties(&mut body)?;
-                body.0.iter().for_each(|&code| transaction.number(Buffer::MqttReasonCode, direction, code));
+                for &code in body.0.iter() {
+                    transaction.number(Buffer::MqttReasonCode, direction, code);
+                }
             }
             DISCONNECT | AUTH => transaction.number(Buffer::MqttReasonCode, direction, body.u8()?),
             _ => {}

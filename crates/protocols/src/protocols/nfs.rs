@@ -6,14 +6,16 @@ use weir_rules::{AppProto, Buffer};
 
 use crate::formats::reader::Reader;
 use crate::log::{Member, Placement, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Nfs,
+    id: ProtocolId::App(AppProto::Nfs),
     carriers: &[Carrier::Tcp, Carrier::Udp],
     recognise,
     parser: || Box::<Nfs>::default(),
+    log_type: None,
 };
 
 const PROGRAM: u32 = 100_003;
@@ -23,13 +25,13 @@ const NULL: u32 = 0;
 const START: usize = 28;
 const LAST_FRAGMENT: u32 = 1 << 31;
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     match (probe.carrier, probe.data) {
-        (Carrier::Tcp, [0x80, ..]) if probe.data.len() < START => Verdict::More,
+        (Carrier::Tcp, [0x80, ..]) if probe.data.len() < START => Recognition::More,
         (Carrier::Udp, data) | (Carrier::Tcp, [0x80, _, _, _, data @ ..]) => {
-            Verdict::when(call(data).is_some(), ToServer)
+            Recognition::when(call(data).is_some(), ToServer)
         }
-        (Carrier::Tcp, _) => Verdict::No,
+        (Carrier::Tcp, _) => Recognition::No,
     }
 }
 

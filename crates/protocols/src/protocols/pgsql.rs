@@ -5,22 +5,28 @@ use weir_rules::AppProto;
 use weir_rules::Direction::{ToClient, ToServer};
 
 use crate::log::{NO_RECORD, Placement};
-use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Pgsql, carriers: &[Carrier::Tcp], recognise, parser: || Box::new(Pgsql) };
+pub(super) static PROTOCOL: Protocol = Protocol {
+    id: ProtocolId::App(AppProto::Pgsql),
+    carriers: &[Carrier::Tcp],
+    recognise,
+    parser: || Box::new(Pgsql),
+    log_type: None,
+};
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     match probe.data {
         // A request for TLS or GSS, or a start-up message of version 3 with its first parameter.
         [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f | 0x30, ..] | [0, 0, 0..4, _, 0, 3, 0, 0..=2, b'a'..=b'z', ..] => {
-            Verdict::Yes(ToServer)
+            Recognition::Yes(ToServer)
         }
-        [0] | [0, 0, ..] if probe.data.len() < 9 => Verdict::More,
-        _ => Verdict::No,
+        [0] | [0, 0, ..] if probe.data.len() < 9 => Recognition::More,
+        _ => Recognition::No,
     }
 }
 

@@ -5,14 +5,16 @@ use weir_rules::{AppProto, Buffer};
 
 use crate::formats::text::{self, chomp, split_once, word};
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Sip,
+    id: ProtocolId::App(AppProto::Sip),
     carriers: &[Carrier::Udp, Carrier::Tcp],
     recognise,
     parser: || Box::<Sip>::default(),
+    log_type: None,
 };
 
 /// As much as a datagram can hold. Over TCP, the rest of a longer message is skipped.
@@ -20,15 +22,15 @@ const MAX_MESSAGE: usize = 64 << 10;
 const VERSION: &[u8] = b"SIP/2.0";
 
 /// Either side may send requests, so the direction is taken as it is.
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     probe.starts_with(&[b"SIP/2.0 "], probe.direction).or(|| {
         let method = probe.data.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
         match &probe.data[method..] {
-            [] => Verdict::More,
+            [] => Recognition::More,
             [b' ', rest @ ..] if method > 0 => {
                 Probe { data: rest, ..*probe }.starts_with(&[b"sip:", b"sips:", b"tel:"], probe.direction)
             }
-            _ => Verdict::No,
+            _ => Recognition::No,
         }
     })
 }
@@ -39,13 +41,13 @@ struct Sip([(Vec<u8>, Option<u64>); 2]);
 
 impl Parser for Sip {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
-        let (message, body) = &mut self.0[out.side()];
+        let (message, body) = &mut self.0[out.index()];
         let room = MAX_MESSAGE.saturating_sub(message.len());
         if let Some(length) = *body {
             let kept = length.min(room as u64);
             message.extend_from_slice(input.take(kept as usize)?);
             input.skip(length - kept);
-            let (message, _) = std::mem::take(&mut self.0[out.side()]);
+            let (message, _) = std::mem::take(&mut self.0[out.index()]);
             self.datagram(out, &message);
             return Some(());
         }
@@ -107,7 +109,7 @@ impl Parser for Sip {
     }
 
     fn gap(&mut self, out: &mut Output, _missing: u64) -> bool {
-        self.0[out.side()] = Default::default();
+        self.0[out.index()] = Default::default();
         true
     }
 

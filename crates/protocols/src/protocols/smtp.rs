@@ -4,17 +4,19 @@ use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
-use crate::formats::mime::{MAX_LINE, Mime};
+use crate::body::mime::{MAX_LINE, Mime};
 use crate::formats::text::{self, chomp, word};
 use crate::log::{Placement, Text, records};
 use crate::parser::{Input, Next, Output, Parser, Pending, Protocol};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Smtp,
+    id: ProtocolId::App(AppProto::Smtp),
     carriers: &[Carrier::Tcp],
     recognise: |probe| probe.starts_with(&[b"EHLO", b"HELO", b"QUIT"], ToServer),
     parser: || Box::<Smtp>::default(),
+    log_type: None,
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]

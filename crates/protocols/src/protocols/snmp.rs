@@ -5,14 +5,16 @@ use weir_rules::{AppProto, Buffer};
 
 use crate::formats::der::{self, Der};
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Output, Parser, Protocol, Verdict};
+use crate::parser::{Output, Parser, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Snmp,
+    id: ProtocolId::App(AppProto::Snmp),
     carriers: &[Carrier::Udp],
-    recognise: |probe| Verdict::when(Message::parse(probe.data).is_some(), probe.direction),
+    recognise: |probe| Recognition::when(Message::parse(probe.data).is_some(), probe.direction),
     parser: || Box::new(Snmp),
+    log_type: None,
 };
 
 const PDU_TYPES: [&str; 9] = [
@@ -67,7 +69,9 @@ impl Parser for Snmp {
         out.message(|transaction, direction| {
             transaction.number(Buffer::SnmpVersion, direction, version);
             transaction.keep(buffer, direction, principal);
-            pdu_type.inspect(|&kind| transaction.number(Buffer::SnmpPduType, direction, kind));
+            if let Some(kind) = pdu_type {
+                transaction.number(Buffer::SnmpPduType, direction, kind);
+            }
         });
     }
 }

@@ -7,13 +7,15 @@ use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::{chomp, md5_hex, push_all, split_once};
 use crate::log::{Member, Placement, Text, records};
 use crate::parser::{Input, Next, Output, Parser, Protocol};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Ssh,
+    id: ProtocolId::App(AppProto::Ssh),
     carriers: &[Carrier::Tcp],
     recognise: |probe| probe.starts_with(&[b"SSH-"], probe.direction),
     parser: || Box::<Ssh>::default(),
+    log_type: None,
 };
 
 /// Section 4.2 allows 255 bytes. The rest of a longer banner is left out.
@@ -45,7 +47,7 @@ struct Ssh {
 impl Parser for Ssh {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
         let direction = out.direction;
-        let state = &mut self.states[out.side()];
+        let state = &mut self.states[out.index()];
         match *state {
             State::Banner | State::LongBanner => {
                 let line = input.line(MAX_BANNER)?;
@@ -82,7 +84,7 @@ impl Parser for Ssh {
     }
 
     fn gap(&mut self, out: &mut Output, _missing: u64) -> bool {
-        self.states[out.side()] == State::Encrypted
+        self.states[out.index()] == State::Encrypted
     }
 }
 

@@ -1,9 +1,10 @@
 //! Options that read a number out of a buffer.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::Suricata;
-use crate::parse::value::{Arguments, choice, end_of, first_word, name, negation, none_of, number, positive};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::syntax::value::{Arguments, choice, end_of, first_word, name, negation, none_of, number, positive};
+use crate::syntax::{Fault, Result};
 use crate::{Cause, Comparison, Encoding, Field, JumpFrom, Operand, Operator, Step};
 
 #[rustfmt::skip]

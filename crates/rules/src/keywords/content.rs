@@ -1,9 +1,12 @@
 //! Literal matches, and tests of length.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort2, Snort3, Suricata};
-use crate::parse::value::{Arguments, Ends, choice, comparison, first_word, negation, none_of, number, quoted};
-use crate::parse::{Draft, Fault, Result, closing_quote};
+use crate::draft::Draft;
+use crate::syntax::value::{
+    Arguments, Ends, choice, closing_quote, comparison, first_word, negation, none_of, number, quoted,
+};
+use crate::syntax::{Fault, Result};
 use crate::{Buffer, Cause, Content, Operand, Regex, Step};
 
 #[rustfmt::skip]

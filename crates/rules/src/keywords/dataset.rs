@@ -1,10 +1,11 @@
 //! Lookups in large lists that are read from files.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::Suricata;
-use crate::load::file;
-use crate::parse::value::{Arguments, choice, first_word, hex, name, none_of};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::file;
+use crate::syntax::value::{Arguments, choice, first_word, hex, name, none_of};
+use crate::syntax::{Fault, Result};
 use crate::{Buffer, Cause, Dataset, Step};
 use base64::Engine;
 use std::net::IpAddr;

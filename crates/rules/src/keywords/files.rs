@@ -1,12 +1,11 @@
 //! Files, whichever protocol carries them.
 
 use super::content::literal;
-use super::{Family, Kind::*, keyword};
-use crate::AppProto::{self, *};
-use crate::parse::{Draft, Result};
+use super::keyword::{Family, Kind::*, keyword};
+use crate::draft::Draft;
+use crate::syntax::Result;
+use crate::syntax::names::FILE_CARRIERS;
 use crate::{Buffer, Content, Step};
-
-pub(crate) const FILE_CARRIERS: &[AppProto] = &[Http, Http2, Smtp, FtpData, Smb];
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Files", apps: FILE_CARRIERS, keywords: &[

@@ -1,11 +1,13 @@
 //! What a rule asks of the flow that a packet belongs to.
 
 use super::content::one_of;
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort3, Suricata};
 use crate::Direction::{ToClient, ToServer};
-use crate::parse::value::{Arguments, Ends, choice, compare, comparison, name, negation, none_of, number};
-use crate::parse::{Draft, Fault, Result, apps_named, shorten, unknown_protocol};
+use crate::draft::Draft;
+use crate::syntax::names::{apps_named, unknown_protocol};
+use crate::syntax::value::{Arguments, Ends, choice, compare, comparison, name, negation, none_of, number};
+use crate::syntax::{Fault, Result, shorten};
 use crate::{AppProto, Buffer, Cause, Condition, EVENTS, Scope, StreamSide};
 
 #[rustfmt::skip]

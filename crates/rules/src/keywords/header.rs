@@ -1,10 +1,11 @@
 //! Tests of one packet's IP, TCP, UDP and ICMP headers.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort2, Suricata};
 use crate::HeaderField::*;
-use crate::parse::value::{Ends, choice, comparison, negation, number, relation};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::syntax::value::{Ends, choice, comparison, negation, number, relation};
+use crate::syntax::{Fault, Result};
 use crate::{BitTest, Buffer, Checksum, HeaderTest, NumberTest};
 use weir_packet::protocol::{ICMP, ICMPV6, TCP, UDP};
 

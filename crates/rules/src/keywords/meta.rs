@@ -1,10 +1,11 @@
 //! Options that name and describe a rule.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort3, Suricata};
-use crate::load::DEFAULT_PRIORITY;
-use crate::parse::value::{choice, name, number, positive, quoted, unquoted};
-use crate::parse::{Draft, Fault, Result, shorten};
+use crate::context::DEFAULT_PRIORITY;
+use crate::draft::Draft;
+use crate::syntax::value::{choice, name, number, positive, quoted, unquoted};
+use crate::syntax::{Fault, Result, shorten};
 use crate::{Action, Cause, Side};
 
 #[rustfmt::skip]

@@ -3,43 +3,47 @@
 mod bytes;
 mod content;
 mod dataset;
+mod dns;
 mod files;
 mod flow;
+mod ftp;
 mod header;
 mod http;
+mod http2;
+mod ike;
+mod kerberos;
+mod keyword;
 mod meta;
 mod mqtt;
+mod nfs;
 mod pcre;
 mod probes;
+mod reference;
 mod requires;
 mod rpc;
-mod services;
+mod sip;
+mod snmp;
+mod ssh;
 mod state;
-mod table;
 mod threshold;
 mod tls;
 mod transforms;
 
-pub(crate) use files::FILE_CARRIERS;
 pub(crate) use http::check_contents;
+pub(crate) use keyword::{Keyword, Kind};
 pub(crate) use pcre::names_buffer as pcre_names_buffer;
-pub use table::keyword_table;
+pub use reference::keyword_table;
 pub(crate) use threshold::ThresholdParts;
 
-use crate::Dialect::{self, Snort2, Snort3, Suricata};
-use crate::parse::value::{Ends, comparison, end_of};
-use crate::parse::{Draft, Fault, Result, shorten};
-use crate::{AppProto, Buffer, Cause, HeaderField, HeaderTest, Step, Transform};
+use crate::Dialect::{Snort3, Suricata};
+use crate::draft::{Draft, KeywordTable};
+use crate::syntax::value::{Ends, comparison, end_of, first_word};
+use crate::syntax::{Fault, Result, shorten};
+use crate::{AppProto, Buffer, Cause, HeaderField, HeaderTest, Step};
+use keyword::Family;
 use std::sync::LazyLock;
 
-/// Keywords that belong together.
-struct Family {
-    title: &'static str,
-    /// The protocols that have the family's buffers; none if that is any.
-    apps: &'static [AppProto],
-    keywords: &'static [Keyword],
-}
-
+/// In the order of the keyword reference.
 const FAMILIES: &[Family] = &[
     meta::FAMILY,
     content::FAMILY,
@@ -53,21 +57,21 @@ const FAMILIES: &[Family] = &[
     state::FAMILY,
     threshold::FAMILY,
     http::FAMILY,
-    http::HTTP2,
+    http2::FAMILY,
     files::FAMILY,
     tls::FAMILY,
     tls::FINGERPRINTS,
     tls::QUIC,
-    services::DNS,
-    services::SSH,
-    services::FTP,
+    dns::FAMILY,
+    ssh::FAMILY,
+    ftp::FAMILY,
     rpc::SMB,
     rpc::DCERPC,
-    services::SIP,
-    services::SNMP,
-    services::KERBEROS,
-    services::IKE,
-    services::NFS,
+    sip::FAMILY,
+    snmp::FAMILY,
+    kerberos::FAMILY,
+    ike::FAMILY,
+    nfs::FAMILY,
     mqtt::FAMILY,
 ];
 
@@ -80,77 +84,28 @@ const UNSUPPORTED: &str = "\
     pgsql. pktvar protected_content react replace resp rfb. rpc s7commplus_ sd_pattern session sha256 sha512 so soid \
     stream-event stream_reassemble tls.store tls_cert_expired tls_cert_valid vba_data websocket.";
 
-pub(crate) struct Keyword {
-    /// Its spellings, the preferred one first. Only Suricata has those with a dot.
-    pub(crate) names: &'static [&'static str],
-    pub(crate) kind: Kind,
-    pub(crate) dialects: &'static [Dialect],
-    summary: &'static str,
-}
-
-pub(crate) enum Kind {
-    /// It takes no value.
-    Flag(fn(&mut Draft) -> Result),
-    Value(for<'a> fn(&mut Draft<'a>, &'a str) -> Result),
-    /// A missing value is passed as an empty one.
-    Optional(for<'a> fn(&mut Draft<'a>, &'a str) -> Result),
-    /// Selects the buffer of the matches that follow.
-    Sticky(Buffer),
-    /// Moves the content before it into the buffer. In Snort 3 it is sticky.
-    Modifier(Buffer),
-    /// Compares a buffer that holds a number.
-    Number(Buffer),
-    /// Compares a header field whose largest value is given.
-    Field(HeaderField, u32),
-    Transform(Transform),
-}
-
-const fn keyword(names: &'static [&'static str], kind: Kind, summary: &'static str) -> Keyword {
-    Keyword { names, kind, dialects: &[Suricata, Snort2, Snort3], summary }
-}
-
-impl Keyword {
-    const fn only(mut self, dialects: &'static [Dialect]) -> Keyword {
-        self.dialects = dialects;
-        self
-    }
-
-    const fn not_snort3(self) -> Keyword {
-        self.only(&[Suricata, Snort2])
-    }
-
-    pub(crate) fn apply<'a>(&self, draft: &mut Draft<'a>, value: Option<&'a str>) -> Result {
-        let given = value.unwrap_or(end_of(draft.option));
-        match (&self.kind, given) {
-            (Kind::Optional(read), _) => read(draft, given),
-            (Kind::Value(_) | Kind::Number(_) | Kind::Field(..), "") => Err(Fault::expected("a value", given)),
-            (Kind::Value(read), _) => read(draft, given),
-            (&Kind::Number(buffer), _) => {
-                draft.test(buffer, Step::Number(vec![comparison(given, u64::MAX, Ends::Excluded)?]))
-            }
-            (&Kind::Field(field, max), _) => {
-                let ends = if field == HeaderField::Ttl && draft.dialect() != Suricata {
-                    Ends::Included
-                } else {
-                    Ends::Excluded
-                };
-                draft.rule.header_tests.push(HeaderTest::Field(field, comparison(given, max.into(), ends)?));
-                Ok(())
-            }
-            (&Kind::Modifier(buffer), _) if draft.dialect() == Snort3 => http::select_part(draft, buffer, given),
-            (&Kind::Modifier(buffer), "") => draft.move_content(buffer),
-            (Kind::Flag(read), "") => read(draft),
-            (&Kind::Sticky(buffer), "") => draft.select(buffer),
-            (Kind::Transform(transform), "") => draft.transform(transform.clone()),
-            _ => Err(Fault::expected("no value", given)),
+/// Adds an option to the rule.
+pub(crate) fn apply<'a>(keyword: &Keyword, draft: &mut Draft<'a>, value: Option<&'a str>) -> Result {
+    let given = value.unwrap_or(end_of(draft.option));
+    match (&keyword.kind, given) {
+        (Kind::Optional(read), _) => read(draft, given),
+        (Kind::Value(_) | Kind::Number(_) | Kind::Field(..), "") => Err(Fault::expected("a value", given)),
+        (Kind::Value(read), _) => read(draft, given),
+        (&Kind::Number(buffer), _) => {
+            draft.test(buffer, Step::Number(vec![comparison(given, u64::MAX, Ends::Excluded)?]))
         }
-    }
-
-    fn buffer(&self) -> Option<Buffer> {
-        match self.kind {
-            Kind::Sticky(buffer) | Kind::Modifier(buffer) | Kind::Number(buffer) => Some(buffer),
-            _ => None,
+        (&Kind::Field(field, max), _) => {
+            let ends =
+                if field == HeaderField::Ttl && draft.dialect() != Suricata { Ends::Included } else { Ends::Excluded };
+            draft.rule.header_tests.push(HeaderTest::Field(field, comparison(given, max.into(), ends)?));
+            Ok(())
         }
+        (&Kind::Modifier(buffer), _) if draft.dialect() == Snort3 => http::select_part(draft, buffer, given),
+        (&Kind::Modifier(buffer), "") => draft.move_content(buffer),
+        (Kind::Flag(read), "") => read(draft),
+        (&Kind::Sticky(buffer), "") => draft.select(buffer),
+        (Kind::Transform(transform), "") => draft.transform(transform.clone()),
+        _ => Err(Fault::expected("no value", given)),
     }
 }
 
@@ -170,7 +125,7 @@ pub(crate) fn unknown(name: &str) -> Box<Fault> {
     if UNSUPPORTED.split(' ').any(covers) {
         return Fault::new(Cause::Unsupported, name, format!("the keyword `{}` is not supported", shorten(name)));
     }
-    let (word, rest) = crate::parse::value::first_word(name);
+    let (word, rest) = first_word(name);
     if !rest.is_empty() && find(word).is_some() {
         return Fault::new(Cause::Syntax, rest, format!("`:` or `;` is missing after `{word}`"));
     }
@@ -178,21 +133,23 @@ pub(crate) fn unknown(name: &str) -> Box<Fault> {
     fault.suggest(name, all().flat_map(|keyword| keyword.names).copied())
 }
 
-/// The protocols that have `buffer`: those of the family whose table names it. None means any.
-pub(crate) fn apps_with(buffer: Buffer) -> &'static [AppProto] {
-    static APPS: LazyLock<Vec<&[AppProto]>> = LazyLock::new(|| {
-        let family = |buffer| FAMILIES.iter().find(|family| family.keywords.iter().any(|k| k.buffer() == Some(buffer)));
-        Buffer::ALL.iter().map(|&buffer| family(buffer).map_or(&[][..], |family| family.apps)).collect()
-    });
-    APPS[buffer as usize]
-}
+/// All the families as one table.
+pub(crate) struct Table;
 
-/// Whether one message can have several values of `buffer`, so that two searches may match in different ones.
-pub(crate) fn has_several_values(buffer: Buffer) -> bool {
-    use Buffer::*;
-    matches!(buffer, DnsQuery | FileData | FileName | TlsCertificate | KerberosClientName | KerberosServerName)
-        || matches!(buffer, HttpRequestHeader | HttpResponseHeader | Http2HeaderName)
-        || matches!(buffer, MqttSubscribeTopic | MqttUnsubscribeTopic | MqttReasonCode | IkeVendor | IkeChosenAttribute)
+impl KeywordTable for Table {
+    fn has(&self, name: &str) -> bool {
+        find(name).is_some()
+    }
+
+    /// A buffer belongs to the protocols of the family whose table names it.
+    fn apps_with(&self, buffer: Buffer) -> &'static [AppProto] {
+        static APPS: LazyLock<Vec<&[AppProto]>> = LazyLock::new(|| {
+            let family =
+                |buffer| FAMILIES.iter().find(|family| family.keywords.iter().any(|k| k.buffer() == Some(buffer)));
+            Buffer::ALL.iter().map(|&buffer| family(buffer).map_or(&[][..], |family| family.apps)).collect()
+        });
+        APPS[buffer as usize]
+    }
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! MQTT packets.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::AppProto::Mqtt;
 use crate::Buffer::{self, *};
 use crate::Step;
-use crate::parse::value::{Arguments, choice, compare, negation, unquoted};
-use crate::parse::{Draft, Result};
+use crate::draft::Draft;
+use crate::syntax::Result;
+use crate::syntax::value::{Arguments, choice, compare, negation, unquoted};
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "MQTT", apps: &[Mqtt], keywords: &[

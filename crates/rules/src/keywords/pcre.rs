@@ -1,10 +1,11 @@
 //! Regular expressions. They are compiled by the sensor, not here.
 
 use super::content::split_string;
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort2, Snort3};
-use crate::parse::value::{Arguments, choice, negation, unquoted};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::syntax::value::{Arguments, choice, negation, unquoted};
+use crate::syntax::{Fault, Result};
 use crate::{Buffer, Cause, Regex, Step};
 
 #[rustfmt::skip]
@@ -111,7 +112,7 @@ fn pcre(draft: &mut Draft, text: &str) -> Result {
         return Err(draft.conflict("its flags name one buffer while another is selected; put `pkt_data` before it"));
     }
     if buffer == Buffer::FileData {
-        super::http::in_response(draft)?;
+        draft.require_http_response()?;
     }
     draft.push_to(buffer, step)
 }

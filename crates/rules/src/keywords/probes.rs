@@ -1,9 +1,10 @@
 //! Options that read a small format of their own.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::Snort3;
-use crate::parse::value::{Arguments, choice, end_of, none_of, number};
-use crate::parse::{Draft, Result};
+use crate::draft::Draft;
+use crate::syntax::Result;
+use crate::syntax::value::{Arguments, choice, end_of, none_of, number};
 use crate::{Asn1, Probe, Step};
 
 #[rustfmt::skip]

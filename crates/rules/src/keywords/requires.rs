@@ -1,8 +1,9 @@
 //! `requires`, with which a rule set keeps a rule from sensors that would misread it.
 
 use crate::Cause;
-use crate::parse::value::{Arguments, choice, first_word, none_of, number};
-use crate::parse::{Draft, Fault, Result, shorten};
+use crate::draft::Draft;
+use crate::syntax::value::{Arguments, choice, first_word, none_of, number};
+use crate::syntax::{Fault, Result, shorten};
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 /// The release of Suricata whose reading of rules the sensor follows.
@@ -12,11 +13,11 @@ const FEATURES: &[&str] = &["ja3", "ja4"];
 const OPERATORS: &[(&str, &[Ordering])] =
     &[(">=", &[Greater, Equal]), (">", &[Greater]), ("<=", &[Less, Equal]), ("<", &[Less])];
 
-pub(super) fn check(_: &mut Draft, text: &str) -> Result {
+pub(super) fn check(draft: &mut Draft, text: &str) -> Result {
     for condition in Arguments::new(text) {
         let is_met = match first_word(condition) {
             ("version", ranges) => ranges.split('|').map(allows).collect::<Result<Vec<_>>>()?.contains(&true),
-            ("keyword", name) => super::find(name).is_some(),
+            ("keyword", name) => draft.keywords.has(name),
             ("feature", name) => FEATURES.contains(&name),
             (word, _) => return Err(none_of(word, &["version", "keyword", "feature"])),
         };

@@ -1,10 +1,11 @@
 //! SMB, and DCERPC over any transport.
 
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::AppProto::{Dcerpc, Smb};
 use crate::Dialect::Suricata;
-use crate::parse::value::{Arguments, Ends, comparison, first_word, hex, unquoted};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::syntax::value::{Arguments, Ends, comparison, first_word, hex, unquoted};
+use crate::syntax::{Fault, Result};
 use crate::{Buffer, Comparison, Content, Encoding, Field, NumberTest, Operand, Step};
 
 #[rustfmt::skip]

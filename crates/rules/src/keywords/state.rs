@@ -1,10 +1,12 @@
 //! What a rule remembers of a flow or a host.
 
-use super::{Family, Kind::*, keyword, meta};
+use super::keyword::{Family, Kind::*, keyword};
+use super::meta;
 use crate::Dialect::Suricata;
 use crate::Side::{Destination, Source};
-use crate::parse::value::{Arguments, choice, end_of, first_word, name, none_of, number, positive};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::syntax::value::{Arguments, choice, end_of, first_word, name, none_of, number, positive};
+use crate::syntax::{Fault, Result};
 use crate::{BitChange, BitOwner, Cause, Condition, Effect, FlowintChange, FlowintTest, FlowintValue, TagLimit};
 use std::time::Duration;
 

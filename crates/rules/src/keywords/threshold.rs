@@ -1,8 +1,9 @@
 //! Options that count matches before they alert.
 
-use super::{Family, Kind::*, keyword};
-use crate::parse::value::{Arguments, choice, end_of, first_word, none_of, positive};
-use crate::parse::{Draft, Fault, Result};
+use super::keyword::{Family, Kind::*, keyword};
+use crate::draft::Draft;
+use crate::syntax::value::{Arguments, choice, end_of, first_word, none_of, positive};
+use crate::syntax::{Fault, Result};
 use crate::{Side, Threshold, ThresholdKind, Track};
 use std::time::Duration;
 

@@ -1,11 +1,12 @@
 //! TLS and QUIC handshakes.
 
 use super::content::{literal, one_of};
-use super::{Family, Kind::*, keyword};
+use super::keyword::{Family, Kind::*, keyword};
 use crate::AppProto::{Quic, Tls};
 use crate::Buffer::{self, *};
-use crate::parse::value::{Arguments, Ends, choice, negation, none_of, number, range, relation, unquoted};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::syntax::value::{Arguments, Ends, choice, negation, none_of, number, range, relation, unquoted};
+use crate::syntax::{Fault, Result};
 use crate::{Content, NumberTest, Step};
 use std::time::UNIX_EPOCH;
 

@@ -1,9 +1,11 @@
 //! Changes to a buffer's bytes before they are searched.
 
-use super::{Family, Kind, keyword, pcre};
+use super::keyword::{Family, Kind, keyword};
+use super::pcre;
 use crate::Transform::*;
-use crate::parse::value::{hex, quoted, unquoted};
-use crate::parse::{Draft, Fault, Result};
+use crate::draft::Draft;
+use crate::syntax::value::{hex, quoted, unquoted};
+use crate::syntax::{Fault, Result};
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Transforms", apps: &[], keywords: &[

@@ -1,28 +1,20 @@
 //! Files to a [`RuleSet`]: statements, includes, variables, duplicates.
 
-mod classes;
-pub(crate) mod file;
-mod lists;
-mod statements;
 mod thresholds;
-mod variables;
 mod vars_file;
 
-pub(crate) use classes::{Classes, DEFAULT_PRIORITY};
-pub(crate) use statements::Statement;
-pub(crate) use variables::Variables;
-
-use crate::parse::value::{first_word, unquoted};
-use crate::parse::{self, Context, Failure, Fault, shorten};
+use crate::context::Context;
+use crate::file::{self, MAX_INCLUDE_DEPTH};
+use crate::parse::{self, Failure};
+use crate::syntax::statements::{MAX_STATEMENT_BYTES, Statement, Statements};
+use crate::syntax::value::{first_word, unquoted};
+use crate::syntax::{self, Fault, shorten};
 use crate::{Cause, Config, Dialect, Error, Location, Origin, Refusal, Rule, RuleSet, Warning};
 use hashbrown::hash_map::{Entry, HashMap};
-use statements::{MAX_STATEMENT_BYTES, Statements};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use thresholds::{GlobalTunings, Tuning};
-
-const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// A file with more faults than this is no rule file, and its refusals would fill the memory.
 const MAX_REFUSALS: usize = 200_000;
@@ -81,7 +73,9 @@ impl Loader {
         let mut given = config.vars.as_deref().map(vars_file::read).transpose()?.unwrap_or_default();
         given.extend(config.variables.clone());
         let variables = &mut self.context.variables;
-        given.iter().for_each(|(name, value)| variables.fix(name, value));
+        for (name, value) in given.iter() {
+            variables.fix(name, value);
+        }
         for (name, _) in given.iter().filter(|(name, _)| !name.ends_with("_PATH")) {
             let value = variables.get(name).unwrap_or_default().to_owned();
             let (addresses, ports) = (variables.addresses(&value).map(drop), variables.ports(&value).map(drop));
@@ -183,7 +177,7 @@ impl Loader {
     }
 
     /// A relative path starts at the including file's folder, and may start with a variable such as `$RULE_PATH`.
-    fn include(&mut self, from: &Path, text: &str, depth: usize) -> parse::Result {
+    fn include(&mut self, from: &Path, text: &str, depth: usize) -> syntax::Result {
         if depth == MAX_INCLUDE_DEPTH {
             let reason = format!("includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}");
             return Err(Fault::new(Cause::Limit, text, reason));

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use crate::keywords::ThresholdParts;
-use crate::load::Variables;
-use crate::parse::value::{Arguments, choice, end_of, first_word, none_of, number};
-use crate::parse::{Fault, Result};
+use crate::context::Variables;
+use crate::syntax::value::{Arguments, choice, end_of, first_word, none_of, number};
+use crate::syntax::{Fault, Result};
 use crate::{AddressSet, Rule, Side, Suppression, Threshold, ThresholdKind};
 
 /// A `suppress`, `threshold` or `event_filter` line.

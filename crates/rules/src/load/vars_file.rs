@@ -1,9 +1,9 @@
 //! Takes the variables out of another sensor's config file, and ignores the rest of it.
 
-use super::statements::Statements;
-use super::{MAX_INCLUDE_DEPTH, file};
 use crate::Error;
-use crate::parse::value::{first_word, unquoted};
+use crate::file::{self, MAX_INCLUDE_DEPTH};
+use crate::syntax::statements::Statements;
+use crate::syntax::value::{first_word, unquoted};
 use std::path::Path;
 use yaml_rust2::parser::{Event, Parser};
 

@@ -291,7 +291,9 @@ impl BufferSet {
 impl FromIterator<Buffer> for BufferSet {
     fn from_iter<I: IntoIterator<Item = Buffer>>(buffers: I) -> Self {
         let mut set = BufferSet::default();
-        buffers.into_iter().for_each(|buffer| set.insert(buffer));
+        for buffer in buffers {
+            set.insert(buffer);
+        }
         set
     }
 }

@@ -163,3 +163,10 @@ impl Endpoints {
         one_way(source, destination) || (self.either_way && one_way(destination, source))
     }
 }
+
+/// One end of a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    Source,
+    Destination,
+}

@@ -11,7 +11,7 @@ mod state;
 
 pub use buffer::{AppProto, Buffer, BufferSet, Direction, EVENTS};
 pub use dataset::Dataset;
-pub use endpoints::{AddressSet, Endpoints, PortSet, Transport};
+pub use endpoints::{AddressSet, Endpoints, PortSet, Side, Transport};
 pub use header::{BitTest, Checksum, HeaderField, HeaderTest, NumberTest};
 pub use info::{Dialect, Info, Metadata, Origin};
 pub use probe::{Asn1, Probe};
@@ -104,11 +104,4 @@ pub enum Scope {
     Packet,
     /// `tcp-stream`, `only_stream`.
     Stream,
-}
-
-/// One end of a packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Side {
-    Source,
-    Destination,
 }

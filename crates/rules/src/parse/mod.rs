@@ -1,56 +1,14 @@
 //! One rule's text to a [`Rule`].
 
-mod draft;
-mod fault;
-mod header;
 mod options;
-pub(crate) mod value;
 
-pub(crate) use draft::Draft;
-pub(crate) use fault::{Fault, Result, shorten};
-pub(crate) use header::{apps_named, is_action, unknown_protocol};
-pub(crate) use options::closing_quote;
-
-use crate::load::{Classes, DEFAULT_PRIORITY, Statement, Variables};
+use crate::context::{Context, DEFAULT_PRIORITY, Header};
+use crate::draft::Draft;
 use crate::outline::Outline;
-use crate::{Buffer, Cause, Dataset, Dialect, FlowTest, Info, Origin, Rule, keywords};
-use header::Header;
+use crate::syntax::statements::Statement;
+use crate::syntax::{Fault, Result, names, value};
+use crate::{Buffer, Cause, Dialect, FlowTest, Info, Origin, Rule, keywords};
 use options::{Evidence, RuleOption};
-use std::sync::Arc;
-
-/// What rules refer to, and what they share.
-#[derive(Default)]
-pub(crate) struct Context {
-    pub(crate) variables: Variables,
-    pub(crate) classes: Classes,
-    pub(crate) datasets: hashbrown::HashMap<String, Arc<Dataset>, ahash::RandomState>,
-    /// Warnings about the rule being read.
-    pub(crate) warnings: Vec<Fault>,
-    /// Whether the file being read has had a Snort 3 rule.
-    pub(crate) file_has_snort3: bool,
-    /// Most rules have one of a few headers, so these are parsed once and share their address sets.
-    headers: hashbrown::HashMap<Box<str>, Header, ahash::RandomState>,
-}
-
-impl Context {
-    /// Sets a variable from a rule file.
-    pub(crate) fn define(&mut self, name: &str, value: &str) {
-        self.variables.define(name, value);
-        self.headers.clear();
-    }
-
-    fn header(&mut self, text: &str) -> (Header, Result) {
-        if let Some(header) = self.headers.get(text) {
-            return (header.clone(), Ok(()));
-        }
-        let mut header = Header::default();
-        let result = header.parse(text, &mut self.variables);
-        if result.is_ok() {
-            self.headers.insert(text.into(), header.clone());
-        }
-        (header, result)
-    }
-}
 
 /// A refused rule's first fault, and what could be made of the rest.
 pub(crate) struct Failure {
@@ -78,8 +36,9 @@ pub(crate) fn rule(
     let options = options::split(body);
 
     let mut evidence = Evidence::default();
-    (evidence.snort3, evidence.suricata, evidence.padded) =
-        (header.short, !header.apps.is_empty(), body.starts_with(' '));
+    evidence.snort3 = header.short;
+    evidence.suricata = !header.apps.is_empty();
+    evidence.padded = body.starts_with(' ');
     evidence.gather(&options);
     origin.dialect = evidence.dialect();
     context.file_has_snort3 |= origin.dialect == Dialect::Snort3;
@@ -95,7 +54,7 @@ pub(crate) fn rule(
     }
 
     let in_files = header.file;
-    let mut draft = Draft::new(blank_rule(header, origin), context, statement.latin1);
+    let mut draft = Draft::new(blank_rule(header, origin), context, &keywords::Table, statement.latin1);
     if in_files {
         result = result.and(draft.select(Buffer::FileData));
     }
@@ -146,7 +105,7 @@ fn blank_rule(header: Header, origin: Origin) -> Rule {
 fn apply<'a>(draft: &mut Draft<'a>, option: &RuleOption<'a>) -> Result {
     let keyword = option.keyword.ok_or_else(|| keywords::unknown(option.name))?;
     draft.option = option.name;
-    keyword.apply(draft, option.value).map_err(|mut fault| {
+    keywords::apply(keyword, draft, option.value).map_err(|mut fault| {
         fault.reason = format!("{}: {}", option.name, fault.reason);
         fault
     })
@@ -172,7 +131,7 @@ fn outline(mut rule: Rule, options: &[RuleOption]) -> Outline {
         if option.name.ends_with(".hdr") {
             rule.searches.clear();
         } else {
-            tests_message |= header::is_app(family) || family.starts_with("file") || family == "frame";
+            tests_message |= names::is_app(family) || family.starts_with("file") || family == "frame";
         }
     }
     let mut outline = Outline::whole(&rule);

@@ -1,8 +1,8 @@
 //! Splits a rule's body into options, and tells the dialect from them.
 
-use super::value::negation;
 use crate::Dialect;
 use crate::keywords::{self, Keyword, Kind};
+use crate::syntax::value::{closing_quote, negation};
 
 /// One `name:value;`.
 #[derive(Clone, Copy)]
@@ -50,18 +50,6 @@ fn value_end(text: &str) -> usize {
     match closing_quote(string).map(|close| text.len() - string.len() + close) {
         Some(close) if close > end && text[close + 1..].trim_ascii_start().starts_with([';', ',']) => semicolon(close),
         _ => end,
-    }
-}
-
-/// The index of the quote that closes the string at the start of `text`.
-pub(crate) fn closing_quote(text: &str) -> Option<usize> {
-    let (bytes, mut at) = (text.as_bytes(), 1);
-    loop {
-        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
-        if bytes[at] == b'"' {
-            return Some(at);
-        }
-        at += 2;
     }
 }
 

@@ -101,7 +101,9 @@ impl Selection {
         let mut verdicts: Vec<Verdict> = set.rules.iter().map(|rule| self.verdict(rule, &set.home_net)).collect();
         let mut writers: HashMap<&str, Vec<usize>> = HashMap::new();
         for (index, rule) in set.rules.iter().enumerate() {
-            rule.effects.iter().filter_map(written).for_each(|name| writers.entry(name).or_default().push(index));
+            for name in rule.effects.iter().filter_map(written) {
+                writers.entry(name).or_default().push(index);
+            }
         }
         let kept = set.rules.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_kept()).map(|(rule, _)| rule);
         let refused = set.refusals.iter().flat_map(|refusal| &refusal.reads).map(String::as_str);

@@ -126,7 +126,9 @@ impl Association {
             self.pdu(out, rest);
         }
         let direction = out.direction;
-        self.calls.iter_mut().for_each(|call| call.finish(out, direction));
+        for call in &mut self.calls {
+            call.finish(out, direction);
+        }
     }
 
     fn pdu(&mut self, out: &mut Output, pdu: &[u8]) -> Option<()> {
@@ -225,10 +227,14 @@ pub(super) const NOTES: [&str; 2] = ["request", "response"];
 fn add_call(transaction: &mut Transaction, direction: Direction, fragment: &Fragment) {
     transaction.note(NOTES[direction as usize], if fragment.is_request { b"REQUEST" } else { b"RESPONSE" });
     transaction.note("call_id", &fragment.call.to_be_bytes());
-    fragment.interface.inspect(|interface| transaction.keep(Buffer::DceInterface, direction, interface));
+    if let Some(interface) = fragment.interface {
+        transaction.keep(Buffer::DceInterface, direction, &interface);
+    }
     let opnum =
         if fragment.is_request { Some(fragment.opnum.into()) } else { transaction.first_number(Buffer::DceOpnum) };
-    opnum.inspect(|&opnum| transaction.number(Buffer::DceOpnum, direction, opnum));
+    if let Some(opnum) = opnum {
+        transaction.number(Buffer::DceOpnum, direction, opnum);
+    }
     if fragment.is_little_endian {
         transaction.keep(Buffer::DceLittleEndian, direction, b"");
     }

@@ -10,27 +10,29 @@ use self::association::{Association, Fields, Fragment, NOTES, REQUEST, RESPONSE,
 use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::push_hex;
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Dcerpc,
+    id: ProtocolId::App(AppProto::Dcerpc),
     carriers: &[Carrier::Tcp, Carrier::Udp],
     recognise,
     parser: || Box::<Association>::default(),
+    log_type: None,
 };
 
 const DATAGRAM_HEADER: usize = 80;
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     let sender = |kind| if matches!(kind, RESPONSE | 3 | 12 | 13 | 15) { ToClient } else { ToServer };
     match (probe.carrier, probe.data) {
-        (Carrier::Tcp, [5, ..]) if probe.data.len() < 8 => Verdict::More,
-        (Carrier::Tcp, [_, _, kind, ..]) => Verdict::when(is_header(probe.data), sender(*kind)),
+        (Carrier::Tcp, [5, ..]) if probe.data.len() < 8 => Recognition::More,
+        (Carrier::Tcp, [_, _, kind, ..]) => Recognition::when(is_header(probe.data), sender(*kind)),
         (Carrier::Udp, [4, kind @ (REQUEST | RESPONSE), _, 0..4, 0 | 0x10, 0..4, 0, ..]) => {
-            Verdict::when(probe.data.len() >= DATAGRAM_HEADER, sender(*kind))
+            Recognition::when(probe.data.len() >= DATAGRAM_HEADER, sender(*kind))
         }
-        _ => Verdict::No,
+        _ => Recognition::No,
     }
 }
 

@@ -10,39 +10,44 @@ pub(super) use self::log::record;
 use self::message::Message;
 use crate::Carrier;
 use crate::formats::reader::big_endian;
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Dns,
+    id: ProtocolId::App(AppProto::Dns),
     carriers: &[Carrier::Udp, Carrier::Tcp],
     recognise,
     parser: || Box::new(Dns { lost: [false; 2] }),
+    log_type: Some("dns"),
 };
 
 const PORT: u16 = 53;
 /// NetBIOS names, multicast DNS and LLMNR share the format, but DNS rules are not written for them.
 const LOOKALIKE_PORTS: [u16; 3] = [137, 5353, 5355];
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     let (length, data) = match (probe.carrier, probe.data) {
         (Carrier::Udp, data) => (data.len(), data),
-        (Carrier::Tcp, [2..=0xff, ..]) if !probe.has_port(PORT) => return Verdict::No,
+        (Carrier::Tcp, [2..=0xff, ..]) if !probe.has_port(PORT) => return Recognition::No,
         (Carrier::Tcp, [high, low, data @ ..]) => (usize::from(u16::from_be_bytes([*high, *low])), data),
-        (Carrier::Tcp, _) => return Verdict::More,
+        (Carrier::Tcp, _) => return Recognition::More,
     };
     let Some(message) = Message::new(&data[..data.len().min(length)]) else {
-        return if length < message::HEADER { Verdict::No } else { Verdict::More };
+        return if length < message::HEADER { Recognition::No } else { Recognition::More };
     };
     if probe.has_port(PORT) {
-        return Verdict::when(message.is_plausible(length), if message.is_response() { ToClient } else { ToServer });
+        return Recognition::when(
+            message.is_plausible(length),
+            if message.is_response() { ToClient } else { ToServer },
+        );
     }
     // Elsewhere it takes a query that is right in every detail.
     if !message.has_ordinary_query_header() || LOOKALIKE_PORTS.iter().any(|&port| probe.has_port(port)) {
-        Verdict::No
+        Recognition::No
     } else if data.len() < length {
-        Verdict::More
+        Recognition::More
     } else {
-        Verdict::when(message.is_ordinary_query(), ToServer)
+        Recognition::when(message.is_ordinary_query(), ToServer)
     }
 }
 
@@ -53,14 +58,14 @@ struct Dns {
 
 impl Parser for Dns {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
-        if self.lost[out.side()] {
+        if self.lost[out.index()] {
             input.seek(2 + message::HEADER, |start| {
                 let length = big_endian(&start[..2]) as usize;
                 Message::new(&start[2..]).is_some_and(|it| {
                     it.is_plausible(length) && it.opcode() == 0 && matches!(it.counts(), [1, _, 0..32, 0..32])
                 })
             })?;
-            self.lost[out.side()] = false;
+            self.lost[out.index()] = false;
         }
         let length = usize::from(u16::from_be_bytes(input.peek()?));
         self.datagram(out, &input.take(2 + length)?[2..]);
@@ -84,7 +89,7 @@ impl Parser for Dns {
     }
 
     fn gap(&mut self, out: &mut Output, _missing: u64) -> bool {
-        self.lost[out.side()] = true;
+        self.lost[out.index()] = true;
         true
     }
 }

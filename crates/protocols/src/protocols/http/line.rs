@@ -3,10 +3,10 @@
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{Buffer, Direction};
 
-use super::{fields, uri};
 use crate::Transaction;
 use crate::formats::text::{self, is_space, skip_space, word};
-use crate::parser::Verdict;
+use crate::parser::Recognition;
+use crate::protocols::http_message::{fields, uri};
 
 #[rustfmt::skip]
 const METHODS: &[&str] = &[
@@ -18,15 +18,15 @@ pub(super) const CONTINUE: u64 = 100;
 const LONGEST_METHOD: usize = 16;
 
 /// Whether the data starts with a known method. A flow with another method is recognised by its response.
-pub(super) fn recognise_request(data: &[u8]) -> Verdict {
+pub(super) fn recognise_request(data: &[u8]) -> Recognition {
     let length = data.iter().take(LONGEST_METHOD + 1).take_while(|&&b| b.is_ascii_alphabetic() || b == b'-').count();
     match data.get(length) {
-        None => Verdict::More,
-        Some(b' ' | b'\t') => Verdict::when(
+        None => Recognition::More,
+        Some(b' ' | b'\t') => Recognition::when(
             METHODS.iter().any(|method| method.as_bytes().eq_ignore_ascii_case(&data[..length])),
             ToServer,
         ),
-        Some(_) => Verdict::No,
+        Some(_) => Recognition::No,
     }
 }
 
@@ -35,7 +35,7 @@ pub(super) fn starts_message(line: &[u8], direction: Direction) -> bool {
     match direction {
         ToServer => {
             let has_version = || matches!(text::chomp(line), [.., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _]);
-            recognise_request(skip_space(line)) == Verdict::Yes(ToServer) || has_version()
+            recognise_request(skip_space(line)) == Recognition::Yes(ToServer) || has_version()
         }
         ToClient => text::after(skip_space(line), b"HTTP").is_some(),
     }

@@ -1,25 +1,28 @@
 //! HTTP/1 (RFC 9112): where messages start and end. Requests and responses share one state machine.
 
-pub(super) mod content;
-pub(super) mod fields;
 mod line;
-mod log;
-pub(super) mod uri;
 
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Direction};
 
-use self::content::Content;
-pub(super) use self::log::record;
+use super::http_message::content::{self, Content};
+use super::http_message::fields;
+pub(super) use super::http_message::log::record;
 use super::http2::Http2;
-use crate::formats::encoding::Expansion;
+use crate::body::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::text::{self, chomp};
-use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction, config};
 
-pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Http, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Http>::default() };
+pub(super) static PROTOCOL: Protocol = Protocol {
+    id: ProtocolId::App(AppProto::Http),
+    carriers: &[Carrier::Tcp],
+    recognise,
+    parser: || Box::<Http>::default(),
+    log_type: Some("http"),
+};
 
 /// What is past this much of a line is left out.
 const MAX_LINE: usize = 64 << 10;
@@ -27,7 +30,7 @@ const MAX_LINE: usize = 64 << 10;
 const MAX_EARLY_TUNNEL_DATA: usize = 16 << 10;
 const MAX_POOLED_HEADERS: usize = 16 << 10;
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     probe.starts_with(&[b"HTTP/1.", b"HTTP/0.9"], ToClient).or(|| line::recognise_request(probe.data))
 }
 
@@ -57,7 +60,7 @@ enum State {
 
 /// The message under way in one direction.
 #[derive(Default)]
-struct Side {
+struct Message {
     state: State,
     transaction: Option<u64>,
     headers: Headers,
@@ -69,7 +72,7 @@ struct Side {
 
 #[derive(Default)]
 struct Http {
-    sides: [Side; 2],
+    messages: [Message; 2],
     /// Transactions before this one have had their response.
     answered: u64,
     has_request: bool,
@@ -80,24 +83,24 @@ struct Http {
 
 impl Parser for Http {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
-        let side = &mut self.sides[out.side()];
-        match side.state {
+        let message = &mut self.messages[out.index()];
+        match message.state {
             State::Body(left) | State::Chunk(left) => {
                 let data = input.some(usize::try_from(left).unwrap_or(usize::MAX))?;
-                side.write(out, data);
+                message.write(out, data);
                 self.advance(out, data.len() as u64);
             }
-            State::BodyUntilClose => side.write(out, input.some(usize::MAX)?),
+            State::BodyUntilClose => message.write(out, input.some(usize::MAX)?),
             State::Connecting if input.defer() > MAX_EARLY_TUNNEL_DATA => out.next = Next::Recognise,
             State::Connecting => return None,
             _ => {
                 let line = input.line(MAX_LINE)?;
                 let is_cut = !line.ends_with(b"\n");
-                if !std::mem::replace(&mut side.in_long_line, is_cut) {
+                if !std::mem::replace(&mut message.in_long_line, is_cut) {
                     out.cx.stats.oversized += u64::from(is_cut);
                     self.line(out, line);
-                } else if side.state == State::Stray {
-                    side.write(out, line);
+                } else if message.state == State::Stray {
+                    message.write(out, line);
                 }
             }
         }
@@ -105,44 +108,44 @@ impl Parser for Http {
     }
 
     fn gap(&mut self, out: &mut Output, missing: u64) -> bool {
-        let side = &mut self.sides[out.side()];
-        side.in_long_line = false;
-        match side.state {
+        let message = &mut self.messages[out.index()];
+        message.in_long_line = false;
+        match message.state {
             State::Body(left) | State::Chunk(left) if missing <= left => {
-                side.content.gap();
+                message.content.gap();
                 self.advance(out, missing);
             }
-            State::BodyUntilClose | State::Stray => side.content.gap(),
+            State::BodyUntilClose | State::Stray => message.content.gap(),
             State::Connecting => {}
             _ => {
                 self.end(out, &[]);
-                self.sides[out.side()].state = State::Lost;
+                self.messages[out.index()].state = State::Lost;
             }
         }
         true
     }
 
     fn end(&mut self, out: &mut Output, rest: &[u8]) {
-        if !rest.is_empty() && self.sides[out.side()].state != State::Connecting {
+        if !rest.is_empty() && self.messages[out.index()].state != State::Connecting {
             self.line(out, rest);
         }
-        if self.sides[out.side()].state == State::Headers {
+        if self.messages[out.index()].state == State::Headers {
             self.end_headers(out);
         }
         self.finish(out);
     }
 
     fn shed(&mut self, out: &mut Output) {
-        self.sides[out.side()].finish_content(out);
+        self.messages[out.index()].finish_content(out);
     }
 
     fn memory(&self) -> usize {
         let upgrade = self.upgrade.as_ref().map_or(0, |headers| headers.memory());
-        upgrade + self.sides.iter().map(|side| side.headers.memory() + side.content.memory()).sum::<usize>()
+        upgrade + self.messages.iter().map(|message| message.headers.memory() + message.content.memory()).sum::<usize>()
     }
 }
 
-impl Side {
+impl Message {
     fn write(&mut self, out: &mut Output, data: &[u8]) {
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
             self.content.write(transaction, out.cx, data, &mut self.expansion);
@@ -170,9 +173,9 @@ impl Side {
 impl Http {
     fn line(&mut self, out: &mut Output, line: &[u8]) {
         let direction = out.direction;
-        let side = &mut self.sides[out.side()];
+        let message = &mut self.messages[out.index()];
         let is_blank = chomp(line).is_empty();
-        match side.state {
+        match message.state {
             State::Idle if line.trim_ascii().is_empty() => {}
             State::Idle | State::Lost | State::Stray if line::starts_message(line, direction) => {
                 self.start_message(out, chomp(line));
@@ -183,12 +186,12 @@ impl Http {
                     self.start_response(out);
                 }
                 self.start_stray(out);
-                self.sides[out.side()].write(out, line);
+                self.messages[out.index()].write(out, line);
             }
-            State::Stray => side.write(out, line),
+            State::Stray => message.write(out, line),
             State::Versionless => {
                 if line.contains(&b':') || is_blank {
-                    side.state = State::Headers;
+                    message.state = State::Headers;
                 } else {
                     self.finish(out);
                     self.start_stray(out);
@@ -197,29 +200,29 @@ impl Http {
             }
             State::LastChunk if is_blank => self.finish(out),
             State::LastChunk => {
-                side.state = State::Trailers;
+                message.state = State::Trailers;
                 self.line(out, line);
             }
             State::Headers | State::Trailers => {
-                side.headers.push_line(line, config::length(out.cx.config.header_limit));
-                if is_blank && side.state == State::Headers {
+                message.headers.push_line(line, config::length(out.cx.config.header_limit));
+                if is_blank && message.state == State::Headers {
                     self.end_headers(out);
                 } else if is_blank {
-                    fields::add_trailers(out.current(&mut side.transaction), direction, &side.headers);
+                    fields::add_trailers(out.current(&mut message.transaction), direction, &message.headers);
                     self.finish(out);
                 }
             }
             State::ChunkSize if is_blank => {}
             State::ChunkSize => match text::number(text::skip_space(line), 16) {
-                Some(0) => side.state = State::LastChunk,
-                Some(size) => side.state = State::Chunk(size),
+                Some(0) => message.state = State::LastChunk,
+                Some(size) => message.state = State::Chunk(size),
                 None => {
                     out.cx.stats.malformed += 1;
-                    side.state = State::Stray;
-                    side.write(out, line);
+                    message.state = State::Stray;
+                    message.write(out, line);
                 }
             },
-            State::ChunkEnd => side.state = State::ChunkSize,
+            State::ChunkEnd => message.state = State::ChunkSize,
             State::Lost | State::Body(_) | State::BodyUntilClose | State::Chunk(_) | State::Connecting => {}
         }
     }
@@ -231,81 +234,82 @@ impl Http {
             transaction.finish(ToServer);
             transaction.id()
         });
-        self.sides[ToClient as usize].transaction = Some(id);
+        self.messages[ToClient as usize].transaction = Some(id);
         self.answered = id + 1;
     }
 
     fn start_stray(&mut self, out: &mut Output) {
         let direction = out.direction;
-        let side = &mut self.sides[out.side()];
-        let is_new = side.transaction.is_none();
-        let (transaction, cx) = out.current_with_context(&mut side.transaction);
+        let message = &mut self.messages[out.index()];
+        let is_new = message.transaction.is_none();
+        let (transaction, cx) = out.current_with_context(&mut message.transaction);
         if is_new {
             transaction.finish(direction.opposite());
         }
-        side.content = Content::new(transaction, cx, direction, &Headers::default(), &mut side.expansion);
-        side.state = State::Stray;
+        message.content = Content::new(transaction, cx, direction, &Headers::default(), &mut message.expansion);
+        message.state = State::Stray;
     }
 
     fn start_message(&mut self, out: &mut Output, line: &[u8]) {
-        if self.sides[out.side()].state == State::Stray {
+        if self.messages[out.index()].state == State::Stray {
             self.finish(out);
         }
         // After an interim response, the final one goes into the same transaction.
-        if out.direction == ToClient && self.sides[ToClient as usize].transaction.is_none() {
+        if out.direction == ToClient && self.messages[ToClient as usize].transaction.is_none() {
             self.start_response(out);
         }
-        let side = &mut self.sides[out.side()];
-        side.headers = out.cx.headers.take().unwrap_or_default();
-        side.state = State::Headers;
+        let message = &mut self.messages[out.index()];
+        message.headers = out.cx.headers.take().unwrap_or_default();
+        message.state = State::Headers;
         self.has_request |= out.direction == ToServer;
         if out.direction == ToClient {
-            self.status = line::add_response(out.current(&mut side.transaction), line);
-        } else if !line::add_request(out.current(&mut side.transaction), line) {
-            side.state = State::Versionless;
+            self.status = line::add_response(out.current(&mut message.transaction), line);
+        } else if !line::add_request(out.current(&mut message.transaction), line) {
+            message.state = State::Versionless;
         }
     }
 
     fn end_headers(&mut self, out: &mut Output) {
         let direction = out.direction;
-        if direction == ToClient && self.status >= 300 && self.sides[ToServer as usize].state == State::Connecting {
-            self.sides[ToServer as usize].state = State::Idle;
+        if direction == ToClient && self.status >= 300 && self.messages[ToServer as usize].state == State::Connecting {
+            self.messages[ToServer as usize].state = State::Idle;
             out.next = Next::Resume;
         }
-        let side = &mut self.sides[out.side()];
+        let message = &mut self.messages[out.index()];
         if direction == ToClient && line::is_interim(self.status) {
             if self.status != line::CONTINUE {
-                fields::add_trailers(out.current(&mut side.transaction), direction, &side.headers);
+                fields::add_trailers(out.current(&mut message.transaction), direction, &message.headers);
             }
-            side.release_headers(out);
-            side.state = State::Idle;
+            message.release_headers(out);
+            message.state = State::Idle;
             return;
         }
-        let (transaction, cx) = out.current_with_context(&mut side.transaction);
-        fields::add_headers(transaction, direction, &side.headers);
+        let (transaction, cx) = out.current_with_context(&mut message.transaction);
+        fields::add_headers(transaction, direction, &message.headers);
         let is_connect = transaction.noted("http_method") == Some(b"CONNECT");
-        let to_http2 = side.headers.get("upgrade").is_some_and(|upgrade| *upgrade == *b"h2c");
+        let to_http2 = message.headers.get("upgrade").is_some_and(|upgrade| *upgrade == *b"h2c");
         let is_tunnel = is_connect && (direction == ToServer || (200..300).contains(&self.status));
-        let body = framing(transaction, direction, &side.headers, self.status).filter(|_| !is_tunnel);
+        let body = framing(transaction, direction, &message.headers, self.status).filter(|_| !is_tunnel);
         if direction == ToServer && to_http2 {
-            self.upgrade = Some(Box::new(Http2::translate(transaction, &side.headers)));
+            self.upgrade = Some(Box::new(Http2::translate(transaction, &message.headers)));
         }
         if let Some(state) = body {
-            side.content = Content::new(transaction, cx, direction, &side.headers, &mut side.expansion);
-            side.state = state;
+            message.content = Content::new(transaction, cx, direction, &message.headers, &mut message.expansion);
+            message.state = state;
             // Trailers join the headers.
             if state != State::ChunkSize {
-                side.release_headers(out);
+                message.release_headers(out);
             }
             return;
         }
         self.finish(out);
         match direction {
-            ToServer if is_tunnel => self.sides[ToServer as usize].state = State::Connecting,
+            ToServer if is_tunnel => self.messages[ToServer as usize].state = State::Connecting,
             ToServer => {}
             ToClient if is_tunnel => out.next = Next::Recognise,
             ToClient if self.status == 101 && to_http2 => {
-                out.next = Next::Switch(AppProto::Http2, Box::new(Http2::upgraded(self.upgrade.take())));
+                out.next =
+                    Next::Switch(ProtocolId::App(AppProto::Http2), Box::new(Http2::upgraded(self.upgrade.take())));
             }
             ToClient if self.status == 101 => out.next = Next::Opaque,
             ToClient => {}
@@ -314,8 +318,8 @@ impl Http {
 
     /// Counts bytes of a body or chunk as passed.
     fn advance(&mut self, out: &mut Output, passed: u64) {
-        let side = &mut self.sides[out.side()];
-        side.state = match side.state {
+        let message = &mut self.messages[out.index()];
+        message.state = match message.state {
             State::Body(left) if left == passed => return self.finish(out),
             State::Chunk(left) if left == passed => State::ChunkEnd,
             State::Body(left) => State::Body(left - passed),
@@ -326,11 +330,11 @@ impl Http {
 
     /// Ends the message under way.
     fn finish(&mut self, out: &mut Output) {
-        let side = &mut self.sides[out.side()];
-        side.finish_content(out);
-        side.release_headers(out);
-        side.state = State::Idle;
-        if let Some(transaction) = side.transaction.take().and_then(|id| out.transactions.get(id, out.direction)) {
+        let message = &mut self.messages[out.index()];
+        message.finish_content(out);
+        message.release_headers(out);
+        message.state = State::Idle;
+        if let Some(transaction) = message.transaction.take().and_then(|id| out.transactions.get(id, out.direction)) {
             transaction.finish(out.direction);
         }
     }

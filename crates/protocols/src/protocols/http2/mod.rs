@@ -6,21 +6,23 @@ use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
 use self::hpack::Hpack;
-use super::http::content::Content;
-use super::http::fields;
-pub(super) use super::http::record;
-use crate::formats::encoding::Expansion;
+use super::http_message::content::Content;
+use super::http_message::fields;
+pub(super) use super::http_message::log::record;
+use crate::body::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::push_all;
 use crate::parser::{Input, Output, Parser, Protocol};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction, config};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    proto: AppProto::Http2,
+    id: ProtocolId::App(AppProto::Http2),
     carriers: &[Carrier::Tcp],
     recognise: |probe| probe.starts_with(&[&PREFACE[..16]], ToServer),
     parser: || Box::<Http2>::default(),
+    log_type: Some("http"),
 };
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
@@ -55,15 +57,15 @@ struct Frame {
 }
 
 #[derive(Default)]
-struct Side {
+struct Sender {
     hpack: Hpack,
     /// The DATA frame under way.
     data: Option<Frame>,
     /// A header block that awaits its continuation, and the frame that began it.
     block: Vec<u8>,
     block_frame: Frame,
-    /// How many bytes of headers have been decoded beyond what their blocks paid for.
-    debt: usize,
+    /// How many bytes of headers have been decoded beyond `MAX_EXPANSION` for each byte of their blocks.
+    excess: usize,
 }
 
 #[derive(Default)]
@@ -79,7 +81,7 @@ struct Stream {
 
 #[derive(Default)]
 pub(super) struct Http2 {
-    sides: [Side; 2],
+    senders: [Sender; 2],
     streams: Vec<Stream>,
     expansion: Expansion,
     past_preface: bool,
@@ -90,7 +92,7 @@ pub(super) struct Http2 {
 impl Parser for Http2 {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
         if let Some(headers) = self.upgrade.take() {
-            out.facing(ToServer, |out| {
+            out.in_direction(ToServer, |out| {
                 let stream = find_stream(&mut self.streams, out, 1);
                 add_message(out.current(&mut stream.transaction), ToServer, &headers);
                 stream.finish(out, &mut self.expansion);
@@ -102,7 +104,7 @@ impl Parser for Http2 {
             }
             self.past_preface = true;
         }
-        if let Some(frame) = self.sides[out.side()].data {
+        if let Some(frame) = self.senders[out.index()].data {
             return self.data(out, input, frame);
         }
         let header: [u8; 9] = input.peek()?;
@@ -114,7 +116,7 @@ impl Parser for Http2 {
             let length = length - usize::from(is_padded);
             let padding = padding.min(length);
             find_stream(&mut self.streams, out, stream).add_kind(out, DATA);
-            self.sides[out.side()].data = Some(Frame { length: length - padding, padding, ..frame });
+            self.senders[out.index()].data = Some(Frame { length: length - padding, padding, ..frame });
         } else if length > MAX_FRAME {
             out.cx.stats.oversized += 1;
             input.skip(9 + length as u64);
@@ -125,7 +127,9 @@ impl Parser for Http2 {
     }
 
     fn end(&mut self, out: &mut Output, _rest: &[u8]) {
-        self.streams.iter_mut().for_each(|stream| stream.finish(out, &mut self.expansion));
+        for stream in &mut self.streams {
+            stream.finish(out, &mut self.expansion);
+        }
     }
 
     fn shed(&mut self, out: &mut Output) {
@@ -139,7 +143,7 @@ impl Parser for Http2 {
             stream.headers.iter().map(Headers::memory).sum::<usize>()
                 + stream.content.iter().flatten().map(Content::memory).sum::<usize>()
         };
-        self.sides.iter().map(|side| side.hpack.memory() + side.block.capacity()).sum::<usize>()
+        self.senders.iter().map(|sender| sender.hpack.memory() + sender.block.capacity()).sum::<usize>()
             + self.streams.capacity() * size_of::<Stream>()
             + self.streams.iter().map(stream).sum::<usize>()
     }
@@ -152,7 +156,9 @@ impl Http2 {
         for (name, note) in [(":method", "http_method"), (":path", "url")] {
             translated.push(name.as_bytes(), request.noted(note).unwrap_or_default(), usize::MAX);
         }
-        headers.iter().for_each(|header| translated.push(header.name(), &header.value(), usize::MAX));
+        for header in headers.iter() {
+            translated.push(header.name(), &header.value(), usize::MAX);
+        }
         translated
     }
 
@@ -162,24 +168,24 @@ impl Http2 {
 
     /// Takes a piece of the DATA frame under way.
     fn data(&mut self, out: &mut Output, input: &mut Input, mut frame: Frame) -> Option<()> {
-        let (side, direction) = (out.side(), out.direction);
+        let (index, direction) = (out.index(), out.direction);
         if frame.length > 0 {
             let data = input.some(frame.length)?;
             frame.length -= data.len();
             let stream = find_stream(&mut self.streams, out, frame.stream);
             let (transaction, cx) = out.current_with_context(&mut stream.transaction);
-            let content = stream.content[side].get_or_insert_with(|| {
+            let content = stream.content[index].get_or_insert_with(|| {
                 Content::new(
                     transaction,
                     cx,
                     direction,
-                    &std::mem::take(&mut stream.headers[side]),
+                    &std::mem::take(&mut stream.headers[index]),
                     &mut self.expansion,
                 )
             });
             content.write(transaction, cx, data, &mut self.expansion);
         }
-        self.sides[side].data = Some(frame).filter(|frame| frame.length > 0);
+        self.senders[index].data = Some(frame).filter(|frame| frame.length > 0);
         if frame.length == 0 {
             input.skip(frame.padding as u64);
             if frame.flags & END_STREAM != 0 {
@@ -203,35 +209,35 @@ impl Http2 {
             return self.control(out, frame, reader);
         }
         let direction = out.direction;
-        let side = &mut self.sides[out.side()];
+        let sender = &mut self.senders[out.index()];
         if frame.kind != CONTINUATION {
-            side.block.clear();
-            side.block_frame = frame;
+            sender.block.clear();
+            sender.block_frame = frame;
         }
-        let stream = find_stream(&mut self.streams, out, side.block_frame.stream);
+        let stream = find_stream(&mut self.streams, out, sender.block_frame.stream);
         stream.add_kind(out, frame.kind);
         if frame.kind == HEADERS && frame.flags & HAS_PRIORITY != 0 {
             out.current(&mut stream.transaction).number(Buffer::Http2Priority, direction, reader.take(5)?[4]);
         }
         let limit = config::length(out.cx.config.header_limit);
-        side.block.extend_from_slice(&reader.0[..reader.0.len().min(limit.saturating_sub(side.block.len()))]);
+        sender.block.extend_from_slice(&reader.0[..reader.0.len().min(limit.saturating_sub(sender.block.len()))]);
         if frame.flags & END_HEADERS == 0 {
             return Some(());
         }
 
         // One byte can name a whole table entry, so the size of what it expands to is rationed.
-        let block = std::mem::take(&mut side.block);
-        side.debt = side.debt.saturating_sub(block.len() * MAX_EXPANSION);
+        let block = std::mem::take(&mut sender.block);
+        sender.excess = sender.excess.saturating_sub(block.len() * MAX_EXPANSION);
         let mut headers = Headers::default();
-        let room = limit.saturating_sub(side.debt);
-        let decoded = side.hpack.decode(&block, |name, value| headers.push(name, value, room));
-        side.debt += headers.raw().len();
+        let room = limit.saturating_sub(sender.excess);
+        let decoded = sender.hpack.decode(&block, |name, value| headers.push(name, value, room));
+        sender.excess += headers.raw().len();
         out.cx.stats.oversized += u64::from(headers.overflowed());
         add_message(out.current(&mut stream.transaction), direction, &headers);
         stream.headers[direction as usize] = headers;
-        if side.block_frame.kind == PUSH_PROMISE {
+        if sender.block_frame.kind == PUSH_PROMISE {
             out.current(&mut stream.transaction).finish(ToServer);
-        } else if side.block_frame.flags & END_STREAM != 0 {
+        } else if sender.block_frame.flags & END_STREAM != 0 {
             stream.finish(out, &mut self.expansion);
         }
         decoded
@@ -298,7 +304,7 @@ impl Stream {
 
     /// Decodes what the body holds back. Further bytes of it are ignored.
     fn finish_content(&mut self, out: &mut Output, expansion: &mut Expansion) {
-        let Some(mut content) = self.content[out.side()].as_mut().map(std::mem::take) else { return };
+        let Some(mut content) = self.content[out.index()].as_mut().map(std::mem::take) else { return };
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
             content.finish(transaction, out.cx, expansion);
         }
@@ -306,7 +312,7 @@ impl Stream {
 
     fn finish(&mut self, out: &mut Output, expansion: &mut Expansion) {
         self.finish_content(out, expansion);
-        self.headers[out.side()] = Headers::default();
+        self.headers[out.index()] = Headers::default();
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
             transaction.finish(out.direction);
         }
@@ -335,6 +341,8 @@ fn add_message(transaction: &mut Transaction, direction: Direction, headers: &He
         transaction.add_with(Buffer::HttpResponseLine, direction, |out| push_all(out, &[b"HTTP/2 ", &status, b"\r\n"]));
         transaction.note("status", &status);
     }
-    headers.lines().for_each(|(name, _)| transaction.add(Buffer::Http2HeaderName, direction, name));
+    for (name, _) in headers.lines() {
+        transaction.add(Buffer::Http2HeaderName, direction, name);
+    }
     fields::add_headers(transaction, direction, headers);
 }

@@ -12,20 +12,26 @@ use super::tls::fingerprint::{self, Fingerprints};
 use super::tls::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
 use crate::formats::reader::{Reader, big_endian};
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Next, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Next, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Quic, carriers: &[Carrier::Udp], recognise, parser: || Box::<Quic>::default() };
+pub(super) static PROTOCOL: Protocol = Protocol {
+    id: ProtocolId::App(AppProto::Quic),
+    carriers: &[Carrier::Udp],
+    recognise,
+    parser: || Box::<Quic>::default(),
+    log_type: None,
+};
 
 /// Hellos with post-quantum key shares take about 2 KB. CRYPTO data past this offset is left out.
 const MAX_HELLO: usize = 16 << 10;
 /// How many datagrams without an Initial packet may pass before the hellos are no longer awaited.
 const MAX_OTHER_DATAGRAMS: u8 = 64;
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     let is_known = |packet: Packet| matches!(packet.version, 1 | 0x0a0a_0a0a | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff);
-    Verdict::when(
+    Recognition::when(
         Packet::parse(probe.data).is_some_and(is_known) || google::version(probe.data).is_some(),
         probe.direction,
     )
@@ -179,7 +185,9 @@ impl Quic {
             stream.message().filter(|&(kind, _)| kind == [CLIENT_HELLO, SERVER_HELLO][direction as usize])?;
         if let Some(hello) = Hello::parse(kind, body) {
             fingerprint::add(transaction, &hello, body, b'q');
-            hello.server_name().inspect(|name| transaction.keep(Buffer::QuicSni, direction, name));
+            if let Some(name) = hello.server_name() {
+                transaction.keep(Buffer::QuicSni, direction, name);
+            }
         }
         *stream = Crypto { is_read: true, ..Crypto::default() };
         Some(())

@@ -2,7 +2,8 @@
 
 use weir_rules::{Buffer, Direction};
 
-use crate::parser::{BodyWriter, Output, Pending};
+use crate::body::BodyWriter;
+use crate::parser::{Output, Pending};
 use crate::protocols::dcerpc::association::{Association, is_header};
 
 /// The oldest open file, or unanswered request, makes room for a new one.
@@ -128,7 +129,7 @@ impl Files {
             }
             Content::Data(streams) => {
                 let (id, body) = *streams[direction as usize].get_or_insert_with(|| {
-                    let transaction = out.transactions.open(out.cx, out.proto);
+                    let transaction = out.transactions.open(out.cx, out.protocol);
                     let name = if file.name.is_empty() { b"<unknown>" } else { &file.name[..] };
                     transaction.note("filename", name);
                     transaction.add(Buffer::FileName, direction, name);
@@ -152,7 +153,9 @@ impl Files {
 
     /// Completes the calls under way in the current direction.
     pub(super) fn end(&mut self, out: &mut Output) {
-        self.files.iter_mut().for_each(|file| file.finish(out));
+        for file in &mut self.files {
+            file.finish(out);
+        }
     }
 }
 
@@ -163,13 +166,17 @@ impl File {
             Content::Pipe(pipe) => pipe.0.end(out, std::mem::take(&mut pipe.1[direction as usize]).held()),
             Content::Data(streams) => {
                 let open = streams[direction as usize].and_then(|(id, _)| out.transactions.get(id, direction));
-                open.into_iter().for_each(|transaction| transaction.finish(direction));
+                if let Some(transaction) = open {
+                    transaction.finish(direction);
+                }
             }
             Content::Untouched => {}
         }
     }
 
     fn close(mut self, out: &mut Output) {
-        Direction::BOTH.into_iter().for_each(|direction| out.facing(direction, |out| self.finish(out)));
+        for direction in Direction::BOTH {
+            out.in_direction(direction, |out| self.finish(out));
+        }
     }
 }

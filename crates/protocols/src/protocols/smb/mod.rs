@@ -14,11 +14,17 @@ use self::files::Files;
 use super::dcerpc::CallRecord;
 use crate::formats::reader::{Reader, big_endian};
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Verdict};
+use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Smb, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Smb>::default() };
+pub(super) static PROTOCOL: Protocol = Protocol {
+    id: ProtocolId::App(AppProto::Smb),
+    carriers: &[Carrier::Tcp],
+    recognise,
+    parser: || Box::<Smb>::default(),
+    log_type: None,
+};
 
 /// The rest of a longer message is skipped. Only reads and writes get there, past what is inspected of a file.
 const MAX_MESSAGE: usize = 1028 << 10;
@@ -30,16 +36,16 @@ fn is_start(data: &[u8]) -> bool {
     matches!(data, [0, _, _, _, 0xfd..=0xff, b'S', b'M', b'B', ..])
 }
 
-fn recognise(probe: &Probe) -> Verdict {
-    let sender = |is_response| Verdict::Yes(if is_response { ToClient } else { ToServer });
+fn recognise(probe: &Probe) -> Recognition {
+    let sender = |is_response| Recognition::Yes(if is_response { ToClient } else { ToServer });
     match probe.data {
         // Two encoded NetBIOS names (RFC 1002, section 4.3.2).
-        [SESSION_REQUEST, 0, 0, _, 0x20, b'A'..=b'P', b'A'..=b'P', b'A'..=b'P', ..] => Verdict::Yes(ToServer),
-        [0 | SESSION_REQUEST, ..] if probe.data.len() < START => Verdict::More,
-        data if !is_start(data) => Verdict::No,
-        [_, _, _, _, 0xff, rest @ ..] => rest.get(8).map_or(Verdict::More, |flags| sender(flags & 0x80 != 0)),
-        [_, _, _, _, 0xfe, rest @ ..] => rest.get(15).map_or(Verdict::More, |flags| sender(flags & 1 != 0)),
-        _ => Verdict::Yes(probe.direction),
+        [SESSION_REQUEST, 0, 0, _, 0x20, b'A'..=b'P', b'A'..=b'P', b'A'..=b'P', ..] => Recognition::Yes(ToServer),
+        [0 | SESSION_REQUEST, ..] if probe.data.len() < START => Recognition::More,
+        data if !is_start(data) => Recognition::No,
+        [_, _, _, _, 0xff, rest @ ..] => rest.get(8).map_or(Recognition::More, |flags| sender(flags & 0x80 != 0)),
+        [_, _, _, _, 0xfe, rest @ ..] => rest.get(15).map_or(Recognition::More, |flags| sender(flags & 1 != 0)),
+        _ => Recognition::Yes(probe.direction),
     }
 }
 
@@ -53,21 +59,21 @@ struct Smb {
 
 impl Parser for Smb {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
-        let side = out.side();
-        if self.lost[side] {
+        let index = out.index();
+        if self.lost[index] {
             input.seek(START, is_start)?;
-            self.lost[side] = false;
+            self.lost[index] = false;
         }
-        let left = self.left[side];
+        let left = self.left[index];
         if left == 0 {
             let header: [u8; 4] = input.peek()?;
             let length = big_endian(&header[1..]);
             match header[0] {
-                0 => self.left[side] = length as usize,
+                0 => self.left[index] = length as usize,
                 SESSION_REQUEST..=0x85 if header[1] == 0 => input.skip(length),
-                _ => self.lost[side] = true,
+                _ => self.lost[index] = true,
             }
-            input.skip(if self.lost[side] { 1 } else { 4 });
+            input.skip(if self.lost[index] { 1 } else { 4 });
             return Some(());
         }
         // Both versions' headers are longer than this, and it reaches SMB 2's offset of the next message.
@@ -81,13 +87,13 @@ impl Parser for Smb {
             parse(&mut self.files, out, input.take(kept)?);
         }
         input.skip((length - kept) as u64);
-        self.left[side] -= length;
+        self.left[index] -= length;
         Some(())
     }
 
     fn gap(&mut self, out: &mut Output, missing: u64) -> bool {
-        let side = out.side();
-        self.lost[side] |= std::mem::take(&mut self.left[side]) as u64 != missing;
+        let index = out.index();
+        self.lost[index] |= std::mem::take(&mut self.left[index]) as u64 != missing;
         true
     }
 

@@ -89,7 +89,9 @@ pub(super) fn add_chain(transaction: &mut Transaction, direction: Direction, mut
     transaction.add_with(Buffer::TlsIssuer, direction, |out| push_name(out, certificate.issuer));
     transaction.add_with(Buffer::TlsSerial, direction, |out| push_serial(out, certificate.serial));
     for (buffer, time) in [Buffer::TlsNotBefore, Buffer::TlsNotAfter].into_iter().zip(certificate.validity) {
-        time.inspect(|time| transaction.add(buffer, direction, &time.seconds().to_be_bytes()));
+        if let Some(time) = time {
+            transaction.add(buffer, direction, &time.seconds().to_be_bytes());
+        }
     }
     Some(())
 }

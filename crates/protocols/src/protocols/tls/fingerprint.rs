@@ -13,7 +13,7 @@ use super::hello::{
 use crate::Transaction;
 use crate::formats::text::{md5_hex, push_decimal, push_hex};
 use crate::log::{Text, records};
-use crate::parser::Span;
+use crate::transaction::Span;
 
 /// Each kind of hello, and the note that keeps it.
 const HELLOS: [(u8, &str); 2] = [(CLIENT_HELLO, "client hello"), (SERVER_HELLO, "server hello")];

@@ -13,11 +13,17 @@ use self::fingerprint::Fingerprints;
 use self::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
 use crate::formats::reader::{Reader, big_endian};
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Next, Output, Parser, Pending, Probe, Protocol, Verdict};
+use crate::parser::{Input, Next, Output, Parser, Pending, Probe, Protocol, Recognition};
+use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
-pub(super) static PROTOCOL: Protocol =
-    Protocol { proto: AppProto::Tls, carriers: &[Carrier::Tcp], recognise, parser: || Box::<Tls>::default() };
+pub(super) static PROTOCOL: Protocol = Protocol {
+    id: ProtocolId::App(AppProto::Tls),
+    carriers: &[Carrier::Tcp],
+    recognise,
+    parser: || Box::<Tls>::default(),
+    log_type: Some("tls"),
+};
 
 /// A longer handshake message is skipped. Certificate chains are the longest, at some kilobytes.
 const MAX_MESSAGE: usize = 256 << 10;
@@ -34,25 +40,25 @@ const CLIENT_KEY_EXCHANGE: u8 = 16;
 
 const SSL2: u16 = 0x0002;
 
-fn recognise(probe: &Probe) -> Verdict {
+fn recognise(probe: &Probe) -> Recognition {
     match *probe.data {
-        [HANDSHAKE, 3, 0..=3, _, _, CLIENT_HELLO, ..] => Verdict::Yes(ToServer),
-        [HANDSHAKE, 3, 0..=3, _, _, _, ..] => Verdict::Yes(probe.direction),
+        [HANDSHAKE, 3, 0..=3, _, _, CLIENT_HELLO, ..] => Recognition::Yes(ToServer),
+        [HANDSHAKE, 3, 0..=3, _, _, _, ..] => Recognition::Yes(probe.direction),
         // Not application data: malware that fakes its header must stay under raw inspection.
-        [ALERT, 3, 0..=3, ..] => Verdict::Yes(probe.direction),
+        [ALERT, 3, 0..=3, ..] => Recognition::Yes(probe.direction),
         [0x80..=0xff, _, CLIENT_HELLO, 0, 2, ..] | [0x80..=0xff, _, CLIENT_HELLO, 3, 0..=3, ..] => {
-            Verdict::Yes(ToServer)
+            Recognition::Yes(ToServer)
         }
-        [ALERT | HANDSHAKE] | [ALERT | HANDSHAKE, 3] | [HANDSHAKE, 3, 0..=3, ..] => Verdict::More,
+        [ALERT | HANDSHAKE] | [ALERT | HANDSHAKE, 3] | [HANDSHAKE, 3, 0..=3, ..] => Recognition::More,
         [0x80..=0xff] | [0x80..=0xff, _] | [0x80..=0xff, _, CLIENT_HELLO] | [0x80..=0xff, _, CLIENT_HELLO, 0 | 3] => {
-            Verdict::More
+            Recognition::More
         }
-        _ => Verdict::No,
+        _ => Recognition::No,
     }
 }
 
 #[derive(Default)]
-struct Side {
+struct Sender {
     /// What is left of the handshake record under way.
     record: usize,
     messages: Pending,
@@ -63,7 +69,7 @@ struct Side {
 
 #[derive(Default)]
 struct Tls {
-    sides: [Side; 2],
+    senders: [Sender; 2],
     transaction: Option<u64>,
     /// The client announced data before the server's hello, which does not end the handshake.
     early_data: bool,
@@ -71,23 +77,23 @@ struct Tls {
 
 impl Parser for Tls {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
-        let side = &mut self.sides[out.side()];
-        if side.record > 0 {
-            let data = input.some(side.record)?;
-            side.record -= data.len();
-            let mut messages = std::mem::take(&mut side.messages);
+        let sender = &mut self.senders[out.index()];
+        if sender.record > 0 {
+            let data = input.some(sender.record)?;
+            sender.record -= data.len();
+            let mut messages = std::mem::take(&mut sender.messages);
             let mut input = messages.feed(data);
             while self.message(out, &mut input).is_some() {}
             messages.shrink();
-            self.sides[out.side()].messages = messages;
+            self.senders[out.index()].messages = messages;
             return Some(());
         }
         let header: [u8; 5] = input.peek()?;
         let length = big_endian(&header[3..]);
         match header {
             [0x80..=0xff, ..] => self.ssl2_record(out, input, header),
-            [HANDSHAKE, 3, ..] if !side.ciphered => {
-                side.record = length as usize;
+            [HANDSHAKE, 3, ..] if !sender.ciphered => {
+                sender.record = length as usize;
                 input.skip(5);
             }
             [APPLICATION_DATA, 3, ..] if !self.early_data => {
@@ -95,7 +101,7 @@ impl Parser for Tls {
                 out.next = Next::Encrypted;
             }
             [kind @ CHANGE_CIPHER_SPEC..=HEARTBEAT, 3, ..] => {
-                side.ciphered |= kind == CHANGE_CIPHER_SPEC;
+                sender.ciphered |= kind == CHANGE_CIPHER_SPEC;
                 out.current(&mut self.transaction);
                 input.skip(5 + length);
             }
@@ -108,7 +114,7 @@ impl Parser for Tls {
     }
 
     fn memory(&self) -> usize {
-        self.sides.iter().map(|side| side.messages.memory()).sum()
+        self.senders.iter().map(|sender| sender.messages.memory()).sum()
     }
 }
 
@@ -136,8 +142,10 @@ impl Tls {
             _ => Hello::parse(kind, body).map(|hello| {
                 self.early_data = hello.is_client && hello.extension(hello::EARLY_DATA).is_some();
                 // The second hello of a retry must repeat the name, but a server may act on it if it does not.
-                if std::mem::replace(&mut self.sides[direction as usize].has_hello, true) {
-                    hello.server_name().inspect(|name| transaction.add(Buffer::TlsSni, direction, name));
+                if std::mem::replace(&mut self.senders[direction as usize].has_hello, true) {
+                    if let Some(name) = hello.server_name() {
+                        transaction.add(Buffer::TlsSni, direction, name);
+                    }
                 } else {
                     add_hello(transaction, direction, &hello, body);
                 }
@@ -152,12 +160,12 @@ impl Tls {
         let direction = out.direction;
         let transaction = out.current(&mut self.transaction);
         let (state, version) = match (direction, header[2]) {
-            _ if self.sides[direction as usize].has_hello => return out.next = Next::Opaque,
+            _ if self.senders[direction as usize].has_hello => return out.next = Next::Opaque,
             (ToServer, CLIENT_HELLO) => (b"client_hello", big_endian(&header[3..]) as u16),
             (ToClient, 4) => (b"server_hello", SSL2),
             _ => return out.next = Next::Opaque,
         };
-        self.sides[direction as usize].has_hello = true;
+        self.senders[direction as usize].has_hello = true;
         transaction.add(Buffer::TlsState, direction, state);
         transaction.number(Buffer::TlsVersion, direction, version);
         input.skip(2 + (big_endian(&header[..2]) & 0x7fff));

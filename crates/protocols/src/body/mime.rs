@@ -4,10 +4,10 @@ use bytesize::ByteSize;
 use weir_rules::Buffer;
 use weir_rules::Direction::ToServer;
 
-use super::headers::{Headers, parameter};
-use super::text::{after, chomp};
+use super::BodyWriter;
 use super::transfer::Transfer;
-use crate::parser::BodyWriter;
+use crate::formats::headers::{Headers, parameter};
+use crate::formats::text::{after, chomp};
 use crate::{Context, Transaction, config};
 
 /// Longer lines are taken in pieces of this size.
@@ -90,7 +90,9 @@ impl Mime {
         cx.stats.oversized += u64::from(headers.overflowed());
         if self.is_mail && self.boundaries.is_empty() {
             for name in ["from", "to", "cc", "subject"] {
-                headers.get(name).inspect(|value| transaction.note(name, value));
+                if let Some(value) = headers.get(name) {
+                    transaction.note(name, &value);
+                }
             }
         }
         let kind = headers.get("content-type").unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Classtypes: a rule's category and default priority.
 
-use crate::parse::Result;
-use crate::parse::value::{Arguments, positive};
+use crate::syntax::Result;
+use crate::syntax::value::{Arguments, positive};
 use std::sync::Arc;
 
 /// The names that the public rule sets use, for when no `classification.config` comes with the rules.
@@ -93,7 +93,7 @@ impl Classes {
     }
 
     /// Reads `name,description,priority`.
-    pub(super) fn define(&mut self, text: &str) -> Result {
+    pub(crate) fn define(&mut self, text: &str) -> Result {
         let mut arguments = Arguments::new(text);
         let (name, description) = (arguments.require("a name")?, arguments.require("a description")?);
         self.insert(name, description, positive(arguments.require("a priority")?)?);

@@ -1,6 +1,6 @@
 //! MIME transfer encodings (RFC 2045, section 6), undone line by line and as leniently as mail readers do.
 
-use super::text::{chomp, contains, hex_byte};
+use crate::formats::text::{chomp, contains, hex_byte};
 
 /// The value of each base64 digit, and 64 for every other byte.
 const SEXTETS: [u8; 256] = {
@@ -49,7 +49,10 @@ impl Transfer {
                     match SEXTETS[usize::from(byte)] {
                         64 if byte == b'=' => *count = 0,
                         64 => {}
-                        sextet => (*bits, *count) = (*bits << 6 | u32::from(sextet), *count + 6),
+                        sextet => {
+                            *bits = *bits << 6 | u32::from(sextet);
+                            *count += 6;
+                        }
                     }
                     if *count >= 8 {
                         *count -= 8;

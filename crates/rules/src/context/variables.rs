@@ -1,8 +1,8 @@
 //! `$HOME_NET` and its kin.
 
 use super::lists::Domain;
-use crate::parse::{Fault, Result, shorten};
 use crate::ranges::Range;
+use crate::syntax::{Fault, Result, shorten};
 use crate::{AddressSet, Cause, PortSet};
 use std::collections::{BTreeMap, HashMap};
 
@@ -60,13 +60,13 @@ impl Variables {
         self.resolved.clear();
     }
 
-    pub(super) fn fix(&mut self, name: &str, value: &str) {
+    pub(crate) fn fix(&mut self, name: &str, value: &str) {
         self.fixed.insert(name.into(), value.into());
         self.resolved.clear();
     }
 
     /// The text of a variable.
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.fixed.get(name).or_else(|| self.values.get(name)).map(String::as_str)
     }
 

@@ -1,9 +1,18 @@
 //! A rule while its options are read. It decides which search each match belongs to.
 
-use super::value::number;
-use super::{Context, Fault, Result, shorten};
-use crate::keywords;
+use crate::context::Context;
+use crate::syntax::value::number;
+use crate::syntax::{Fault, Result, shorten};
 use crate::{AppProto, Buffer, Cause, Content, Dialect, Direction, Operand, Rule, Search, Step, Transform, Variable};
+
+/// What a keyword may ask about all the others.
+pub(crate) trait KeywordTable {
+    /// Whether the sensor has a keyword of this name.
+    fn has(&self, name: &str) -> bool;
+
+    /// The protocols that have `buffer`. None means any.
+    fn apps_with(&self, buffer: Buffer) -> &'static [AppProto];
+}
 
 /// A list of steps: those of a search, or those inside the `base64_decode` at an index of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +33,7 @@ struct Sticky<'a> {
 pub(crate) struct Draft<'a> {
     pub(crate) rule: Rule,
     pub(crate) context: &'a mut Context,
+    pub(crate) keywords: &'a dyn KeywordTable,
     /// The name of the option being read.
     pub(crate) option: &'a str,
     /// Whether `priority` was given, which outranks the classtype's.
@@ -38,10 +48,20 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(rule: Rule, context: &'a mut Context, latin1: bool) -> Self {
-        let (sticky, last_step, last_content, last_base64) = (None, None, None, None);
-        let (option, has_priority, variables) = ("", false, Vec::new());
-        Draft { rule, context, option, has_priority, latin1, sticky, last_step, last_content, last_base64, variables }
+    pub(crate) fn new(rule: Rule, context: &'a mut Context, keywords: &'a dyn KeywordTable, latin1: bool) -> Self {
+        Draft {
+            rule,
+            context,
+            keywords,
+            option: "",
+            has_priority: false,
+            latin1,
+            sticky: None,
+            last_step: None,
+            last_content: None,
+            last_base64: None,
+            variables: Vec::new(),
+        }
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
@@ -80,8 +100,13 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    pub(crate) fn require_http_response(&mut self) -> Result {
+        self.require_apps(&[AppProto::Http, AppProto::Http2])?;
+        self.require_direction(Direction::ToClient)
+    }
+
     fn require_buffer(&mut self, buffer: Buffer) -> Result {
-        self.require_apps(keywords::apps_with(buffer))?;
+        self.require_apps(self.keywords.apps_with(buffer))?;
         buffer.direction().map_or(Ok(()), |direction| self.require_direction(direction))
     }
 
@@ -154,7 +179,7 @@ impl<'a> Draft<'a> {
         let Some(mut sticky) = self.sticky.take() else { return self.shared_search(Buffer::Payload, Vec::new()) };
         let list = *sticky.list.get_or_insert_with(|| {
             let transforms = std::mem::take(&mut sticky.transforms);
-            if self.dialect() != Dialect::Suricata || keywords::has_several_values(sticky.buffer) {
+            if self.dialect() != Dialect::Suricata || has_several_values(sticky.buffer) {
                 self.new_search(sticky.buffer, transforms)
             } else {
                 self.shared_search(sticky.buffer, transforms)
@@ -256,7 +281,9 @@ impl<'a> Draft<'a> {
         let content = self.steps(list).remove(index);
         if self.rule.searches[list.search].steps.is_empty() && list.search + 1 == self.rule.searches.len() {
             self.rule.searches.pop();
-            self.sticky.iter_mut().for_each(|sticky| sticky.list = sticky.list.filter(|&own| own != list));
+            if let Some(sticky) = &mut self.sticky {
+                sticky.list = sticky.list.filter(|&own| own != list);
+            }
         }
         self.push_to(buffer, content)
     }
@@ -282,7 +309,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(super) fn finish(&mut self) -> Result {
+    pub(crate) fn finish(&mut self) -> Result {
         let result = self.deselect();
         let searches = &mut self.rule.searches;
         searches.retain(|search| search.buffer != Buffer::Payload || !search.steps.is_empty());
@@ -295,4 +322,12 @@ impl<'a> Draft<'a> {
         searches.shrink_to_fit();
         result
     }
+}
+
+/// Whether one message can have several values of `buffer`, so that two searches may match in different ones.
+fn has_several_values(buffer: Buffer) -> bool {
+    use Buffer::*;
+    matches!(buffer, DnsQuery | FileData | FileName | TlsCertificate | KerberosClientName | KerberosServerName)
+        || matches!(buffer, HttpRequestHeader | HttpResponseHeader | Http2HeaderName)
+        || matches!(buffer, MqttSubscribeTopic | MqttUnsubscribeTopic | MqttReasonCode | IkeVendor | IkeChosenAttribute)
 }

@@ -1,96 +1,22 @@
 //! The part of a rule before its options: action, protocol, addresses and ports.
 
-use super::value::{end_of, first_word};
-use super::{Fault, Result, shorten};
-use crate::AppProto::{self, *};
-use crate::load::Variables;
-use crate::{Action, Cause, Endpoints, Scope, Transport};
-
-/// The sensor is passive, so every action that would block a packet alerts.
-const ACTIONS: &[(&str, Option<Action>)] = &[
-    ("alert", Some(Action::Alert)),
-    ("pass", Some(Action::Pass)),
-    ("drop", Some(Action::Alert)),
-    ("block", Some(Action::Alert)),
-    ("reject", Some(Action::Alert)),
-    ("rejectsrc", Some(Action::Alert)),
-    ("rejectdst", Some(Action::Alert)),
-    ("rejectboth", Some(Action::Alert)),
-    ("react", Some(Action::Alert)),
-    ("sdrop", None),
-    ("log", None),
-    ("rewrite", None),
-    ("activate", None),
-    ("dynamic", None),
-];
-
-const TRANSPORTS: &[(&str, Transport, Scope)] = &[
-    ("tcp", Transport::Tcp, Scope::Auto),
-    ("tcp-pkt", Transport::Tcp, Scope::Packet),
-    ("tcp-stream", Transport::Tcp, Scope::Stream),
-    ("udp", Transport::Udp, Scope::Auto),
-    ("icmp", Transport::Icmp, Scope::Auto),
-    ("icmpv4", Transport::Other(1), Scope::Auto),
-    ("icmpv6", Transport::Other(58), Scope::Auto),
-    ("sctp", Transport::Other(132), Scope::Auto),
-    ("ip", Transport::Any, Scope::Auto),
-    ("pkthdr", Transport::Any, Scope::Auto),
-    ("ip4", Transport::Ipv4, Scope::Auto),
-    ("ipv4", Transport::Ipv4, Scope::Auto),
-    ("ip6", Transport::Ipv6, Scope::Auto),
-    ("ipv6", Transport::Ipv6, Scope::Auto),
-];
-
-/// Names that differ from [`AppProto::name`], or that cover more than it does.
-const APP_NAMES: &[(&str, &[AppProto])] = &[
-    ("http", &[Http, Http2]),
-    ("http1", &[Http]),
-    ("dcerpc", &[Dcerpc, Smb]),
-    ("ssl", &[Tls]),
-    ("ikev2", &[Ike]),
-    ("kerberos", &[Kerberos]),
-    ("netbios-ssn", &[Smb]),
-    ("file", crate::keywords::FILE_CARRIERS),
-];
-
-/// Protocols that Suricata or Snort knows, and the sensor does not.
-const OTHER_APPS: &str = "bittorrent-dht cip dhcp dnp3 doh2 enip gtp iec104 ldap mdns modbus ntp pop3 rfb \
-                          s7commplus sunrpc telnet tftp websocket";
-
-/// The protocols that a name stands for.
-pub(crate) fn apps_named(name: &str) -> Option<&'static [AppProto]> {
-    let listed = APP_NAMES.iter().find(|entry| entry.0.eq_ignore_ascii_case(name)).map(|entry| entry.1);
-    listed.or_else(|| AppProto::ALL.iter().find(|app| app.name().eq_ignore_ascii_case(name)).map(std::slice::from_ref))
-}
-
-/// Whether `name` is an application protocol, here or elsewhere.
-pub(super) fn is_app(name: &str) -> bool {
-    apps_named(name).is_some() || OTHER_APPS.split(' ').any(|other| other == name)
-}
-
-pub(crate) fn unknown_protocol(name: &str) -> Box<Fault> {
-    if is_app(name) {
-        return Fault::new(Cause::Unsupported, name, format!("the protocol `{name}` is not supported"));
-    }
-    let names = TRANSPORTS.iter().map(|entry| entry.0).chain(AppProto::ALL.iter().map(|app| app.name()));
-    Fault::new(Cause::Syntax, name, format!("unknown protocol `{}`", shorten(name))).suggest(name, names)
-}
-
-pub(crate) fn is_action(word: &str) -> bool {
-    ACTIONS.iter().any(|(name, _)| name.eq_ignore_ascii_case(word))
-}
+use super::variables::Variables;
+use crate::syntax::names::{ACTIONS, TRANSPORTS, apps_named, unknown_protocol};
+use crate::syntax::value::{end_of, first_word};
+use crate::syntax::{Fault, Result, shorten};
+use crate::{Action, AppProto, Cause, Endpoints, Scope, Transport};
 
 #[derive(Clone, Default)]
 pub(crate) struct Header {
-    pub(super) action: Action,
-    pub(super) transport: Transport,
-    pub(super) scope: Scope,
-    pub(super) apps: &'static [AppProto],
-    pub(super) endpoints: Endpoints,
+    pub(crate) action: Action,
+    pub(crate) transport: Transport,
+    pub(crate) scope: Scope,
+    pub(crate) apps: &'static [AppProto],
+    pub(crate) endpoints: Endpoints,
     /// Snort 3's short form, as in `alert http (...)`.
-    pub(super) short: bool,
+    pub(crate) short: bool,
     /// Snort 3's `alert file`, whose matches are in file data unless the rule says otherwise.
-    pub(super) file: bool,
+    pub(crate) file: bool,
 }
 
 impl Header {

@@ -1,8 +1,12 @@
 //! One exchange in a flow, as the buffers that rules search.
 
+mod fill;
+mod span;
+
+pub(crate) use span::Span;
 use weir_rules::{AppProto, Buffer, BufferSet, Direction};
 
-use crate::parser::Span;
+use crate::protocol_id::ProtocolId;
 
 /// A buffer that grows as bytes arrive: a message body or a file, decoded.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +27,7 @@ pub struct Body {
 #[derive(Debug)]
 pub struct Transaction {
     pub(crate) id: u64,
-    pub(crate) proto: AppProto,
+    pub(crate) protocol: ProtocolId,
     pub(crate) wanted: BufferSet,
     /// The storage of all fields and notes, which may overlap.
     pub(crate) bytes: Vec<u8>,
@@ -44,9 +48,18 @@ impl Transaction {
     }
 
     /// Its protocol, which the flow may since have left.
+    ///
+    /// With a context from [`Context::with_all_protocols`](crate::Context::with_all_protocols), use
+    /// [`app`](Self::app) instead: this panics for a protocol that [`AppProto`] lacks.
     #[inline]
     pub fn proto(&self) -> AppProto {
-        self.proto
+        self.app().expect("a context from `Context::new` parses only the protocols of `AppProto`")
+    }
+
+    /// Its protocol, if [`AppProto`] has it.
+    #[inline]
+    pub fn app(&self) -> Option<AppProto> {
+        self.protocol.app()
     }
 
     /// How many fields it has so far. A field appears only once its value is final.
@@ -84,21 +97,5 @@ impl Transaction {
     #[inline]
     pub fn revision(&self) -> u32 {
         self.revision
-    }
-
-    /// Whether it deserves an `http`, `dns` or `tls` record, and which: the record's `event_type`.
-    pub fn log_type(&self) -> Option<&'static str> {
-        match self.proto {
-            _ if self.notes.is_empty() => None,
-            AppProto::Http | AppProto::Http2 => Some("http"),
-            AppProto::Dns => Some("dns"),
-            AppProto::Tls => Some("tls"),
-            _ => None,
-        }
-    }
-
-    /// Whether it has a [`log_type`](Self::log_type).
-    pub fn is_loggable(&self) -> bool {
-        self.log_type().is_some()
     }
 }

@@ -32,9 +32,18 @@ impl Fault {
     /// Suggests the candidate that is nearest to `word`, if one is near.
     pub(crate) fn suggest<'a>(mut self: Box<Self>, word: &str, candidates: impl Iterator<Item = &'a str>) -> Box<Self> {
         let word = shorten(word).to_ascii_lowercase();
-        let scored = candidates.map(|name| (strsim::osa_distance(&word, &name.to_ascii_lowercase()), name));
-        self.suggestion =
-            scored.min().filter(|&(edits, _)| edits <= word.len().div_ceil(4)).map(|(_, name)| name.into());
+        let (length, allowed, ours) = (word.chars().count(), word.len().div_ceil(4), letters(&word));
+        // An edit changes the length by at most one, and adds or removes at most one letter. These two tests spare
+        // nearly every comparison in a file that has a fault on each line.
+        let may_be_near = |name: &&str| {
+            name.len().abs_diff(length) <= allowed && {
+                let theirs = letters(name);
+                (ours & !theirs).count_ones().max((theirs & !ours).count_ones()) as usize <= allowed
+            }
+        };
+        let scored =
+            candidates.filter(may_be_near).map(|name| (strsim::osa_distance(&word, &name.to_ascii_lowercase()), name));
+        self.suggestion = scored.min().filter(|&(edits, _)| edits <= allowed).map(|(_, name)| name.into());
         self
     }
 
@@ -48,6 +57,11 @@ impl Fault {
     pub(crate) fn offset_in(&self, statement: &str) -> Option<usize> {
         self.at.checked_sub(statement.as_ptr().addr()).filter(|&offset| statement.is_char_boundary(offset))
     }
+}
+
+/// The characters of a word as a set of bits, in any case. Some share a bit.
+fn letters(word: &str) -> u32 {
+    word.chars().fold(0, |set, letter| set | 1 << (u32::from(letter) % 32))
 }
 
 /// As much of `text` as a message should quote.

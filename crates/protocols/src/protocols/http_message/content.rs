@@ -4,11 +4,12 @@ use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
 use super::uri;
-use crate::formats::encoding::{Decoder, Expansion};
+use crate::body::BodyWriter;
+use crate::body::encoding::{Decoder, Expansion};
+use crate::body::mime::{self, Mime};
 use crate::formats::headers::{Headers, parameter};
-use crate::formats::mime::{self, Mime};
 use crate::formats::text;
-use crate::parser::{BodyWriter, Pending};
+use crate::parser::Pending;
 use crate::{Context, Transaction, config};
 
 /// The body of one message. The default one ignores everything.
@@ -76,7 +77,7 @@ impl Content {
     }
 
     /// Notes missing bytes. A plain body goes on after them; a compressed one cannot.
-    pub(super) fn gap(&mut self) {
+    pub(in crate::protocols) fn gap(&mut self) {
         if !self.decoder.is_identity() {
             *self = Content::default();
         }
@@ -120,7 +121,7 @@ impl Target {
 }
 
 /// Whether the request's body counts as a file.
-pub(super) fn is_upload(transaction: &Transaction) -> bool {
+pub(in crate::protocols) fn is_upload(transaction: &Transaction) -> bool {
     matches!(transaction.noted("http_method"), Some(b"POST" | b"PUT"))
 }
 

@@ -35,7 +35,7 @@ const RESPONSE_HEADERS: &[Known] = &[
 ];
 
 /// The name of the note that holds a message's first line.
-pub(super) fn start_line(direction: Direction) -> &'static str {
+pub(in crate::protocols) fn start_line(direction: Direction) -> &'static str {
     ["request line", "status line"][direction as usize]
 }
 
@@ -46,13 +46,17 @@ pub(in crate::protocols) fn add_headers(transaction: &mut Transaction, direction
         transaction.add_with(Buffer::HttpStart, direction, |out| {
             out.extend_from_within(line.range());
             out.extend_from_slice(b"\r\n");
-            headers.iter().for_each(|header| push_all(out, &[header.name(), b": ", &header.value(), b"\r\n"]));
+            for header in headers.iter() {
+                push_all(out, &[header.name(), b": ", &header.value(), b"\r\n"]);
+            }
             out.extend_from_slice(if headers.is_empty() { b"" } else { b"\r\n" });
         });
     }
     if direction == ToServer {
         add_host(transaction, headers);
-        headers.get("x-forwarded-for").inspect(|value| transaction.note("xff", value));
+        if let Some(value) = headers.get("x-forwarded-for") {
+            transaction.note("xff", &value);
+        }
         let is_known =
             |value: &[u8]| ["basic", "digest", "bearer"].iter().any(|it| text::after(value, it.as_bytes()).is_some());
         if headers.get("authorization").is_some_and(|value| !is_known(&value)) {
@@ -62,7 +66,7 @@ pub(in crate::protocols) fn add_headers(transaction: &mut Transaction, direction
 }
 
 /// Adds the buffers that trailers change.
-pub(super) fn add_trailers(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
+pub(in crate::protocols) fn add_trailers(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
     let (known, single, cookie) = match direction {
         ToServer => (REQUEST_HEADERS, Buffer::HttpRequestHeader, "cookie"),
         ToClient => (RESPONSE_HEADERS, Buffer::HttpResponseHeader, "set-cookie"),
@@ -76,7 +80,9 @@ pub(super) fn add_trailers(transaction: &mut Transaction, direction: Direction, 
                 Cow::Owned(value) => transaction.store(&value),
             };
             transaction.add_span(buffer, direction, span);
-            log_name.inspect(|name| transaction.note_span(name, span));
+            if let Some(name) = log_name {
+                transaction.note_span(name, span);
+            }
         }
     }
     // HTTP/2 sends each cookie as a header of its own, so repeats stay apart there.
@@ -85,9 +91,9 @@ pub(super) fn add_trailers(transaction: &mut Transaction, direction: Direction, 
         _ => &mut headers.iter().map(|header| (header.name(), header.value())),
     };
     if transaction.wants(single) {
-        lines.for_each(|(name, value)| {
-            transaction.add_with(single, direction, |out| push_all(out, &[name, b": ", &value]))
-        });
+        for (name, value) in lines {
+            transaction.add_with(single, direction, |out| push_all(out, &[name, b": ", &value]));
+        }
     }
     transaction.add_with(Buffer::HttpHeader, direction, |out| {
         for header in headers.iter().filter(|header| !header.is(cookie)) {
@@ -95,7 +101,9 @@ pub(super) fn add_trailers(transaction: &mut Transaction, direction: Direction, 
         }
     });
     transaction.add_with(Buffer::HttpHeaderNames, direction, |out| {
-        headers.iter().for_each(|header| push_all(out, &[b"\r\n", header.name()]));
+        for header in headers.iter() {
+            push_all(out, &[b"\r\n", header.name()]);
+        }
         out.extend_from_slice(if headers.is_empty() { b"" } else { b"\r\n\r\n" });
     });
 }
@@ -118,5 +126,7 @@ fn add_host(transaction: &mut Transaction, headers: &Headers) {
         transaction.add_span(Buffer::HttpHost, ToServer, span);
         transaction.note_span("hostname", span);
     }
-    port.inspect(|port| transaction.note("http_port", port));
+    if let Some(port) = port {
+        transaction.note("http_port", port);
+    }
 }

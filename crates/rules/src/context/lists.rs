@@ -1,9 +1,9 @@
 //! Lists of addresses and of ports: `[10.0.0.0/8, ![10.1.0.0/16, $LAB]]`.
 
 use crate::Cause;
-use crate::parse::value::{negation, number, out_of_range};
-use crate::parse::{Fault, Result};
 use crate::ranges::{self, Range};
+use crate::syntax::value::{negation, number, out_of_range};
+use crate::syntax::{Fault, Result};
 use std::net::{IpAddr, Ipv4Addr};
 use weir_packet::Address;
 

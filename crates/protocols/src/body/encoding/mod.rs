@@ -3,9 +3,8 @@
 use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, StandardAlloc};
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::reader::Reader;
 use crate::Context;
-use crate::parser::Pool;
+use crate::formats::reader::Reader;
 
 /// How much is decompressed at a time. The body's limit is checked in between.
 const CHUNK: usize = 32 << 10;
@@ -29,13 +28,6 @@ const INFLATER_MEMORY: usize = 48 << 10;
 type Brotli = BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>;
 /// Takes decoded bytes, and returns whether it wants more.
 pub(crate) type Consumer<'a> = dyn FnMut(&mut Context, &[u8]) -> bool + 'a;
-
-/// Spare inflaters and output space.
-#[derive(Default)]
-pub(crate) struct Inflaters {
-    states: Pool<Decompress>,
-    chunks: Pool<Vec<u8>>,
-}
 
 /// How far one flow has expanded. Limits on each body would leave a run of small bombs costly.
 #[derive(Default)]
@@ -104,7 +96,7 @@ impl Decoder {
         }
         for (layer, _) in self.0.drain(..) {
             if let Layer::Inflating(state) = layer {
-                cx.inflaters.states.give(state);
+                cx.inflaters.give(state);
             }
         }
     }
@@ -165,7 +157,7 @@ fn sniff(cx: &mut Context, start: &[u8], last: bool) -> Option<(Layer, usize)> {
         _ if start.len() < TRIAL && !last => return None,
         _ => None,
     };
-    let mut state = cx.inflaters.states.take().unwrap_or_else(|| Decompress::new(false));
+    let mut state = cx.inflaters.take().unwrap_or_else(|| Decompress::new(false));
     state.reset(false);
     if header.is_none() {
         let trial = &start[..start.len().min(TRIAL)];
@@ -175,7 +167,7 @@ fn sniff(cx: &mut Context, start: &[u8], last: bool) -> Option<(Layer, usize)> {
             Err(_) => false,
         };
         if !is_deflate {
-            cx.inflaters.states.give(state);
+            cx.inflaters.give(state);
             return Some((Layer::Plain, 0));
         }
         state.reset(false);
@@ -211,7 +203,7 @@ impl Layer {
         if matches!(self, Layer::Plain) {
             return consumer(cx, data);
         }
-        let mut chunk = cx.inflaters.chunks.take().unwrap_or_else(|| vec![0; CHUNK]);
+        let mut chunk = cx.chunks.take().unwrap_or_else(|| vec![0; CHUNK]);
         let wants_more = loop {
             let (read, written, progress) = self.decompress(data, &mut chunk);
             data = &data[read..];
@@ -223,9 +215,9 @@ impl Layer {
                 break true;
             }
         };
-        cx.inflaters.chunks.give(chunk);
+        cx.chunks.give(chunk);
         if !wants_more && let Layer::Inflating(state) = std::mem::replace(self, Layer::Ended) {
-            cx.inflaters.states.give(state);
+            cx.inflaters.give(state);
         }
         wants_more
     }

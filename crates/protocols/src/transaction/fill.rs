@@ -1,11 +1,9 @@
 //! The parsers' side of a [`Transaction`]: filling it, and reading it back for logs.
 
-use std::ops::Range;
+use weir_rules::{Buffer, Direction};
 
-use weir_rules::{AppProto, Buffer, Direction};
-
+use super::{Body, Span, Transaction};
 use crate::log::Text;
-use crate::{Body, Context, Transaction};
 
 /// Past either of these, a transaction takes no more values of a buffer that it has just had one of. Padding a
 /// message with one part can thus not hide the others.
@@ -13,63 +11,14 @@ const MAX_VALUES: usize = 4096;
 const MAX_REPEATED_BYTES: usize = 2 << 20;
 /// Past this, it stores nothing.
 const MAX_BYTES: usize = 4 << 20;
-/// Larger allocations are freed instead of pooled.
-const MAX_POOLED_BYTES: usize = 16 << 10;
-/// A larger buffer would go to the next body, which is most likely small and may be held for long.
-const MAX_POOLED_BODY: usize = 4 << 10;
-
-/// A place in a transaction's storage.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Span {
-    start: u32,
-    end: u32,
-}
-
-impl Span {
-    pub(crate) fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-
-    /// The place of `part`, given that `whole` is at this span and `part` is a slice of it.
-    pub(crate) fn locate(self, whole: &[u8], part: &[u8]) -> Span {
-        let offset = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
-        if part.is_empty() || offset > whole.len() || offset + part.len() > (self.end - self.start) as usize {
-            return Span::default();
-        }
-        let start = self.start + offset as u32;
-        Span { start, end: start + part.len() as u32 }
-    }
-}
 
 impl Transaction {
-    pub(crate) fn new(id: u64, proto: AppProto, cx: &mut Context) -> Transaction {
-        let (bytes, fields, notes, bodies) =
-            cx.transactions.take().map(|old| (old.bytes, old.fields, old.notes, old.bodies)).unwrap_or_default();
-        let wanted = cx.wanted;
-        Transaction { id, proto, wanted, bytes, fields, notes, bodies, done: [false; 2], truncated: false, revision: 0 }
-    }
-
-    pub(crate) fn recycle(mut self, cx: &mut Context) {
-        cx.stats.transactions_truncated += u64::from(self.truncated);
-        for Body { mut data, .. } in self.bodies.drain(..) {
-            if (1..=MAX_POOLED_BODY).contains(&data.capacity()) {
-                data.clear();
-                cx.bodies.give(data);
-            }
-        }
-        if self.memory() <= MAX_POOLED_BYTES {
-            self.bytes.clear();
-            self.fields.clear();
-            self.notes.clear();
-            cx.transactions.give(self);
-        }
-    }
-
     pub(crate) fn memory(&self) -> usize {
         self.bytes.capacity()
             + self.fields.capacity() * size_of::<(Buffer, Direction, Span)>()
             + self.notes.capacity() * size_of::<(&str, Span)>()
-            + self.bodies.iter().map(|body| size_of::<Body>() + body.data.capacity()).sum::<usize>()
+            + self.bodies.capacity() * size_of::<Body>()
+            + self.bodies.iter().map(|body| body.data.capacity()).sum::<usize>()
     }
 
     pub(crate) fn touch(&mut self) {
@@ -208,14 +157,18 @@ impl Transaction {
     /// Marks one direction as done, with its bodies.
     pub(crate) fn finish(&mut self, direction: Direction) {
         if !std::mem::replace(&mut self.done[direction as usize], true) {
-            self.bodies.iter_mut().filter(|body| body.direction == direction).for_each(|body| body.complete = true);
+            for body in self.bodies.iter_mut().filter(|body| body.direction == direction) {
+                body.complete = true;
+            }
             self.touch();
         }
     }
 
     /// Marks both directions as done.
     pub(crate) fn close(&mut self) {
-        Direction::BOTH.into_iter().for_each(|direction| self.finish(direction));
+        for direction in Direction::BOTH {
+            self.finish(direction);
+        }
     }
 
     pub(crate) fn is_closed(&self) -> bool {

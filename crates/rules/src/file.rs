@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+pub(crate) const MAX_INCLUDE_DEPTH: usize = 16;
+
 /// Fourteen times Emerging Threats Open. It stops a capture or a device that was named by mistake.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -41,7 +43,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// The path itself, or the `*.rules` files of a folder in the order of their names. Hidden files are left out.
-pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(crate) fn expand(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }

@@ -36,7 +36,7 @@ fn split_path(target: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// Appends the normalised path, then the query and fragment with their escapes decoded.
-pub(super) fn normalise(target: &[u8], out: &mut Vec<u8>) {
+pub(in crate::protocols) fn normalise(target: &[u8], out: &mut Vec<u8>) {
     normalise_path(target, out);
     let mut rest = split_path(target).1;
     while let Some((plain, tail)) = split_once(rest, b'%') {
@@ -50,7 +50,7 @@ pub(super) fn normalise(target: &[u8], out: &mut Vec<u8>) {
 
 /// Appends the path with its escapes decoded, one slash for each run of separators, one byte for each character,
 /// and no dot segments.
-pub(super) fn normalise_path(target: &[u8], out: &mut Vec<u8>) {
+pub(in crate::protocols) fn normalise_path(target: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     let mut rest = split_path(target).0;
     let is_plain = |(&byte, &next): (&u8, &u8)| {

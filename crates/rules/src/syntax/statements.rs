@@ -1,11 +1,11 @@
 //! Cuts a file into statements: rules and directives, without comments, with their lines joined.
 
-use crate::parse::is_action;
-use crate::parse::value::first_word;
+use super::names::is_action;
+use super::value::first_word;
 use std::borrow::Cow;
 
 /// The longest rule of Emerging Threats Open has about 8 KiB.
-pub(super) const MAX_STATEMENT_BYTES: usize = 64 << 10;
+pub(crate) const MAX_STATEMENT_BYTES: usize = 64 << 10;
 
 const DIRECTIVES: &[&str] = &["var", "ipvar", "portvar", "include", "config", "suppress", "threshold", "event_filter"];
 
@@ -14,7 +14,7 @@ pub(crate) struct Statement<'a> {
     pub(crate) text: Cow<'a, str>,
     /// Whether it was not UTF-8, and was decoded a byte to a character.
     pub(crate) latin1: bool,
-    pub(super) too_long: bool,
+    pub(crate) too_long: bool,
     first: Piece,
     more: Vec<Piece>,
 }
@@ -28,12 +28,12 @@ struct Piece {
 }
 
 impl Statement<'_> {
-    pub(super) fn line(&self) -> u32 {
+    pub(crate) fn line(&self) -> u32 {
         self.first.line
     }
 
     /// The text as one line, in the file's encoding.
-    pub(super) fn bytes(&self) -> Box<[u8]> {
+    pub(crate) fn bytes(&self) -> Box<[u8]> {
         if self.latin1 { self.text.chars().map(|c| c as u8).collect() } else { self.text.as_bytes().into() }
     }
 
@@ -46,7 +46,7 @@ impl Statement<'_> {
 }
 
 #[derive(Clone)]
-pub(super) struct Statements<'a> {
+pub(crate) struct Statements<'a> {
     rest: &'a [u8],
     line: u32,
     /// What ends the block comment that we are in.
@@ -56,7 +56,7 @@ pub(super) struct Statements<'a> {
 }
 
 impl<'a> Statements<'a> {
-    pub(super) fn new(bytes: &'a [u8]) -> Self {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
         Statements { rest: bytes, line: 0, comment_end: None, lacks_end: false }
     }
 

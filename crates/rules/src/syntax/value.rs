@@ -156,3 +156,15 @@ pub(crate) fn hex(text: &str) -> Result<Vec<u8>> {
         .collect::<Option<_>>()
         .ok_or_else(|| Fault::expected("pairs of hex digits", text))
 }
+
+/// The index of the quote that closes the string at the start of `text`.
+pub(crate) fn closing_quote(text: &str) -> Option<usize> {
+    let (bytes, mut at) = (text.as_bytes(), 1);
+    loop {
+        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
+        if bytes[at] == b'"' {
+            return Some(at);
+        }
+        at += 2;
+    }
+}

@@ -1,0 +1,48 @@
+//! What rules refer to by name: variables, classtypes and datasets.
+
+mod classes;
+mod header;
+mod lists;
+mod variables;
+
+pub(crate) use classes::{Classes, DEFAULT_PRIORITY};
+pub(crate) use header::Header;
+pub(crate) use variables::Variables;
+
+use crate::Dataset;
+use crate::syntax::{Fault, Result};
+use std::sync::Arc;
+
+/// What rules refer to, and what they share.
+#[derive(Default)]
+pub(crate) struct Context {
+    pub(crate) variables: Variables,
+    pub(crate) classes: Classes,
+    pub(crate) datasets: hashbrown::HashMap<String, Arc<Dataset>, ahash::RandomState>,
+    /// Warnings about the rule being read.
+    pub(crate) warnings: Vec<Fault>,
+    /// Whether the file being read has had a Snort 3 rule.
+    pub(crate) file_has_snort3: bool,
+    /// Most rules have one of a few headers, so these are parsed once and share their address sets.
+    headers: hashbrown::HashMap<Box<str>, Header, ahash::RandomState>,
+}
+
+impl Context {
+    /// Sets a variable from a rule file.
+    pub(crate) fn define(&mut self, name: &str, value: &str) {
+        self.variables.define(name, value);
+        self.headers.clear();
+    }
+
+    pub(crate) fn header(&mut self, text: &str) -> (Header, Result) {
+        if let Some(header) = self.headers.get(text) {
+            return (header.clone(), Ok(()));
+        }
+        let mut header = Header::default();
+        let result = header.parse(text, &mut self.variables);
+        if result.is_ok() {
+            self.headers.insert(text.into(), header.clone());
+        }
+        (header, result)
+    }
+}
