@@ -40,7 +40,7 @@ pub fn check(data: &[u8], family: &[AppProto]) -> Corpus {
         direction => Event::Data(direction, data.to_vec()),
     });
     let port = u16::from_be_bytes([*high, *low]);
-    let flow = Flow { carrier, port, midstream: mode & MIDSTREAM != 0, events: events.collect() };
+    let flow = Flow { carrier, port, midstream: mode & MIDSTREAM != 0, reads_proxied_hellos: low & 1 != 0, events: events.collect() };
     let outcome = flow.assert_same_in(usize::from(mode & 0x3f) + 1);
     assert_eq!(outcome.transactions.len() as u64, outcome.stats.transactions, "every transaction is retired once");
     assert!(outcome.peak_memory < 64 << 20);

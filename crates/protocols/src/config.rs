@@ -29,7 +29,7 @@ impl Default for Config {
             file_limit: ByteSize::mib(1),
             header_limit: ByteSize::kib(256),
             decompression_layers: 2,
-            max_transactions: 128,
+            max_transactions: 512,
         }
     }
 }

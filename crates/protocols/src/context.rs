@@ -19,6 +19,7 @@ pub struct Context {
     pub(crate) wanted: BufferSet,
     /// Whether the protocols that `AppProto` lacks are recognised too.
     pub(crate) all_protocols: bool,
+    pub(crate) reads_proxied_hellos: bool,
     pub(crate) stats: Stats,
     pub(crate) expectation: Option<Expectation>,
     pub(crate) transactions: Pool<Transaction>,
@@ -37,6 +38,7 @@ impl Context {
             config: config.clone(),
             wanted: Buffer::ALL.iter().copied().collect(),
             all_protocols: false,
+            reads_proxied_hellos: false,
             stats: Stats::default(),
             expectation: None,
             transactions: Pool::default(),
@@ -49,7 +51,7 @@ impl Context {
     }
 
     /// Like [`new`](Self::new), and also recognises the protocols that [`AppProto`](weir_rules::AppProto) lacks, such as
-    /// POP3. [`Session::protocol_name`](crate::Session::protocol_name) tells those.
+    /// POP3. [`Session::named_protocol`](crate::Session::named_protocol) tells those.
     pub fn with_all_protocols(config: &Config) -> Context {
         Context { all_protocols: true, ..Context::new(config) }
     }
@@ -57,6 +59,13 @@ impl Context {
     /// Names the buffers that rules use. Transactions opened from now on may lack the others.
     pub fn set_wanted(&mut self, wanted: BufferSet) {
         self.wanted = wanted;
+    }
+
+    /// Says whether a TLS client's hello is read when it follows a PROXY header.
+    ///
+    /// By default only the server's side of such a flow is read, which gives the alerts that Suricata gives.
+    pub fn set_reads_proxied_hellos(&mut self, reads: bool) {
+        self.reads_proxied_hellos = reads;
     }
 
     /// The data channel that the bytes just handled announced, if any.
@@ -83,6 +92,7 @@ impl Context {
             fields,
             notes,
             bodies,
+            response_length: 0,
             done: [false; 2],
             truncated: false,
             revision: 0,

@@ -30,6 +30,7 @@ pub use config::Config;
 pub use context::Context;
 pub use expectation::Expectation;
 pub use log::Text;
+pub use protocols::NamedProtocol;
 pub use record::Record;
 pub use session::Session;
 pub use stats::Stats;

@@ -4,7 +4,7 @@ use weir_rules::{AppProto, Direction};
 
 use crate::parser::{Next, OpenTransactions, Output, Parser, Pending, Probe};
 use crate::protocol_id::ProtocolId;
-use crate::protocols::{self, Lookup};
+use crate::protocols::{self, Lookup, NamedProtocol};
 use crate::{Carrier, Context, Expectation, Transaction};
 
 /// Recognition looks no further into a stream than this.
@@ -129,10 +129,10 @@ impl Session {
         self.protocol?.app()
     }
 
-    /// The protocol's name in logs, once it is known.
+    /// The protocol, once it is known, if [`AppProto`] lacks it.
     #[inline]
-    pub fn protocol_name(&self) -> Option<&'static str> {
-        self.protocol.map(ProtocolId::name)
+    pub fn named_protocol(&self) -> Option<NamedProtocol> {
+        self.protocol.filter(|id| id.app().is_none()).and_then(NamedProtocol::of)
     }
 
     /// Whether recognition is still going on.

@@ -4,9 +4,9 @@ use bytesize::ByteSize;
 use weir_rules::Buffer;
 use weir_rules::Direction::ToServer;
 
-use super::BodyWriter;
 use super::transfer::Transfer;
-use crate::formats::headers::{Headers, parameter};
+use super::{BodyWriter, parameters};
+use crate::formats::headers::Headers;
 use crate::formats::text::{after, chomp};
 use crate::{Context, Transaction, config};
 
@@ -44,7 +44,10 @@ impl Mime {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.headers.memory() + self.decoded.capacity() + self.boundaries.iter().map(Vec::len).sum::<usize>()
+        self.headers.memory()
+            + self.decoded.capacity()
+            + self.boundaries.capacity() * size_of::<Vec<u8>>()
+            + self.boundaries.iter().map(Vec::capacity).sum::<usize>()
     }
 
     /// Ignores the rest of the file under way.
@@ -97,15 +100,18 @@ impl Mime {
         }
         let kind = headers.get("content-type").unwrap_or_default();
         let disposition = headers.get("content-disposition").unwrap_or_default();
-        let name = parameter(&disposition, "filename").or_else(|| parameter(&kind, "name").filter(|_| self.is_mail));
-        let boundary = after(&kind, b"multipart/").and_then(|kind| parameter(kind, "boundary"));
+        let mut names = parameters::file_names(&disposition, "filename");
+        if names.is_empty() && self.is_mail {
+            names = parameters::file_names(&kind, "name");
+        }
+        let boundary = parameters::boundary(&kind);
         self.transfer = match headers.get("content-transfer-encoding") {
             Some(encoding) if self.is_mail => Transfer::named(&encoding),
             _ => Transfer::Identity,
         };
         self.line_end = b"";
         self.in_headers = false;
-        if let Some(name) = name {
+        for name in &names {
             transaction.keep(Buffer::FileName, ToServer, name);
         }
         match boundary {
@@ -113,7 +119,7 @@ impl Mime {
             None if after(&kind, b"message/rfc822").is_some() && matches!(self.transfer, Transfer::Identity) => {
                 self.in_headers = true;
             }
-            None if name.is_none() => {}
+            None if names.is_empty() => {}
             _ => {
                 let limit = self.limit(cx);
                 self.file = BodyWriter::open(transaction, cx, Buffer::FileData, ToServer, limit);

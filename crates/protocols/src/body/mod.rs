@@ -2,6 +2,7 @@
 
 pub(crate) mod encoding;
 pub(crate) mod mime;
+pub(crate) mod parameters;
 mod transfer;
 mod writer;
 

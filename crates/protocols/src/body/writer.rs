@@ -42,7 +42,13 @@ impl BodyWriter {
 
     pub(crate) fn append(self, transaction: &mut Transaction, cx: &mut Context, data: &[u8]) {
         let Some(body) = transaction.bodies.get_mut(self.index).filter(|body| !body.complete) else { return };
-        body.data.extend_from_slice(&data[..data.len().min(self.limit.saturating_sub(body.data.len()))]);
+        let data = &data[..data.len().min(self.limit.saturating_sub(body.data.len()))];
+        let length = body.data.len() + data.len();
+        if length > body.data.capacity() {
+            // Doubling, but never past the limit.
+            body.data.reserve_exact((2 * body.data.capacity()).min(self.limit).max(length) - body.data.len());
+        }
+        body.data.extend_from_slice(data);
         if body.data.len() >= self.limit {
             body.complete = true;
             cx.stats.bodies_truncated += 1;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::text::{after, chomp, push_all, split_once};
+use super::text::{chomp, push_all, split_once};
 
 /// Headers past this many are left out.
 const MAX_HEADERS: usize = 1024;
@@ -183,19 +183,4 @@ impl<'a> Header<'a> {
         }
         Cow::Owned(joined)
     }
-}
-
-/// A parameter of a value such as `attachment; filename="a;b"`, without its quotes.
-pub(crate) fn parameter<'a>(value: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    let (mut quoted, mut escaped) = (false, false);
-    let mut parts = value.split(|&byte| {
-        quoted ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        byte == b';' && !quoted
-    });
-    let found = parts.find_map(|part| after(part.trim_ascii(), name.as_bytes())?.trim_ascii().strip_prefix(b"="))?;
-    Some(match found.trim_ascii() {
-        [b'"', inner @ .., b'"'] | [b'"', inner @ ..] => inner,
-        bare => bare,
-    })
 }

@@ -26,6 +26,10 @@ pub(crate) fn skip_space(text: &[u8]) -> &[u8] {
     &text[text.iter().take_while(|&&byte| is_space(byte)).count()..]
 }
 
+pub(crate) fn trim_end(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|&byte| !is_space(byte)).map_or(0, |last| last + 1)]
+}
+
 /// The first word, and what follows the white space after it.
 pub(crate) fn word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = skip_space(text);

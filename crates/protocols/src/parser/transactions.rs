@@ -17,12 +17,17 @@ pub(crate) struct OpenTransactions {
 impl OpenTransactions {
     /// Starts a transaction, and closes the oldest if that makes too many.
     pub(crate) fn open(&mut self, cx: &mut Context, protocol: ProtocolId) -> &mut Transaction {
-        if self.list.capacity() == 0 {
-            self.list = cx.lists.take().unwrap_or_default();
-        }
         if let Some(oldest) = self.list.len().checked_sub(cx.config.max_transactions.max(1)) {
             cx.stats.transactions_evicted += u64::from(!self.list[oldest].is_closed());
             self.list[oldest].close();
+        }
+        self.append(cx, protocol)
+    }
+
+    /// Starts a transaction without making room for it. A parser may have one such open at a time.
+    pub(crate) fn append(&mut self, cx: &mut Context, protocol: ProtocolId) -> &mut Transaction {
+        if self.list.capacity() == 0 {
+            self.list = cx.lists.take().unwrap_or_default();
         }
         let transaction = Transaction { done: self.ended, ..cx.new_transaction(self.next_id, protocol) };
         self.next_id += 1;
@@ -39,12 +44,6 @@ impl OpenTransactions {
     /// A transaction, unless it is done in `direction`.
     pub(crate) fn get(&mut self, id: u64, direction: Direction) -> Option<&mut Transaction> {
         self.position(id, direction).map(|index| &mut self.list[index])
-    }
-
-    /// The id of the oldest transaction from `id` on that still awaits its answer.
-    pub(crate) fn unanswered(&self, id: u64) -> Option<u64> {
-        let start = self.list.partition_point(|transaction| transaction.id() < id);
-        self.list[start..].iter().find(|transaction| !transaction.is_done(Direction::ToClient)).map(Transaction::id)
     }
 
     /// Marks one direction as done, in transactions to come too.

@@ -4,36 +4,60 @@ use serde::Serialize;
 use weir_rules::AppProto;
 use weir_rules::Direction::{ToClient, ToServer};
 
+use super::starttls::TlsRequest;
 use crate::expectation::Expectation;
 use crate::formats::text::{self, chomp, word};
 use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Next, Output, Parser, Protocol};
+use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Recognition};
 use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     id: ProtocolId::App(AppProto::Ftp),
     carriers: &[Carrier::Tcp],
-    recognise: |probe| {
-        probe
-            .starts_with(&[b"USER ", b"PASS ", b"PORT ", b"FEAT", b"AUTH TLS"], ToServer)
-            .or(|| probe.starts_with(&[b"220 ("], ToClient))
-    },
+    recognise,
     parser: || Box::<Control>::default(),
     log_type: None,
 };
 
+const PORT: u16 = 21;
+/// The commands that clients open with, and that no other protocol has.
+const OPENINGS: &[&[u8]] =
+    &[b"USER ", b"PASS ", b"PORT ", b"FEAT", b"AUTH TLS", b"AUTH SSL", b"OPTS UTF8", b"SYST\r\n", b"CLNT "];
 /// A longer line is taken as several.
 const MAX_LINE: usize = 4096;
+
+fn recognise(probe: &Probe) -> Recognition {
+    probe
+        .starts_with(OPENINGS, ToServer)
+        .or(|| probe.starts_with(&[b"220 ("], ToClient))
+        .or(|| recognise_greeting(probe))
+}
+
+/// Mail servers greet with the same code, so it takes FTP's port or its name.
+fn recognise_greeting(probe: &Probe) -> Recognition {
+    match (probe.starts_with(&[b"220 ", b"220-"], ToClient), text::split_once(probe.data, b'\n')) {
+        (Recognition::Yes(_), Some((line, _))) => {
+            let names_ftp = line.split(|&byte| text::is_space(byte)).any(|word| word.eq_ignore_ascii_case(b"ftp"));
+            Recognition::when((probe.has_port(PORT) || names_ftp) && !text::contains(line, b"smtp"), ToClient)
+        }
+        (Recognition::No, _) => Recognition::No,
+        _ => Recognition::More,
+    }
+}
 
 #[derive(Default)]
 struct Control {
     /// The port of the next data channel, and whether it is the server that listens there.
     channel: Option<(u16, bool)>,
+    tls: TlsRequest,
 }
 
 impl Parser for Control {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        if out.direction == ToServer && self.tls.hands_over(out, input)? {
+            return Some(());
+        }
         let (first, rest) = word(chomp(input.line(MAX_LINE)?));
         match (out.direction, first) {
             (ToServer, _) => self.command(out, first, rest),
@@ -57,6 +81,7 @@ impl Control {
             transaction.note("command_data", argument);
         });
         let is = |name: &str| verb.eq_ignore_ascii_case(name.as_bytes());
+        self.tls.is_made = is("AUTH");
         if is("PORT") {
             self.channel = listed_port(argument).map(|port| (port, false));
         } else if is("EPRT") {

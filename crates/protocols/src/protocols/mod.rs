@@ -1,26 +1,7 @@
-//! The protocols, one module each.
+//! The table of protocols. Each has a file or a folder, with its parser, its limits and its log record.
 
-mod dcerpc;
-mod dns;
-mod ftp;
-mod ftp_data;
-mod http;
-mod http2;
 mod http_message;
-mod ike;
-mod imap;
-mod kerberos;
-mod mqtt;
-mod nfs;
-mod pgsql;
-mod quic;
-mod rdp;
-mod sip;
-mod smb;
-mod smtp;
-mod snmp;
-mod ssh;
-mod tls;
+mod starttls;
 
 pub(crate) use ftp_data::data_channel;
 use serde::{Serialize, Serializer};
@@ -31,8 +12,11 @@ use crate::parser::{Probe, Protocol, Recognition};
 use crate::protocol_id::ProtocolId;
 use crate::{Carrier, Transaction};
 
+/// Declares each module, which has a `PROTOCOL` and a function `record`.
 macro_rules! table {
     ($($module:ident,)*) => {
+        $(mod $module;)*
+
         static PROTOCOLS: &[&Protocol] = &[$(&$module::PROTOCOL,)*];
 
         /// Serializes a transaction with its protocol's record type.
@@ -59,6 +43,7 @@ table! {
     ftp,
     ftp_data,
     imap,
+    pop3,
     smb,
     dcerpc,
     sip,
@@ -70,11 +55,28 @@ table! {
     nfs,
     rdp,
     pgsql,
+    ldap,
+    proxy,
     dns,
 }
 
 pub(crate) fn find(id: ProtocolId) -> Option<&'static Protocol> {
     PROTOCOLS.iter().copied().find(|protocol| protocol.id == id)
+}
+
+/// A protocol that [`AppProto`](weir_rules::AppProto) lacks. It takes one byte, as every flow has room for one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamedProtocol(u8);
+
+impl NamedProtocol {
+    pub(crate) fn of(id: ProtocolId) -> Option<NamedProtocol> {
+        PROTOCOLS.iter().position(|protocol| protocol.id == id)?.try_into().ok().map(NamedProtocol)
+    }
+
+    /// Its name in logs.
+    pub fn name(self) -> &'static str {
+        PROTOCOLS[usize::from(self.0)].id.name()
+    }
 }
 
 /// The outcome of trying every protocol.

@@ -86,7 +86,8 @@ impl Parser for Mqtt {
     }
 
     fn memory(&self) -> usize {
-        self.subscriptions.iter().map(Vec::len).sum()
+        self.subscriptions.capacity() * size_of::<Vec<u8>>()
+            + self.subscriptions.iter().map(Vec::capacity).sum::<usize>()
     }
 }
 

@@ -17,6 +17,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     log_type: None,
 };
 
+const GSS_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x30];
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 fn recognise(probe: &Probe) -> Recognition {
@@ -35,9 +36,14 @@ struct Pgsql;
 impl Parser for Pgsql {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
         match out.direction {
-            ToServer if input.take(8)? == SSL_REQUEST => {}
-            ToClient if input.take(1)? == b"S" => out.next = Next::Recognise,
-            _ => out.next = Next::Opaque,
+            // A client that is refused one kind of encryption may ask for the other.
+            ToServer if matches!(input.peek()?, SSL_REQUEST | GSS_REQUEST) => input.skip(8),
+            ToServer => out.next = Next::Opaque,
+            ToClient => match input.take(1)? {
+                b"S" => out.next = Next::Recognise,
+                b"N" => {}
+                _ => out.next = Next::Opaque,
+            },
         }
         Some(())
     }

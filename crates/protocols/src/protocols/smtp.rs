@@ -86,7 +86,8 @@ impl Parser for Smtp {
     }
 
     fn memory(&self) -> usize {
-        self.helo.capacity() + self.mail.as_ref().map_or(0, |mail| mail.0.memory() + mail.1.memory())
+        self.helo.capacity()
+            + self.mail.as_ref().map_or(0, |mail| size_of_val(&**mail) + mail.0.memory() + mail.1.memory())
     }
 }
 

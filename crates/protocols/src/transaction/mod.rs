@@ -35,6 +35,8 @@ pub struct Transaction {
     /// What only logs need, left undecoded until one is written.
     pub(crate) notes: Vec<(&'static str, Span)>,
     pub(crate) bodies: Vec<Body>,
+    /// How many bytes the body of its response has had on the wire.
+    pub(crate) response_length: u64,
     pub(crate) done: [bool; 2],
     pub(crate) truncated: bool,
     pub(crate) revision: u32,

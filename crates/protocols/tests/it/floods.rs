@@ -59,7 +59,7 @@ fn a_run_of_bombs_costs_no_more_than_its_length() {
 fn requests_that_are_never_answered() {
     let outcome = run_within(1, Flow::tcp(80).client("GET / HTTP/1.1\r\n\r\n".repeat(5000)).client(ATTACK));
     assert_eq!(outcome.texts(HttpUri)[5000], "/attack");
-    assert_eq!(outcome.stats.transactions_evicted, 5001 - 128);
+    assert_eq!(outcome.stats.transactions_evicted, 5001 - 512);
 }
 
 #[test]

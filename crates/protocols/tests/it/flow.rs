@@ -15,6 +15,7 @@ pub(crate) struct Flow {
     pub(crate) carrier: Carrier,
     pub(crate) port: u16,
     pub(crate) midstream: bool,
+    pub(crate) reads_proxied_hellos: bool,
     pub(crate) events: Vec<Event>,
 }
 
@@ -30,6 +31,7 @@ pub(crate) struct Retired {
 #[derive(Default)]
 pub(crate) struct Outcome {
     pub(crate) proto: Option<AppProto>,
+    pub(crate) name: Option<&'static str>,
     pub(crate) encrypted: bool,
     pub(crate) reversed: bool,
     pub(crate) transactions: Vec<Retired>,
@@ -40,7 +42,7 @@ pub(crate) struct Outcome {
 
 impl Flow {
     pub(crate) fn tcp(port: u16) -> Flow {
-        Flow { carrier: Carrier::Tcp, port, midstream: false, events: Vec::new() }
+        Flow { carrier: Carrier::Tcp, port, midstream: false, reads_proxied_hellos: false, events: Vec::new() }
     }
 
     pub(crate) fn udp(port: u16) -> Flow {
@@ -67,7 +69,8 @@ impl Flow {
 
     /// Runs it as the sensor does, with TCP data cut into pieces.
     pub(crate) fn run_in(&self, mut session: Session, piece: usize) -> Outcome {
-        let mut cx = Context::new(&Config::default());
+        let mut cx = Context::with_all_protocols(&Config::default());
+        cx.set_reads_proxied_hellos(self.reads_proxied_hellos);
         let mut outcome = Outcome::default();
         let actual = |direction: Direction, reversed| if reversed { direction.opposite() } else { direction };
         for event in &self.events {
@@ -89,14 +92,20 @@ impl Flow {
         }
         assert!(session.is_finished() && session.transactions().is_empty(), "an ended flow has nothing open");
         outcome.transactions.sort_by_key(|transaction| transaction.id);
-        Outcome { proto: session.proto(), encrypted: session.is_encrypted(), stats: cx.stats().clone(), ..outcome }
+        Outcome {
+            proto: session.proto(),
+            name: session.proto().map(AppProto::name).or(session.named_protocol().map(|it| it.name())),
+            encrypted: session.is_encrypted(),
+            stats: cx.stats().clone(),
+            ..outcome
+        }
     }
 
     /// Asserts that pieces of this size give what whole segments do.
     pub(crate) fn assert_same_in(&self, piece: usize) -> Outcome {
         let [whole, cut] = [usize::MAX, piece]
             .map(|piece| self.run_in(Session::new(self.carrier, 40_000, self.port, self.midstream), piece));
-        assert_eq!((whole.proto, whole.encrypted, whole.reversed), (cut.proto, cut.encrypted, cut.reversed));
+        assert_eq!((whole.name, whole.encrypted, whole.reversed), (cut.name, cut.encrypted, cut.reversed));
         assert_eq!(whole.transactions, cut.transactions, "in pieces of {piece}");
         whole
     }
@@ -108,15 +117,12 @@ impl Outcome {
         self.expectation = cx.take_expectation().or(self.expectation.take());
         self.peak_memory = self.peak_memory.max(session.memory());
         for transaction in session.transactions().iter().filter(|it| it.is_done(ToServer) && it.is_done(ToClient)) {
-            let mut json = br#"{"_":0"#.to_vec();
-            transaction.write_context(&mut json);
-            json.push(b'}');
             let fields = (0..transaction.field_count()).map(|index| transaction.field(index));
             self.transactions.push(Retired {
                 id: transaction.id(),
                 fields: fields.map(|(buffer, direction, value)| (buffer, direction, value.to_vec())).collect(),
                 bodies: transaction.bodies().to_vec(),
-                context: serde_json::from_slice(&json).expect("the context is JSON"),
+                context: serde_json::to_value(transaction.alert_record()).expect("the record is JSON"),
             });
         }
         session.retire(cx);

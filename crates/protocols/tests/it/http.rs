@@ -1,4 +1,4 @@
-//! HTTP/1 and HTTP/2. The expected buffers are those that Suricata 7 gives.
+//! HTTP/1 and HTTP/2. The expected buffers are those that Suricata gives.
 
 use serde_json::json;
 use weir_rules::AppProto;
@@ -51,7 +51,8 @@ fn targets_are_normalised() {
         ("/../../a/./b/../", b"/a"),
         ("/a/...//.b/..c/", b"/a/.../.b/..c/"),
         ("/%252e%zz%", b"/%2e%zz%"),
-        ("/%u0041%uff0f%u1234?%u0041/../%2b+", b"/A/??%u0041/../++"),
+        ("/%u0041%uff0f%u1234?%u0041/../%2b+", b"/A/??A/../++"),
+        ("/%C4%81dmin%u0101%E2%84%AA%F0%9F%98%80?%C4%81", b"/adminaK??\xc4\x81"),
         ("/%c0%afa%c3%a9%ff", b"//a\xe9?"),
         ("http://user@host:81/a?b#%41", b"/a?b#A"),
         ("../a", b"a"),

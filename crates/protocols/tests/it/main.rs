@@ -1,12 +1,16 @@
 //! The parsers, through the public interface.
 
+mod encodings;
 mod floods;
 mod flow;
 mod fuzzed;
 mod http;
+mod memory;
+mod odd_http;
 mod others;
 mod samples;
 mod sessions;
+mod switches;
 
 use weir_rules::{Buffer, Direction};
 

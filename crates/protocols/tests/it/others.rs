@@ -6,7 +6,7 @@ use weir_rules::AppProto;
 use weir_rules::Buffer::*;
 use weir_rules::Direction::{ToClient, ToServer};
 
-use crate::flow::Flow;
+use crate::flow::{Event, Flow};
 use crate::samples::{join, secure, services, windows};
 
 const JA3: &str = "771,49199-4865,0-10-11-13-16-43,29-23,0";
@@ -151,6 +151,12 @@ fn a_call_has_the_interface_of_its_accepted_context() {
     assert_eq!(outcome.numbers(DceOpnum), [12; 3]);
     let datagram = windows::dcerpc_udp().run();
     assert_eq!([DceInterface, DceStubData].map(|it| datagram.values(it, &[ToServer])), [[INTERFACE], [b"stub"]]);
+}
+
+#[test]
+fn stub_data_is_not_joined_across_a_gap() {
+    let call = Flow::tcp(135).client(windows::call(0, 1, 0, "att")).then(Event::Gap(ToServer, 30));
+    assert_eq!(call.client(windows::call(0, 2, 0, "ack")).run().texts(DceStubData), ["att\x1aack"]);
 }
 
 #[test]

@@ -18,7 +18,9 @@ fn every_protocol_has_a_sample() {
 #[test]
 fn it_does_not_matter_where_segments_are_cut() {
     for flow in samples::all() {
-        (1..40).for_each(|piece| _ = flow.assert_same_in(piece));
+        for piece in 1..40 {
+            flow.assert_same_in(piece);
+        }
     }
 }
 

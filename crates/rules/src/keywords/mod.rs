@@ -1,33 +1,8 @@
 //! Every rule option: one file for each family, and one line in its table for each keyword.
 
-mod bytes;
-mod content;
-mod dataset;
-mod dns;
-mod files;
-mod flow;
-mod ftp;
-mod header;
-mod http;
-mod http2;
-mod ike;
-mod kerberos;
 mod keyword;
-mod meta;
-mod mqtt;
-mod nfs;
-mod pcre;
-mod probes;
 mod reference;
 mod requires;
-mod rpc;
-mod sip;
-mod snmp;
-mod ssh;
-mod state;
-mod threshold;
-mod tls;
-mod transforms;
 
 pub(crate) use http::check_contents;
 pub(crate) use keyword::{Keyword, Kind};
@@ -43,37 +18,46 @@ use crate::{AppProto, Buffer, Cause, HeaderField, HeaderTest, Step};
 use keyword::Family;
 use std::sync::LazyLock;
 
-/// In the order of the keyword reference.
-const FAMILIES: &[Family] = &[
-    meta::FAMILY,
-    content::FAMILY,
-    pcre::FAMILY,
-    bytes::FAMILY,
-    probes::FAMILY,
-    dataset::FAMILY,
-    transforms::FAMILY,
-    header::FAMILY,
-    flow::FAMILY,
-    state::FAMILY,
-    threshold::FAMILY,
-    http::FAMILY,
-    http2::FAMILY,
-    files::FAMILY,
-    tls::FAMILY,
-    tls::FINGERPRINTS,
-    tls::QUIC,
-    dns::FAMILY,
-    ssh::FAMILY,
-    ftp::FAMILY,
-    rpc::SMB,
-    rpc::DCERPC,
-    sip::FAMILY,
-    snmp::FAMILY,
-    kerberos::FAMILY,
-    ike::FAMILY,
-    nfs::FAMILY,
-    mqtt::FAMILY,
-];
+/// Declares each module, which has a `FAMILY`.
+macro_rules! table {
+    ($($module:ident,)*) => {
+        $(mod $module;)*
+
+        const FAMILIES: &[Family] = &[$($module::FAMILY,)*];
+    };
+}
+
+// In the order of the keyword reference.
+table! {
+    meta,
+    content,
+    pcre,
+    bytes,
+    probes,
+    dataset,
+    transforms,
+    header,
+    flow,
+    state,
+    threshold,
+    http,
+    http2,
+    files,
+    tls,
+    fingerprints,
+    quic,
+    dns,
+    ssh,
+    ftp,
+    smb,
+    dcerpc,
+    sip,
+    snmp,
+    kerberos,
+    ike,
+    nfs,
+    mqtt,
+}
 
 /// Keywords of Suricata and Snort that the sensor does not have. A name that ends in `.` or `_` is a prefix.
 const UNSUPPORTED: &str = "\

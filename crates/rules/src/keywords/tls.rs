@@ -1,8 +1,8 @@
-//! TLS and QUIC handshakes.
+//! The keywords of TLS.
 
 use super::content::{literal, one_of};
 use super::keyword::{Family, Kind::*, keyword};
-use crate::AppProto::{Quic, Tls};
+use crate::AppProto::Tls;
 use crate::Buffer::{self, *};
 use crate::draft::Draft;
 use crate::syntax::value::{Arguments, Ends, choice, negation, none_of, number, range, relation, unquoted};
@@ -35,24 +35,6 @@ pub(super) const FAMILY: Family = Family { title: "TLS", apps: &[Tls], keywords:
         `>2024` or `<2024-06-01T12:00`, or with seconds since 1970."),
     keyword(&["tls_cert_notafter"], Value(|d, text| validity(d, text, TlsNotAfter)),
         "The same for the end of validity."),
-]};
-
-#[rustfmt::skip]
-pub(super) const FINGERPRINTS: Family = Family { title: "TLS and QUIC fingerprints", apps: &[Tls, Quic], keywords: &[
-    keyword(&["ja3.hash", "ja3_hash"], Sticky(Ja3Hash), "The client's JA3 digest."),
-    keyword(&["ja3.string", "ja3_string"], Sticky(Ja3String), "The text that it is made from."),
-    keyword(&["ja3s.hash"], Sticky(Ja3sHash), "The server's JA3S digest."),
-    keyword(&["ja3s.string"], Sticky(Ja3sString), "The text that it is made from."),
-    keyword(&["ja4.hash", "ja4_hash"], Sticky(Ja4Hash), "The client's JA4 fingerprint."),
-]};
-
-#[rustfmt::skip]
-pub(super) const QUIC: Family = Family { title: "QUIC", apps: &[Quic], keywords: &[
-    keyword(&["quic.sni"], Sticky(QuicSni), "The server name that the client asks for."),
-    keyword(&["quic.version"], Sticky(QuicVersion), "The version field's four bytes."),
-    keyword(&["quic.ua"], Sticky(QuicUserAgent), "The user agent, in Google's QUIC."),
-    keyword(&["quic.cyu.hash"], Sticky(QuicCyuHash), "The client's CYU digest, in Google's QUIC."),
-    keyword(&["quic.cyu.string"], Sticky(QuicCyuString), "The text that it is made from."),
 ]};
 
 #[rustfmt::skip]

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::keywords::ThresholdParts;
 use crate::context::Variables;
+use crate::keywords::ThresholdParts;
 use crate::syntax::value::{Arguments, choice, end_of, first_word, none_of, number};
 use crate::syntax::{Fault, Result};
 use crate::{AddressSet, Rule, Side, Suppression, Threshold, ThresholdKind};

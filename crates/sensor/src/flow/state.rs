@@ -2,6 +2,7 @@
 
 use weir_packet::kernel_shunt::Report;
 use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time, protocol};
+use weir_protocols::NamedProtocol;
 use weir_rules::{AppProto, Direction};
 use weir_stream::Connection;
 
@@ -25,6 +26,8 @@ pub(crate) struct FlowState {
     icmp: Option<[u8; 2]>,
     pub(crate) tcp: Connection,
     pub(crate) app: Option<AppProto>,
+    /// Its protocol, if that is one which rules cannot name.
+    pub(crate) named_app: Option<NamedProtocol>,
     /// Whether a `pass` rule has exempted the rest of it.
     pub(crate) passed: bool,
     pub(crate) alerted: bool,
@@ -80,6 +83,7 @@ impl FlowState {
             icmp: packet.icmp().map(|icmp| [icmp.kind, icmp.code]),
             tcp: Connection::default(),
             app: None,
+            named_app: None,
             passed: false,
             alerted: false,
             mode: PayloadMode::Parsed,
@@ -163,7 +167,7 @@ impl FlowState {
         flow.tcp_flags = self.tcp_flags;
         flow.vlans = self.vlans[self.first_sender.index()];
         flow.icmp = self.icmp;
-        flow.app_proto = self.app.map(|app| app.name());
+        flow.app_proto = self.app.map(AppProto::name).or(self.named_app.map(NamedProtocol::name));
         flow.established = self.is_established();
         flow.alerted = self.alerted;
         flow

@@ -6,6 +6,7 @@ use weir_protocols::{Carrier, Session};
 use weir_rules::Direction;
 
 use super::context::Context;
+use crate::config::Config;
 use crate::detector::Detector;
 use crate::flow::{FlowState, PayloadState};
 use crate::verdict::Doubt;
@@ -42,8 +43,10 @@ pub(super) fn first_session(cx: &Context<'_>, flow: &FlowState) -> Session {
 }
 
 impl Parsing {
-    pub(super) fn new(config: &weir_protocols::Config) -> Parsing {
-        Parsing { parsers: weir_protocols::Context::new(config) }
+    pub(super) fn new(config: &Config) -> Parsing {
+        let mut parsers = weir_protocols::Context::with_all_protocols(&config.protocols);
+        parsers.set_reads_proxied_hellos(config.stream.inspect_proxied_tls);
+        Parsing { parsers }
     }
 
     pub(super) fn set_detector(&mut self, detector: &Detector) {
@@ -78,6 +81,9 @@ impl Parsing {
         }
         while let Some(expectation) = self.parsers.take_expectation() {
             cx.shared.expect(&flow.tuple(Direction::ToServer), expectation, cx.now);
+        }
+        if let Some(named) = session.named_protocol() {
+            flow.named_app = Some(named);
         }
         let reversed = session.take_reversed();
         if reversed {

@@ -34,7 +34,7 @@ impl Pipeline {
     pub(crate) fn new(config: &Config, detector: &Detector) -> Pipeline {
         let mut pipeline = Pipeline {
             reassembly: Reassembly::default(),
-            parsing: Parsing::new(&config.protocols),
+            parsing: Parsing::new(config),
             detection: Detection::new(&config.detect),
         };
         pipeline.set_detector(detector);

@@ -13,6 +13,9 @@ const MAX_STUB: usize = 256 << 10;
 const MAX_CONTEXTS: usize = 256;
 const MAX_CALLS: usize = 16;
 
+/// Stands in stub data for bytes that were not captured. It is ASCII's substitute character.
+const MISSING: u8 = 0x1a;
+
 pub(super) const REQUEST: u8 = 0;
 pub(super) const RESPONSE: u8 = 2;
 const FAULT: u8 = 3;
@@ -118,6 +121,15 @@ impl Association {
         let parsed = self.pdu(out, input.take(usize::from(length).max(HEADER))?);
         out.cx.stats.malformed += u64::from(parsed.is_none());
         Some(())
+    }
+
+    /// Keeps the stub data on either side of missing bytes apart.
+    pub(in crate::protocols) fn mark_gap(&mut self, direction: Direction) {
+        for stub in self.calls.iter_mut().map(|call| &mut call.stubs[direction as usize]) {
+            if (1..MAX_STUB).contains(&stub.len()) {
+                stub.push(MISSING);
+            }
+        }
     }
 
     /// Takes what there is of the last PDU, and completes the calls in the current direction.

@@ -49,7 +49,8 @@ impl Parser for Association {
         }
     }
 
-    fn gap(&mut self, _out: &mut Output, _missing: u64) -> bool {
+    fn gap(&mut self, out: &mut Output, _missing: u64) -> bool {
+        self.mark_gap(out.direction);
         true
     }
 

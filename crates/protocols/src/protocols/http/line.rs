@@ -4,7 +4,7 @@ use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{Buffer, Direction};
 
 use crate::Transaction;
-use crate::formats::text::{self, is_space, skip_space, word};
+use crate::formats::text::{self, is_space, skip_space, trim_end, word};
 use crate::parser::Recognition;
 use crate::protocols::http_message::{fields, uri};
 
@@ -15,6 +15,7 @@ const METHODS: &[&str] = &[
     "MKACTIVITY", "MERGE", "INVALID", "VERSION-CONTROL", "BASELINE-CONTROL",
 ];
 pub(super) const CONTINUE: u64 = 100;
+pub(super) const SWITCHING_PROTOCOLS: u64 = 101;
 const LONGEST_METHOD: usize = 16;
 
 /// Whether the data starts with a known method. A flow with another method is recognised by its response.
@@ -43,15 +44,16 @@ pub(super) fn starts_message(line: &[u8], direction: Direction) -> bool {
 
 /// Whether another response to the same request follows one with this status.
 pub(super) fn is_interim(status: u64) -> bool {
-    matches!(status, CONTINUE | 102 | 103)
+    (100..200).contains(&status) && status != SWITCHING_PROTOCOLS
 }
 
 /// Adds the buffers of a request line, and returns whether it names a version.
 pub(super) fn add_request(transaction: &mut Transaction, line: &[u8]) -> bool {
     let (method, rest) = word(line);
-    let target_length = memchr::memchr(b' ', rest).or_else(|| rest.iter().position(|&byte| is_space(byte)));
-    let (target, version) = rest.split_at(target_length.unwrap_or(rest.len()));
-    let version = skip_space(version);
+    // A target may hold spaces, so the version is the last word.
+    let word_start = |text: &[u8]| text.iter().rposition(|&byte| is_space(byte)).map(|at| at + 1);
+    let (target, version) = rest.split_at(word_start(trim_end(rest)).unwrap_or(rest.len()));
+    let target = trim_end(target);
 
     let span = transaction.store(line);
     transaction.note_span(fields::start_line(ToServer), span);
@@ -72,24 +74,22 @@ pub(super) fn add_request(transaction: &mut Transaction, line: &[u8]) -> bool {
     !version.is_empty()
 }
 
-/// Adds the buffers of a status line, unless it only says to continue, and returns the status.
+/// Adds the buffers of a status line, and returns the status.
 pub(super) fn add_response(transaction: &mut Transaction, line: &[u8]) -> u64 {
     let (version, rest) = word(line);
     let (code, message) = word(rest);
     let status = text::number(code, 10).unwrap_or(0);
-    if status != CONTINUE {
-        let span = transaction.store(line);
-        if !is_interim(status) {
-            transaction.note_span(fields::start_line(ToClient), span);
-            transaction.note_span("status", span.locate(line, code));
-        }
-        transaction.add_span(Buffer::HttpResponseLine, ToClient, span);
-        for (buffer, part) in
-            [(Buffer::HttpProtocol, version), (Buffer::HttpStatusCode, code), (Buffer::HttpStatusMessage, message)]
-        {
-            if !part.is_empty() {
-                transaction.add_span(buffer, ToClient, span.locate(line, part));
-            }
+    let span = transaction.store(line);
+    if !is_interim(status) {
+        transaction.note_span(fields::start_line(ToClient), span);
+        transaction.note_span("status", span.locate(line, code));
+    }
+    transaction.add_span(Buffer::HttpResponseLine, ToClient, span);
+    for (buffer, part) in
+        [(Buffer::HttpProtocol, version), (Buffer::HttpStatusCode, code), (Buffer::HttpStatusMessage, message)]
+    {
+        if !part.is_empty() {
+            transaction.add_span(buffer, ToClient, span.locate(line, part));
         }
     }
     status

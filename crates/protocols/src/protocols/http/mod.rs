@@ -1,20 +1,23 @@
 //! HTTP/1 (RFC 9112): where messages start and end. Requests and responses share one state machine.
 
 mod line;
+mod message;
+mod pipeline;
 
+use weir_rules::AppProto;
 use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Direction};
 
-use super::http_message::content::{self, Content};
+use self::message::{Expect, Message, State, framing};
+use self::pipeline::{Pipeline, Request};
+use super::http_message::content::Content;
 use super::http_message::fields;
 pub(super) use super::http_message::log::record;
 use super::http2::Http2;
-use crate::body::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::text::{self, chomp};
 use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Recognition};
 use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction, config};
+use crate::{Carrier, config};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     id: ProtocolId::App(AppProto::Http),
@@ -28,61 +31,29 @@ pub(super) static PROTOCOL: Protocol = Protocol {
 const MAX_LINE: usize = 64 << 10;
 /// How much a client may send into a tunnel before the proxy's answer is no longer awaited.
 const MAX_EARLY_TUNNEL_DATA: usize = 16 << 10;
-const MAX_POOLED_HEADERS: usize = 16 << 10;
 
 fn recognise(probe: &Probe) -> Recognition {
     probe.starts_with(&[b"HTTP/1.", b"HTTP/0.9"], ToClient).or(|| line::recognise_request(probe.data))
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum State {
-    /// Between messages.
-    #[default]
-    Idle,
-    /// After a gap, until a line that starts a message.
-    Lost,
-    /// After a request line without a version: headers may follow or not.
-    Versionless,
-    Headers,
-    /// In a body, with this much left.
-    Body(u64),
-    BodyUntilClose,
-    ChunkSize,
-    Chunk(u64),
-    ChunkEnd,
-    LastChunk,
-    Trailers,
-    /// In bytes that belong to no message, which are inspected as a body.
-    Stray,
-    /// After a CONNECT request, until it is answered.
-    Connecting,
-}
-
-/// The message under way in one direction.
-#[derive(Default)]
-struct Message {
-    state: State,
-    transaction: Option<u64>,
-    headers: Headers,
-    content: Content,
-    expansion: Expansion,
-    /// The last line was cut at `MAX_LINE`, and its rest is still to come.
-    in_long_line: bool,
-}
-
 #[derive(Default)]
 struct Http {
     messages: [Message; 2],
-    /// Transactions before this one have had their response.
-    answered: u64,
+    pipeline: Pipeline,
     has_request: bool,
+    has_response: bool,
+    /// The status of the response under way, and whether it answers a HEAD request.
     status: u64,
+    answers_head: bool,
     /// The headers of a request to go on in HTTP/2.
     upgrade: Option<Box<Headers>>,
 }
 
 impl Parser for Http {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        if self.messages[out.index()].expect != Expect::Nothing {
+            self.settle_expectation(out, input)?;
+        }
         let message = &mut self.messages[out.index()];
         match message.state {
             State::Body(left) | State::Chunk(left) => {
@@ -110,12 +81,13 @@ impl Parser for Http {
     fn gap(&mut self, out: &mut Output, missing: u64) -> bool {
         let message = &mut self.messages[out.index()];
         message.in_long_line = false;
+        message.expect = Expect::Nothing;
         match message.state {
             State::Body(left) | State::Chunk(left) if missing <= left => {
-                message.content.gap();
+                message.skip(out, missing);
                 self.advance(out, missing);
             }
-            State::BodyUntilClose | State::Stray => message.content.gap(),
+            State::BodyUntilClose | State::Stray => message.skip(out, missing),
             State::Connecting => {}
             _ => {
                 self.end(out, &[]);
@@ -126,8 +98,13 @@ impl Parser for Http {
     }
 
     fn end(&mut self, out: &mut Output, rest: &[u8]) {
-        if !rest.is_empty() && self.messages[out.index()].state != State::Connecting {
-            self.line(out, rest);
+        let message = &mut self.messages[out.index()];
+        match message.state {
+            _ if rest.is_empty() => {}
+            State::Connecting => {}
+            // These were held to see whether they start a request.
+            State::Body(_) => message.write(out, rest),
+            _ => self.line(out, rest),
         }
         if self.messages[out.index()].state == State::Headers {
             self.end_headers(out);
@@ -140,41 +117,36 @@ impl Parser for Http {
     }
 
     fn memory(&self) -> usize {
-        let upgrade = self.upgrade.as_ref().map_or(0, |headers| headers.memory());
-        upgrade + self.messages.iter().map(|message| message.headers.memory() + message.content.memory()).sum::<usize>()
-    }
-}
-
-impl Message {
-    fn write(&mut self, out: &mut Output, data: &[u8]) {
-        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
-            self.content.write(transaction, out.cx, data, &mut self.expansion);
-        }
-    }
-
-    /// Decodes what the body holds back. Further bytes of it are ignored.
-    fn finish_content(&mut self, out: &mut Output) {
-        let mut content = std::mem::take(&mut self.content);
-        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
-            content.finish(transaction, out.cx, &mut self.expansion);
-        }
-    }
-
-    fn release_headers(&mut self, out: &mut Output) {
-        let mut headers = std::mem::take(&mut self.headers);
-        out.cx.stats.oversized += u64::from(headers.overflowed());
-        if (1..=MAX_POOLED_HEADERS).contains(&headers.memory()) {
-            headers.clear();
-            out.cx.headers.give(headers);
-        }
+        let upgrade = self.upgrade.as_ref().map_or(0, |headers| size_of::<Headers>() + headers.memory());
+        self.pipeline.memory()
+            + upgrade
+            + self.messages.iter().map(|message| message.headers.memory() + message.content.memory()).sum::<usize>()
     }
 }
 
 impl Http {
+    /// Looks at the first bytes after a request that withheld its body. If they start a request, there was no body.
+    fn settle_expectation(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
+        let mut length = 1;
+        input.look(length)?;
+        while self.messages[out.index()].expect == Expect::Refused {
+            match line::recognise_request(input.look(length)?) {
+                Recognition::Yes(_) => self.finish(out),
+                Recognition::No => break,
+                Recognition::More => length += 1,
+            }
+        }
+        self.messages[out.index()].expect = Expect::Nothing;
+        Some(())
+    }
+
     fn line(&mut self, out: &mut Output, line: &[u8]) {
         let direction = out.direction;
         let message = &mut self.messages[out.index()];
         let is_blank = chomp(line).is_empty();
+        if matches!(message.state, State::ChunkSize | State::ChunkEnd) {
+            message.count_framing(out, line);
+        }
         match message.state {
             State::Idle if line.trim_ascii().is_empty() => {}
             State::Idle | State::Lost | State::Stray if line::starts_message(line, direction) => {
@@ -182,7 +154,7 @@ impl Http {
             }
             State::Idle if direction == ToServer && !self.has_request => self.start_message(out, chomp(line)),
             State::Idle => {
-                if direction == ToClient && self.answered == 0 {
+                if direction == ToClient && !self.has_response {
                     self.start_response(out);
                 }
                 self.start_stray(out);
@@ -227,15 +199,20 @@ impl Http {
         }
     }
 
-    /// Pairs a response with the oldest unanswered request, or gives it a transaction of its own.
+    /// Pairs a response with the oldest unanswered request. If there is none, or if that request's transaction has been
+    /// closed, the response gets a transaction of its own.
     fn start_response(&mut self, out: &mut Output) {
-        let id = out.transactions.unanswered(self.answered).unwrap_or_else(|| {
-            let transaction = out.open();
+        let request = self.pipeline.pop();
+        let open =
+            request.map(|request| request.transaction).filter(|&id| out.transactions.get(id, ToClient).is_some());
+        let id = open.unwrap_or_else(|| {
+            let transaction = out.transactions.append(out.cx, out.protocol);
             transaction.finish(ToServer);
             transaction.id()
         });
         self.messages[ToClient as usize].transaction = Some(id);
-        self.answered = id + 1;
+        self.answers_head = request.is_some_and(|request| request.is_head);
+        self.has_response = true;
     }
 
     fn start_stray(&mut self, out: &mut Output) {
@@ -246,7 +223,7 @@ impl Http {
         if is_new {
             transaction.finish(direction.opposite());
         }
-        message.content = Content::new(transaction, cx, direction, &Headers::default(), &mut message.expansion);
+        message.content = Content::new(transaction, cx, direction, &Headers::default(), &message.expansion);
         message.state = State::Stray;
     }
 
@@ -264,16 +241,27 @@ impl Http {
         self.has_request |= out.direction == ToServer;
         if out.direction == ToClient {
             self.status = line::add_response(out.current(&mut message.transaction), line);
-        } else if !line::add_request(out.current(&mut message.transaction), line) {
+            return;
+        }
+        let transaction = out.current(&mut message.transaction);
+        if !line::add_request(transaction, line) {
             message.state = State::Versionless;
         }
+        let request = Request { transaction: transaction.id(), is_head: text::word(line).0 == b"HEAD" };
+        out.cx.stats.entries_evicted += u64::from(!self.pipeline.push(request));
     }
 
     fn end_headers(&mut self, out: &mut Output) {
         let direction = out.direction;
-        if direction == ToClient && self.status >= 300 && self.messages[ToServer as usize].state == State::Connecting {
-            self.messages[ToServer as usize].state = State::Idle;
-            out.next = Next::Resume;
+        if direction == ToClient && !line::is_interim(self.status) {
+            let [request, response] = &mut self.messages;
+            if request.expect == Expect::Continue && request.transaction == response.transaction {
+                request.expect = Expect::Refused;
+            }
+            if self.status >= 300 && request.state == State::Connecting {
+                request.state = State::Idle;
+                out.next = Next::Resume;
+            }
         }
         let message = &mut self.messages[out.index()];
         if direction == ToClient && line::is_interim(self.status) {
@@ -287,15 +275,22 @@ impl Http {
         let (transaction, cx) = out.current_with_context(&mut message.transaction);
         fields::add_headers(transaction, direction, &message.headers);
         let is_connect = transaction.noted("http_method") == Some(b"CONNECT");
-        let to_http2 = message.headers.get("upgrade").is_some_and(|upgrade| *upgrade == *b"h2c");
+        let upgrade = message.headers.get("upgrade").unwrap_or_default();
+        let (to_http2, to_tls) = (*upgrade == *b"h2c", text::after(&upgrade, b"TLS/").is_some());
         let is_tunnel = is_connect && (direction == ToServer || (200..300).contains(&self.status));
-        let body = framing(transaction, direction, &message.headers, self.status).filter(|_| !is_tunnel);
+        let has_body = !is_tunnel && (direction == ToServer || !self.answers_head);
+        let body = framing(transaction, direction, &message.headers, self.status).filter(|_| has_body);
         if direction == ToServer && to_http2 {
             self.upgrade = Some(Box::new(Http2::translate(transaction, &message.headers)));
         }
         if let Some(state) = body {
-            message.content = Content::new(transaction, cx, direction, &message.headers, &mut message.expansion);
+            message.content = Content::new(transaction, cx, direction, &message.headers, &message.expansion);
             message.state = state;
+            if direction == ToServer
+                && message.headers.get("expect").is_some_and(|it| text::contains(&it, b"100-continue"))
+            {
+                message.expect = Expect::Continue;
+            }
             // Trailers join the headers.
             if state != State::ChunkSize {
                 message.release_headers(out);
@@ -307,11 +302,13 @@ impl Http {
             ToServer if is_tunnel => self.messages[ToServer as usize].state = State::Connecting,
             ToServer => {}
             ToClient if is_tunnel => out.next = Next::Recognise,
-            ToClient if self.status == 101 && to_http2 => {
+            ToClient if self.status == line::SWITCHING_PROTOCOLS && to_http2 => {
                 out.next =
                     Next::Switch(ProtocolId::App(AppProto::Http2), Box::new(Http2::upgraded(self.upgrade.take())));
             }
-            ToClient if self.status == 101 => out.next = Next::Opaque,
+            // RFC 2817.
+            ToClient if self.status == line::SWITCHING_PROTOCOLS && to_tls => out.next = Next::Recognise,
+            ToClient if self.status == line::SWITCHING_PROTOCOLS => out.next = Next::Opaque,
             ToClient => {}
         }
     }
@@ -334,33 +331,9 @@ impl Http {
         message.finish_content(out);
         message.release_headers(out);
         message.state = State::Idle;
+        message.expect = Expect::Nothing;
         if let Some(transaction) = message.transaction.take().and_then(|id| out.transactions.get(id, out.direction)) {
             transaction.finish(out.direction);
         }
-    }
-}
-
-/// How a message's body is delimited, if it has one (RFC 9112, section 6.3).
-fn framing(transaction: &mut Transaction, direction: Direction, headers: &Headers, status: u64) -> Option<State> {
-    if direction == ToClient && transaction.noted("http_method") == Some(b"HEAD") {
-        return None;
-    }
-    match headers.get("transfer-encoding") {
-        Some(encoding) if text::contains(&encoding, b"chunked") => return Some(State::ChunkSize),
-        Some(_) if direction == ToServer => {
-            transaction.event(direction, "http.invalid_transfer_encoding_value_in_request");
-        }
-        _ => {}
-    }
-    let length = headers.get("content-length").and_then(|value| {
-        let digits = value.iter().position(u8::is_ascii_digit)?;
-        text::number(&value[digits..], 10)
-    });
-    match length {
-        _ if direction == ToClient && matches!(status, 100..200 | 204 | 304) => None,
-        Some(0) => None,
-        Some(length) => Some(State::Body(length)),
-        None if direction == ToClient => Some(State::BodyUntilClose),
-        None => content::is_upload(transaction).then_some(State::Stray),
     }
 }

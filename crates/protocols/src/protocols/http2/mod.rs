@@ -143,7 +143,8 @@ impl Parser for Http2 {
             stream.headers.iter().map(Headers::memory).sum::<usize>()
                 + stream.content.iter().flatten().map(Content::memory).sum::<usize>()
         };
-        self.senders.iter().map(|sender| sender.hpack.memory() + sender.block.capacity()).sum::<usize>()
+        self.upgrade.as_ref().map_or(0, |headers| size_of::<Headers>() + headers.memory())
+            + self.senders.iter().map(|sender| sender.hpack.memory() + sender.block.capacity()).sum::<usize>()
             + self.streams.capacity() * size_of::<Stream>()
             + self.streams.iter().map(stream).sum::<usize>()
     }
@@ -175,14 +176,9 @@ impl Http2 {
             let stream = find_stream(&mut self.streams, out, frame.stream);
             let (transaction, cx) = out.current_with_context(&mut stream.transaction);
             let content = stream.content[index].get_or_insert_with(|| {
-                Content::new(
-                    transaction,
-                    cx,
-                    direction,
-                    &std::mem::take(&mut stream.headers[index]),
-                    &mut self.expansion,
-                )
+                Content::new(transaction, cx, direction, &std::mem::take(&mut stream.headers[index]), &self.expansion)
             });
+            transaction.response_length += if direction == ToClient { data.len() as u64 } else { 0 };
             content.write(transaction, cx, data, &mut self.expansion);
         }
         self.senders[index].data = Some(frame).filter(|frame| frame.length > 0);

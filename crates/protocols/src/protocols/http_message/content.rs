@@ -1,14 +1,13 @@
 //! A message's body: decoded, then split into what rules search.
 
 use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Buffer, Direction};
+use weir_rules::{Buffer, Direction};
 
 use super::uri;
-use crate::body::BodyWriter;
 use crate::body::encoding::{Decoder, Expansion};
 use crate::body::mime::{self, Mime};
-use crate::formats::headers::{Headers, parameter};
-use crate::formats::text;
+use crate::body::{BodyWriter, parameters};
+use crate::formats::headers::Headers;
 use crate::parser::Pending;
 use crate::{Context, Transaction, config};
 
@@ -22,8 +21,9 @@ pub(in crate::protocols) struct Content {
 /// Where decoded bytes go.
 #[derive(Default)]
 struct Target {
-    /// How many more are wanted.
+    /// How many more are wanted, and how many have come.
     room: usize,
+    taken: usize,
     request_body: Option<BodyWriter>,
     file: Option<BodyWriter>,
     form: Option<Box<(Mime, Pending)>>,
@@ -35,7 +35,7 @@ impl Content {
         cx: &mut Context,
         direction: Direction,
         headers: &Headers,
-        expansion: &mut Expansion,
+        expansion: &Expansion,
     ) -> Content {
         let limit = [cx.config.request_body_limit, cx.config.response_body_limit][direction as usize];
         let mut target = Target::default();
@@ -43,8 +43,8 @@ impl Content {
             target.request_body = BodyWriter::open(transaction, cx, Buffer::HttpRequestBody, direction, limit);
             if transaction.wants(Buffer::FileData) || transaction.wants(Buffer::FileName) {
                 let kind = headers.get("content-type").unwrap_or_default();
-                let boundary = text::after(&kind, b"multipart/").and_then(|kind| parameter(kind, "boundary"));
-                target.form = boundary.map(|boundary| Box::new((Mime::form(boundary), Pending::default())));
+                let boundary = parameters::boundary(&kind);
+                target.form = boundary.map(|boundary| Box::new((Mime::form(&boundary), Pending::default())));
             }
         }
         if target.form.is_none() && (direction == ToClient || is_upload(transaction)) {
@@ -55,9 +55,14 @@ impl Content {
             return Content::default();
         }
         target.room = config::length(limit);
-        let encodings = headers.get("content-encoding").unwrap_or_default();
-        let with_brotli = transaction.proto() == AppProto::Http2;
-        Content { decoder: Decoder::new(cx, &encodings, with_brotli, expansion), target }
+        let [content, transfer] =
+            ["content-encoding", "transfer-encoding"].map(|it| headers.get(it).unwrap_or_default());
+        Content { decoder: Decoder::new(cx, [&content, &transfer], target.room, expansion), target }
+    }
+
+    /// How many bytes the body has cost to decode.
+    fn decoded(&self) -> usize {
+        self.target.taken + self.decoder.overhead()
     }
 
     pub(in crate::protocols) fn write(
@@ -67,19 +72,24 @@ impl Content {
         data: &[u8],
         expansion: &mut Expansion,
     ) {
-        let room = self.target.room;
-        let is_over =
-            room > 0 && !self.decoder.feed(cx, data, &mut |cx, data| self.target.write(transaction, cx, data));
-        expansion.count(data.len(), room - self.target.room);
+        let before = self.decoded();
+        let is_over = self.target.room > 0
+            && !self.decoder.feed(cx, data, &mut |cx, data| self.target.write(transaction, cx, data));
+        expansion.count(data.len(), self.decoded() - before);
         if is_over {
             self.finish(transaction, cx, expansion);
         }
     }
 
     /// Notes missing bytes. A plain body goes on after them; a compressed one cannot.
-    pub(in crate::protocols) fn gap(&mut self) {
+    pub(in crate::protocols) fn gap(
+        &mut self,
+        transaction: &mut Transaction,
+        cx: &mut Context,
+        expansion: &mut Expansion,
+    ) {
         if !self.decoder.is_identity() {
-            *self = Content::default();
+            self.finish(transaction, cx, expansion);
         }
     }
 
@@ -89,16 +99,17 @@ impl Content {
         cx: &mut Context,
         expansion: &mut Expansion,
     ) {
-        let room = self.target.room;
+        let before = self.decoded();
         self.decoder.finish(cx, &mut |cx, data| self.target.write(transaction, cx, data));
-        expansion.count(0, room - self.target.room);
-        if let Some((mime, pending)) = std::mem::take(&mut self.target).form.as_deref_mut() {
+        expansion.count(0, self.decoded() - before);
+        if let Some((mime, pending)) = std::mem::take(self).target.form.as_deref_mut() {
             mime.line(transaction, cx, pending.held());
         }
     }
 
     pub(in crate::protocols) fn memory(&self) -> usize {
-        self.decoder.memory() + self.target.form.as_ref().map_or(0, |form| form.0.memory() + form.1.memory())
+        self.decoder.memory()
+            + self.target.form.as_ref().map_or(0, |form| size_of_val(&**form) + form.0.memory() + form.1.memory())
     }
 }
 
@@ -107,6 +118,7 @@ impl Target {
     fn write(&mut self, transaction: &mut Transaction, cx: &mut Context, data: &[u8]) -> bool {
         let data = &data[..data.len().min(self.room)];
         self.room -= data.len();
+        self.taken += data.len();
         for body in [self.request_body, self.file].into_iter().flatten() {
             body.append(transaction, cx, data);
         }
@@ -125,15 +137,18 @@ pub(in crate::protocols) fn is_upload(transaction: &Transaction) -> bool {
     matches!(transaction.noted("http_method"), Some(b"POST" | b"PUT"))
 }
 
-/// The name that a response gives its body, or else the request's path.
+/// The names that a response gives its body. Without a plain `filename`, the request's path is one.
 fn add_file_name(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
     if !transaction.wants(Buffer::FileName) {
         return;
     }
     let disposition = headers.get("content-disposition").filter(|_| direction == ToClient).unwrap_or_default();
-    if let Some(name) = parameter(&disposition, "filename") {
-        transaction.add(Buffer::FileName, direction, name);
-    } else if let Some(target) = transaction.noted("url").map(<[u8]>::to_vec) {
+    for name in parameters::file_names(&disposition, "filename") {
+        transaction.add(Buffer::FileName, direction, &name);
+    }
+    if parameters::plain(&disposition, "filename").is_none()
+        && let Some(target) = transaction.noted("url").map(<[u8]>::to_vec)
+    {
         transaction.add_with(Buffer::FileName, direction, |out| uri::normalise_path(&target, out));
     }
 }

@@ -31,7 +31,7 @@ const RESPONSE_HEADERS: &[Known] = &[
     ("set-cookie", Buffer::HttpCookie, None),
     ("connection", Buffer::HttpConnection, None),
     ("content-type", Buffer::HttpContentType, Some("http_content_type")),
-    ("content-length", Buffer::HttpContentLength, Some("length")),
+    ("content-length", Buffer::HttpContentLength, None),
 ];
 
 /// The name of the note that holds a message's first line.

@@ -38,7 +38,7 @@ pub(in crate::protocols) fn record(transaction: &Transaction, _: Placement) -> i
         protocol: transaction.noted_text("protocol"),
         status: number("status"),
         redirect: transaction.noted_text("redirect"),
-        length: number("length"),
+        length: transaction.noted("status").map(|_| transaction.response_length),
     };
     Member("http", record)
 }

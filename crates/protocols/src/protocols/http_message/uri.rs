@@ -2,6 +2,7 @@
 
 use memchr::memchr2;
 
+use super::best_fit::best_fit;
 use crate::formats::text::{hex_byte, split_once};
 
 /// A target's authority, if it is in absolute form, and the rest.
@@ -41,7 +42,7 @@ pub(in crate::protocols) fn normalise(target: &[u8], out: &mut Vec<u8>) {
     let mut rest = split_path(target).1;
     while let Some((plain, tail)) = split_once(rest, b'%') {
         out.extend_from_slice(plain);
-        let (byte, length) = escape(tail).map_or((b'%', 0), |byte| (byte, 2));
+        let (byte, length) = any_escape(tail).unwrap_or((b'%', 0));
         out.push(byte);
         rest = &tail[length..];
     }
@@ -60,11 +61,7 @@ pub(in crate::protocols) fn normalise_path(target: &[u8], out: &mut Vec<u8>) {
         return out.extend_from_slice(rest);
     }
     while let [first, tail @ ..] = rest {
-        let escaped = match (first, tail) {
-            (b'%', [b'u' | b'U', digits @ ..]) => wide_escape(digits).map(|byte| (byte, 5)),
-            (b'%', _) => escape(tail).map(|byte| (byte, 2)),
-            _ => None,
-        };
+        let escaped = if *first == b'%' { any_escape(tail) } else { None };
         let (byte, length) = escaped.unwrap_or((*first, 0));
         rest = &tail[length..];
         if !matches!(byte, b'/' | b'\\') {
@@ -77,6 +74,14 @@ pub(in crate::protocols) fn normalise_path(target: &[u8], out: &mut Vec<u8>) {
     remove_dot_segments(out, start);
 }
 
+/// The byte that the text after a `%` stands for, and how much of the text that takes.
+fn any_escape(text: &[u8]) -> Option<(u8, usize)> {
+    match text {
+        [b'u' | b'U', digits @ ..] => wide_escape(digits).map(|byte| (byte, 5)),
+        _ => escape(text).map(|byte| (byte, 2)),
+    }
+}
+
 /// The byte that the two digits after a `%` stand for.
 fn escape(digits: &[u8]) -> Option<u8> {
     digits.first_chunk().and_then(|&[high, low]| hex_byte(high, low))
@@ -85,18 +90,6 @@ fn escape(digits: &[u8]) -> Option<u8> {
 /// The byte that the four digits after IIS's `%u` stand for.
 fn wide_escape(digits: &[u8]) -> Option<u8> {
     Some(best_fit(u16::from_be_bytes([escape(digits)?, escape(&digits[2..])?]).into()))
-}
-
-/// The byte that Windows makes of a character: the look-alikes of ASCII matter, as they can hide a path.
-fn best_fit(character: u32) -> u8 {
-    match character {
-        ..0x100 => character as u8,
-        0xff01..=0xff5e => (character - 0xfee0) as u8,
-        0x2044 | 0x2215 => b'/',
-        0x2216 => b'\\',
-        0x2010 | 0x2011 | 0x2212 => b'-',
-        _ => b'?',
-    }
 }
 
 /// Replaces each UTF-8 character of `path[start..]`, overlong ones too, by its best fit.

@@ -155,7 +155,8 @@ impl Parser for Quic {
     }
 
     fn memory(&self) -> usize {
-        self.streams.iter().map(|stream| stream.bytes.capacity() + stream.present.capacity()).sum()
+        self.connection_id.as_ref().map_or(0, Vec::capacity)
+            + self.streams.iter().map(|stream| stream.bytes.capacity() + stream.present.capacity()).sum::<usize>()
     }
 }
 

@@ -58,11 +58,16 @@ pub(super) fn connect(out: &mut Output, command: &str, path: &[u8]) {
 impl Files {
     pub(super) fn memory(&self) -> usize {
         let file = |file: &File| match &file.content {
-            Content::Pipe(pipe) => pipe.0.memory() + pipe.1.iter().map(Pending::memory).sum::<usize>(),
+            Content::Pipe(pipe) => {
+                size_of_val(&**pipe) + pipe.0.memory() + pipe.1.iter().map(Pending::memory).sum::<usize>()
+            }
             _ => 0,
         };
-        self.files.iter().map(|it| size_of::<File>() + it.name.len() + file(it)).sum::<usize>()
-            + self.requests.len() * (size_of::<(u64, Request)>() + MAX_NAME)
+        let name = |(_, request): &(u64, Request)| if let Request::Open(name) = request { name.capacity() } else { 0 };
+        self.files.capacity() * size_of::<File>()
+            + self.files.iter().map(|it| it.name.capacity() + file(it)).sum::<usize>()
+            + self.requests.capacity() * size_of::<(u64, Request)>()
+            + self.requests.iter().map(name).sum::<usize>()
     }
 
     fn remember(&mut self, out: &mut Output, message: u64, request: Request) {
@@ -148,6 +153,16 @@ impl Files {
     pub(super) fn close(&mut self, out: &mut Output, id: FileId) {
         if let Some(index) = self.files.iter().rposition(|file| file.id == id) {
             self.files.remove(index).close(out);
+        }
+    }
+
+    /// Marks a gap in each call under way in the current direction. Which of them it hit is unknown.
+    pub(super) fn gap(&mut self, out: &mut Output) {
+        for file in &mut self.files {
+            if let Content::Pipe(pipe) = &mut file.content {
+                pipe.0.mark_gap(out.direction);
+                pipe.1[out.index()] = Pending::default();
+            }
         }
     }
 

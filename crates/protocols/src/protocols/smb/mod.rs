@@ -94,6 +94,7 @@ impl Parser for Smb {
     fn gap(&mut self, out: &mut Output, missing: u64) -> bool {
         let index = out.index();
         self.lost[index] |= std::mem::take(&mut self.left[index]) as u64 != missing;
+        self.files.gap(out);
         true
     }
 

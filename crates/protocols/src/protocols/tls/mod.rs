@@ -1,10 +1,11 @@
-//! TLS (RFC 5246 and RFC 8446), up to the first encrypted application data. The handshake is one transaction.
+//! TLS (RFC 5246 and RFC 8446), until only ciphertext is left. The handshake is one transaction.
 
 mod certificate;
 pub(super) mod fingerprint;
 pub(super) mod hello;
 
 use serde::Serialize;
+use weir_flow::tls::{Phase, is_opaque};
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
@@ -30,8 +31,7 @@ const MAX_MESSAGE: usize = 256 << 10;
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
-const HANDSHAKE: u8 = 22;
-const APPLICATION_DATA: u8 = 23;
+pub(super) const HANDSHAKE: u8 = 22;
 const HEARTBEAT: u8 = 24;
 
 const CERTIFICATE: u8 = 11;
@@ -57,22 +57,25 @@ fn recognise(probe: &Probe) -> Recognition {
     }
 }
 
+/// The records of one direction.
 #[derive(Default)]
 struct Sender {
     /// What is left of the handshake record under way.
     record: usize,
     messages: Pending,
-    /// It has changed its cipher, so further handshake records are unreadable.
-    ciphered: bool,
+    phase: Phase,
+    /// It has ended, or cannot be parsed further.
+    has_stopped: bool,
     has_hello: bool,
 }
 
 #[derive(Default)]
-struct Tls {
+pub(super) struct Tls {
     senders: [Sender; 2],
     transaction: Option<u64>,
-    /// The client announced data before the server's hello, which does not end the handshake.
-    early_data: bool,
+    /// A record has shown that raw rules must go on searching the flow.
+    stays_in_sight: bool,
+    skips_client_fields: bool,
 }
 
 impl Parser for Tls {
@@ -92,25 +95,31 @@ impl Parser for Tls {
         let length = big_endian(&header[3..]);
         match header {
             [0x80..=0xff, ..] => self.ssl2_record(out, input, header),
-            [HANDSHAKE, 3, ..] if !sender.ciphered => {
-                sender.record = length as usize;
-                input.skip(5);
-            }
-            [APPLICATION_DATA, 3, ..] if !self.early_data => {
-                out.current(&mut self.transaction);
-                out.next = Next::Encrypted;
-            }
             [kind @ CHANGE_CIPHER_SPEC..=HEARTBEAT, 3, ..] => {
-                sender.ciphered |= kind == CHANGE_CIPHER_SPEC;
-                out.current(&mut self.transaction);
-                input.skip(5 + length);
+                let is_skipped = self.skips_client_fields && out.direction == ToServer;
+                if kind == HANDSHAKE && sender.phase < Phase::Changed && !is_skipped {
+                    sender.record = length as usize;
+                    input.skip(5);
+                } else {
+                    out.current(&mut self.transaction);
+                    input.skip(5 + length);
+                }
+                match sender.phase.after_record(&header) {
+                    Some((phase, _)) => sender.phase = phase,
+                    None => self.stays_in_sight = true,
+                }
+                self.end_if_opaque(out);
             }
             _ => {
-                out.cx.stats.malformed += 1;
-                out.next = Next::Opaque;
+                self.stays_in_sight = true;
+                out.fail();
             }
         }
         Some(())
+    }
+
+    fn end(&mut self, out: &mut Output, _rest: &[u8]) {
+        self.senders[out.index()].has_stopped = true;
     }
 
     fn memory(&self) -> usize {
@@ -119,6 +128,23 @@ impl Parser for Tls {
 }
 
 impl Tls {
+    /// A parser that follows the client's records without reading their messages.
+    pub(super) fn without_client_fields() -> Tls {
+        Tls { skips_client_fields: true, ..Tls::default() }
+    }
+
+    /// Ends parsing once nothing but ciphertext can follow.
+    fn end_if_opaque(&self, out: &mut Output) {
+        // A direction that has stopped has no hello left to wait for.
+        let [client, server] = self
+            .senders
+            .each_ref()
+            .map(|sender| if sender.has_stopped { sender.phase.max(Phase::Finished) } else { sender.phase });
+        if is_opaque(client, server) {
+            out.next = if self.stays_in_sight { Next::Opaque } else { Next::Encrypted };
+        }
+    }
+
     /// Takes one handshake message.
     fn message(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
         let header: [u8; 4] = input.peek()?;
@@ -140,7 +166,6 @@ impl Tls {
         let parsed = match kind {
             CERTIFICATE => certificate::add_chain(transaction, direction, Reader(body)),
             _ => Hello::parse(kind, body).map(|hello| {
-                self.early_data = hello.is_client && hello.extension(hello::EARLY_DATA).is_some();
                 // The second hello of a retry must repeat the name, but a server may act on it if it does not.
                 if std::mem::replace(&mut self.senders[direction as usize].has_hello, true) {
                     if let Some(name) = hello.server_name() {
@@ -166,6 +191,7 @@ impl Tls {
             _ => return out.next = Next::Opaque,
         };
         self.senders[direction as usize].has_hello = true;
+        self.senders[direction as usize].phase = Phase::Hello;
         transaction.add(Buffer::TlsState, direction, state);
         transaction.number(Buffer::TlsVersion, direction, version);
         input.skip(2 + (big_endian(&header[..2]) & 0x7fff));

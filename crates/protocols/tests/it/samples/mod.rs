@@ -8,9 +8,11 @@ pub(crate) mod windows;
 use crate::flow::Flow;
 
 pub(crate) fn all() -> Vec<Flow> {
-    vec![
+    let mut flows = vec![
         web::pipeline(),
         web::encodings(),
+        web::newer_encodings(),
+        web::refused_expectation(),
         web::form(),
         web::tunnel(),
         web::gaps(),
@@ -39,7 +41,11 @@ pub(crate) fn all() -> Vec<Flow> {
         windows::dcerpc_udp(),
         windows::kerberos(),
         windows::rdp(),
-    ]
+        secure::then_tls(Flow::tcp(443).client(secure::PROXY_1)),
+        Flow::tcp(80).client(secure::PROXY_2).client("GET / HTTP/1.1\r\n\r\n"),
+    ];
+    flows.extend(secure::asking_for_tls().into_iter().map(secure::then_tls));
+    flows
 }
 
 /// Joins anything that is bytes.

@@ -31,6 +31,10 @@ pub(crate) fn client_hello() -> Vec<u8> {
     join!([1], prefixed(3, join!([3, 3], [7; 32], [0], ciphers, [1, 0], prefixed(2, extensions))))
 }
 
+pub(crate) fn server_hello() -> Vec<u8> {
+    join!([2], prefixed(3, join!([3, 3], [9; 32], [0, 0xc0, 0x2f, 0], prefixed(2, extension(23, "")))))
+}
+
 fn certificate() -> Vec<u8> {
     let attribute = |kind: u8, value: &str| der(0x31, der(0x30, join!(der(6, [0x55, 4, kind]), der(0x0c, value))));
     let fields = join!(
@@ -46,13 +50,12 @@ fn certificate() -> Vec<u8> {
 
 pub(crate) fn tls() -> Flow {
     let hello = client_hello();
-    let server_hello =
-        join!([2], prefixed(3, join!([3, 3], [9; 32], [0, 0xc0, 0x2f, 0], prefixed(2, extension(23, "")))));
     let chain = join!([11], prefixed(3, prefixed(3, join!(prefixed(3, certificate()), prefixed(3, "issuer")))));
     Flow::tcp(8443)
         .client(join!(record(22, &hello[..2]), record(22, &hello[2..])))
-        .server(join!(record(22, join!(server_hello, &chain[..30])), record(22, &chain[30..])))
+        .server(join!(record(22, join!(server_hello(), &chain[..30])), record(22, &chain[30..])))
         .client(join!(record(22, [16, 0, 0, 1, 0]), record(20, [1]), record(22, [1, 0, 0, 4, 1, 2, 3, 4])))
+        .server(join!(record(20, [1]), record(22, [1, 0, 0, 4, 1, 2, 3, 4])))
         .client(record(23, "secret"))
 }
 
@@ -113,4 +116,34 @@ pub(crate) fn ssh() -> Flow {
 
 pub(crate) fn pgsql() -> Flow {
     Flow::tcp(5432).client([0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f]).server("S").client(record(22, client_hello()))
+}
+
+/// Both hellos, and then ciphertext.
+pub(crate) fn then_tls(flow: Flow) -> Flow {
+    flow.client(record(22, client_hello())).server(join!(record(22, server_hello()), record(20, [1]), record(23, "x")))
+}
+
+pub(crate) const PROXY_1: &[u8] = b"PROXY TCP4 10.128.9.9 198.18.0.9 50000 443\r\n";
+pub(crate) const PROXY_2: &[u8] = b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x11addressports\x04\0\x02\n\x16";
+
+pub(crate) fn ldap_request(tag: u8, content: impl AsRef<[u8]>) -> Vec<u8> {
+    der(0x30, join!(der(2, [1]), der(tag, content)))
+}
+
+/// A flow of each protocol that can ask for TLS, up to where TLS starts.
+pub(crate) fn asking_for_tls() -> Vec<Flow> {
+    let start_tls = ldap_request(0x77, der(0x80, "1.3.6.1.4.1.1466.20037"));
+    let search = ldap_request(0x63, join!(der(4, ""), [0; 300]));
+    let (gss, ssl) = ([0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x30], [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f]);
+    vec![
+        Flow::tcp(110).server("+OK ready\r\n").client("CAPA\r\nstls\r\n").server("+OK\r\nSTLS\r\n.\r\n+OK go\r\n"),
+        Flow::tcp(143).server("* OK ready\r\n").client("a1 CAPABILITY\r\na2 StartTLS\r\n").server("a1 OK\r\na2 OK\r\n"),
+        Flow::tcp(389).client(&start_tls).server(ldap_request(0x78, "\x0a\x01\0\x04\0\x04\0")),
+        Flow::tcp(3268).client(search).server(ldap_request(0x65, "done")).client(&start_tls),
+        Flow::tcp(5432).client(gss).server("N").client(ssl).server("S"),
+        Flow::tcp(21).server("220 ready\r\n").client("AUTH SSL\r\n").server("334 go\r\n"),
+        Flow::tcp(631)
+            .client("OPTIONS * HTTP/1.1\r\nUpgrade: TLS/1.2\r\n\r\n")
+            .server("HTTP/1.1 101 Switching\r\nUpgrade: TLS/1.2, HTTP/1.1\r\n\r\n"),
+    ]
 }

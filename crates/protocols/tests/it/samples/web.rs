@@ -56,6 +56,60 @@ pub(crate) fn encodings() -> Flow {
     })
 }
 
+/// `PAGE` from `zstd -19` through a pipe: a compressed block, a window of megabytes and a checksum.
+pub(crate) const ZSTD_PAGE: &[u8] = b"(\xb5/\xfd\x04h\xfd\x01\x00\x02\x84\x0d\x12\xb0\xb9\x01@!v-\xc7\xd6\x9a\xa0\x04D\
+    \xc2\xe3\x94@\x04cOk\x10\x20\x91Y\x0bU:\x5c\xae\xad\xb8\x1d\xc9\xb9\xaf\xc9\x18\xe1\
+    \x13\xf1~\x99\xf7i\x1f\xf3\xd2o\xeci\x15\x01\x01\x00\x09\xdc\x84\x02\xb4,\xf5\x16";
+
+/// A Brotli stream with a window of 16 MiB, and one uncompressed block of at most 64 KiB.
+pub(crate) fn brotli(data: impl AsRef<[u8]>) -> Vec<u8> {
+    let header = 0x0f | (data.as_ref().len() as u32 - 1) << 7 | 1 << 23;
+    join!(&header.to_le_bytes()[..3], data, [3])
+}
+
+/// One literal `0`, and one copy that repeats it through a window of 16 MiB.
+pub(crate) const BROTLI_BOMB: &[u8] = b"\x9f\xff\xff\xff\x00\x20\x60\xe2\xb1\x80\x72\xef\xff\x01";
+
+/// A Zstandard frame with a window of 128 MiB. Each block is its type, its decoded length and its content.
+pub(crate) fn zstd(blocks: &[(u32, usize, &[u8])]) -> Vec<u8> {
+    let mut frame = b"\x28\xb5\x2f\xfd\0\x88".to_vec();
+    for (index, &(kind, length, content)) in blocks.iter().enumerate() {
+        let header = (length as u32) << 3 | kind << 1 | u32::from(index + 1 == blocks.len());
+        frame.extend(join!(&header.to_le_bytes()[..3], content));
+    }
+    frame
+}
+
+pub(crate) fn encoded(encoding: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
+    with_body(&format!("HTTP/1.1 200 OK\r\nContent-Encoding: {encoding}"), body)
+}
+
+/// `PAGE` in Brotli and Zstandard, alone and in chains, and as a transfer encoding.
+pub(crate) fn newer_encodings() -> Flow {
+    let stored = |data: &[u8]| zstd(&[(0, 0, b""), (0, data.len(), data)]);
+    let (start, end) = PAGE.as_bytes().split_at(9);
+    let packed = gzip(PAGE);
+    Flow::tcp(80)
+        .server(encoded("br", brotli(PAGE)))
+        .server(encoded("zstd", ZSTD_PAGE))
+        .server(encoded("ZSTD", join!(b"\x5a\x2a\x4d\x18\x02\0\0\0--", stored(start), stored(end))))
+        .server(encoded("br, gzip", gzip(brotli(PAGE))))
+        .server(encoded("gzip, zstd", stored(&packed)))
+        .server(encoded("zstd,identity\r\nContent-Encoding: br", brotli(ZSTD_PAGE)))
+        .server(encoded("br", PAGE))
+        .server(encoded("zstd", PAGE))
+        .server(format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n{:x}\r\n", packed.len()))
+        .server(join!(packed, "\r\n0\r\n\r\n"))
+}
+
+pub(crate) fn refused_expectation() -> Flow {
+    Flow::tcp(80)
+        .client("PUT /big HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 5000\r\n\r\n")
+        .server(with_body("HTTP/1.1 401 No", ""))
+        .client("GET /next HTTP/1.1\r\n\r\n")
+        .server(with_body("HTTP/1.1 200 OK", "ok"))
+}
+
 pub(crate) fn form() -> Flow {
     let body = "--B\r\nContent-Disposition: form-data; name=\"a\"\r\n\r\nvalue\r\n\
         --B\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a;b.txt\"\r\n\r\none\r\n--Bogus\r\n--B--";

@@ -43,7 +43,9 @@ fn wide(text: &str) -> Vec<u8> {
 /// A block of zeros with some little-endian 16-bit fields set.
 fn block(length: usize, fields: &[(usize, usize)]) -> Vec<u8> {
     let mut block = vec![0; length];
-    fields.iter().for_each(|&(at, value)| block[at..at + 2].copy_from_slice(&(value as u16).to_le_bytes()));
+    for &(at, value) in fields {
+        block[at..at + 2].copy_from_slice(&(value as u16).to_le_bytes());
+    }
     block
 }
 
@@ -51,6 +53,12 @@ fn block(length: usize, fields: &[(usize, usize)]) -> Vec<u8> {
 fn logon() -> Vec<u8> {
     let fields = block(44, &[(8, 3), (28, 6), (32, 44), (36, 10), (40, 50)]);
     join!([0xa1, 0x50, 0x30], b"NTLMSSP\0", &fields[8..], wide("LABalice"))
+}
+
+/// An SMB 2 request that writes to a file.
+pub(crate) fn smb2_write(file: usize, data: &[u8]) -> Vec<u8> {
+    let body = block(48, &[(2, 112), (4, data.len()), (16, file)]);
+    prefixed(4, join!(b"\xfeSMB", &block(64, &[(12, 9)])[4..], body, data))
 }
 
 pub(crate) fn smb2() -> Flow {

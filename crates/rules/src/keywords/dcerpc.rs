@@ -1,4 +1,4 @@
-//! SMB, and DCERPC over any transport.
+//! The keywords of DCE/RPC, over any transport.
 
 use super::keyword::{Family, Kind::*, keyword};
 use crate::AppProto::{Dcerpc, Smb};
@@ -9,16 +9,7 @@ use crate::syntax::{Fault, Result};
 use crate::{Buffer, Comparison, Content, Encoding, Field, NumberTest, Operand, Step};
 
 #[rustfmt::skip]
-pub(super) const SMB: Family = Family { title: "SMB", apps: &[Smb], keywords: &[
-    keyword(&["smb.share", "smb_share"], Sticky(Buffer::SmbShare), "The share that the client connects to."),
-    keyword(&["smb.named_pipe", "smb_named_pipe"], Sticky(Buffer::SmbNamedPipe),
-        "The same, if it is a share of pipes."),
-    keyword(&["smb.ntlmssp_user"], Sticky(Buffer::SmbUser), "The user who logs on with NTLM."),
-    keyword(&["smb.ntlmssp_domain"], Sticky(Buffer::SmbDomain), "That user's domain."),
-]};
-
-#[rustfmt::skip]
-pub(super) const DCERPC: Family = Family { title: "DCERPC", apps: &[Dcerpc, Smb], keywords: &[
+pub(super) const FAMILY: Family = Family { title: "DCERPC", apps: &[Dcerpc, Smb], keywords: &[
     keyword(&["dcerpc.iface", "dce_iface"], Value(interface),
         "`UUID[, version comparison][, any_frag]`: the bound interface."),
     keyword(&["dcerpc.opnum", "dce_opnum"], Value(operations),
@@ -52,7 +43,7 @@ fn interface(draft: &mut Draft, text: &str) -> Result {
         }
     }
     steps.extend(first_only.then(|| byte_test(18, 1, Comparison::Equal, false, 1)));
-    draft.require_apps(DCERPC.apps)?;
+    draft.require_apps(FAMILY.apps)?;
     draft.test_apart(Buffer::DceInterface, steps)
 }
 
@@ -65,6 +56,6 @@ fn byte_test(offset: i64, length: i64, comparison: Comparison, negated: bool, va
 fn operations(draft: &mut Draft, text: &str) -> Result {
     let items = Arguments::new(unquoted(text)).flat_map(|item| item.split(if item.contains('-') { ',' } else { ' ' }));
     let tests = items.map(|item| comparison(item, u16::MAX.into(), Ends::Included)).collect::<Result<_>>()?;
-    draft.require_apps(DCERPC.apps)?;
+    draft.require_apps(FAMILY.apps)?;
     draft.test(Buffer::DceOpnum, Step::Number(tests))
 }

@@ -1,0 +1,134 @@
+//! The message under way in one direction.
+
+use weir_rules::Direction::{self, ToClient, ToServer};
+
+use crate::Transaction;
+use crate::body::encoding::Expansion;
+use crate::formats::headers::Headers;
+use crate::formats::text;
+use crate::parser::Output;
+use crate::protocols::http_message::content::{self, Content};
+
+const MAX_POOLED_HEADERS: usize = 16 << 10;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum State {
+    /// Between messages.
+    #[default]
+    Idle,
+    /// After a gap, until a line that starts a message.
+    Lost,
+    /// After a request line without a version: headers may follow or not.
+    Versionless,
+    Headers,
+    /// In a body, with this much left.
+    Body(u64),
+    BodyUntilClose,
+    ChunkSize,
+    Chunk(u64),
+    ChunkEnd,
+    LastChunk,
+    Trailers,
+    /// In bytes that belong to no message, which are inspected as a body.
+    Stray,
+    /// After a CONNECT request, until it is answered.
+    Connecting,
+}
+
+/// Whether a request's body is withheld until the server agrees to it (RFC 9110, section 10.1.1).
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Expect {
+    #[default]
+    Nothing,
+    /// The request has `Expect: 100-continue`, and none of its body has come.
+    Continue,
+    /// The server gave its final answer instead. The client may send the body anyway, or its next request.
+    Refused,
+}
+
+/// The message under way in one direction.
+#[derive(Default)]
+pub(super) struct Message {
+    pub(super) state: State,
+    pub(super) transaction: Option<u64>,
+    pub(super) headers: Headers,
+    pub(super) content: Content,
+    pub(super) expansion: Expansion,
+    /// The last line was cut at `MAX_LINE`, and its rest is still to come.
+    pub(super) in_long_line: bool,
+    pub(super) expect: Expect,
+}
+
+impl Message {
+    pub(super) fn write(&mut self, out: &mut Output, data: &[u8]) {
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            count(transaction, out.direction, data.len() as u64);
+            self.content.write(transaction, out.cx, data, &mut self.expansion);
+        }
+    }
+
+    /// Notes missing bytes of the body.
+    pub(super) fn skip(&mut self, out: &mut Output, missing: u64) {
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            count(transaction, out.direction, missing);
+            self.content.gap(transaction, out.cx, &mut self.expansion);
+        }
+    }
+
+    /// Notes a line around a chunk, which counts towards the body's length as it does in Suricata.
+    pub(super) fn count_framing(&self, out: &mut Output, line: &[u8]) {
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            count(transaction, out.direction, line.len() as u64);
+        }
+    }
+
+    /// Decodes what the body holds back. Further bytes of it are ignored.
+    pub(super) fn finish_content(&mut self, out: &mut Output) {
+        let mut content = std::mem::take(&mut self.content);
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            content.finish(transaction, out.cx, &mut self.expansion);
+        }
+    }
+
+    pub(super) fn release_headers(&mut self, out: &mut Output) {
+        let mut headers = std::mem::take(&mut self.headers);
+        out.cx.stats.oversized += u64::from(headers.overflowed());
+        if (1..=MAX_POOLED_HEADERS).contains(&headers.memory()) {
+            headers.clear();
+            out.cx.headers.give(headers);
+        }
+    }
+}
+
+fn count(transaction: &mut Transaction, direction: Direction, length: u64) {
+    if direction == ToClient {
+        transaction.response_length = transaction.response_length.saturating_add(length);
+    }
+}
+
+/// How a message's body is delimited, if it has one (RFC 9112, section 6.3).
+pub(super) fn framing(
+    transaction: &mut Transaction,
+    direction: Direction,
+    headers: &Headers,
+    status: u64,
+) -> Option<State> {
+    match headers.get("transfer-encoding") {
+        Some(encoding) if text::contains(&encoding, b"chunked") => return Some(State::ChunkSize),
+        Some(_) if direction == ToServer => {
+            transaction.event(direction, "http.invalid_transfer_encoding_value_in_request");
+        }
+        _ => {}
+    }
+    let length = headers.get("content-length").and_then(|value| {
+        let digits = value.iter().position(u8::is_ascii_digit)?;
+        text::number(&value[digits..], 10)
+    });
+    match length {
+        _ if direction == ToClient && matches!(status, 100..200 | 204 | 304) => None,
+        Some(0) => None,
+        Some(length) => Some(State::Body(length)),
+        None if direction == ToClient => Some(State::BodyUntilClose),
+        None => content::is_upload(transaction).then_some(State::Stray),
+    }
+}

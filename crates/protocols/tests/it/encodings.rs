@@ -1,0 +1,70 @@
+//! Content encodings other than deflate, and the spellings of file names.
+
+use weir_rules::Buffer::*;
+
+use crate::flow::Flow;
+use crate::samples::join;
+use crate::samples::web::{self, PAGE, brotli, encoded, with_body, zstd};
+
+const BODY_LIMIT: usize = 100 << 10;
+
+#[test]
+fn brotli_and_zstandard_are_decoded_alone_and_in_chains() {
+    let outcome = web::newer_encodings().run();
+    assert_eq!(outcome.texts(FileData), [PAGE; 9]);
+    assert_eq!(outcome.stats.decompression_failed, 0);
+}
+
+#[test]
+fn many_small_compressed_bodies_on_one_connection_are_all_decoded() {
+    for response in [encoded("br", brotli(PAGE)), encoded("zstd, br", brotli(web::ZSTD_PAGE))] {
+        assert_eq!(Flow::tcp(80).server(response.repeat(100)).run().texts(FileData), [PAGE; 100]);
+    }
+}
+
+#[test]
+fn a_zstandard_frame_that_is_cut_or_damaged_gives_its_sound_blocks() {
+    let frame = zstd(&[(0, 5, b"hello"), (1, 3, b"!"), (2, 4, b"junk")]);
+    for body in [&frame[..], &frame[..frame.len() - 2]] {
+        assert_eq!(Flow::tcp(80).server(encoded("zstd", body)).assert_same_in(1).texts(FileData), ["hello!!!"]);
+    }
+}
+
+#[test]
+fn bombs_with_large_windows_stay_small() {
+    let zeros = zstd(&[(1, 128 << 10, &b"0"[..]); 8192]);
+    for (encoding, bomb) in [("zstd", zeros), ("br", web::BROTLI_BOMB.to_vec())] {
+        let flow = Flow::tcp(80).server(encoded(encoding, bomb)).server(with_body("HTTP/1.1 200 OK", "attack"));
+        let mut bodies = Vec::new();
+        let heap = allocation_counter::measure(|| bodies = flow.run().texts(FileData));
+        assert_eq!(bodies, ["0".repeat(BODY_LIMIT), "attack".into()], "{encoding}");
+        assert!(heap.bytes_max < 2 << 20, "{encoding}: {}", heap.bytes_max);
+    }
+}
+
+#[test]
+fn a_file_has_every_name_that_a_receiver_could_give_it() {
+    let cases: [(&str, &[&str]); 7] = [
+        ("filename*0=\"mar\";\r\n filename*1=\"ker.exe\"", &["marker.exe"]),
+        ("FILENAME*10=.exe; filename*2=ker; filename*0=mar", &["marker.exe"]),
+        ("filename*=utf-8'en'm%61rker%2Eexe%", &["marker.exe%"]),
+        ("filename*0*=''m%61r; filename*1=%6b; filename*2*=%65'r'", &["mar%6be'r'"]),
+        ("filename=a.txt; filename*=utf-8''marker.exe", &["a.txt", "marker.exe"]),
+        ("filename=\"=?x?B?bWFy?= =?x?q?k=65r_?=.exe\"", &["=?x?B?bWFy?= =?x?q?k=65r_?=.exe", "marker .exe"]),
+        ("filename=a.txt; filename*=''a.txt", &["a.txt"]),
+    ];
+    for (parameters, names) in cases {
+        let header = format!("Content-Disposition: attachment; {parameters}");
+        let part = format!("--B1\r\n{header}\r\n\r\nMZ\r\n--B1--\r\n");
+        let kind = "Content-Type: multipart/mixed; boundary*0=B; boundary*1=1";
+        for flow in [
+            Flow::tcp(25).client(join!("EHLO a\r\nDATA\r\n", kind, "\r\n\r\n", part, ".\r\n")),
+            Flow::tcp(80).client(with_body(&format!("POST / HTTP/1.1\r\n{kind}"), &part)),
+            Flow::tcp(80).server(with_body(&format!("HTTP/1.1 200 OK\r\n{header}"), "MZ")),
+        ] {
+            let outcome = flow.run();
+            assert_eq!(outcome.texts(FileName), names, "{parameters}");
+            assert_eq!(outcome.texts(FileData), ["MZ"]);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! HTTP/1 as real clients and servers bend it. The expected values are those of Suricata 8, where it copes.
+
+use serde_json::{Value, json};
+use weir_rules::Buffer::*;
+
+use crate::flow::{Flow, Outcome};
+use crate::samples::join;
+use crate::samples::web::{self, with_body};
+
+const GET: &str = "GET / HTTP/1.1\r\n\r\n";
+
+/// The target, status and length of each record.
+fn exchanges(outcome: &Outcome) -> Vec<Value> {
+    let records = outcome.transactions.iter().map(|transaction| &transaction.context["http"]);
+    records.map(|http| json!([http["url"], http["status"], http["length"]])).collect()
+}
+
+#[test]
+fn a_refused_expectation_may_or_may_not_be_followed_by_its_body() {
+    assert_eq!(exchanges(&web::refused_expectation().run()), [json!(["/big", 401, 0]), json!(["/next", 200, 2])]);
+    for status in [302, 417, 503] {
+        for (framing, body, decoded) in [
+            ("Content-Length: 3", "", ""),
+            ("Content-Length: 3", "abc", "abc"),
+            ("Transfer-Encoding: chunked", "", ""),
+            ("Transfer-Encoding: chunked", "a\r\n0123456789\r\n0\r\n\r\n", "0123456789"),
+        ] {
+            let outcome = Flow::tcp(80)
+                .client(format!("PUT /big HTTP/1.1\r\nExpect: 100-Continue\r\n{framing}\r\n\r\n"))
+                .server(with_body(&format!("HTTP/1.1 {status} No"), ""))
+                .client(join!(body, GET))
+                .assert_same_in(1);
+            assert_eq!(outcome.texts(HttpUri), ["/big", "/"]);
+            assert_eq!(outcome.texts(HttpRequestBody), [decoded]);
+        }
+    }
+}
+
+#[test]
+fn an_accepted_body_is_a_body_whatever_it_looks_like() {
+    let outcome = Flow::tcp(80)
+        .client(format!("PUT /big HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n", GET.len()))
+        .server("HTTP/1.1 100 Continue\r\n\r\n")
+        .client(GET)
+        .run();
+    assert_eq!([HttpUri, HttpRequestBody].map(|it| outcome.texts(it)), [["/big"], [GET]]);
+}
+
+#[test]
+fn every_interim_status_is_searched_and_answers_no_request() {
+    for status in ["100", "102", "103", "199"] {
+        let outcome = Flow::tcp(80)
+            .client(join!(GET, "GET /2 HTTP/1.1\r\n\r\n"))
+            .server(join!("HTTP/1.1 ", status, " Soon\r\nLink: a\r\n\r\n", with_body("HTTP/1.1 200 OK", "ok")))
+            .server(with_body("HTTP/1.1 404 No", ""))
+            .run();
+        assert_eq!(outcome.texts(HttpStatusCode), [status, "200", "404"]);
+        assert_eq!(exchanges(&outcome), [json!(["/", 200, 2]), json!(["/2", 404, 0])]);
+    }
+}
+
+#[test]
+fn the_version_is_the_last_word_of_a_request_line() {
+    for (rest, target, version) in [
+        ("/my files/a HTTP/1.1", "/my files/a", "HTTP/1.1"),
+        ("/a  b c  HTTP/1.0 ", "/a  b c", "HTTP/1.0 "),
+        ("/a\tb\tHTTP/1.1", "/a\tb", "HTTP/1.1"),
+        ("/a b", "/a", "b"),
+    ] {
+        let outcome = Flow::tcp(80).client(format!("GET {rest}\r\n\r\n")).run();
+        assert_eq!([HttpUri, HttpProtocol].map(|it| outcome.texts(it)), [[target], [version]]);
+    }
+}
+
+#[test]
+fn the_length_is_what_the_response_carried() {
+    for (method, response, length) in [
+        ("GET", "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n2\r\nde\r\n0\r\n\r\n", 18),
+        ("HEAD", "200 OK\r\nContent-Length: 500\r\n\r\n", 0),
+        ("GET", "304 Same\r\nContent-Length: 500\r\n\r\n", 0),
+        ("GET", "200 OK\r\nContent-Length: 500\r\n\r\nabc", 3),
+        ("GET", "200 OK\r\n\r\nabcd", 4),
+    ] {
+        let flow = Flow::tcp(80).client(join!(method, " / HTTP/1.1\r\n\r\n")).server(join!("HTTP/1.1 ", response));
+        assert_eq!(flow.assert_same_in(1).transactions[0].context["http"]["length"], length, "{response}");
+    }
+    let streams = exchanges(&web::http2().run());
+    assert!(streams.contains(&json!(["/", 200, web::gzip(web::PAGE).len()])), "{streams:?}");
+}
+
+#[test]
+fn responses_meet_their_own_requests_in_a_pipeline_of_any_length() {
+    for count in [300_usize, 2000] {
+        let (mut requests, mut responses) = (String::new(), String::new());
+        for number in 0..count {
+            let (method, body) = if number % 7 == 3 { ("HEAD", "") } else { ("GET", "x") };
+            requests += &format!("{method} /{number} HTTP/1.1\r\n\r\n");
+            responses += &format!("HTTP/1.1 200 OK\r\nLocation: /{number}\r\nContent-Length: 1\r\n\r\n{body}");
+        }
+        let outcome = Flow::tcp(80).client(requests).server(responses).run();
+        let records = outcome.transactions.iter().map(|transaction| &transaction.context["http"]);
+        let pairs: Vec<_> = records.filter(|http| http["url"].is_string() && http["redirect"].is_string()).collect();
+        assert!(pairs.iter().all(|http| http["url"] == http["redirect"]));
+        assert_eq!((pairs.len(), outcome.texts(HttpLocation).len()), (count.min(512), count));
+    }
+}
