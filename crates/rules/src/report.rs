@@ -2,7 +2,7 @@
 
 use crate::Rule;
 use crate::outline::Outline;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -134,15 +134,11 @@ impl fmt::Display for Warning {
     }
 }
 
-/// Displays text from a rule file with its control characters escaped, so that it cannot drive a terminal.
+/// Displays text from a rule file with its unprintable characters escaped, so that it cannot drive a terminal.
 pub struct Printable<'a>(pub &'a str);
 
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.chars().try_for_each(|c| match c {
-            '\t' => f.write_char(' '),
-            c if c.is_control() => write!(f, "{}", c.escape_default()),
-            c => f.write_char(c),
-        })
+        weir_packet::text::Printable(&self.0.replace('\t', " ")).fmt(f)
     }
 }
