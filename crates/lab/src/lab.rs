@@ -9,8 +9,9 @@ use toml::Value;
 use weir_engine::{Rules, Settings};
 use weir_io::{FileSource, Stop};
 
-use crate::bench::{Bench, Changes};
-use crate::plan::{self, Plan};
+use crate::changes::Changes;
+use crate::config::{self, LabConfig};
+use crate::context::Context;
 use crate::report::{Missed, Report, Unit};
 use crate::trace::Trace;
 use crate::{Error, Experiment, Result, With, scratch, synthetic};
@@ -26,7 +27,7 @@ const MISSED_RULES: usize = 20;
 /// Experiments on the capture, rules and sweeps that some settings name.
 pub struct Lab {
     settings: Settings,
-    plan: Plan,
+    lab: LabConfig,
 }
 
 impl Lab {
@@ -34,15 +35,16 @@ impl Lab {
     ///
     /// Every measurement starts from the settings' top-level tables. Their groups play no part.
     pub fn new(mut settings: Settings) -> Result<Self> {
-        let plan: Plan = settings.section("lab")?;
-        if let Some((key, cause)) = plan.fault() {
+        let lab: LabConfig = settings.section("lab")?;
+        if let Some((key, cause)) = lab.fault() {
             return Err(settings.error_at(key, cause).into());
         }
         let mut defaults = Settings::default();
         defaults.put("capture.interfaces", vec!["eth1"], "the lab");
         defaults.only_group(&["null"], 1);
-        let fleet = [Value::from(plan.sensors)];
-        for (list, key, values) in plan.sweeps().into_iter().chain([("lab.sensors", crate::bench::SENSORS, &fleet[..])])
+        let fleet = [Value::from(lab.sensors)];
+        for (list, key, values) in
+            lab.sweeps().into_iter().chain([("lab.sensors", crate::changes::SENSORS, &fleet[..])])
         {
             for value in values {
                 let mut trial = defaults.clone();
@@ -50,8 +52,10 @@ impl Lab {
                 trial.build().map_err(|error| settings.error_at(list, error))?;
             }
         }
-        NOT_FOR_THE_LAB.into_iter().for_each(|key| settings.forget(key));
-        let lab = Self { settings, plan };
+        for key in NOT_FOR_THE_LAB {
+            settings.forget(key);
+        }
+        let lab = Self { settings, lab };
         lab.on_files(&["-".into()]).build()?;
         Ok(lab)
     }
@@ -60,7 +64,7 @@ impl Lab {
     /// into `folder`. Returns its conclusions. Progress is logged through `tracing`.
     pub fn run(mut self, experiment: Experiment, folder: &Path, stop: &Stop) -> Result<Vec<String>> {
         let began = Instant::now();
-        experiment.check(&self.plan)?;
+        experiment.check(&self.lab)?;
         let captures: Vec<PathBuf> = self.settings.section("capture.files")?;
         let (limit, staging) = (self.sample_size(experiment), scratch::folder()?);
         let mut source = self.source(&captures, limit, stop)?;
@@ -70,28 +74,28 @@ impl Lab {
         if rules.counts().loaded == 0 {
             return Err(Error::failed("no rule could be loaded, so there is nothing to measure"));
         }
-        if self.plan.with() == With::Weir && experiment != Experiment::Balance {
+        if self.lab.with() == With::Weir && experiment != Experiment::Balance {
             rules.compile()?;
         }
         let trace = Trace::sample(&mut source, limit, staging.path(), stop)?;
         if trace.packets == 0 {
             return Err(Error::failed("the capture has no packets, so there is nothing to measure"));
         }
-        let (plan, settings) = (&self.plan, self.on_files(&trace.files));
-        let bench = Bench { plan, with: plan.with(), settings, rules, trace, stop, progress: Default::default() };
+        let (lab, settings) = (&self.lab, self.on_files(&trace.files));
+        let cx = Context { lab, with: lab.with(), settings, rules, trace, stop, progress: Default::default() };
 
-        let mut report = experiment.run(&bench)?;
+        let mut report = experiment.run(&cx)?;
         report.name = experiment.name();
-        report.missed = missed_rules(&report, &bench.rules);
+        report.missed = missed_rules(&report, &cx.rules);
         report.config = self.recommended_config(&report.changes)?;
-        describe_input(&mut report, &bench, &captures)?;
+        describe_input(&mut report, &cx, &captures)?;
         report.input("Time taken", format!("{:.0} s", began.elapsed().as_secs_f64()));
         report.write(folder)?;
         Ok(report.conclusions)
     }
 
     fn sample_size(&self, experiment: Experiment) -> u64 {
-        match self.plan.sample.unwrap_or(experiment.default_sample(&self.plan.with())) {
+        match self.lab.sample.unwrap_or(experiment.default_sample(&self.lab.with())) {
             ByteSize(0) => u64::MAX,
             ByteSize(bytes) => bytes,
         }
@@ -131,9 +135,11 @@ impl Lab {
     fn on_files(&self, files: &[PathBuf]) -> Settings {
         let mut settings = self.settings.clone();
         let appliance = ["capture.interfaces", "capture.bpf", "capture.threads", "control", "log", "eve.targets"];
-        appliance.into_iter().for_each(|key| settings.forget(key));
+        for key in appliance {
+            settings.forget(key);
+        }
         settings.put("capture.files", files.iter().map(|file| text(file)).collect::<Vec<_>>(), "the lab");
-        settings.only_group(&["null"], self.plan.sensors);
+        settings.only_group(&["null"], self.lab.sensors);
         settings
     }
 
@@ -144,8 +150,8 @@ impl Lab {
         if settings.section::<Vec<String>>("capture.interfaces")?.is_empty() {
             settings.put("capture.interfaces", vec!["eth1"], "the lab");
         }
-        let is_bundled = self.plan.with() == With::Weir;
-        settings.only_group(&[if is_bundled { "sensor" } else { "ring:suricata" }], self.plan.sensors);
+        let is_bundled = self.lab.with() == With::Weir;
+        settings.only_group(&[if is_bundled { "sensor" } else { "ring:suricata" }], self.lab.sensors);
         settings.put("profile", if is_bundled { "weir" } else { "suricata" }, "the lab");
         if is_bundled && settings.section::<Option<String>>("log.dir")?.is_none() {
             settings.put("log.dir", "/var/log/weir", "the lab");
@@ -159,18 +165,18 @@ fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-fn describe_input(report: &mut Report, bench: &Bench<'_>, captures: &[PathBuf]) -> Result<()> {
+fn describe_input(report: &mut Report, cx: &Context<'_>, captures: &[PathBuf]) -> Result<()> {
     let list = |files: &[PathBuf]| files.iter().map(|file| text(file)).collect::<Vec<_>>().join(", ");
-    let (trace, count) = (&bench.trace, |number: u64| Unit::Count.show(number as f64));
+    let (trace, count) = (&cx.trace, |number: u64| Unit::Count.show(number as f64));
     let size = ByteSize(trace.bytes).display().si();
     report.input("Capture", if captures.is_empty() { "synthetic".to_owned() } else { list(captures) });
     let (packets, flows, seconds) = (count(trace.packets), count(trace.flows), trace.duration.as_secs_f64());
     report.input("Traffic", format!("{size}, {packets} packets, {flows} flows, over {seconds:.1} s"));
-    report.input("Rules", format!("{} from {}", count(bench.rules.counts().loaded), list(&bench.base()?.rules.files)));
-    report.input("Sensor", bench.with.to_string());
+    report.input("Rules", format!("{} from {}", count(cx.rules.counts().loaded), list(&cx.base()?.rules.files)));
+    report.input("Sensor", cx.with.to_string());
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = cpuinfo.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
-    report.input("Machine", format!("{} cores of {}", plan::cores(), model.unwrap_or(std::env::consts::ARCH)));
+    report.input("Machine", format!("{} cores of {}", config::cores(), model.unwrap_or(std::env::consts::ARCH)));
     report.input("Weir", env!("CARGO_PKG_VERSION"));
     if captures.is_empty() {
         report.note("The traffic is synthetic. It shows how the settings behave, but only your own capture (-r) tells what they do on your link.");

@@ -2,6 +2,7 @@
 //!
 //! - A [`Runner`] runs the bundled sensor or Suricata over captures, and gives its CPU time and its [`Findings`].
 //! - A [`Lab`] runs an [`Experiment`]: it varies some settings, repeats each measurement, and writes a report.
+//! - [`verify()`] compares what a sensor costs and logs with and without the splitter.
 //! - [`profile_rules`] ranks rules by their cost.
 //!
 //! ```no_run
@@ -17,11 +18,13 @@
 
 #![warn(missing_docs)]
 
-mod bench;
+mod changes;
+mod config;
+mod context;
 mod error;
 mod experiments;
 mod lab;
-mod plan;
+mod noise;
 mod profile;
 mod report;
 mod runner;
@@ -35,4 +38,4 @@ pub use experiments::Experiment;
 pub use lab::Lab;
 pub use profile::{ProfiledRule, RuleProfile, profile_rules};
 pub use runner::{Finding, Findings, Inspection, Runner, With};
-pub use verify::{Stage, Trial, Verification, verify};
+pub use verify::{FlowDifference, FlowTotals, Link, RecordDifference, Stage, Trial, Verification, verify, verify_over};

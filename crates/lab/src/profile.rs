@@ -75,7 +75,9 @@ pub fn profile_rules(
     let set_up = began.elapsed();
     for_each_batch(source, |frames| {
         let mut burst = pool.take();
-        frames.iter().for_each(|frame| burst.push(&Packet::decode(*frame)));
+        for frame in frames {
+            burst.push(&Packet::decode(*frame));
+        }
         sensor.handle_burst(burst, &mut |_| {});
         progress();
         Ok(true)
@@ -85,7 +87,9 @@ pub fn profile_rules(
 
     let is_active = |cost: &&RuleCost| cost.hits + cost.checks + cost.alerts > 0;
     let mut costs: Vec<_> = sensor.worker().profile().iter().filter(is_active).cloned().collect();
-    costs.iter_mut().for_each(|cost| cost.time = cost.time.saturating_sub(overhead.mul_f64(cost.checks as f64)));
+    for cost in &mut costs {
+        cost.time = cost.time.saturating_sub(overhead.mul_f64(cost.checks as f64));
+    }
     costs.sort_by_key(|cost| std::cmp::Reverse((cost.time, cost.checks, cost.hits)));
     let total: Duration = costs.iter().map(|cost| cost.time).sum();
     let describe = |cost: &RuleCost| {

@@ -39,7 +39,7 @@ pub(crate) struct Trace {
 }
 
 #[derive(Default)]
-struct Census {
+struct FlowCounts {
     flows: HashMap<FlowKey, (Port, u64)>,
     services: HashMap<Port, u64>,
     latest: Option<Time>,
@@ -50,7 +50,7 @@ impl Trace {
     /// which a choice of flows would not.
     pub(crate) fn sample(source: &mut dyn Source, limit: u64, folder: &Path, stop: &Stop) -> Result<Self> {
         let mut sink = PcapSink::create(folder.join("sample.pcap"), Rotation::default())?;
-        let (mut trace, mut census, mut burst) = (Self::default(), Census::default(), Burst::default());
+        let (mut trace, mut counts, mut burst) = (Self::default(), FlowCounts::default(), Burst::default());
         for_each_batch(source, |frames| {
             burst.clear();
             for frame in frames {
@@ -59,7 +59,7 @@ impl Trace {
                     break;
                 }
                 let packet = Packet::decode(*frame);
-                trace.count(&packet, &mut census);
+                trace.count(&packet, &mut counts);
                 burst.push(&packet);
             }
             sink.send(&burst)?;
@@ -68,30 +68,31 @@ impl Trace {
         sink.finish()?;
         Error::if_stopped(stop)?;
         trace.files = scratch::list(folder, |name| name.starts_with("sample."))?;
-        trace.flows = census.flows.len() as u64;
-        trace.largest_flow_packets = census.flows.values().map(|flow| flow.1).max().unwrap_or(0);
-        trace.services = census.services.into_iter().collect();
+        trace.flows = counts.flows.len() as u64;
+        trace.largest_flow_packets = counts.flows.values().map(|flow| flow.1).max().unwrap_or(0);
+        trace.services = counts.services.into_iter().collect();
         trace.services.sort_unstable_by_key(|&(port, packets)| (std::cmp::Reverse(packets), port));
         Ok(trace)
     }
 
-    fn count(&mut self, packet: &Packet<'_>, census: &mut Census) {
+    fn count(&mut self, packet: &Packet<'_>, counts: &mut FlowCounts) {
         self.packets += 1;
         self.bytes += packet.frame.data.len() as u64;
         self.wire_bytes += u64::from(packet.frame.wire_len).max(packet.frame.data.len() as u64);
-        self.duration += census.latest.map_or(Duration::ZERO, |latest| (packet.time() - latest).min(MAX_GAP));
-        census.latest = census.latest.max(Some(packet.time()));
+        self.duration += counts.latest.map_or(Duration::ZERO, |latest| (packet.time() - latest).min(MAX_GAP));
+        counts.latest = counts.latest.max(Some(packet.time()));
         if !packet.is_tcp() && !packet.is_udp() {
             return;
         }
         let opens = packet.tcp().is_some_and(|tcp| tcp.flags() == TcpFlags::SYN);
         let number = if opens { packet.dst_port() } else { packet.dst_port().min(packet.src_port()) };
         let (mut port, key) = (Port { number, is_tcp: packet.is_tcp() }, packet.flow_key().0);
-        if census.flows.len() < MAX_FLOWS || census.flows.contains_key(&key) {
-            let flow = census.flows.entry(key).or_insert((port, 0));
-            (port, flow.1) = (flow.0, flow.1 + 1);
+        if counts.flows.len() < MAX_FLOWS || counts.flows.contains_key(&key) {
+            let flow = counts.flows.entry(key).or_insert((port, 0));
+            port = flow.0;
+            flow.1 += 1;
         }
-        *census.services.entry(port).or_default() += 1;
+        *counts.services.entry(port).or_default() += 1;
     }
 
     /// Passes each packet to `visit`, until that says no more.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
-use weir_tests::{repository, require, run, scratch, suricata, traffic, weir};
+use weir_tests::{data, repository, require, run, scratch, suricata, traffic, weir};
 
 const SMALL: &str = "version = 1
 [lab]
@@ -63,6 +63,17 @@ fn median(results: &Value, section: &str, [series, label]: [&str; 2], metric: &s
     median.unwrap_or_else(|| panic!("no {metric} for {series} {label} in {section}"))
 }
 
+#[track_caller]
+fn assert_has_fields(new: &Value, old: &Value) {
+    assert_eq!(std::mem::discriminant(new), std::mem::discriminant(old), "{old}");
+    for (name, old) in old.as_object().into_iter().flatten() {
+        assert_has_fields(&new[name], old);
+    }
+    if let (Some(new), Some(old)) = (new.get(0), old.get(0)) {
+        assert_has_fields(new, old);
+    }
+}
+
 #[test]
 fn filter_shows_what_each_mode_removes_and_loses_with_suricata() {
     require!(Suricata);
@@ -72,6 +83,9 @@ fn filter_shows_what_each_mode_removes_and_loses_with_suricata() {
     assert_eq!(figures("off"), [0.0, 0.0]);
     assert!(figures("safe")[0] > 10.0 && figures("safe")[1] == 0.0 && figures("stateless")[1] > 0.0);
     assert_eq!(results["recommended"]["filter.mode"], "safe");
+    // One round shows nothing of the noise.
+    assert!(!results["conclusions"].to_string().contains("saves"), "{}", results["conclusions"]);
+    assert_eq!(results["sections"][0]["rows"][1]["within_noise"][0], "sensor_cpu_saved");
 }
 
 #[test]
@@ -124,6 +138,19 @@ fn size_falls_back_on_synthetic_input_and_says_that_it_is_an_estimate() {
         results(command.args(["lab", "size", "--gbps", "400", "--sample", "2MB", "--repeats", "1"]), folder.path());
     assert!(median(&results, "estimate", ["", "filter and locality"], "cores") > 1.0);
     assert!(results["title"].as_str().unwrap().ends_with("An estimate") && results["inputs"]["capture"] == "synthetic");
+
+    let cores = |label| median(&results, "estimate", ["", label], "cores");
+    let labels = ["plain flow hash", "filter and locality", "also least-loaded, shunting"];
+    let conclusions = results["conclusions"].to_string();
+    let chosen = labels.into_iter().find(|label| conclusions.contains(&format!("Gbit/s: “{label}”"))).unwrap();
+    assert!(labels.into_iter().all(|label| cores(chosen) <= cores(label)), "{conclusions}");
+
+    // Version 0.1.0 wrote these. Its config still loads, and a reader of its results finds every field.
+    let stored: Value = serde_json::from_slice(&fs::read(data("lab-results-0.1.0.json")).unwrap()).unwrap();
+    assert_has_fields(&results, &stored);
+    fs::write(folder.path().join("out/stored.toml"), stored["recommended_config"].as_str().unwrap()).unwrap();
+    run(weir().current_dir(folder.path().join("out")).args(["check", "-c", "stored.toml"])).success();
+
     run(weir().args(["lab", "size", "-o"]).arg(folder.path())).failure(2, &["--gbps"]);
 }
 

@@ -35,6 +35,48 @@ fn the_defaults_lose_nothing_and_save_packets() {
     assert!(summary["with"]["packets"].as_u64() < summary["without"]["packets"].as_u64());
 }
 
+/// Verifies with a shunt that hides the second HTTP exchange of each client, and returns the text.
+fn reports_what_a_shunt_hides(folder: &Path, options: &[&str]) -> String {
+    let output = run(verify(folder, &traffic::canary_rules()).args(["--set", "shunt.after=1kB"]).args(options));
+    assert_eq!(output.code, Some(1), "{output:?}");
+    let summary = summary(folder);
+    let (records, flows) = (&summary["records"], &summary["flows"]);
+    assert_eq!([&records["http"]["without"], &records["http"]["missing"]], [80, 40], "{records}");
+    assert_eq!([&records["dns"]["without"], &records["dns"]["missing"], &records["dns"]["changed"]], [80, 0, 0]);
+    assert_eq!([&records["flow"]["without"], &flows["with_under_half_the_bytes"]], [120, 40], "{summary}");
+    assert_eq!(flows["without"]["packets"], summary["without"]["packets"]);
+    assert_eq!(flows["with"]["packets"], summary["with"]["packets"]);
+    output.stdout
+}
+
+#[test]
+fn every_type_of_record_is_compared() {
+    let text = reports_what_a_shunt_hides(scratch().path(), &[]);
+    assert!(text.starts_with("Net saving: ") && text.contains("flows with under half their bytes"), "{text}");
+}
+
+#[test]
+fn every_type_of_suricatas_records_is_compared() {
+    require!(Suricata);
+    reports_what_a_shunt_hides(scratch().path(), &["--with", "suricata", "--suricata", suricata::program()]);
+}
+
+#[test]
+fn the_net_saving_pays_for_sending_over_each_kind_of_link() {
+    require!(Root);
+    for link in ["iface", "vxlan", "ring", "pcap", "none"] {
+        let folder = scratch();
+        run(verify(folder.path(), &traffic::canary_rules()).args(["--link", link])).success();
+        let summary = summary(folder.path());
+        let seconds = |value: &serde_json::Value| value.as_f64().unwrap();
+        let (sending, splitter) = (seconds(&summary["sending_cpu_seconds"]), seconds(&summary["splitter_cpu_seconds"]));
+        assert!(summary["link"] == link && (sending > 0.0) == (link != "none") && splitter > sending, "{summary}");
+        let left = (seconds(&summary["with"]["cpu_seconds"]) + splitter) / seconds(&summary["without"]["cpu_seconds"]);
+        assert!((seconds(&summary["net_saving"]) - (1.0 - left)).abs() < 1e-6, "{summary}");
+        assert_eq!(summary["net_saving_beyond_noise"], false, "one run shows no noise");
+    }
+}
+
 #[test]
 fn a_rule_that_counts_across_flows_is_lost_to_balancing_without_steering() {
     let folder = scratch();

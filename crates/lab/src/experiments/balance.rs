@@ -2,10 +2,10 @@
 
 use weir_engine::SensorSummary;
 
-use super::percent;
 use crate::Result;
-use crate::bench::{Bench, Changes, SENSORS, plain};
-use crate::report::{Chart, Metric, Report, Row, Section, Unit};
+use crate::changes::{Changes, SENSORS, plain};
+use crate::context::Context;
+use crate::report::{Chart, Metric, Report, Row, Section, Unit, percent};
 
 const PACKETS: Metric = Metric::new("busiest_packets", "Busiest sensor's packets, over a fair share", Unit::Percent);
 const BYTES: Metric = Metric::new("busiest_bytes", "Busiest sensor's bytes, over a fair share", Unit::Percent);
@@ -14,33 +14,33 @@ const FLOWS: Metric = Metric::new("busiest_flows", "Busiest sensor's flows, over
 /// The points of excess that `least-loaded` must remove to be worth its drawback.
 const WORTH_CHANGING: f64 = 5.0;
 
-pub(super) fn run(bench: &Bench<'_>) -> Result<Report> {
-    let plan = &bench.plan.balance;
-    let mut sizes = plan.sensors.clone();
-    sizes.push(bench.plan.sensors.into());
+pub(super) fn run(cx: &Context<'_>) -> Result<Report> {
+    let lab = &cx.lab.balance;
+    let mut sizes = lab.sensors.clone();
+    sizes.push(cx.lab.sensors.into());
     sizes.sort_by_key(toml::Value::as_integer);
     sizes.dedup();
     let mut rows = Vec::new();
-    for mode in &plan.modes {
+    for mode in &lab.modes {
         // Only a hash has a key.
-        let keys = if plain(mode) == "hash" { plan.keys.clone() } else { vec!["five-tuple".into()] };
+        let keys = if plain(mode) == "hash" { lab.keys.clone() } else { vec!["five-tuple".into()] };
         for key in keys {
             let series = if plain(mode) == "hash" { format!("{} hash", plain(&key)) } else { plain(mode) };
             let changes = Changes::of("balance.mode", mode.clone()).with("balance.key", key);
             rows.extend(sizes.iter().map(|size| Row::new(&series, plain(size), changes.with(SENSORS, size.clone()))));
         }
     }
-    bench.progress.expect(rows.len());
+    cx.progress.expect(rows.len());
     for row in &mut rows {
-        bench.step(&row.changes)?;
-        let sensors = bench.split(&row.changes)?.sensors;
+        cx.step(&row.changes)?;
+        let sensors = cx.split(&row.changes)?.sensors;
         row.record(PACKETS, excess(&sensors, |sensor| sensor.packets));
         row.record(BYTES, excess(&sensors, |sensor| sensor.bytes));
         row.record(FLOWS, excess(&sensors, |sensor| sensor.flows));
     }
 
     let mut report = Report::new("How evenly is the traffic spread?");
-    conclude(&mut report, bench, &rows);
+    conclude(&mut report, cx, &rows);
     report.sections.push(Section {
         id: "sensors",
         title: "Imbalance by size of fleet",
@@ -60,8 +60,8 @@ fn excess(sensors: &[SensorSummary], share: fn(&SensorSummary) -> u64) -> f64 {
     percent(most as f64 * sensors.len() as f64, total as f64) - 100.0
 }
 
-fn conclude(report: &mut Report, bench: &Bench<'_>, rows: &[Row]) {
-    let (sensors, trace) = (bench.plan.sensors, &bench.trace);
+fn conclude(report: &mut Report, cx: &Context<'_>, rows: &[Row]) {
+    let (sensors, trace) = (cx.lab.sensors, &cx.trace);
     let fleet: Vec<_> = rows.iter().filter(|row| row.label == sensors.to_string()).collect();
     let each: Vec<_> = fleet.iter().map(|row| format!("{} with {}", row.show(PACKETS), row.series)).collect();
     report.conclude(format!(
@@ -88,7 +88,7 @@ fn conclude(report: &mut Report, bench: &Bench<'_>, rows: &[Row]) {
         report.conclude(format!("Recommended for {sensors} sensors: {}.", chosen.series));
         report.changes = chosen.changes.clone();
     }
-    if let count @ 1.. = bench.rules.set().across_flows().count() {
+    if let count @ 1.. = cx.rules.set().across_flows().count() {
         report.note(format!(
             "Rules that count or keep state across flows: {count}. With external sensors only the home-host key keeps an \
              inside host's flows together for them, at the price in balance shown here."

@@ -2,21 +2,22 @@
 
 use super::fleet::{self, BYTES_REMOVED, CPU_SAVED, FINDINGS, LOST, PACKETS_REMOVED, SENSOR_CPU, SPLITTER_CPU};
 use crate::Result;
-use crate::bench::{Bench, Changes, SENSORS, plain};
+use crate::changes::{Changes, SENSORS, plain};
+use crate::context::Context;
 use crate::report::{Chart, Report, Row, Section};
 
 const SHUNT: &str = "shunt.encrypted";
 const WITH_SHUNT: &str = "safe with shunting";
 
-pub(super) fn run(bench: &Bench<'_>) -> Result<Report> {
+pub(super) fn run(cx: &Context<'_>) -> Result<Report> {
     let alone = Changes::of(SENSORS, 1).with("locality.policy", "off").with(SHUNT, false);
-    let modes = bench.plan.filter.modes.iter();
+    let modes = cx.lab.filter.modes.iter();
     let mut rows: Vec<_> =
         modes.map(|mode| Row::new("", plain(mode), alone.with("filter.mode", mode.clone()))).collect();
     if let Some(safe) = rows.iter().find(|row| row.label == "safe") {
         rows.push(Row::new("", WITH_SHUNT, safe.changes.with(SHUNT, true)));
     }
-    fleet::measure(bench, rows.iter_mut().collect(), |_| alone.with("filter.mode", "off"))?;
+    fleet::measure(cx, rows.iter_mut().collect(), |_| alone.with("filter.mode", "off"))?;
 
     let mut report = Report::new("What does the early filter save?");
     for row in rows.iter().filter(|row| row.label != "off") {

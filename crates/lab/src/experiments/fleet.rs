@@ -2,9 +2,9 @@
 
 use weir_engine::{Config, Summary};
 
-use super::percent;
-use crate::bench::{Bench, Changes, SINKS};
-use crate::report::{Metric, Report, Row, Unit};
+use crate::changes::{Changes, SINKS};
+use crate::context::Context;
+use crate::report::{Metric, Report, Row, Unit, percent};
 use crate::{Findings, Result, Runner, scratch};
 
 pub(super) const PACKETS_REMOVED: Metric = Metric::new("packets_removed", "Packets removed", Unit::Percent);
@@ -27,14 +27,10 @@ struct Run {
 /// Measures every row `lab.repeats` times, against the settings that `baseline` makes of its own.
 ///
 /// A round runs each setting once, so that whatever slows the machine for a while slows them all.
-pub(super) fn measure(
-    bench: &Bench<'_>,
-    mut rows: Vec<&mut Row>,
-    baseline: impl Fn(&Changes) -> Changes,
-) -> Result<()> {
+pub(super) fn measure(cx: &Context<'_>, mut rows: Vec<&mut Row>, baseline: impl Fn(&Changes) -> Changes) -> Result<()> {
     let mut settings: Vec<(Changes, Config)> = Vec::new();
     let mut index_of = |changes: Changes| -> Result<usize> {
-        let config = bench.config(&changes)?;
+        let config = cx.config(&changes)?;
         Ok(settings.iter().position(|known| known.1 == config).unwrap_or_else(|| {
             settings.push((changes, config));
             settings.len() - 1
@@ -42,20 +38,29 @@ pub(super) fn measure(
     };
     let pairs = rows.iter().map(|row| Ok((index_of(baseline(&row.changes))?, index_of(row.changes.clone())?)));
     let pairs = pairs.collect::<Result<Vec<_>>>()?;
-    let mut runner = bench.runner(&Changes::default())?;
-    bench.progress.expect(settings.len() * bench.plan.repeats);
-    for _ in 0..bench.plan.repeats {
-        let runs = settings.iter().map(|(changes, _)| run(bench, &mut runner, changes)).collect::<Result<Vec<_>>>()?;
-        rows.iter_mut().zip(&pairs).for_each(|(row, &(baseline, own))| record(row, &runs[own], &runs[baseline]));
+    let mut runner = cx.runner(&Changes::default())?;
+    cx.progress.expect(settings.len() * cx.lab.repeats);
+    let mut cpu_by_setting = vec![Vec::new(); settings.len()];
+    for _ in 0..cx.lab.repeats {
+        let runs = settings.iter().map(|(changes, _)| run(cx, &mut runner, changes)).collect::<Result<Vec<_>>>()?;
+        for (row, &(baseline, own)) in rows.iter_mut().zip(&pairs) {
+            record(row, &runs[own], &runs[baseline]);
+        }
+        for (cpu, run) in cpu_by_setting.iter_mut().zip(&runs) {
+            cpu.push(run.cpu);
+        }
+    }
+    for (row, &(baseline, _)) in rows.iter_mut().zip(&pairs).filter(|(_, (baseline, own))| baseline != own) {
+        row.judge_noise(CPU_SAVED, SENSOR_CPU, &cpu_by_setting[baseline]);
     }
     Ok(())
 }
 
-fn run(bench: &Bench<'_>, runner: &mut Runner, changes: &Changes) -> Result<Run> {
-    bench.step(changes)?;
+fn run(cx: &Context<'_>, runner: &mut Runner, changes: &Changes) -> Result<Run> {
+    cx.step(changes)?;
     // Once into nothing, since writing files costs more than splitting does.
-    let (split, folder) = (bench.split(changes)?, scratch::folder()?);
-    bench.split(&changes.with(SINKS, vec![format!("pcap:{}", folder.path().display())]))?;
+    let (split, folder) = (cx.split(changes)?, scratch::folder()?);
+    cx.split(&changes.with(SINKS, vec![format!("pcap:{}", folder.path().display())]))?;
     let sensors = runner.inspect_fleet(folder.path(), split.sensors.len())?;
     let times = || sensors.iter().map(|sensor| sensor.cpu.as_secs_f64());
     let (cpu, slowest_cpu) = (times().sum(), times().fold(0.0, f64::max));
@@ -83,10 +88,14 @@ pub(super) fn loses_nothing(row: &Row) -> bool {
 pub(super) fn saving(row: &Row) -> String {
     let (saved, size) = (row.spread(CPU_SAVED), Unit::Percent.show(row.median(CPU_SAVED).abs()));
     let range = format!("{} to {}", Unit::Percent.show(saved.min), Unit::Percent.show(saved.max));
-    match (saved.min > 0.0, saved.max < 0.0) {
-        (true, _) => format!("saves {size} of sensor CPU"),
-        (_, true) => format!("costs {size} more sensor CPU"),
-        _ => format!("makes no clear difference to sensor CPU ({range} saved)"),
+    if row.runs(CPU_SAVED).len() < 2 {
+        "has an effect on sensor CPU that one round cannot tell from noise".into()
+    } else if row.is_within_noise(CPU_SAVED) || saved.median == 0.0 {
+        format!("changes sensor CPU by no more than the noise (differences of {range})")
+    } else if saved.median > 0.0 {
+        format!("saves {size} of sensor CPU")
+    } else {
+        format!("costs {size} more sensor CPU")
     }
 }
 

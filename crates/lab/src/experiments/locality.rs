@@ -6,7 +6,8 @@ use toml::Value;
 
 use super::fleet::{self, CPU_SAVED, LOST, MEAN_RUN, SENSOR_CPU, SLOWEST_CPU, SPLITTER_CPU};
 use crate::Result;
-use crate::bench::{Bench, Changes, SENSORS, plain};
+use crate::changes::{Changes, SENSORS, plain};
+use crate::context::Context;
 use crate::report::{Chart, Report, Row, Section, lowest};
 use crate::trace::Trace;
 
@@ -19,29 +20,29 @@ const LEAST_SHARE: u64 = 100;
 
 type Types = BTreeMap<String, Vec<u16>>;
 
-pub(super) fn run(bench: &Bench<'_>) -> Result<Report> {
-    let base = bench.base()?.groups.remove(0).stages.locality;
-    let types = propose_types(&bench.trace, &base.types, &base.unbuffered, base.buffers / 2);
-    let mut sections = sections(bench, &types);
+pub(super) fn run(cx: &Context<'_>) -> Result<Report> {
+    let base = cx.base()?.groups.remove(0).stages.locality;
+    let types = propose_types(&cx.trace, &base.types, &base.unbuffered, base.buffers / 2);
+    let mut sections = sections(cx, &types);
     let rows = sections.iter_mut().flat_map(|section| &mut section.rows).collect();
-    fleet::measure(bench, rows, |changes| {
+    fleet::measure(cx, rows, |changes| {
         let off = Changes::of(POLICY, "off");
         changes.get(SENSORS).map_or(off.clone(), |sensors| off.with(SENSORS, sensors.clone()))
     })?;
 
     let mut report = Report::new("What do locality buffers save?");
-    conclude(&mut report, bench, &sections, &types);
+    conclude(&mut report, cx, &sections, &types);
     fleet::note_if_silent(&mut report, &sections[0].rows);
     report.note("The sensors read their share from files, one at a time. On a live link they also compete for caches.");
     report.sections = sections;
     Ok(report)
 }
 
-fn sections(bench: &Bench<'_>, types: &Types) -> Vec<Section> {
-    let plan = &bench.plan.locality;
+fn sections(cx: &Context<'_>, types: &Types) -> Vec<Section> {
+    let lab = &cx.lab.locality;
     let policy = |policy: &Value| Changes::of(POLICY, policy.clone());
     // The last is `td` by default, and stands for all where the policy is not what varies.
-    let (off, last) = (&Value::from("off"), &plan.policies[plan.policies.len() - 1]);
+    let (off, last) = (&Value::from("off"), &lab.policies[lab.policies.len() - 1]);
     let sweep = |policies: &[&Value], key, values: &[Value]| -> Vec<Row> {
         let row = |own: &Value, value: &Value| Row::new(plain(own), plain(value), policy(own).with(key, value.clone()));
         policies.iter().flat_map(|own| values.iter().map(move |value| row(own, value))).collect()
@@ -55,7 +56,7 @@ fn sections(bench: &Bench<'_>, types: &Types) -> Vec<Section> {
         charts: charts.to_vec(),
         rows,
     };
-    let with_off = [off].into_iter().chain(plan.policies.iter().filter(|policy| *policy != off));
+    let with_off = [off].into_iter().chain(lab.policies.iter().filter(|policy| *policy != off));
     let mut policies: Vec<_> = with_off.map(|own| Row::new("", plain(own), policy(own))).collect();
     if !types.is_empty() {
         let table: toml::Table = types
@@ -69,10 +70,10 @@ fn sections(bench: &Bench<'_>, types: &Types) -> Vec<Section> {
     let about_policies = format!(
         "With {} sensors. SD chooses a buffer by both ports, D by the service's port, and TD gives some traffic types a \
          buffer of their own. Savings are against no buffers, with the same filter.",
-        bench.plan.sensors
+        cx.lab.sensors
     );
     let (bars, lines) = ([SENSOR_CPU, MEAN_RUN].map(Chart::Bars), [CPU_SAVED, MEAN_RUN].map(Chart::Lines));
-    let (all, by_fleet) = (Vec::from_iter(&plan.policies), [SENSOR_CPU, SLOWEST_CPU].map(Chart::Lines));
+    let (all, by_fleet) = (Vec::from_iter(&lab.policies), [SENSOR_CPU, SLOWEST_CPU].map(Chart::Lines));
     let about_buffers =
         "More buffers mix fewer services, but each fills more slowly and is more often sent on its timeout.";
     let about_sizes =
@@ -80,20 +81,20 @@ fn sections(bench: &Bench<'_>, types: &Types) -> Vec<Section> {
     let about_sensors = "Each sensor has buffers of its own, which fill more slowly in a larger fleet.";
     let mut sections = vec![
         section("policies", "Policies", "Policy", &about_policies, &bars, policies),
-        section("buffers", "Number of buffers", "Buffers", about_buffers, &lines, sweep(&all, BUFFERS, &plan.buffers)),
-        section("sizes", "Size of a buffer", "Size", about_sizes, &lines, sweep(&[last], SIZE, &plan.sizes)),
+        section("buffers", "Number of buffers", "Buffers", about_buffers, &lines, sweep(&all, BUFFERS, &lab.buffers)),
+        section("sizes", "Size of a buffer", "Size", about_sizes, &lines, sweep(&[last], SIZE, &lab.sizes)),
         section(
             "sensors",
             "Size of the fleet",
             "Sensors",
             about_sensors,
             &by_fleet,
-            sweep(&[off, last], SENSORS, &plan.sensors),
+            sweep(&[off, last], SENSORS, &lab.sensors),
         ),
     ];
-    if plan.grid {
-        let mut rows = sweep(&all, BUFFERS, &plan.buffers);
-        for (key, values) in [(SIZE, &plan.sizes), (SENSORS, &plan.sensors)] {
+    if lab.grid {
+        let mut rows = sweep(&all, BUFFERS, &lab.buffers);
+        for (key, values) in [(SIZE, &lab.sizes), (SENSORS, &lab.sensors)] {
             let cross = |row: &Row, value: &Value| {
                 Row::new(&row.series, format!("{} / {}", row.label, plain(value)), row.changes.with(key, value.clone()))
             };
@@ -119,7 +120,7 @@ fn propose_types(trace: &Trace, known: &Types, unbuffered: &[u16], room: usize) 
     types.into_iter().take(room).map(|(name, (_, ports))| (name, ports)).collect()
 }
 
-fn conclude(report: &mut Report, bench: &Bench<'_>, sections: &[Section], types: &Types) {
+fn conclude(report: &mut Report, cx: &Context<'_>, sections: &[Section], types: &Types) {
     let policies = &sections[0].rows;
     report.conclude(format!("Without buffers, a sensor meets runs of {} of one service.", policies[0].show(MEAN_RUN)));
     for row in &policies[1..] {
@@ -129,18 +130,18 @@ fn conclude(report: &mut Report, bench: &Bench<'_>, sections: &[Section], types:
         report.conclude(format!("Proposed traffic types: {}.", Vec::from_iter(types.keys().cloned()).join(", ")));
     }
     // Among dozens of noisy measurements one is always the lowest, so the current settings must be clearly beaten.
-    let fleet = Value::from(bench.plan.sensors);
+    let fleet = Value::from(cx.lab.sensors);
     let rows = sections.iter().flat_map(|section| &section.rows);
     let rows: Vec<_> = rows.filter(|row| row.changes.get(SENSORS).is_none_or(|size| *size == fleet)).collect();
-    let base = bench.base().ok();
-    let current = rows.iter().find(|row| bench.config(&row.changes).ok() == base && fleet::loses_nothing(row));
+    let base = cx.base().ok();
+    let current = rows.iter().find(|row| cx.config(&row.changes).ok() == base && fleet::loses_nothing(row));
     let sound = rows.iter().copied().filter(|row| fleet::loses_nothing(row));
     match lowest(sound.filter(|row| current.is_none_or(|it| row.is_clearly_below(it, SENSOR_CPU))), SENSOR_CPU) {
         Some(best) => {
             report.changes = best.changes.without(SENSORS);
             report.conclude(format!("Recommended: {}, with {} of sensor CPU.", report.changes, best.show(SENSOR_CPU)));
         }
-        None => report.conclude("Recommended: no change. Nothing beat the current settings by more than the spread."),
+        None => report.conclude("Recommended: no change. Nothing beat the current settings by more than the noise."),
     }
 }
 

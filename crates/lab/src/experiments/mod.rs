@@ -1,4 +1,4 @@
-//! The experiments. Each turns a [`Bench`] into a [`Report`].
+//! The experiments. Each turns a [`Context`] into a [`Report`].
 
 mod balance;
 mod filter;
@@ -10,8 +10,8 @@ mod size;
 
 use bytesize::ByteSize;
 
-use crate::bench::Bench;
-use crate::plan::Plan;
+use crate::config::LabConfig;
+use crate::context::Context;
 use crate::report::Report;
 use crate::{Error, Result, With};
 
@@ -73,26 +73,22 @@ impl Experiment {
     }
 
     /// Fails now if it would fail later.
-    pub(crate) fn check(self, plan: &Plan) -> Result<()> {
+    pub(crate) fn check(self, lab: &LabConfig) -> Result<()> {
         match self {
-            Self::Size if plan.size.gbps.is_none() => Err(Error::refused("give the link's rate with --gbps")),
+            Self::Size if lab.size.gbps.is_none() => Err(Error::refused("give the link's rate with --gbps")),
             Self::Loss => Ok(weir_io::net::Namespace::new().map(drop)?),
             _ => Ok(()),
         }
     }
 
-    pub(crate) fn run(self, bench: &Bench<'_>) -> Result<Report> {
+    pub(crate) fn run(self, cx: &Context<'_>) -> Result<Report> {
         match self {
-            Self::Filter => filter::run(bench),
-            Self::Balance => balance::run(bench),
-            Self::Locality => locality::run(bench),
-            Self::Parallel => parallel::run(bench),
-            Self::Loss => loss::run(bench),
-            Self::Size => size::run(bench),
+            Self::Filter => filter::run(cx),
+            Self::Balance => balance::run(cx),
+            Self::Locality => locality::run(cx),
+            Self::Parallel => parallel::run(cx),
+            Self::Loss => loss::run(cx),
+            Self::Size => size::run(cx),
         }
     }
-}
-
-fn percent(part: f64, whole: f64) -> f64 {
-    100.0 * part / whole
 }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::fleet::{FINDINGS, LOST};
-use crate::bench::{Bench, Changes, plain};
+use crate::changes::{Changes, plain};
+use crate::context::Context;
 use crate::report::{Chart, Metric, Report, Row, Section, Unit, lowest};
-use crate::{Result, With, plan, scratch, synthetic};
+use crate::{Result, With, config, scratch, synthetic};
 
 const SPEED_UP: Metric = Metric::new("speed_up", "Speed-up over one worker", Unit::Times);
 const WALL: Metric = Metric::new("wall_time", "Wall time", Unit::Seconds);
@@ -16,17 +17,17 @@ const MODE: &str = "sensor.parallel";
 /// The single flow is built in memory.
 const MAX_FLOW_BYTES: usize = 128 << 20;
 
-pub(super) fn run(bench: &Bench<'_>) -> Result<Report> {
-    let (mut many, mut one) = (rows(bench, &Changes::default()), rows(bench, &Changes::of("stream.depth", "0")));
-    bench.progress.expect(2 * many.len() * bench.plan.repeats);
-    measure(bench, &mut many, &bench.trace.files, "many flows")?;
+pub(super) fn run(cx: &Context<'_>) -> Result<Report> {
+    let (mut many, mut one) = (rows(cx, &Changes::default()), rows(cx, &Changes::of("stream.depth", "0")));
+    cx.progress.expect(2 * many.len() * cx.lab.repeats);
+    measure(cx, &mut many, &cx.trace.files, "many flows")?;
     let folder = scratch::folder()?;
     let single = [folder.path().join("one-flow.pcap")];
-    scratch::write(&single[0], synthetic::one_flow(&payloads(bench)?))?;
-    measure(bench, &mut one, &single, "one flow")?;
+    scratch::write(&single[0], synthetic::one_flow(&payloads(cx)?))?;
+    measure(cx, &mut one, &single, "one flow")?;
 
     let mut report = Report::new("What do more workers gain?");
-    conclude(&mut report, bench, &many, &one);
+    conclude(&mut report, cx, &many, &one);
     let section = |id, title, text: &str, rows| Section {
         id,
         title,
@@ -43,13 +44,13 @@ pub(super) fn run(bench: &Bench<'_>) -> Result<Report> {
 }
 
 /// The first has one worker, and is what the others are compared with.
-fn rows(bench: &Bench<'_>, common: &Changes) -> Vec<Row> {
-    let plan = &bench.plan.parallel;
-    let mut workers = [&[1.into()], &plan.workers[..]].concat();
+fn rows(cx: &Context<'_>, common: &Changes) -> Vec<Row> {
+    let lab = &cx.lab.parallel;
+    let mut workers = [&[1.into()], &lab.workers[..]].concat();
     workers.sort_by_key(toml::Value::as_integer);
     workers.dedup();
-    let modes = match bench.with {
-        With::Weir => plan.modes.iter().map(|mode| (plain(mode), common.with(MODE, mode.clone()))).collect(),
+    let modes = match cx.with {
+        With::Weir => lab.modes.iter().map(|mode| (plain(mode), common.with(MODE, mode.clone()))).collect(),
         With::Suricata { .. } => vec![("autofp".to_owned(), common.clone())],
     };
     let row = |(mode, changes): &(String, Changes), count: &toml::Value| {
@@ -58,17 +59,19 @@ fn rows(bench: &Bench<'_>, common: &Changes) -> Vec<Row> {
     modes.iter().flat_map(|mode| workers.iter().map(move |count| row(mode, count))).collect()
 }
 
-fn measure(bench: &Bench<'_>, rows: &mut [Row], captures: &[PathBuf], what: &str) -> Result<()> {
-    let mut runners = rows.iter().map(|row| bench.runner(&row.changes)).collect::<Result<Vec<_>>>()?;
-    for _ in 0..bench.plan.repeats {
+fn measure(cx: &Context<'_>, rows: &mut [Row], captures: &[PathBuf], what: &str) -> Result<()> {
+    let mut runners = rows.iter().map(|row| cx.runner(&row.changes)).collect::<Result<Vec<_>>>()?;
+    let mut baseline = Vec::new();
+    for _ in 0..cx.lab.repeats {
         let mut runs = Vec::new();
         for (row, runner) in rows.iter().zip(&mut runners) {
-            bench.step(format_args!("{what}: {}", row.changes))?;
+            cx.step(format_args!("{what}: {}", row.changes))?;
             runs.push(runner.inspect(captures)?);
         }
         // With one worker all modes do the same, so together they give a steadier baseline than any one.
         let alone = rows.iter().zip(&runs).filter(|(row, _)| row.label == "1").map(|(_, run)| run.wall.as_secs_f64());
         let alone = crate::report::Spread::of(&Vec::from_iter(alone)).median;
+        baseline.push(alone);
         for (row, run) in rows.iter_mut().zip(&runs) {
             row.record(SPEED_UP, alone / run.wall.as_secs_f64());
             row.record(WALL, run.wall.as_secs_f64());
@@ -77,26 +80,31 @@ fn measure(bench: &Bench<'_>, rows: &mut [Row], captures: &[PathBuf], what: &str
             row.record_lost(LOST, runs[0].findings.difference(&run.findings));
         }
     }
+    for row in rows.iter_mut().filter(|row| row.label != "1") {
+        row.judge_noise(SPEED_UP, WALL, &baseline);
+    }
     Ok(())
 }
 
-fn payloads(bench: &Bench<'_>) -> Result<Vec<u8>> {
+fn payloads(cx: &Context<'_>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    bench.trace.read(|packet| {
+    cx.trace.read(|packet| {
         bytes.extend_from_slice(packet.payload());
         bytes.len() < MAX_FLOW_BYTES
     })?;
     Ok(bytes)
 }
 
-fn conclude(report: &mut Report, bench: &Bench<'_>, many: &[Row], one: &[Row]) {
+fn conclude(report: &mut Report, cx: &Context<'_>, many: &[Row], one: &[Row]) {
     let count = |row: &Row| row.label.parse().unwrap_or(1);
-    let cores = plan::cores();
+    let cores = config::cores();
     let most = many.iter().map(count).filter(|&workers| workers <= cores).max().unwrap_or(1);
     let [many_at_most, one_at_most] =
         [many, one].map(|rows| Vec::from_iter(rows.iter().filter(|row| count(row) == most)));
     for (what, rows) in [("many flows", &many_at_most), ("one flow", &one_at_most)] {
-        let each: Vec<_> = rows.iter().map(|row| format!("{} ({})", row.show(SPEED_UP), row.series)).collect();
+        let noise = |row: &Row| if row.is_within_noise(SPEED_UP) { ", within noise" } else { "" };
+        let each: Vec<_> =
+            rows.iter().map(|row| format!("{} ({}{})", row.show(SPEED_UP), row.series, noise(row))).collect();
         report.conclude(format!("With {what}, the speed-up of {most} workers is {}.", each.join(", ")));
     }
     if many.iter().any(|row| count(row) > cores) {
@@ -105,7 +113,7 @@ fn conclude(report: &mut Report, bench: &Bench<'_>, many: &[Row], one: &[Row]) {
     if many.iter().any(|row| row.median(LOST) > 0.0) {
         report.note("Rules that depend on the order of different flows can fire differently with several workers.");
     }
-    if bench.with != With::Weir {
+    if cx.with != With::Weir {
         report.note(
             "Suricata runs as “single” with one worker, and as “autofp”, which adds a thread that reads, with more.",
         );
@@ -119,6 +127,6 @@ fn conclude(report: &mut Report, bench: &Bench<'_>, many: &[Row], one: &[Row]) {
     let beats = |a: &(&Row, &Row), b: &(&Row, &Row)| a.0.is_clearly_below(b.0, WALL) || a.1.is_clearly_below(b.1, WALL);
     let better = pairs.iter().filter(|pair| beats(pair, usual) && !beats(usual, pair)).map(|pair| pair.0);
     let chosen = lowest(better, WALL).unwrap_or(usual.0);
-    report.changes = chosen.changes.with(crate::bench::SENSORS, 1);
+    report.changes = chosen.changes.with(crate::changes::SENSORS, 1);
     report.conclude(format!("Recommended on this machine: one sensor with {most} workers, in {} mode.", chosen.series));
 }

@@ -7,7 +7,8 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{Metric, Row, Section, Spread};
+use super::content::{Chart, Section};
+use super::results::{Metric, Row, Spread};
 
 const SIZE: (u32, u32) = (560, 340);
 /// Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -28,16 +29,6 @@ const CHARACTER: usize = 7;
 type Drawn<T> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Plot<'a> = DrawingArea<SVGBackend<'a>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Chart {
-    /// A horizontal bar for each row.
-    Bars(Metric),
-    /// A line for each series, over the rows' labels.
-    Lines(Metric),
-    /// A line for each series, over another metric.
-    Curve { x: Metric, y: Metric },
-}
 
 impl Chart {
     pub(super) fn metric(self) -> Metric {
@@ -163,7 +154,8 @@ fn legend(area: &Area<'_>, series: &[&String]) -> Drawn<i32> {
     for (index, name) in series.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
         let width = (CHARACTER * name.chars().count()) as i32 + 22;
         if x + width > SIZE.0 as i32 {
-            (x, y) = (14, y + 18);
+            x = 14;
+            y += 18;
         }
         area.draw(&Circle::new((x, y), 4, COLOURS[index % COLOURS.len()].filled()))?;
         area.draw_text(name, &font(&INK, HPos::Left), (x + 9, y))?;

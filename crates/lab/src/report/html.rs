@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use super::{Metric, Report, Row, Section, Unit};
+use weir_packet::text::is_unprintable;
+
+use super::content::{Report, Section};
+use super::results::{Metric, Row, Unit};
 
 const STYLE: &str = include_str!("style.css");
 /// Even if some text did get through as markup, it could neither run nor fetch anything.
@@ -28,9 +31,7 @@ impl Display for Text<'_> {
             '"' => f.write_str("&quot;"),
             '\'' => f.write_str("&#39;"),
             '\n' => f.write_char(c),
-            // These would turn the text around them backwards.
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => write!(f, "{}", c.escape_default()),
-            _ if c.is_control() => write!(f, "{}", c.escape_default()),
+            _ if is_unprintable(c) => write!(f, "{}", c.escape_default()),
             _ => f.write_char(c),
         })
     }
@@ -104,7 +105,8 @@ fn cell(f: &mut Formatter<'_>, row: &Row, metric: Metric) -> fmt::Result {
     let spread = row.spread(metric);
     let [min, max] = [spread.min, spread.max].map(|value| metric.unit.number(value));
     let range = if min == max { String::new() } else { format!("<small>{} to {}</small>", Text(&min), Text(&max)) };
-    write!(f, "<td>{}{range}</td>", Text(&row.show(metric)))
+    let noise = if row.is_within_noise(metric) { "<small>within noise</small>" } else { "" };
+    write!(f, "<td>{}{range}{noise}</td>", Text(&row.show(metric)))
 }
 
 fn missed(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {

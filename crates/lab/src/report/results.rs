@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::Finding;
-use crate::bench::Changes;
+use crate::changes::Changes;
+use crate::{Finding, noise};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
@@ -46,7 +46,9 @@ impl Unit {
         };
         let mut text = format!("{:.decimals$}", value.abs());
         let whole = text.find('.').unwrap_or(text.len());
-        (1..whole).rev().filter(|at| (whole - at).is_multiple_of(3)).for_each(|at| text.insert(at, ','));
+        for at in (1..whole).rev().filter(|at| (whole - at).is_multiple_of(3)) {
+            text.insert(at, ',');
+        }
         if value < 0.0 && text.contains(|c| ('1'..='9').contains(&c)) { format!("−{text}") } else { text }
     }
 
@@ -100,6 +102,8 @@ pub(crate) struct Row {
     pub(crate) changes: Changes,
     #[serde(serialize_with = "serialize_metrics")]
     pub(super) metrics: Vec<(Metric, Vec<f64>)>,
+    /// The keys of the metrics whose difference from their baseline the runs cannot tell from noise.
+    within_noise: Vec<&'static str>,
     /// The findings that it lost, by sid.
     #[serde(skip)]
     pub(crate) missed: BTreeMap<u32, u64>,
@@ -107,7 +111,14 @@ pub(crate) struct Row {
 
 impl Row {
     pub(crate) fn new(series: impl Into<String>, label: impl Into<String>, changes: Changes) -> Self {
-        Self { series: series.into(), label: label.into(), changes, metrics: Vec::new(), missed: BTreeMap::new() }
+        Self {
+            series: series.into(),
+            label: label.into(),
+            changes,
+            metrics: Vec::new(),
+            within_noise: Vec::new(),
+            missed: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn name(&self) -> String {
@@ -126,7 +137,9 @@ impl Row {
     /// Adds the number of findings that one run `lost`, and remembers their rules.
     pub(crate) fn record_lost<'a>(&mut self, metric: Metric, lost: impl Iterator<Item = &'a Finding>) {
         self.missed.clear();
-        lost.for_each(|finding| *self.missed.entry(finding.sid).or_default() += 1);
+        for finding in lost {
+            *self.missed.entry(finding.sid).or_default() += 1;
+        }
         self.record(metric, self.missed.values().sum::<u64>() as f64);
     }
 
@@ -147,11 +160,25 @@ impl Row {
         metric.unit.show(self.median(metric))
     }
 
-    /// Whether its worst run is below the best of `other`, and by enough to be worth a change of config.
+    /// Whether it is below `other` by more than the noise, and by enough to be worth a change of config.
     pub(crate) fn is_clearly_below(&self, other: &Self, metric: Metric) -> bool {
-        let (own, other) = (self.spread(metric), other.spread(metric));
-        own.max < other.min && own.median < 0.95 * other.median
+        noise::differ(self.runs(metric), other.runs(metric)) && self.median(metric) < 0.95 * other.median(metric)
     }
+
+    /// Marks `gain` as noise, unless the runs of `measured`, from which it was worked out, differ from `baseline`.
+    pub(crate) fn judge_noise(&mut self, gain: Metric, measured: Metric, baseline: &[f64]) {
+        if !noise::differ(self.runs(measured), baseline) {
+            self.within_noise.push(gain.key);
+        }
+    }
+
+    pub(crate) fn is_within_noise(&self, metric: Metric) -> bool {
+        self.within_noise.contains(&metric.key)
+    }
+}
+
+pub(crate) fn percent(part: f64, whole: f64) -> f64 {
+    100.0 * part / whole
 }
 
 /// The row with the lowest median.
@@ -182,7 +209,9 @@ mod tests {
 
     fn row(runs: &[f64]) -> Row {
         let mut row = Row::new("", "", Changes::default());
-        runs.iter().for_each(|&run| row.record(CPU, run));
+        for &run in runs {
+            row.record(CPU, run);
+        }
         row
     }
 
@@ -191,7 +220,8 @@ mod tests {
         assert_eq!(row(&[9.0, 1.0, 2.0, 4.0]).spread(CPU), Spread { median: 3.0, min: 1.0, max: 9.0 });
         assert!(row(&[1.0, 1.1]).is_clearly_below(&row(&[1.2, 1.3]), CPU));
         assert!(!row(&[1.0, 1.0, 1.25]).is_clearly_below(&row(&[1.2, 1.3]), CPU));
-        assert!(!row(&[1.0]).is_clearly_below(&row(&[1.01]), CPU));
+        assert!(!row(&[1.0, 1.0]).is_clearly_below(&row(&[1.01, 1.01]), CPU));
+        assert!(!row(&[1.0]).is_clearly_below(&row(&[2.0]), CPU));
     }
 
     #[test]

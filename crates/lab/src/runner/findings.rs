@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
-use serde::Deserialize;
 use weir_rules::{RuleSet, Side, Track};
 
-use crate::{Error, Result, scratch};
+use super::record::{Record, read_logs};
+use crate::Result;
 
 /// A set of findings.
 pub type Findings = BTreeSet<Finding>;
@@ -53,24 +51,6 @@ impl fmt::Display for Finding {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Record {
-    event_type: String,
-    proto: String,
-    src_ip: Option<IpAddr>,
-    dest_ip: Option<IpAddr>,
-    src_port: u16,
-    dest_port: u16,
-    vlan: Vec<u16>,
-    alert: Option<Signature>,
-}
-
-#[derive(Deserialize)]
-struct Signature {
-    signature_id: u32,
-}
-
 /// Reads EVE logs, knowing what each rule's threshold tracks.
 pub(crate) struct FindingReader(HashMap<u32, Track>);
 
@@ -82,34 +62,20 @@ impl FindingReader {
 
     /// The findings in a sensor's log folder, among the packets whose VLAN tags are `wanted`.
     pub(crate) fn read(&self, folder: &Path, wanted: impl Fn(&[u16]) -> bool) -> Result<Findings> {
-        let logs = scratch::list(folder, |name| name.ends_with(".json"))?;
         let mut findings = Findings::new();
-        for path in &logs {
-            let cannot = Error::cannot("read", path);
-            for line in BufReader::new(File::open(path).map_err(&cannot)?).split(b'\n') {
-                // A running sensor may be half-way through its last line.
-                let record = serde_json::from_slice::<Record>(&line.map_err(&cannot)?).ok();
-                findings.extend(record.filter(|it| wanted(&it.vlan)).and_then(|record| self.finding(record)));
-            }
-        }
+        read_logs(folder, |record| findings.extend(self.finding(record).filter(|_| wanted(&record.vlan))))?;
         Ok(findings)
     }
 
-    fn finding(&self, record: Record) -> Option<Finding> {
-        let sid = record.alert.filter(|_| record.event_type == "alert")?.signature_id;
-        let [source, destination] =
-            [record.src_ip, record.dest_ip].map(|ip| ip.unwrap_or(Ipv6Addr::UNSPECIFIED.into()));
+    pub(super) fn finding(&self, record: &Record) -> Option<Finding> {
+        let sid = record.body()["signature_id"].as_u64().filter(|_| record.event_type == "alert")? as u32;
+        let [source, destination] = record.hosts();
         let subject = match self.0.get(&sid) {
             Some(Track::Host(Side::Source)) => Subject::Host(source),
             Some(Track::Host(Side::Destination)) => Subject::Host(destination),
             Some(Track::Pair) => Subject::Pair([source.min(destination), source.max(destination)]),
             Some(Track::Rule) => Subject::Anything,
-            Some(Track::Flow) | None => {
-                let has_ports = matches!(record.proto.as_str(), "TCP" | "UDP");
-                let end = |ip, port| SocketAddr::new(ip, if has_ports { port } else { 0 });
-                let (a, b) = (end(source, record.src_port), end(destination, record.dest_port));
-                Subject::Conversation([a.min(b), a.max(b)])
-            }
+            Some(Track::Flow) | None => Subject::Conversation(record.conversation()),
         };
         Some(Finding { sid, subject })
     }
@@ -118,6 +84,7 @@ impl FindingReader {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::scratch;
 
     #[test]
     fn repeats_and_directions_are_one_finding_and_thresholds_go_by_host() {

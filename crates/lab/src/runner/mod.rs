@@ -1,19 +1,24 @@
 //! Runs a sensor over captures, and says what that cost and what it found.
 
 mod findings;
+mod record;
 mod suricata;
+mod suricata_config;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tracing::subscriber::{NoSubscriber, with_default};
-use weir_engine::{Config, Engine, Mode, Rules, Summary};
+use weir_engine::{Config, Engine, EveConfig, Mode, Rules, Summary};
 use weir_io::Stop;
+use weir_sensor::RecordType;
 
 pub(crate) use self::findings::FindingReader;
 pub use self::findings::{Finding, Findings};
+pub(crate) use self::record::Record;
 pub(crate) use self::suricata::Suricata;
+pub(crate) use self::suricata_config::Logging;
 use crate::{Error, Result, scratch};
 
 /// Which sensor to run.
@@ -70,17 +75,31 @@ impl Runner {
     /// Starts a sensor with `rules`, which were loaded from `config`. It takes the sensor's tables from `config` too.
     /// Suricata follows only the number of workers, the variables, and a `stream.depth` of 0.
     pub fn start(with: &With, config: &Config, rules: &Rules, stop: &Stop) -> Result<Self> {
+        Self::start_logging(Logging::Alerts, with, config, rules, stop)
+    }
+
+    pub(crate) fn start_logging(
+        logging: Logging,
+        with: &With,
+        config: &Config,
+        rules: &Rules,
+        stop: &Stop,
+    ) -> Result<Self> {
         let sensor = match with {
             With::Weir => {
                 let (mut config, mut rules) = (config.clone(), rules.clone());
                 rules.compile()?;
                 config.groups.clear();
                 config.eve.targets.clear();
-                (config.capture, config.inline) = (Default::default(), None);
+                config.capture = Default::default();
+                config.inline = None;
+                if logging == Logging::Everything && config.eve.types == EveConfig::default().types {
+                    config.eve.types.extend([RecordType::Flow, RecordType::Http, RecordType::Dns, RecordType::Tls]);
+                }
                 Sensor::Bundled(config.into(), rules)
             }
             With::Suricata { program, yaml } => {
-                Sensor::Suricata(Suricata::for_files(program, yaml.as_deref(), config, stop)?)
+                Sensor::Suricata(Suricata::for_files(program, yaml.as_deref(), logging, config, stop)?)
             }
         };
         Ok(Self { sensor, reader: FindingReader::new(rules.set()), stop: stop.clone() })
@@ -88,12 +107,17 @@ impl Runner {
 
     /// Has one sensor inspect `captures`, which are pcap files.
     pub fn inspect(&mut self, captures: &[PathBuf]) -> Result<Inspection> {
+        self.inspect_reading(captures, &mut |_| {})
+    }
+
+    fn inspect_reading(&mut self, captures: &[PathBuf], visit: &mut dyn FnMut(&Record)) -> Result<Inspection> {
         let mut inspection = Inspection::default();
         for capture in captures {
             let logs = scratch::folder()?;
             let (cpu, wall) = match &mut self.sensor {
                 Sensor::Bundled(config, rules) => {
-                    (config.capture.files, config.log.dir) = (vec![capture.clone()], Some(logs.path().into()));
+                    config.capture.files = vec![capture.clone()];
+                    config.log.dir = Some(logs.path().into());
                     let Summary { cpu_seconds, seconds, .. } = run(config, rules, &self.stop)?;
                     (Duration::from_secs_f64(cpu_seconds), Duration::from_secs_f64(seconds))
                 }
@@ -101,15 +125,28 @@ impl Runner {
             };
             inspection.cpu += cpu;
             inspection.wall += wall;
-            inspection.findings.extend(self.reader.read(logs.path(), |_| true)?);
+            record::read_logs(logs.path(), |record| {
+                inspection.findings.extend(self.reader.finding(record));
+                visit(record);
+            })?;
         }
         Ok(inspection)
     }
 
     /// Inspects what a `pcap` sink left in `folder` for each of so many `sensors`, one after another.
     pub fn inspect_fleet(&mut self, folder: &Path, sensors: usize) -> Result<Vec<Inspection>> {
+        self.inspect_fleet_reading(folder, sensors, &mut |_| {})
+    }
+
+    /// The same, and passes every record that they log to `visit`.
+    pub(crate) fn inspect_fleet_reading(
+        &mut self,
+        folder: &Path,
+        sensors: usize,
+        visit: &mut dyn FnMut(&Record),
+    ) -> Result<Vec<Inspection>> {
         let files = |index| scratch::list(folder, |name| name.starts_with(&format!("sensor-{index}.")));
-        (0..sensors).map(|index| self.inspect(&files(index)?)).collect()
+        (0..sensors).map(|index| self.inspect_reading(&files(index)?, visit)).collect()
     }
 }
 

@@ -1,10 +1,9 @@
 //! A Suricata process, driven over its command socket, so that it loads its rules once for many runs.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -14,11 +13,11 @@ use tempfile::TempDir;
 use weir_engine::Config;
 use weir_io::Stop;
 use weir_packet::{Time, build};
-use weir_rules::{RuleSet, Selection};
+use weir_rules::Selection;
 
+use super::suricata_config::{Logging, config_file, joined, overrides, rule_file};
 use crate::{Error, Result, scratch};
 
-const DEFAULT_YAML: &str = include_str!("suricata.yaml");
 const PCAP_HEADER_LEN: u64 = 24;
 /// How often it is asked whether it has finished a file. The questions cost it CPU, which is measured.
 const POLL: Duration = Duration::from_millis(25);
@@ -51,7 +50,13 @@ pub(crate) struct Suricata {
 
 impl Suricata {
     /// Starts one that waits to be given files.
-    pub(super) fn for_files(program: &Path, yaml: Option<&Path>, config: &Config, stop: &Stop) -> Result<Self> {
+    pub(super) fn for_files(
+        program: &Path,
+        yaml: Option<&Path>,
+        logging: Logging,
+        config: &Config,
+        stop: &Stop,
+    ) -> Result<Self> {
         let mut command = Command::new(program);
         if config.sensor.workers == 1 {
             command.args(["--runmode", "single"]);
@@ -61,7 +66,7 @@ impl Suricata {
             command.args(["--runmode", "autofp", "--set", &format!("threading.detect-thread-ratio={ratio}")]);
         }
         command.args(["--set", "pcap-file.checksum-checks=no"]);
-        let mut suricata = Self::start(command, yaml, config, None, stop)?;
+        let mut suricata = Self::start(command, yaml, logging, config, None, stop)?;
 
         let lone_packet = suricata.folder.path().join("lone.pcap");
         let frame = build::Path::new("10.128.0.1:9", "198.18.0.1:9").udp(b"");
@@ -84,7 +89,7 @@ impl Suricata {
         command.args(["--runmode", "workers", "-k", "none", &format!("--af-packet={interface}")]);
         command.args(["--set", &format!("af-packet.0.interface={interface}")]);
         command.args(LIVE.iter().flat_map(|setting| ["--set", setting]));
-        Self::start(command, yaml, config, selection, stop)
+        Self::start(command, yaml, Logging::Alerts, config, selection, stop)
     }
 
     /// Runs `command`, which names the program and its input, and waits until it has loaded the rules of `config`,
@@ -92,13 +97,15 @@ impl Suricata {
     fn start(
         mut command: Command,
         yaml: Option<&Path>,
+        logging: Logging,
         config: &Config,
         selection: Option<&Selection>,
         stop: &Stop,
     ) -> Result<Self> {
         let folder = scratch::folder()?;
         let (socket, output) = (folder.path().join("socket"), folder.path().join("output"));
-        command.arg("-c").arg(config_file(yaml, config, folder.path())?);
+        let yaml = config_file(command.get_program(), yaml, logging, config, folder.path())?;
+        command.arg("-c").arg(yaml);
         command.arg("-S").arg(rule_file(&config.rules, selection, folder.path())?);
         command.arg("-l").arg(folder.path()).arg(joined("--unix-socket=", &socket));
         command.args(overrides(config).into_iter().flat_map(|setting| ["--set".into(), setting]));
@@ -198,51 +205,4 @@ impl Drop for Suricata {
     fn drop(&mut self) {
         let _gone = self.child.kill().and_then(|()| self.child.wait());
     }
-}
-
-fn joined(prefix: &str, path: &Path) -> OsString {
-    OsString::from_iter([prefix.as_ref(), path.as_os_str()])
-}
-
-fn config_file(yaml: Option<&Path>, config: &Config, folder: &Path) -> Result<PathBuf> {
-    let is_yaml = |path: &Path| fs::read(path).is_ok_and(|text| text.starts_with(b"%YAML"));
-    match (yaml, config.rules.vars.as_deref()) {
-        (Some(yaml), _) => File::open(yaml).map(|_| yaml.into()).map_err(Error::cannot("read", yaml)),
-        (None, Some(vars)) if is_yaml(vars) => Ok(vars.into()),
-        (None, Some(vars)) => {
-            Err(Error::refused(format_args!("Suricata cannot read {}; give it a suricata.yaml", vars.display())))
-        }
-        (None, None) => {
-            let path = folder.join("suricata.yaml");
-            scratch::write(&path, DEFAULT_YAML).map(|()| path)
-        }
-    }
-}
-
-/// Suricata takes one rule file, so several are written into one.
-fn rule_file(config: &weir_rules::Config, selection: Option<&Selection>, folder: &Path) -> Result<PathBuf> {
-    if let ([file], None) = (&config.files[..], selection)
-        && file.is_file()
-    {
-        return Ok(file.clone());
-    }
-    let (set, path) = (RuleSet::load_with_text(config)?, folder.join("all.rules"));
-    let verdicts = selection.cloned().unwrap_or_default().judge(&set);
-    let written = File::create(&path).and_then(|file| set.write_kept(&verdicts, BufWriter::new(file)));
-    written.map_err(Error::cannot("write", &path))?;
-    Ok(path)
-}
-
-/// The arguments of `--set` that carry over what `config` says.
-fn overrides(config: &Config) -> Vec<OsString> {
-    let rules = &config.rules;
-    let variables = rules.variables.iter().map(|(name, value)| {
-        let group = if name.contains("PORT") { "port" } else { "address" };
-        format!("vars.{group}-groups.{name}={value}").into()
-    });
-    let beside = |file: &PathBuf| if file.is_dir() { file.clone() } else { file.with_file_name("") };
-    let mut thresholds = rules.files.iter().map(|file| beside(file).join("threshold.config"));
-    let threshold = rules.threshold.clone().or_else(|| thresholds.find(|file| file.is_file()));
-    let depth = (config.stream.depth.0 == 0).then(|| "stream.reassembly.depth=0".into());
-    variables.chain(threshold.map(|file| joined("threshold-file=", &file))).chain(depth).collect()
 }

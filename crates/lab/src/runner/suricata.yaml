@@ -1,7 +1,7 @@
 %YAML 1.1
 ---
-# Suricata as Weir runs it when it is given no config: the bundled sensor's variables and limits, alerts as the only
-# output, and enough memory that no flow is cut short.
+# Suricata as Weir runs it when it is given no config: the bundled sensor's variables and limits, and
+# enough memory that no flow is cut short. `weir verify` adds the other EVE types to the list.
 vars:
   address-groups:
     HOME_NET: "[192.168.0.0/16,10.0.0.0/8,172.16.0.0/12]"

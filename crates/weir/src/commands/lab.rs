@@ -68,15 +68,23 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         if !args.files.is_empty() {
             settings.put("capture.files", args.files.clone(), "-r");
         }
-        args.suricata_config.iter().for_each(|yaml| settings.put("rules.vars", yaml.as_str(), "--suricata-config"));
+        if let Some(yaml) = &args.suricata_config {
+            settings.put("rules.vars", yaml.as_str(), "--suricata-config");
+        }
         args.rules.apply(settings);
         let words = [("with", &args.with), ("suricata_config", &args.suricata_config), ("sample", &args.sample)];
         for (key, word) in words.into_iter().filter_map(|(key, word)| Some((key, word.as_deref()?))) {
             settings.put(&format!("lab.{key}"), word, &format!("--{}", key.replace('_', "-")));
         }
-        args.repeats.into_iter().for_each(|repeats| settings.put("lab.repeats", repeats, "--repeats"));
-        args.count.into_iter().for_each(|count| settings.put("lab.sensors", count, "-n"));
-        args.gbps.into_iter().for_each(|gbps| settings.put("lab.size.gbps", gbps, "--gbps"));
+        if let Some(repeats) = args.repeats {
+            settings.put("lab.repeats", repeats, "--repeats");
+        }
+        if let Some(count) = args.count {
+            settings.put("lab.sensors", count, "-n");
+        }
+        if let Some(gbps) = args.gbps {
+            settings.put("lab.size.gbps", gbps, "--gbps");
+        }
     })?;
     let conclusions = Lab::new(settings)?.run(args.experiment, &args.output, &signals::stop_on_signal()?)?;
     let report = format!("The report is {}", args.output.join("report.html").display());

@@ -1,22 +1,23 @@
 //! The report of the loss experiment.
 
-use super::{HIGHEST, LOSS, MISSED, OFFERED, Outcome, PRUNED, SHED, Setup, WITH_SHEDDING};
-use crate::bench::{Bench, Changes, SENSORS};
+use super::outcome::{HIGHEST, LOSS, MISSED, OFFERED, Outcome, PRUNED, SHED, Speeds, WITH_SHEDDING};
+use crate::changes::{Changes, SENSORS};
+use crate::context::Context;
 use crate::report::{Chart, Report, Row, Section, Unit, lowest};
 use crate::{Result, With};
 
-pub(super) fn report(bench: &Bench<'_>, outcome: Outcome) -> Result<Report> {
+pub(super) fn report(cx: &Context<'_>, outcome: Outcome) -> Result<Report> {
     let mut report = Report::new("When are packets lost, and what helps?");
     conclude_on_limits(&mut report, &outcome);
-    conclude_on_remedies(&mut report, bench, &outcome);
-    notes(&mut report, bench, &outcome);
-    let config = bench.base()?;
+    conclude_on_remedies(&mut report, cx, &outcome);
+    notes(&mut report, cx, &outcome);
+    let config = cx.base()?;
     let live = &config.capture.live;
     let about_remedies = format!(
         "With the capture's own bursts, at a load of {}. Each row changes one thing from a batch timeout of {}, a capture \
          ring of {}, a sensor queue of {}, all rules and no shedding. The batch timeout is to a capture ring what \
          interrupt coalescing is to a card. Pruning keeps the rules for the services that carry 99% of the packets.",
-        bench.plan.loss.overload,
+        cx.lab.loss.overload,
         humantime::format_duration(live.batch_timeout),
         live.ring_size,
         config.groups[0].sink.queue,
@@ -56,7 +57,7 @@ pub(super) fn report(bench: &Bench<'_>, outcome: Outcome) -> Result<Report> {
     Ok(report)
 }
 
-fn conclude_on_limits(report: &mut Report, Outcome { setup, limits, .. }: &Outcome) {
+fn conclude_on_limits(report: &mut Report, Outcome { speeds, limits, .. }: &Outcome) {
     let rate = |row: &Row| match row.median(HIGHEST) {
         0.0 => "below every rate tried".to_owned(),
         _ => row.show(HIGHEST),
@@ -65,15 +66,15 @@ fn conclude_on_limits(report: &mut Report, Outcome { setup, limits, .. }: &Outco
     report.conclude(format!(
         "The highest rate without loss is {steady} when steady, and {bursts} with the capture's own bursts."
     ));
-    if setup.capacity > setup.sender {
-        let [capacity, sender] = [setup.capacity, setup.sender].map(|rate| Unit::Megabits.show(rate / 1e6));
+    if speeds.capacity > speeds.sender {
+        let [capacity, sender] = [speeds.capacity, speeds.sender].map(|rate| Unit::Megabits.show(rate / 1e6));
         report.conclude(format!(
             "The true limit may be higher: this machine replays at most {sender}, and the sensor does {capacity} on a file."
         ));
     }
 }
 
-fn conclude_on_remedies(report: &mut Report, bench: &Bench<'_>, outcome: &Outcome) {
+fn conclude_on_remedies(report: &mut Report, cx: &Context<'_>, outcome: &Outcome) {
     let (base, remedies) = (&outcome.remedies[0], &outcome.remedies[1..]);
     let effect =
         |row: &Row| format!("{} of packets are lost and {} of findings missed", row.show(LOSS), row.show(MISSED));
@@ -91,7 +92,7 @@ fn conclude_on_remedies(report: &mut Report, bench: &Bench<'_>, outcome: &Outcom
     }
     for row in remedies {
         if row.label == PRUNED {
-            let [kept, all] = [outcome.pruned_rules, bench.rules.counts().loaded].map(|n| Unit::Count.show(n as f64));
+            let [kept, all] = [outcome.pruned_rules, cx.rules.counts().loaded].map(|n| Unit::Count.show(n as f64));
             report.conclude(format!("With the rules pruned from {all} to {kept}, {}.", effect(row)));
         } else if row.label == WITH_SHEDDING {
             report.conclude(format!("With shedding, {}.", effect(row)));
@@ -102,8 +103,8 @@ fn conclude_on_remedies(report: &mut Report, bench: &Bench<'_>, outcome: &Outcom
     report.changes = changes;
 }
 
-fn notes(report: &mut Report, bench: &Bench<'_>, outcome: &Outcome) {
-    let Outcome { setup: Setup { share, .. }, reference, tape_bits, laps, .. } = outcome;
+fn notes(report: &mut Report, cx: &Context<'_>, outcome: &Outcome) {
+    let Outcome { speeds: Speeds { share, .. }, reference, replay_bits, laps, .. } = outcome;
     if *share < 1.0 {
         report.note(format!(
             "This machine cannot replay fast enough to overload the sensor. For the curves and the remedies it was held \
@@ -111,7 +112,7 @@ fn notes(report: &mut Report, bench: &Bench<'_>, outcome: &Outcome) {
             100.0 * share
         ));
     }
-    let size = bytesize::ByteSize((tape_bits / 8.0) as u64).display().si();
+    let size = bytesize::ByteSize((replay_bits / 8.0) as u64).display().si();
     report.note(format!(
         "Each replay is {size}, so buffers absorb part of an overload that they would not if it lasted. \
          A longer lab.loss.duration tells more about sustained rates. The sender shares this machine's cores."
@@ -121,7 +122,7 @@ fn notes(report: &mut Report, bench: &Bench<'_>, outcome: &Outcome) {
             "To fill a replay the sample is played up to {laps} times, with other client ports each time."
         ));
     }
-    if bench.with != With::Weir {
+    if cx.with != With::Weir {
         report.note(
             "Suricata has one thread and a ring of 32 MiB of its own, which is where it loses packets. The ring, the queue \
              and the batch timeout that vary here are Weir's, in front of it.",

@@ -1,10 +1,12 @@
+mod records;
 mod report;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use weir_engine::{Config, ConfigError, Error, Rules};
-use weir_lab::With;
+use weir_lab::{Link, With};
 
 use crate::args::{ConfigArgs, RuleArgs, SourceArgs, StageArgs, SummaryArgs};
 use crate::summary_file::SummaryFile;
@@ -17,7 +19,7 @@ Examples:
   weir verify -r link.pcap -S rules/ --with suricata --suricata-config suricata.yaml --shunt
   weir verify -r link.pcap -c weir.toml --group ids --with suricata --runs 5";
 
-/// Run a sensor on a capture with and without the splitter, and compare its alerts and CPU
+/// Run a sensor on a capture with and without the splitter, and compare its alerts, logs and CPU
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group = clap::ArgGroup::new("what").args(["rules", "config"]).multiple(true).required(true))]
@@ -45,6 +47,9 @@ pub(crate) struct Args {
     /// Which group of the config file to verify [default: the first]
     #[arg(long, value_name = "NAME", requires = "config")]
     group: Option<String>,
+    /// Count the cost of sending over this kind of link [default: that of the group, or iface]
+    #[arg(long, value_name = "KIND", value_parser = links())]
+    link: Option<Link>,
     /// Repeat the runs in turn, and give the median CPU
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
@@ -54,6 +59,11 @@ pub(crate) struct Args {
     config: ConfigArgs,
     #[command(flatten)]
     summary: SummaryArgs,
+}
+
+fn links() -> impl TypedValueParser<Value = Link> {
+    let find = |name: String| Link::ALL.iter().copied().find(|link| link.name() == name).ok_or("there is no such link");
+    PossibleValuesParser::new(Link::ALL.iter().map(|link| link.name())).try_map(find)
 }
 
 impl Args {
@@ -115,7 +125,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let rules = Rules::load(&config)?;
     rules.report(&config);
     tracing::info!("running {sensor} with and without the splitter");
-    let outcome = weir_lab::verify(&sensor, &config, &rules, args.runs.into(), &stop)?;
+    let link = args.link.or(config.groups.first().map(Link::of)).unwrap_or(Link::Iface);
+    let outcome = weir_lab::verify_over(link, &sensor, &config, &rules, args.runs.into(), &stop)?;
     if outcome.without.findings.is_empty() {
         tracing::warn!("no rule fires on this capture, so this run proves nothing about alerts");
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use weir_engine::Rules;
-use weir_lab::{Finding, Findings, Stage, Trial, Verification};
+use weir_lab::{Finding, Findings, Link, Stage, Trial, Verification};
 
+use super::records;
 use crate::text::{bytes, count, table};
 
 /// How many rules are listed under one heading.
@@ -39,7 +40,9 @@ fn savings(name: &str, before: &Trial, after: &Trial) -> Vec<String> {
 /// The rules with the most of `findings`, each with an example.
 fn by_rule(findings: &Findings, rules: &Rules) -> String {
     let mut groups: BTreeMap<u32, (u64, &Finding)> = BTreeMap::new();
-    findings.iter().for_each(|finding| groups.entry(finding.sid).or_insert((0, finding)).0 += 1);
+    for finding in findings {
+        groups.entry(finding.sid).or_insert((0, finding)).0 += 1;
+    }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|group| Reverse(group.0));
     let line = |(findings, example): &(u64, &Finding)| {
@@ -63,6 +66,31 @@ fn advice(stage: Stage) -> &'static str {
     }
 }
 
+/// The saving of the whole machine, how sure it is, and what it is made of.
+fn net_saving(outcome: &Verification) -> String {
+    let Verification { without, with, link, .. } = outcome;
+    let Some(saving) = outcome.net_saving() else {
+        return "Net saving: unknown, since the capture is too short to time the sensor.\n".into();
+    };
+    let (size, runs) = (format!("{:.1}%", 100.0 * saving.abs()), with.cpu_by_run.len());
+    let direction = if saving < 0.0 { "more" } else { "less" };
+    let headline = match (runs, outcome.is_beyond_noise()) {
+        (1, _) if saving > 0.0 => format!("{size} of CPU, in one run; --runs 5 shows whether that is noise"),
+        (1, _) => format!("none, but {size} more CPU, in one run; --runs 5 shows whether that is noise"),
+        (_, false) => format!("none that is clear; {size} {direction} CPU is within the noise of {runs} runs"),
+        (_, true) if saving > 0.0 => format!("{size} of CPU, by the medians of {runs} runs"),
+        (_, true) => format!("none, but {size} more CPU, by the medians of {runs} runs"),
+    };
+    let sending = match link {
+        Link::None => String::new(),
+        link => format!(", of which {} is sending by {}", seconds(with.sending_cpu), link.name()),
+    };
+    let [before, after, splitter] = [without.cpu, with.cpu, with.splitter_cpu].map(seconds);
+    format!(
+        "Net saving: {headline}.\nThe sensor alone used {before}. Behind the splitter the sensors used {after}.\nThe splitter itself used {splitter} of CPU{sending}.\n"
+    )
+}
+
 pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
     let Verification { without, balanced, with, blame, .. } = outcome;
     let heading = ["", "sensors", "packets", "bytes", "sensor CPU", "slowest", "findings"];
@@ -70,8 +98,7 @@ pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
     rows.extend(balanced.iter().map(|balanced| row("balanced only", balanced)));
     rows.extend([row("with the splitter", with), savings("saved", without, with)]);
     rows.extend(balanced.iter().map(|balanced| savings("saved against balanced only", balanced, with)));
-    let mut out =
-        format!("\n{}\nThe splitter itself used {} of CPU.\n", table("<>>>>>>", &rows), seconds(with.splitter_cpu));
+    let mut out = format!("{}\n{}{}", net_saving(outcome), table("<>>>>>>", &rows), records::text(outcome));
     for (stage, lost) in blame {
         out += &format!("\nLost in the {stage} stage: {}; {}.\n", count(lost.len() as u64), advice(*stage));
         out += &by_rule(lost, rules);
@@ -97,6 +124,7 @@ pub(super) fn json(outcome: &Verification) -> Value {
             "bytes": trial.bytes,
             "cpu_seconds": trial.cpu.as_secs_f64(),
             "slowest_cpu_seconds": trial.slowest.as_secs_f64(),
+            "cpu_seconds_by_run": Vec::from_iter(trial.cpu_by_run.iter().map(Duration::as_secs_f64)),
             "findings": trial.findings.len(),
         })
     };
@@ -107,6 +135,12 @@ pub(super) fn json(outcome: &Verification) -> Value {
         "balanced": outcome.balanced.as_ref().map(trial),
         "with": trial(&outcome.with),
         "splitter_cpu_seconds": outcome.with.splitter_cpu.as_secs_f64(),
+        "sending_cpu_seconds": outcome.with.sending_cpu.as_secs_f64(),
+        "link": outcome.link.name(),
+        "net_saving": outcome.net_saving(),
+        "net_saving_beyond_noise": outcome.is_beyond_noise(),
+        "records": outcome.records,
+        "flows": outcome.flows,
         "blame": blame,
         "lost": list(&(&outcome.without.findings - &outcome.with.findings)),
         "gained": list(&gained(outcome)),

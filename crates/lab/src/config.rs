@@ -13,7 +13,7 @@ const MAX_REPEATS: usize = 100;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Plan {
+pub(crate) struct LabConfig {
     with: SensorName,
     suricata: PathBuf,
     suricata_config: Option<PathBuf>,
@@ -103,7 +103,7 @@ pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-impl Default for Plan {
+impl Default for LabConfig {
     fn default() -> Self {
         Self {
             with: SensorName::Weir,
@@ -177,7 +177,7 @@ impl Default for Size {
     }
 }
 
-impl Plan {
+impl LabConfig {
     pub(crate) fn with(&self) -> With {
         match self.with {
             SensorName::Weir => With::Weir,
@@ -192,13 +192,13 @@ impl Plan {
         let Self { filter, balance, locality, parallel, loss, .. } = self;
         [
             ("lab.filter.modes", "filter.mode", &filter.modes),
-            ("lab.balance.sensors", crate::bench::SENSORS, &balance.sensors),
+            ("lab.balance.sensors", crate::changes::SENSORS, &balance.sensors),
             ("lab.balance.modes", "balance.mode", &balance.modes),
             ("lab.balance.keys", "balance.key", &balance.keys),
             ("lab.locality.policies", "locality.policy", &locality.policies),
             ("lab.locality.buffers", "locality.buffers", &locality.buffers),
             ("lab.locality.sizes", "locality.size", &locality.sizes),
-            ("lab.locality.sensors", crate::bench::SENSORS, &locality.sensors),
+            ("lab.locality.sensors", crate::changes::SENSORS, &locality.sensors),
             ("lab.parallel.modes", "sensor.parallel", &parallel.modes),
             ("lab.parallel.workers", "sensor.workers", &parallel.workers),
             ("lab.loss.batch_timeouts", "capture.batch_timeout", &loss.batch_timeouts),

@@ -16,8 +16,9 @@ use weir_io::net::{Namespace, Pace, Replayed, replay};
 use weir_io::{IfaceSink, Sink, WhenFull};
 use weir_rules::Selection;
 
-use super::tape::Tape;
-use crate::bench::{Bench, Changes, SENSORS, SINKS};
+use super::replay_buffer::ReplayBuffer;
+use crate::changes::{Changes, SENSORS, SINKS};
+use crate::context::Context;
 use crate::runner::{self, FindingReader, Suricata};
 use crate::{Error, Findings, Result, With, scratch};
 
@@ -43,8 +44,8 @@ pub(super) struct Trial {
     pub(super) kernel_cpu: Duration,
 }
 
-pub(super) struct Rig<'a> {
-    bench: &'a Bench<'a>,
+pub(super) struct Testbed<'a> {
+    cx: &'a Context<'a>,
     sender: Namespace,
     weir: Namespace,
     sensor: Sensor,
@@ -60,49 +61,49 @@ enum Sensor {
     Suricata(Suricata),
 }
 
-impl<'a> Rig<'a> {
+impl<'a> Testbed<'a> {
     /// One in which Weir only counts.
-    pub(super) fn without_sensor(bench: &'a Bench<'a>) -> Result<Self> {
+    pub(super) fn without_sensor(cx: &'a Context<'a>) -> Result<Self> {
         let (sender, weir) = (Namespace::new()?, Namespace::new()?);
         sender.connect(SENDER, &weir, TAP, MTU)?;
         weir.own_trace_ranges()?;
-        let (rules, reader) = (bench.rules.clone(), FindingReader::new(bench.rules.set()));
-        Ok(Self { bench, sender, weir, sensor: Sensor::None, rules, reader, trials: 0 })
+        let (rules, reader) = (cx.rules.clone(), FindingReader::new(cx.rules.set()));
+        Ok(Self { cx, sender, weir, sensor: Sensor::None, rules, reader, trials: 0 })
     }
 
     /// One whose sensor runs all the rules, or those in `selection`.
-    pub(super) fn new(bench: &'a Bench<'a>, selection: Option<&Selection>) -> Result<Self> {
-        let mut rig = Self::without_sensor(bench)?;
+    pub(super) fn new(cx: &'a Context<'a>, selection: Option<&Selection>) -> Result<Self> {
+        let mut testbed = Self::without_sensor(cx)?;
         if let Some(selection) = selection {
-            rig.rules = Rules::new(Arc::new(bench.rules.set().pruned(selection)));
+            testbed.rules = Rules::new(Arc::new(cx.rules.set().pruned(selection)));
         }
-        rig.sensor = match &bench.with {
-            With::Weir => rig.rules.compile().map(|()| Sensor::Bundled)?,
+        testbed.sensor = match &cx.with {
+            With::Weir => testbed.rules.compile().map(|()| Sensor::Bundled)?,
             With::Suricata { program, yaml } => {
                 tracing::info!("starting Suricata");
                 let host = Namespace::new()?;
-                rig.weir.connect(TO_SENSOR, &host, SENSOR, MTU)?;
+                testbed.weir.connect(TO_SENSOR, &host, SENSOR, MTU)?;
                 host.own_trace_ranges()?;
-                let (command, config) = (host.command(program), bench.base()?);
-                Sensor::Suricata(Suricata::live(command, SENSOR, yaml.as_deref(), &config, selection, bench.stop)?)
+                let (command, config) = (host.command(program), cx.base()?);
+                Sensor::Suricata(Suricata::live(command, SENSOR, yaml.as_deref(), &config, selection, cx.stop)?)
             }
         };
-        Ok(rig)
+        Ok(testbed)
     }
 
     pub(super) fn rules(&self) -> u64 {
         self.rules.counts().loaded
     }
 
-    /// Replays `tape` to a fresh Weir with `changes`.
-    pub(super) fn trial(&mut self, tape: &mut Tape, pace: Pace, changes: &Changes) -> Result<Trial> {
+    /// Replays `buffer` to a fresh Weir with `changes`.
+    pub(super) fn trial(&mut self, buffer: &mut ReplayBuffer, pace: Pace, changes: &Changes) -> Result<Trial> {
         self.trials = self.trials % VLAN_IDS + 1;
-        tape.set_vlan(self.trials);
+        buffer.set_vlan(self.trials);
         let logs = scratch::folder()?;
         let mut config = self.config(changes)?;
         config.log.dir = Some(logs.path().into());
         let before = self.sensor.counters()?;
-        let (sent, kernel_cpu, summary) = self.replay(tape, pace, &config)?;
+        let (sent, kernel_cpu, summary) = self.replay(buffer, pace, &config)?;
         let counts = &summary.counts;
         let dropped_by_sensor = self.sensor.settle(before, counts.packets_out)?;
         let mut findings = match &self.sensor {
@@ -117,7 +118,7 @@ impl<'a> Rig<'a> {
     }
 
     fn config(&self, changes: &Changes) -> Result<Config> {
-        let mut settings = self.bench.settings.clone();
+        let mut settings = self.cx.settings.clone();
         settings.forget("capture.files");
         // Laps change ports without mending checksums.
         let live =
@@ -133,8 +134,8 @@ impl<'a> Rig<'a> {
         Ok(settings.build()?)
     }
 
-    fn replay(&mut self, tape: &Tape, pace: Pace, config: &Config) -> Result<(Replayed, Duration, Summary)> {
-        let (stop, rules, sensor) = (self.bench.stop, &self.rules, &mut self.sensor);
+    fn replay(&mut self, buffer: &ReplayBuffer, pace: Pace, config: &Config) -> Result<(Replayed, Duration, Summary)> {
+        let (stop, rules, sensor) = (self.cx.stop, &self.rules, &mut self.sensor);
         let mut sink = self.sender.run(|| IfaceSink::open(SENDER, None, WhenFull::Wait(stop.clone())))?;
         let engine = self.weir.run(|| Ok(runner::open(config, rules)))??;
         let (go, ready) = channel();
@@ -142,7 +143,8 @@ impl<'a> Rig<'a> {
             let sending = scope.spawn(move || {
                 let _ended = ready.recv();
                 let began = weir_io::process::thread_cpu_time();
-                let sent = replay(&mut tape.play(stop), &mut sink, pace)?;
+                let sent = replay(&mut buffer.play(stop), &mut sink, pace)?;
+                sink.finish()?;
                 // A frame too long for the link was never offered.
                 let sent = Replayed { packets: sink.stats().packets, bytes: sink.stats().bytes, ..sent };
                 Ok::<_, Error>((sent, weir_io::process::thread_cpu_time() - began))

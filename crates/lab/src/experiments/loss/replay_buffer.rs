@@ -16,7 +16,7 @@ const VLAN_ETHERTYPE: [u8; 2] = [0x81, 0x00];
 /// A lap changes this many low bits of a client's port.
 const LAP_BITS: u16 = 10;
 
-pub(super) struct Tape {
+pub(super) struct ReplayBuffer {
     bytes: Vec<u8>,
     frames: Vec<(Range<usize>, Time)>,
     /// Whether each frame has a VLAN tag of ours.
@@ -25,26 +25,26 @@ pub(super) struct Tape {
     pub(super) laps: u32,
 }
 
-impl Tape {
+impl ReplayBuffer {
     /// About `bytes` of Ethernet frames: the start of `trace`, or all of it several times over with other client ports.
     pub(super) fn new(trace: &Trace, bytes: f64, is_tagged: bool) -> Result<Self> {
         let wanted = bytes.clamp(1.0, MAX_BYTES) as usize;
-        let mut tape = Self { bytes: Vec::with_capacity(wanted), frames: Vec::new(), is_tagged, laps: 0 };
+        let mut buffer = Self { bytes: Vec::with_capacity(wanted), frames: Vec::new(), is_tagged, laps: 0 };
         let mut now = Time::ZERO;
-        while tape.bytes.len() < wanted {
+        while buffer.bytes.len() < wanted {
             let mut latest: Option<Time> = None;
             trace.read(|packet| {
                 now += latest.map_or(Duration::ZERO, |latest| (packet.time() - latest).min(MAX_GAP));
                 latest = latest.max(Some(packet.time()));
-                tape.push(packet, now);
-                tape.bytes.len() < wanted
+                buffer.push(packet, now);
+                buffer.bytes.len() < wanted
             })?;
-            if tape.frames.is_empty() {
+            if buffer.frames.is_empty() {
                 return Err(Error::failed("the capture has neither Ethernet frames nor IP packets to replay"));
             }
-            tape.laps += 1;
+            buffer.laps += 1;
         }
-        Ok(tape)
+        Ok(buffer)
     }
 
     fn push(&mut self, packet: &Packet<'_>, time: Time) {
@@ -60,7 +60,9 @@ impl Tape {
             _ => return,
         };
         let tag: &[u8] = if self.is_tagged { &[VLAN_ETHERTYPE[0], VLAN_ETHERTYPE[1], 0, 1] } else { &[] };
-        [addresses, tag, ethertype, rest].into_iter().for_each(|part| self.bytes.extend_from_slice(part));
+        for part in [addresses, tag, ethertype, rest] {
+            self.bytes.extend_from_slice(part);
+        }
         let end = self.bytes.len();
         self.frames.push((start..end, time));
 
@@ -74,7 +76,7 @@ impl Tape {
         }
     }
 
-    /// Puts every frame in this VLAN, if the tape is tagged.
+    /// Puts every frame in this VLAN, if the buffer is tagged.
     pub(super) fn set_vlan(&mut self, id: u16) {
         for (range, _) in self.frames.iter().filter(|_| self.is_tagged) {
             self.bytes[range.start + ADDRESSES_LEN + VLAN_ETHERTYPE.len()..][..2].copy_from_slice(&id.to_be_bytes());
@@ -92,22 +94,22 @@ impl Tape {
 
     /// A source of its frames that ends early on `stop`.
     pub(super) fn play<'a>(&'a self, stop: &'a weir_io::Stop) -> impl Source + 'a {
-        Player { tape: self, next: 0, batch: Vec::new(), stop }
+        BufferSource { buffer: self, next: 0, batch: Vec::new(), stop }
     }
 }
 
-struct Player<'a> {
-    tape: &'a Tape,
+struct BufferSource<'a> {
+    buffer: &'a ReplayBuffer,
     next: usize,
     batch: Vec<Frame<'a>>,
     stop: &'a weir_io::Stop,
 }
 
-impl Source for Player<'_> {
+impl Source for BufferSource<'_> {
     fn read(&mut self, _: Duration) -> weir_io::Result<Read<'_>> {
-        let (tape, frames) = (self.tape, self.tape.frames[self.next..].iter().take(BATCH));
+        let (buffer, frames) = (self.buffer, self.buffer.frames[self.next..].iter().take(BATCH));
         self.batch.clear();
-        self.batch.extend(frames.map(|(range, time)| Frame::ethernet(&tape.bytes[range.clone()], *time)));
+        self.batch.extend(frames.map(|(range, time)| Frame::ethernet(&buffer.bytes[range.clone()], *time)));
         self.next += self.batch.len();
         Ok(if self.batch.is_empty() || self.stop.is_requested() { Read::End } else { Read::Frames(&self.batch) })
     }
@@ -138,10 +140,11 @@ mod tests {
         let mut source = FileSource::from_reader("test", std::io::Cursor::new(capture)).unwrap();
         let folder = scratch::folder().unwrap();
         let trace = Trace::sample(&mut source, u64::MAX, folder.path(), &Stop::default()).unwrap();
-        let mut tape = Tape::new(&trace, 3.0 * (trace.bytes + 4 * trace.packets) as f64, true).unwrap();
-        tape.set_vlan(77);
-        let packets: Vec<_> = tape.frames.iter().map(|(range, _)| build::decode(&tape.bytes[range.clone()])).collect();
-        assert_eq!((packets.len(), tape.laps), (3 * frames.len(), 3));
+        let mut buffer = ReplayBuffer::new(&trace, 3.0 * (trace.bytes + 4 * trace.packets) as f64, true).unwrap();
+        buffer.set_vlan(77);
+        let packets: Vec<_> =
+            buffer.frames.iter().map(|(range, _)| build::decode(&buffer.bytes[range.clone()])).collect();
+        assert_eq!((packets.len(), buffer.laps), (3 * frames.len(), 3));
         assert!(packets.iter().all(|packet| packet.vlans() == [77] && packet.flow_key().0.ports.contains(&80)));
         assert_eq!(packets.iter().map(|packet| packet.flow_key().0).collect::<BTreeSet<_>>().len(), 3);
     }
