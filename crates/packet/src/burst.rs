@@ -91,7 +91,9 @@ impl Burst {
         self.storage.data.extend_from_slice(data);
         // Dozens of bursts fill at once, in memory that has gone cold: more streams than a processor follows by itself.
         prefetch_index(&self.storage.entries, self.len() + 3);
-        (1..=3).for_each(|line| prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE));
+        for line in 1..4 {
+            prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE);
+        }
     }
 
     /// The number of packets.
@@ -136,15 +138,18 @@ impl Burst {
     /// Starts to fetch what [`get`](Self::get) reads, for a reader that does not go in order.
     #[inline]
     pub fn prefetch_headers(&self, index: usize) {
-        (0..2).for_each(|next| prefetch_index(&self.storage.entries, self.place(index) + next));
+        for next in 0..2 {
+            prefetch_index(&self.storage.entries, self.place(index) + next);
+        }
     }
 
     /// Starts to fetch the first `bytes` of a packet's frame, if there is such a packet.
     #[inline]
     pub fn prefetch_frame(&self, index: usize, bytes: usize) {
         if let Some(entry) = self.storage.entries.get(self.place(index)) {
-            let lines = (0..bytes.min(entry.len as usize) + CACHE_LINE).step_by(CACHE_LINE);
-            lines.for_each(|offset| prefetch_index(&self.storage.data, entry.start + offset));
+            for offset in (0..bytes.min(entry.len as usize) + CACHE_LINE).step_by(CACHE_LINE) {
+                prefetch_index(&self.storage.data, entry.start + offset);
+            }
         }
     }
 

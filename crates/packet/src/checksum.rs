@@ -9,7 +9,8 @@ fn sum(data: &[u8]) -> u128 {
     let (words, mut rest) = data.as_chunks::<8>();
     let mut sum = words.iter().map(|word| u128::from(u64::from_le_bytes(*word))).sum();
     if let Some((word, after)) = rest.split_first_chunk() {
-        (sum, rest) = (sum + u128::from(u32::from_le_bytes(*word)), after);
+        sum += u128::from(u32::from_le_bytes(*word));
+        rest = after;
     }
     rest.iter().zip([0, 8, 0]).fold(sum, |sum, (&byte, shift)| sum + (u128::from(byte) << shift))
 }

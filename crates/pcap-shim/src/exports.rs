@@ -63,7 +63,8 @@ replace! { ring_name, libpcap:
 
     // Like an interface without an address.
     fn pcap_lookupnet(device: *const c_char, network: *mut u32, mask: *mut u32, error: *mut c_char) -> c_int = |_name| {
-        (*network, *mask) = (0, 0);
+        *network = 0;
+        *mask = 0;
         0
     };
 }

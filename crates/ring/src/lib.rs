@@ -6,23 +6,23 @@
 //! - the header and the [`Record`]s, which no process but the writer can change, not even root's;
 //! - its cursor, which the writer reads and never trusts.
 //!
-//! The socket then serves as a doorbell, rung only for a side that has said that it is going to sleep, and tells each
+//! The socket then carries wake-ups, sent only to a side that has said that it is going to sleep, and tells each
 //! side when the other has died. Either side may start first, and a reader outlives any number of writers.
 
 #![allow(unsafe_code)]
 
+mod control;
 mod layout;
 mod memory;
 mod progress;
 mod reader;
-mod rendezvous;
 mod writer;
 
 use std::sync::atomic;
 
+pub use control::{FOLDER_VARIABLE, socket_path};
 pub use layout::{FORMAT_VERSION, MAX_FRAME, MIN_SIZE, Record};
 pub use reader::{Reader, Status};
-pub use rendezvous::{FOLDER_VARIABLE, socket_path};
 pub use writer::{Counts, Writer};
 
 #[cfg(test)]

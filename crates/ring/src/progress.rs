@@ -1,7 +1,7 @@
 //! How each side tells the other how far it has come, and sleeps without missing a wake-up.
 //!
 //! The protocol is the same both ways, and each side writes only to its own [`Progress`]. A side that wants to sleep
-//! counts a nap and then looks at the other's position once more. A side that has moved looks at the other's nap
+//! counts a sleep and then looks at the other's position once more. A side that has moved looks at the other's sleep
 //! count. With a fence between the write and the read on both sides, at least one sees what the other wrote.
 //!
 //! `tests/loom.rs` compiles this file against loom's atomics and explores its interleavings.
@@ -14,7 +14,7 @@ use super::atomic::{AtomicU64, Ordering, fence};
 pub(crate) struct Progress {
     /// Bytes written, or read and finished with, since the ring was made.
     position: AtomicU64,
-    naps: AtomicU64,
+    sleeps: AtomicU64,
 }
 
 impl Progress {
@@ -31,15 +31,15 @@ impl Progress {
 
     /// Asks to be woken. Returns whether it is safe to sleep, which it is if `other` is still at `seen`.
     pub(crate) fn may_sleep(&self, other: &Self, seen: u64) -> bool {
-        self.naps.store(self.naps.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
+        self.sleeps.store(self.sleeps.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
         fence(Ordering::SeqCst);
         other.position() == seen
     }
 
-    /// Whether this side must be woken, asked by the other after advancing. `answered` is the last nap that it ended.
+    /// Whether this side must be woken, asked by the other after advancing. `answered` is the last sleep that it ended.
     pub(crate) fn needs_waking(&self, answered: &mut u64) -> bool {
         fence(Ordering::SeqCst);
-        let naps = self.naps.load(Ordering::Relaxed);
-        std::mem::replace(answered, naps) != naps
+        let sleeps = self.sleeps.load(Ordering::Relaxed);
+        std::mem::replace(answered, sleeps) != sleeps
     }
 }

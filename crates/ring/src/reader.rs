@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
+use crate::control::{self, Listener, Peer, Reply};
 use crate::layout::{self, ENDED, Record, WAITS};
 use crate::memory::{Cursor, Ring};
-use crate::rendezvous::{self, Door, Greeting, Peer};
 
 /// How often a reader without a writer looks for one.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
-/// How long [`Reader::open`] waits for a writer's greeting, in order to report a refusal at once.
-const GREETING_PATIENCE: Duration = Duration::from_secs(1);
+/// How long [`Reader::open`] waits for a writer's reply, in order to report a refusal at once.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 /// A writer that waits for room is woken each time this share of the ring has been read.
 const WAKE_SHARE: usize = 8;
 
@@ -25,11 +25,11 @@ const WAKE_SHARE: usize = 8;
 /// Its descriptor is readable whenever [`refresh`](Self::refresh) should be called. It stays the same for life.
 pub struct Reader {
     path: PathBuf,
-    card: Option<Door>,
+    listener: Option<Listener>,
     link: Link,
     /// Holds the link's socket and `timer`.
     events: Epoll,
-    /// Makes `events` readable when the writer's bell cannot.
+    /// Makes `events` readable when no wake-up from the writer can.
     timer: TimerFd,
     /// Whether the last writer ended its capture.
     ended: bool,
@@ -50,7 +50,7 @@ pub enum Status {
 
 enum Link {
     Searching,
-    Calling(Peer),
+    AwaitingReply(Peer),
     Attached(Attached),
 }
 
@@ -71,26 +71,26 @@ struct Attached {
 impl Reader {
     /// Opens the ring `name`, which need not exist yet. It fails if the ring is closed to us or has a reader.
     pub fn open(name: &str) -> io::Result<Self> {
-        let path = rendezvous::socket_path(name)?;
+        let path = control::socket_path(name)?;
         let events = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK)?;
         events.add(&timer, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
-        let mut reader = Self { path, card: None, link: Link::Searching, events, timer, ended: false, dropped: 0 };
-        match Peer::call_writer(&reader.path) {
-            Ok(peer) => reader.call(peer)?,
+        let mut reader = Self { path, listener: None, link: Link::Searching, events, timer, ended: false, dropped: 0 };
+        match Peer::connect_to_writer(&reader.path) {
+            Ok(peer) => reader.await_reply(peer)?,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
             Err(_) => {}
         }
         let start = Instant::now();
-        while let Link::Calling(peer) = &reader.link
-            && let Some(left) = GREETING_PATIENCE.checked_sub(start.elapsed())
+        while let Link::AwaitingReply(peer) = &reader.link
+            && let Some(left) = REPLY_TIMEOUT.checked_sub(start.elapsed())
         {
-            rendezvous::wait(peer.as_fd(), left);
-            if reader.hear_greeting()? {
+            control::wait(peer.as_fd(), left);
+            if reader.read_reply()? {
                 return Err(io::Error::new(io::ErrorKind::ResourceBusy, "it has a reader already"));
             }
         }
-        reader.card = Door::card(&reader.path).ok();
+        reader.listener = Listener::reader(&reader.path).ok();
         reader.set_timer(Some(Duration::ZERO))?;
         Ok(reader)
     }
@@ -104,7 +104,7 @@ impl Reader {
         {
             return Ok(Status::Ready);
         }
-        self.refresh_slowly().inspect_err(|_| self.hang_up())
+        self.refresh_slowly().inspect_err(|_| self.disconnect())
     }
 
     /// Lends the records that [`refresh`](Self::refresh) found. Those not taken from the iterator come again.
@@ -127,7 +127,7 @@ impl Reader {
 
     /// Sleeps until there may be something new, a signal arrives or the time is up.
     pub fn wait(&self, timeout: Duration) {
-        rendezvous::wait(self.as_fd(), timeout);
+        control::wait(self.as_fd(), timeout);
     }
 
     /// Frames that writers had no room for while we were their reader. It never goes down.
@@ -145,26 +145,29 @@ impl Reader {
     #[cold]
     fn refresh_slowly(&mut self) -> io::Result<Status> {
         if let Link::Searching = self.link {
-            let caller = self.card.as_ref().and_then(|card| card.accept_writer(&self.path));
-            caller.or_else(|| Peer::call_writer(&self.path).ok()).map(|peer| self.call(peer)).transpose()?;
+            let accepted = self.listener.as_ref().and_then(|listener| listener.accept_writer(&self.path));
+            accepted
+                .or_else(|| Peer::connect_to_writer(&self.path).ok())
+                .map(|peer| self.await_reply(peer))
+                .transpose()?;
         }
-        self.hear_greeting()?;
+        self.read_reply()?;
         if let Link::Attached(attached) = &mut self.link {
             attached.wake_writer();
             // Both are read before the position, so that a writer's last records are never missed.
-            let (is_there, has_ended) = (attached.peer.answer_bell(), attached.flags() & ENDED != 0);
+            let (is_there, has_ended) = (attached.peer.drain_wake_ups(), attached.flags() & ENDED != 0);
             if !attached.cursor.progress().may_sleep(&attached.ring.header().writer, attached.position) {
                 if !attached.release_and_look() {
                     return Err(layout::corrupt());
                 }
-                // The bell is silent, yet the descriptor must stay readable while there are records.
+                // The wake-ups have been read, yet the descriptor must stay readable while there are records.
                 return self.set_timer(Some(Duration::ZERO)).map(|()| Status::Ready);
             }
             self.ended = has_ended;
             if is_there {
                 return self.set_timer(None).map(|()| self.status());
             }
-            self.hang_up();
+            self.disconnect();
         }
         self.set_timer(Some(SEARCH_INTERVAL)).map(|()| self.status())
     }
@@ -173,35 +176,36 @@ impl Reader {
         if self.ended { Status::Ended } else { Status::Empty }
     }
 
-    fn call(&mut self, peer: Peer) -> io::Result<()> {
+    fn await_reply(&mut self, peer: Peer) -> io::Result<()> {
         self.events.add(&peer, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
-        self.link = Link::Calling(peer);
+        self.link = Link::AwaitingReply(peer);
         Ok(())
     }
 
-    /// Moves on from a call if the writer has answered, and says whether it turned us away.
-    fn hear_greeting(&mut self) -> io::Result<bool> {
-        let Link::Calling(peer) = &self.link else { return Ok(false) };
-        match peer.greeting() {
-            Greeting::Pending => {}
-            Greeting::Welcome([ring, cursor]) => {
+    /// Acts on the writer's reply, if it has come, and says whether it was a refusal.
+    fn read_reply(&mut self) -> io::Result<bool> {
+        let Link::AwaitingReply(peer) = &self.link else { return Ok(false) };
+        match peer.reply() {
+            Reply::Pending => {}
+            Reply::Accepted([ring, cursor]) => {
                 let (ring, cursor) = (Ring::open(ring)?, Cursor::open(cursor)?);
-                if let Link::Calling(peer) = std::mem::replace(&mut self.link, Link::Searching) {
-                    (self.link, self.ended) = (Link::Attached(Attached::new(peer, ring, cursor)), false);
+                if let Link::AwaitingReply(peer) = std::mem::replace(&mut self.link, Link::Searching) {
+                    self.link = Link::Attached(Attached::new(peer, ring, cursor));
+                    self.ended = false;
                 }
             }
-            Greeting::Gone => self.hang_up(),
-            Greeting::Busy => {
-                self.hang_up();
+            Reply::Gone => self.disconnect(),
+            Reply::Busy => {
+                self.disconnect();
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    fn hang_up(&mut self) {
+    fn disconnect(&mut self) {
         self.dropped = self.dropped();
-        if let Link::Calling(peer) | Link::Attached(Attached { peer, .. }) = &self.link {
+        if let Link::AwaitingReply(peer) | Link::Attached(Attached { peer, .. }) = &self.link {
             // Closing is not enough if a forked child has a copy.
             self.events.delete(peer).ok();
         }
@@ -257,7 +261,7 @@ impl Attached {
     fn wake_writer(&mut self) {
         self.next_wake = self.position.saturating_add((self.ring.size / WAKE_SHARE) as u64);
         if self.ring.header().writer.needs_waking(&mut self.answered) {
-            self.peer.ring_bell();
+            self.peer.wake();
         }
     }
 }

@@ -15,7 +15,7 @@ fn writer(name: &str) -> Writer {
     Writer::create(name, MIN_SIZE, None, true).unwrap()
 }
 
-/// Opens a reader while its writer answers the door.
+/// Opens a reader while its writer accepts connections.
 fn attach(name: &str, writer: &mut Writer) -> io::Result<Reader> {
     thread::scope(|scope| {
         let opening = scope.spawn(|| Reader::open(name));
@@ -27,7 +27,9 @@ fn attach(name: &str, writer: &mut Writer) -> io::Result<Reader> {
 }
 
 fn send(writer: &mut Writer, times: std::ops::Range<u64>) {
-    times.for_each(|nanos| assert!(writer.push(nanos, 1, &[], b"x")));
+    for nanos in times {
+        assert!(writer.push(nanos, 1, &[], b"x"));
+    }
     writer.publish();
 }
 
@@ -59,9 +61,11 @@ fn frames_of_every_size_cross_the_wrap_intact() {
     let mut expected = 0..700;
     loop {
         match reader.refresh().unwrap() {
-            Status::Ready => reader.records().zip(&mut expected).for_each(|(record, n)| {
-                assert!(record.unwrap() == Record { nanos: n, wire_len: !n as u32, data: &frame(n) });
-            }),
+            Status::Ready => {
+                for (record, n) in reader.records().zip(&mut expected) {
+                    assert!(record.unwrap() == Record { nanos: n, wire_len: !n as u32, data: &frame(n) });
+                }
+            }
             Status::Empty => reader.wait(Duration::from_secs(60)),
             Status::Ended => break,
         }
@@ -111,7 +115,9 @@ fn the_descriptor_is_readable_while_there_are_records_and_not_when_idle() {
     for round in [0..3, 3..6] {
         assert!(take(&mut reader, 1).is_empty() && !is_readable(&reader, 60));
         send(&mut writer, round.clone());
-        round.for_each(|nanos| assert!(is_readable(&reader, 5000) && take(&mut reader, 1) == [nanos]));
+        for nanos in round {
+            assert!(is_readable(&reader, 5000) && take(&mut reader, 1) == [nanos]);
+        }
     }
 }
 

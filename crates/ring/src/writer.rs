@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use crate::control::{self, Listener, Peer};
 use crate::layout::{self, ENDED, MAX_FRAME, Record, WAITS};
 use crate::memory::{Cursor, Ring};
-use crate::rendezvous::{self, Door, Peer};
 
-/// Callers dealt with in one [`Writer::tend`], so that a crowd of them cannot keep the writer from its work.
-const MAX_CALLERS: usize = 8;
+/// Connections accepted in one [`Writer::tend`], so that a flood of them cannot stall the writer.
+const MAX_ACCEPTS: usize = 8;
 
 /// Writes frames into a ring. They wait there for a reader, and a reader's successor goes on where it stopped.
 ///
@@ -21,7 +21,7 @@ pub struct Writer {
     ring: Ring,
     file: File,
     path: PathBuf,
-    door: Door,
+    listener: Listener,
     reader: Option<Attached>,
     /// Where the next record goes.
     head: u64,
@@ -58,11 +58,11 @@ impl Writer {
     /// Creates the ring `name`, with `size` rounded up to a power of two, for its owner, root and the members of
     /// `group`. `waits` tells readers that the caller will wait for them rather than drop.
     pub fn create(name: &str, size: usize, group: Option<u32>, waits: bool) -> io::Result<Self> {
-        let path = rendezvous::socket_path(name)?;
+        let path = control::socket_path(name)?;
         let (ring, file) = Ring::create(size)?;
         ring.header().flags.store(if waits { WAITS } else { 0 }, Ordering::Relaxed);
-        let door = Door::writer(&path, group)?;
-        Ok(Self { ring, file, path, door, reader: None, head: 0, published: 0, tail: 0, counts: Counts::default() })
+        let listener = Listener::writer(&path, group)?;
+        Ok(Self { ring, file, path, listener, reader: None, head: 0, published: 0, tail: 0, counts: Counts::default() })
     }
 
     /// Adds the frame that is `head` followed by `body`, if there is room. The reader sees it once it is published.
@@ -104,22 +104,24 @@ impl Writer {
     pub fn end(&mut self) {
         self.publish();
         self.ring.header().flags.fetch_or(ENDED, Ordering::Release);
-        self.reader.iter().for_each(|reader| reader.peer.ring_bell());
+        if let Some(reader) = &self.reader {
+            reader.peer.wake();
+        }
     }
 
     /// Notices a reader that has gone, and lets in a new one. Call it a few times a second.
     pub fn tend(&mut self) {
-        let has_gone = self.reader.as_ref().is_some_and(|reader| !reader.peer.answer_bell());
+        let has_gone = self.reader.as_ref().is_some_and(|reader| !reader.peer.drain_wake_ups());
         self.reclaim();
         if has_gone {
             self.reader = None;
         }
-        for _ in 0..MAX_CALLERS {
-            let Some(caller) = self.door.accept() else { break };
-            if self.reader.is_some() { caller.turn_away() } else { self.admit(caller) }
+        for _ in 0..MAX_ACCEPTS {
+            let Some(peer) = self.listener.accept() else { break };
+            if self.reader.is_some() { peer.refuse() } else { self.admit(peer) }
         }
         if self.reader.is_none()
-            && let Some(peer) = Peer::call_card(&self.path)
+            && let Some(peer) = Peer::connect_to_reader(&self.path)
         {
             self.admit(peer);
         }
@@ -132,8 +134,8 @@ impl Writer {
         match &self.reader {
             _ if self.tail != tail => {}
             Some(reader) if !self.ring.header().writer.may_sleep(reader.cursor.progress(), tail) => {}
-            Some(reader) => rendezvous::wait(reader.peer.as_fd(), timeout),
-            None => rendezvous::wait(self.door.as_fd(), timeout),
+            Some(reader) => control::wait(reader.peer.as_fd(), timeout),
+            None => control::wait(self.listener.as_fd(), timeout),
         }
         self.tend();
     }
@@ -148,10 +150,10 @@ impl Writer {
         self.counts
     }
 
-    /// A caller that cannot be welcomed has hung up already, or will call again.
+    /// A peer that cannot be sent the files has disconnected already, or will connect again.
     fn admit(&mut self, peer: Peer) {
         if let Ok((cursor, file)) = Cursor::create(self.tail)
-            && peer.welcome(&self.file, &file).is_ok()
+            && peer.send_files(&self.file, &file).is_ok()
         {
             self.reader = Some(Attached { peer, cursor, answered: 0 });
             self.counts.readers += 1;
@@ -162,7 +164,7 @@ impl Writer {
         if let Some(Attached { peer, cursor, answered }) = &mut self.reader
             && cursor.progress().needs_waking(answered)
         {
-            peer.ring_bell();
+            peer.wake();
         }
     }
 
@@ -202,14 +204,14 @@ mod tests {
 
     use super::*;
     use crate::MIN_SIZE;
-    use crate::rendezvous::Greeting;
+    use crate::control::Reply;
 
     /// A writer, and what it hands to a reader.
     fn attached(name: &str) -> (Writer, Peer, [File; 2]) {
         let mut writer = Writer::create(&format!("{name}-{}", std::process::id()), MIN_SIZE, None, true).unwrap();
-        let peer = Peer::call_writer(&writer.path).unwrap();
+        let peer = Peer::connect_to_writer(&writer.path).unwrap();
         writer.tend();
-        let Greeting::Welcome(files) = peer.greeting() else { panic!("not welcomed") };
+        let Reply::Accepted(files) = peer.reply() else { panic!("not accepted") };
         (writer, peer, files.map(File::from))
     }
 

@@ -11,18 +11,18 @@ use progress::Progress;
 const RECORDS: u64 = 3;
 
 #[derive(Default)]
-struct Side {
+struct Endpoint {
     progress: Progress,
-    /// Stands for the socket: a ring is remembered until it is waited for.
-    bell: Notify,
+    /// Stands for the socket: a wake-up is remembered until it is waited for.
+    wake_up: Notify,
 }
 
-impl Side {
+impl Endpoint {
     /// If a wake-up can be missed, loom reports a deadlock.
     fn wait_while_at(&self, other: &Self, seen: u64) {
         while other.progress.position() == seen {
             if self.progress.may_sleep(&other.progress, seen) {
-                self.bell.wait();
+                self.wake_up.wait();
             }
         }
     }
@@ -30,7 +30,7 @@ impl Side {
     fn advance(&self, other: &Self, position: u64, answered: &mut u64) {
         self.progress.advance(position);
         if other.progress.needs_waking(answered) {
-            other.bell.notify();
+            other.wake_up.notify();
         }
     }
 }
@@ -41,7 +41,7 @@ fn no_wake_up_is_missed_and_no_slot_is_shared() {
     model.preemption_bound = Some(2);
     model.check(|| {
         // loom reports any two accesses to the slot that the protocol does not order.
-        let shared = Arc::new((Side::default(), Side::default(), UnsafeCell::new(())));
+        let shared = Arc::new((Endpoint::default(), Endpoint::default(), UnsafeCell::new(())));
         let for_writer = shared.clone();
         let writing = thread::spawn(move || {
             let ((writer, reader, slot), mut answered) = (&*for_writer, 0);

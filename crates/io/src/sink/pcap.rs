@@ -250,7 +250,9 @@ mod tests {
 
     fn write(path: &Path, rotation: Rotation, frames: &[Frame<'_>]) -> (Result<()>, SinkStats) {
         let (mut sink, mut burst) = (PcapSink::create(path, rotation).unwrap(), Burst::default());
-        frames.iter().for_each(|frame| burst.push(&Packet::decode(*frame)));
+        for frame in frames {
+burst.push(&Packet::decode(*frame));
+}
         (sink.send(&burst).and(sink.finish()), sink.stats())
     }
 

@@ -84,7 +84,8 @@ pub(super) fn v6(
             _ => return finish(data, at, next, end, headers),
         };
         headers.protocol = data[next];
-        (link, next) = (next, next + len);
+        link = next;
+        next += len;
     }
     Err(Fault::TooDeep)
 }

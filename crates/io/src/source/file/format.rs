@@ -4,7 +4,7 @@ use weir_packet::Frame;
 
 use super::pcap::Pcap;
 use super::pcapng::Pcapng;
-use super::record::{Halt, Magic};
+use super::record::{Magic, ParseError};
 use crate::source::BATCH;
 
 /// The parser for one file.
@@ -19,7 +19,7 @@ impl Format {
     }
 
     /// Takes records from the front of `data` and adds their frames, until there is a full batch or it has to halt.
-    pub(super) fn parse<'a>(&mut self, data: &mut &'a [u8], frames: &mut Vec<Frame<'a>>) -> Result<(), Halt> {
+    pub(super) fn parse<'a>(&mut self, data: &mut &'a [u8], frames: &mut Vec<Frame<'a>>) -> Result<(), ParseError> {
         let mut rest = *data;
         let mut batch = || {
             match self {

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use self::input::Input;
 use self::listing::Entry;
-use self::reader::{Reader, Supply};
+use self::reader::{Filled, Reader};
 use super::{Batch, Read, Selector, Source, SourceStats};
 use crate::error::{Error, Result, shown};
 use crate::stop::{STOP_INTERVAL, Stop};
@@ -94,11 +94,11 @@ impl FileSource {
     }
 
     /// Moves on until a reader holds a whole record, the input stalls, or there is no more.
-    fn advance(&mut self, timeout: Duration) -> Result<Supply> {
+    fn advance(&mut self, timeout: Duration) -> Result<Filled> {
         while !self.stop.is_requested() {
             if let Some(reader) = &mut self.reader {
                 match reader.fill(timeout.min(STOP_INTERVAL)) {
-                    Ok(Supply::Ended) => {}
+                    Ok(Filled::Ended) => {}
                     Err(error @ Error::NotCapture(_)) if self.in_folder => tracing::warn!("{error}; skipped"),
                     other => return other,
                 }
@@ -109,19 +109,19 @@ impl FileSource {
             let name = if entry.is_stdin() { "standard input".into() } else { shown(&entry.path) };
             self.reader = Some(Reader::new(name, Input::open(entry, self.progress.done.clone()))?);
         }
-        Ok(Supply::Ended)
+        Ok(Filled::Ended)
     }
 }
 
 impl Source for FileSource {
     fn read(&mut self, timeout: Duration) -> Result<Read<'_>> {
         match (self.advance(timeout)?, &mut self.reader) {
-            (Supply::Ready, Some(reader)) => {
+            (Filled::Ready, Some(reader)) => {
                 let frames = self.batch.start();
                 reader.parse(frames)?;
                 Ok(self.selector.apply(frames))
             }
-            (Supply::Stalled, _) => Ok(Read::Idle),
+            (Filled::Stalled, _) => Ok(Read::Idle),
             _ => Ok(Read::End),
         }
     }

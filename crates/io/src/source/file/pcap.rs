@@ -2,7 +2,7 @@
 
 use weir_packet::{Frame, LinkType, Time};
 
-use super::record::{Halt, Magic, Order, check_frame_length, remove_fcs};
+use super::record::{Magic, Order, ParseError, check_frame_length, remove_fcs};
 
 const FILE_HEADER_LEN: usize = 24;
 /// In the link type's field: its top four bits give the length of a frame check sequence, in 16-bit words.
@@ -41,9 +41,9 @@ impl Pcap {
     }
 
     /// Takes the file's header, unless that has been done.
-    pub(super) fn file_header(&mut self, data: &mut &[u8]) -> Result<(), Halt> {
+    pub(super) fn file_header(&mut self, data: &mut &[u8]) -> Result<(), ParseError> {
         if !self.past_file_header {
-            let header = data.split_off(..FILE_HEADER_LEN).ok_or(Halt::Needs(FILE_HEADER_LEN))?;
+            let header = data.split_off(..FILE_HEADER_LEN).ok_or(ParseError::Needs(FILE_HEADER_LEN))?;
             let field = self.order.u32(header, 20);
             self.link = crate::bpf::link_type(field as u16);
             self.fcs_len = if field & FCS_DECLARED != 0 { 2 * (field >> 28) } else { 0 };
@@ -53,11 +53,11 @@ impl Pcap {
     }
 
     #[inline(always)]
-    pub(super) fn record<'a>(&self, data: &mut &'a [u8]) -> Result<Frame<'a>, Halt> {
-        let header = data.first_chunk::<16>().ok_or(Halt::Needs(16))?;
+    pub(super) fn record<'a>(&self, data: &mut &'a [u8]) -> Result<Frame<'a>, ParseError> {
+        let header = data.first_chunk::<16>().ok_or(ParseError::Needs(16))?;
         let field = |index: usize| self.order.u32(header, 4 * index);
         let end = self.record_header_len + check_frame_length(field(2))?;
-        let record = data.split_off(..end).ok_or(Halt::Needs(end))?;
+        let record = data.split_off(..end).ok_or(ParseError::Needs(end))?;
         let time = Time::from_nanos(u64::from(field(0)) * 1_000_000_000 + u64::from(field(1)) * self.nanos_per_tick);
         let mut frame = Frame { data: &record[self.record_header_len..], time, wire_len: field(3), link: self.link };
         if self.fcs_len > 0 {

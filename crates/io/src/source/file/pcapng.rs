@@ -2,7 +2,7 @@
 
 use weir_packet::{Frame, LinkType, Time};
 
-use super::record::{Halt, Magic, Order, check_frame_length, remove_fcs};
+use super::record::{Magic, Order, ParseError, check_frame_length, remove_fcs};
 
 const SECTION_HEADER: u32 = 0x0a0d_0d0a;
 const INTERFACE: u32 = 1;
@@ -47,8 +47,8 @@ impl Pcapng {
 
     /// Takes one block, and returns its frame if it has one.
     #[inline]
-    pub(super) fn block<'a>(&mut self, data: &mut &'a [u8]) -> Result<Option<Frame<'a>>, Halt> {
-        let head = data.first_chunk::<BLOCK_OVERHEAD>().ok_or(Halt::Needs(BLOCK_OVERHEAD))?;
+    pub(super) fn block<'a>(&mut self, data: &mut &'a [u8]) -> Result<Option<Frame<'a>>, ParseError> {
+        let head = data.first_chunk::<BLOCK_OVERHEAD>().ok_or(ParseError::Needs(BLOCK_OVERHEAD))?;
         let kind = self.order.u32(head, 0);
         if kind == SECTION_HEADER {
             let order = Order::of([head[8], head[9], head[10], head[11]], BYTE_ORDER_MAGIC);
@@ -62,7 +62,7 @@ impl Pcapng {
         if length < BLOCK_OVERHEAD || !length.is_multiple_of(4) {
             return Err(damaged(format!("a block cannot be {length} bytes long")));
         }
-        let (block, rest) = data.split_at_checked(length).ok_or(Halt::Needs(length))?;
+        let (block, rest) = data.split_at_checked(length).ok_or(ParseError::Needs(length))?;
         if self.order.u32(block, length - 4) as usize != length {
             return Err(damaged("a block's two lengths differ"));
         }
@@ -78,7 +78,7 @@ impl Pcapng {
     }
 
     #[inline]
-    fn packet<'a>(&mut self, kind: u32, body: &'a [u8]) -> Result<Frame<'a>, Halt> {
+    fn packet<'a>(&mut self, kind: u32, body: &'a [u8]) -> Result<Frame<'a>, ParseError> {
         let (header, rest) = body.split_first_chunk::<20>().ok_or_else(too_short)?;
         let field = |index: usize| self.order.u32(header, 4 * index);
         let interface =
@@ -98,7 +98,7 @@ impl Pcapng {
         Ok(frame)
     }
 
-    fn simple_packet<'a>(&self, body: &'a [u8]) -> Result<Frame<'a>, Halt> {
+    fn simple_packet<'a>(&self, body: &'a [u8]) -> Result<Frame<'a>, ParseError> {
         let (header, rest) = body.split_first_chunk::<4>().ok_or_else(too_short)?;
         let (interface, wire_len) = (self.interface(0)?, self.order.u32(header, 0));
         let length = check_frame_length(wire_len.min(interface.snap_len).min(rest.len() as u32))?;
@@ -107,11 +107,11 @@ impl Pcapng {
         Ok(frame)
     }
 
-    fn interface(&self, id: u32) -> Result<&Interface, Halt> {
+    fn interface(&self, id: u32) -> Result<&Interface, ParseError> {
         self.interfaces.get(id as usize).ok_or_else(|| damaged(format!("a packet names the undeclared interface {id}")))
     }
 
-    fn add_interface(&mut self, body: &[u8]) -> Result<(), Halt> {
+    fn add_interface(&mut self, body: &[u8]) -> Result<(), ParseError> {
         if self.interfaces.len() == MAX_INTERFACES {
             return Err(damaged(format!("a section is over the interface limit of {MAX_INTERFACES}")));
         }
@@ -165,10 +165,10 @@ fn options(order: Order, mut list: &[u8]) -> impl Iterator<Item = (u16, &[u8])> 
 }
 
 #[cold]
-fn damaged(reason: impl Into<String>) -> Halt {
-    Halt::Damaged(reason.into())
+fn damaged(reason: impl Into<String>) -> ParseError {
+    ParseError::Damaged(reason.into())
 }
 
-fn too_short() -> Halt {
+fn too_short() -> ParseError {
     damaged("a block is too short for what it holds")
 }

@@ -7,11 +7,11 @@ use weir_packet::Frame;
 
 use super::format::Format;
 use super::input::{CHUNK, Input};
-use super::record::{Halt, Magic};
+use super::record::{Magic, ParseError};
 use crate::error::{Context, Error, Result};
 
 /// The outcome of [`Reader::fill`].
-pub(super) enum Supply {
+pub(super) enum Filled {
     Ready,
     Stalled,
     Ended,
@@ -38,7 +38,7 @@ impl Reader {
     }
 
     /// Reads until there is something to parse.
-    pub(super) fn fill(&mut self, timeout: Duration) -> Result<Supply> {
+    pub(super) fn fill(&mut self, timeout: Duration) -> Result<Filled> {
         while self.end - self.start < self.needed {
             if self.start > 0 {
                 self.buffer.copy_within(self.start..self.end, 0);
@@ -54,7 +54,7 @@ impl Reader {
                 Err(error) => match error.kind() {
                     io::ErrorKind::UnexpectedEof => return self.end_of_input(true),
                     io::ErrorKind::TimedOut | io::ErrorKind::Interrupted if self.input.is_stream() => {
-                        return Ok(Supply::Stalled);
+                        return Ok(Filled::Stalled);
                     }
                     _ => return Err(error).context(format_args!("cannot read {}", self.name)),
                 },
@@ -64,16 +64,16 @@ impl Reader {
             let format = self.buffer.first_chunk().copied().and_then(Format::recognise);
             self.format = Some(format.ok_or_else(|| Error::NotCapture(self.name.clone()))?);
         }
-        Ok(Supply::Ready)
+        Ok(Filled::Ready)
     }
 
-    fn end_of_input(&self, compression_cut: bool) -> Result<Supply> {
+    fn end_of_input(&self, compression_cut: bool) -> Result<Filled> {
         if compression_cut || (self.format.is_some() && self.start < self.end) {
             tracing::warn!("{}: cut off after byte {}; the packets before the cut were read", self.name, self.offset);
         } else if self.format.is_none() {
             return Err(Error::NotCapture(self.name.clone()));
         }
-        Ok(Supply::Ended)
+        Ok(Filled::Ended)
     }
 
     /// Adds a batch of frames from the buffer.
@@ -85,9 +85,9 @@ impl Reader {
         self.start += used;
         self.offset += used as u64;
         self.needed = match halt {
-            Some(Halt::Needs(length)) => length,
+            Some(ParseError::Needs(length)) => length,
             // With frames in hand, they are lent first, and the next call meets the damage again.
-            Some(Halt::Damaged(reason)) if frames.is_empty() => {
+            Some(ParseError::Damaged(reason)) if frames.is_empty() => {
                 return Err(Error::Damaged { file: self.name.clone(), offset: self.offset, reason });
             }
             _ => 1,

@@ -8,7 +8,7 @@ use crate::source::MAX_FRAME;
 pub(super) type Magic = [u8; 4];
 
 /// Why a parser cannot take the next record.
-pub(super) enum Halt {
+pub(super) enum ParseError {
     /// It must see this many bytes, counted from the record's start.
     Needs(usize),
     Damaged(String),
@@ -22,10 +22,10 @@ pub(super) fn remove_fcs(frame: &mut Frame<'_>, length: u32) {
 }
 
 #[inline]
-pub(super) fn check_frame_length(length: u32) -> Result<usize, Halt> {
+pub(super) fn check_frame_length(length: u32) -> Result<usize, ParseError> {
     #[cold]
-    fn refuse(length: u32) -> Halt {
-        Halt::Damaged(format!("a record of {length} bytes is over the frame limit of {MAX_FRAME}"))
+    fn refuse(length: u32) -> ParseError {
+        ParseError::Damaged(format!("a record of {length} bytes is over the frame limit of {MAX_FRAME}"))
     }
     if length as usize <= MAX_FRAME { Ok(length as usize) } else { Err(refuse(length)) }
 }

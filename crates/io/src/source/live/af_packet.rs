@@ -65,7 +65,8 @@ impl AfPacket {
     fn claim(&mut self) -> Option<(usize, u32)> {
         if let Some((_, 0)) = self.cursor {
             self.ring.status(self.block).store(libc::TP_STATUS_KERNEL, Ordering::Release);
-            (self.block, self.cursor) = ((self.block + 1) % self.ring.blocks, None);
+            self.block = (self.block + 1) % self.ring.blocks;
+            self.cursor = None;
         }
         if self.cursor.is_none() && self.ring.status(self.block).load(Ordering::Acquire) & libc::TP_STATUS_USER != 0 {
             // SAFETY: the block is ours.

@@ -55,7 +55,8 @@ impl VxlanSource {
         });
         let mut messages = <[libc::mmsghdr; DATAGRAMS]>::zeroed();
         for (message, vector) in messages.iter_mut().zip(&mut vectors) {
-            (message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen) = (vector, 1);
+            message.msg_hdr.msg_iov = vector;
+            message.msg_hdr.msg_iovlen = 1;
         }
         let (fd, no_timeout) = (self.socket.as_raw_fd(), std::ptr::null_mut());
         // SAFETY: each message points to one vector, and that to a slot of its own, all of which outlive the call.

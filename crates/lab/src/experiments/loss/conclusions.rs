@@ -104,7 +104,7 @@ fn conclude_on_remedies(report: &mut Report, cx: &Context<'_>, outcome: &Outcome
 }
 
 fn notes(report: &mut Report, cx: &Context<'_>, outcome: &Outcome) {
-    let Outcome { speeds: Speeds { share, .. }, reference, replay_bits, laps, .. } = outcome;
+    let Outcome { speeds: Speeds { share, .. }, reference, replay_bits, passes, .. } = outcome;
     if *share < 1.0 {
         report.note(format!(
             "This machine cannot replay fast enough to overload the sensor. For the curves and the remedies it was held \
@@ -117,9 +117,9 @@ fn notes(report: &mut Report, cx: &Context<'_>, outcome: &Outcome) {
         "Each replay is {size}, so buffers absorb part of an overload that they would not if it lasted. \
          A longer lab.loss.duration tells more about sustained rates. The sender shares this machine's cores."
     ));
-    if *laps > 1 {
+    if *passes > 1 {
         report.note(format!(
-            "To fill a replay the sample is played up to {laps} times, with other client ports each time."
+            "To fill a replay the sample is played up to {passes} times, with other client ports each time."
         ));
     }
     if cx.with != With::Weir {

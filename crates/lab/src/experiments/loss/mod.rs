@@ -72,8 +72,8 @@ pub(super) fn run(cx: &Context<'_>) -> Result<Report> {
         }
     }
     let curves = curves.into_iter().map(|(_, row)| row).collect();
-    let (pruned_rules, replay_bits, laps) = (replays.pruned.rules(), replays.buffer.bits(), replays.buffer.laps);
-    conclusions::report(cx, Outcome { speeds, curves, remedies, limits, reference, pruned_rules, replay_bits, laps })
+    let (pruned_rules, replay_bits, passes) = (replays.pruned.rules(), replays.buffer.bits(), replays.buffer.passes);
+    conclusions::report(cx, Outcome { speeds, curves, remedies, limits, reference, pruned_rules, replay_bits, passes })
 }
 
 /// The CPU seconds that the kernel takes to pass the whole sample over a virtual link and into a capture ring.

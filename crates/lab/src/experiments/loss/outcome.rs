@@ -35,5 +35,5 @@ pub(super) struct Outcome {
     pub(super) reference: Trial,
     pub(super) pruned_rules: u64,
     pub(super) replay_bits: f64,
-    pub(super) laps: u32,
+    pub(super) passes: u32,
 }

@@ -13,8 +13,8 @@ const MAX_BYTES: f64 = (1u64 << 30) as f64;
 const BATCH: usize = 256;
 const ADDRESSES_LEN: usize = 12;
 const VLAN_ETHERTYPE: [u8; 2] = [0x81, 0x00];
-/// A lap changes this many low bits of a client's port.
-const LAP_BITS: u16 = 10;
+/// Each pass over the sample changes this many low bits of a client's port.
+const PASS_BITS: u16 = 10;
 
 pub(super) struct ReplayBuffer {
     bytes: Vec<u8>,
@@ -22,14 +22,14 @@ pub(super) struct ReplayBuffer {
     /// Whether each frame has a VLAN tag of ours.
     is_tagged: bool,
     /// How often the sample was begun.
-    pub(super) laps: u32,
+    pub(super) passes: u32,
 }
 
 impl ReplayBuffer {
     /// About `bytes` of Ethernet frames: the start of `trace`, or all of it several times over with other client ports.
     pub(super) fn new(trace: &Trace, bytes: f64, is_tagged: bool) -> Result<Self> {
         let wanted = bytes.clamp(1.0, MAX_BYTES) as usize;
-        let mut buffer = Self { bytes: Vec::with_capacity(wanted), frames: Vec::new(), is_tagged, laps: 0 };
+        let mut buffer = Self { bytes: Vec::with_capacity(wanted), frames: Vec::new(), is_tagged, passes: 0 };
         let mut now = Time::ZERO;
         while buffer.bytes.len() < wanted {
             let mut latest: Option<Time> = None;
@@ -42,7 +42,7 @@ impl ReplayBuffer {
             if buffer.frames.is_empty() {
                 return Err(Error::failed("the capture has neither Ethernet frames nor IP packets to replay"));
             }
-            buffer.laps += 1;
+            buffer.passes += 1;
         }
         Ok(buffer)
     }
@@ -68,11 +68,11 @@ impl ReplayBuffer {
 
         // The higher port stays the higher, so that both directions change alike and services keep theirs.
         let (source, destination) = (packet.src_port(), packet.dst_port());
-        if (packet.is_tcp() || packet.is_udp()) && source >> LAP_BITS != destination >> LAP_BITS {
+        if (packet.is_tcp() || packet.is_udp()) && source >> PASS_BITS != destination >> PASS_BITS {
             let header = packet.payload_offset() - packet.transport_header().len();
             let at = end - (data.len() - header) + if source > destination { 0 } else { 2 };
-            let lap = (self.laps as u16).reverse_bits() >> (16 - LAP_BITS);
-            self.bytes[at..at + 2].copy_from_slice(&(source.max(destination) ^ lap).to_be_bytes());
+            let pass = (self.passes as u16).reverse_bits() >> (16 - PASS_BITS);
+            self.bytes[at..at + 2].copy_from_slice(&(source.max(destination) ^ pass).to_be_bytes());
         }
     }
 
@@ -134,7 +134,7 @@ mod tests {
     use crate::scratch;
 
     #[test]
-    fn each_lap_is_a_new_conversation_with_the_same_service() {
+    fn each_pass_is_a_new_conversation_with_the_same_service() {
         let frames = Conversation::new("10.128.0.1:40000", "198.18.0.1:80").open().request(b"hello").close().take();
         let capture = build::pcap(frames.iter().map(|frame| (Time::new(9, 0), frame)));
         let mut source = FileSource::from_reader("test", std::io::Cursor::new(capture)).unwrap();
@@ -144,7 +144,7 @@ mod tests {
         buffer.set_vlan(77);
         let packets: Vec<_> =
             buffer.frames.iter().map(|(range, _)| build::decode(&buffer.bytes[range.clone()])).collect();
-        assert_eq!((packets.len(), buffer.laps), (3 * frames.len(), 3));
+        assert_eq!((packets.len(), buffer.passes), (3 * frames.len(), 3));
         assert!(packets.iter().all(|packet| packet.vlans() == [77] && packet.flow_key().0.ports.contains(&80)));
         assert_eq!(packets.iter().map(|packet| packet.flow_key().0).collect::<BTreeSet<_>>().len(), 3);
     }

@@ -120,7 +120,7 @@ impl<'a> Testbed<'a> {
     fn config(&self, changes: &Changes) -> Result<Config> {
         let mut settings = self.cx.settings.clone();
         settings.forget("capture.files");
-        // Laps change ports without mending checksums.
+        // Passes change ports without mending checksums.
         let live =
             Changes::of("capture.interfaces", vec![TAP]).with("capture.direction", "in").with("checksums", "ignore");
         live.with(SENSORS, 1).and(changes).apply(&mut settings);

@@ -1,9 +1,9 @@
-//! How a writer and a reader find each other, and the socket that then joins them.
+//! The control socket: how a writer and a reader find each other, and then wake each other.
 //!
 //! Usually the reader connects to the writer's socket, whose file mode decides who may. But capture programs open
-//! their input as root and then become another user, who may not. So a reader also leaves a *card*: an abstract
-//! socket that a writer without a reader calls. The kernel reports who a listener was when it began to listen. A new
-//! writer so finds a waiting reader at once, too.
+//! their input as root and then become another user, who may not. So a reader listens too, on an abstract
+//! socket to which a writer without a reader connects. The kernel reports who a listener was when it began to listen.
+//! This also lets a new writer find a waiting reader at once.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -35,29 +35,29 @@ pub fn socket_path(name: &str) -> io::Result<PathBuf> {
 }
 
 /// A listening socket. One with a file removes it when dropped.
-pub(crate) struct Door {
+pub(crate) struct Listener {
     socket: OwnedFd,
     path: Option<PathBuf>,
 }
 
-impl Door {
+impl Listener {
     /// A writer's socket, open to its owner and to `group`. It replaces one that a killed writer has left.
     pub(crate) fn writer(path: &Path, group: Option<u32>) -> io::Result<Self> {
-        match Peer::call_writer(path) {
+        match Peer::connect_to_writer(path) {
             Ok(_) => return Err(io::Error::new(io::ErrorKind::AddrInUse, "another process is writing to it")),
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused && is_socket(path) => fs::remove_file(path)?,
             Err(_) => {}
         }
-        let door = Self { socket: bound(&UnixAddr::new(path)?)?, path: Some(path.into()) };
+        let listener = Self { socket: bound(&UnixAddr::new(path)?)?, path: Some(path.into()) };
         // Nobody can connect before we listen, so the mode is right in time.
         std::os::unix::fs::chown(path, None, group)?;
         fs::set_permissions(path, Permissions::from_mode(if group.is_some() { 0o660 } else { 0o600 }))?;
-        door.listen()
+        listener.listen()
     }
 
-    /// A reader's card for the ring whose socket is at `path`.
-    pub(crate) fn card(path: &Path) -> io::Result<Self> {
-        Self { socket: bound(&card_address(path)?)?, path: None }.listen()
+    /// A reader's abstract socket for the ring whose socket is at `path`.
+    pub(crate) fn reader(path: &Path) -> io::Result<Self> {
+        Self { socket: bound(&reader_address(path)?)?, path: None }.listen()
     }
 
     fn listen(self) -> io::Result<Self> {
@@ -71,31 +71,31 @@ impl Door {
         Some(Peer(unsafe { OwnedFd::from_raw_fd(fd) }))
     }
 
-    /// Accepts a call on a card, if it is from root or from the owner of the ring's socket.
+    /// Accepts a connection to a reader's socket, if it is from root or from the owner of the ring's socket.
     pub(crate) fn accept_writer(&self, path: &Path) -> Option<Peer> {
         let is_owner = |user| fs::symlink_metadata(path).is_ok_and(|socket| socket.uid() == user);
         self.accept().filter(|peer| peer.user().is_some_and(|user| user == 0 || is_owner(user)))
     }
 }
 
-impl AsFd for Door {
+impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 }
 
-impl Drop for Door {
+impl Drop for Listener {
     fn drop(&mut self) {
         self.path.take().map(fs::remove_file);
     }
 }
 
-/// The writer's first message.
-pub(crate) enum Greeting {
+/// The writer's first message on a connection.
+pub(crate) enum Reply {
     /// It has not come yet.
     Pending,
     /// The ring's memory file, and the cursor's.
-    Welcome([OwnedFd; 2]),
+    Accepted([OwnedFd; 2]),
     /// The ring has a reader already.
     Busy,
     /// The writer went away first.
@@ -106,17 +106,20 @@ pub(crate) enum Greeting {
 pub(crate) struct Peer(OwnedFd);
 
 impl Peer {
-    pub(crate) fn call_writer(path: &Path) -> io::Result<Self> {
-        Self::call(&UnixAddr::new(path)?)
+    pub(crate) fn connect_to_writer(path: &Path) -> io::Result<Self> {
+        Self::connect(&UnixAddr::new(path)?)
     }
 
-    /// Calls a reader's card, if root or our own user left it.
-    pub(crate) fn call_card(path: &Path) -> Option<Self> {
+    /// Connects to a reader's socket, if root or our own user listens on it.
+    pub(crate) fn connect_to_reader(path: &Path) -> Option<Self> {
         let is_trusted = |user| user == 0 || user == nix::unistd::geteuid().as_raw();
-        card_address(path).and_then(|card| Self::call(&card)).ok().filter(|peer| peer.user().is_some_and(is_trusted))
+        reader_address(path)
+            .and_then(|address| Self::connect(&address))
+            .ok()
+            .filter(|peer| peer.user().is_some_and(is_trusted))
     }
 
-    fn call(address: &UnixAddr) -> io::Result<Self> {
+    fn connect(address: &UnixAddr) -> io::Result<Self> {
         let socket = new_socket()?;
         socket::connect(socket.as_raw_fd(), address)?;
         Ok(Self(socket))
@@ -126,44 +129,44 @@ impl Peer {
         socket::getsockopt(&self.0, sockopt::PeerCredentials).ok().map(|credentials| credentials.uid())
     }
 
-    pub(crate) fn welcome(&self, ring: &File, cursor: &File) -> io::Result<()> {
+    pub(crate) fn send_files(&self, ring: &File, cursor: &File) -> io::Result<()> {
         let files = [ring.as_raw_fd(), cursor.as_raw_fd()];
         let (byte, rights) = ([IoSlice::new(&[0])], [ControlMessage::ScmRights(&files)]);
         Ok(socket::sendmsg::<()>(self.0.as_raw_fd(), &byte, &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)?)
     }
 
-    /// A byte without files is the greeting [`Greeting::Busy`].
-    pub(crate) fn turn_away(self) {
-        self.ring_bell();
+    /// A byte without files is the reply [`Reply::Busy`].
+    pub(crate) fn refuse(self) {
+        self.wake();
     }
 
-    pub(crate) fn greeting(&self) -> Greeting {
+    pub(crate) fn reply(&self) -> Reply {
         let (mut byte, mut space) = ([0], nix::cmsg_space!([std::os::fd::RawFd; 2]));
         let mut buffers = [IoSliceMut::new(&mut byte)];
         match socket::recvmsg::<()>(self.0.as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC) {
-            Err(Errno::EAGAIN | Errno::EINTR) => Greeting::Pending,
+            Err(Errno::EAGAIN | Errno::EINTR) => Reply::Pending,
             Ok(message) if message.bytes > 0 => match message.cmsgs().ok().and_then(|mut all| all.next()) {
                 Some(ControlMessageOwned::ScmRights(fds)) => {
                     // SAFETY: the descriptors are new, so nothing else owns them.
                     let files: Vec<_> = fds.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect();
-                    files.try_into().map_or(Greeting::Gone, Greeting::Welcome)
+                    files.try_into().map_or(Reply::Gone, Reply::Accepted)
                 }
-                _ => Greeting::Busy,
+                _ => Reply::Busy,
             },
-            _ => Greeting::Gone,
+            _ => Reply::Gone,
         }
     }
 
     /// Wakes the other side. If its socket is full it has been woken already, and if it has gone we find out later.
-    pub(crate) fn ring_bell(&self) {
+    pub(crate) fn wake(&self) {
         socket::send(self.0.as_raw_fd(), &[0], MsgFlags::MSG_NOSIGNAL).ok();
     }
 
-    /// Silences our own bell, and says whether the other side is still there.
-    pub(crate) fn answer_bell(&self) -> bool {
-        let mut rings = [0; 512];
-        let mut receive = || socket::recv(self.0.as_raw_fd(), &mut rings, MsgFlags::empty());
-        // A second look finds a hang-up that lies behind the last rings. More looks could go on for ever.
+    /// Reads the pending wake-ups, and says whether the other side is still there.
+    pub(crate) fn drain_wake_ups(&self) -> bool {
+        let mut wake_ups = [0; 512];
+        let mut receive = || socket::recv(self.0.as_raw_fd(), &mut wake_ups, MsgFlags::empty());
+        // A second read finds an end of stream behind the last wake-ups. More reads could go on for ever.
         let last = receive().and_then(|count| if count > 0 { receive() } else { Ok(0) });
         matches!(last, Ok(1..) | Err(Errno::EAGAIN | Errno::EINTR))
     }
@@ -191,7 +194,7 @@ fn bound(address: &UnixAddr) -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
-fn card_address(path: &Path) -> io::Result<UnixAddr> {
+fn reader_address(path: &Path) -> io::Result<UnixAddr> {
     Ok(UnixAddr::new_abstract(path.as_os_str().as_encoded_bytes())?)
 }
 
