@@ -21,6 +21,13 @@ pub fn bare_host() -> Host {
     Host::new().unwrap()
 }
 
+/// A sender whose `out` is linked to the `tap` of a receiver.
+pub fn pair() -> (Host, Host) {
+    let (sender, receiver) = (host(), host());
+    link(&sender, "out", &receiver, "tap");
+    (sender, receiver)
+}
+
 /// Joins two hosts with a veth pair whose MTU is 1500.
 pub fn link(a: &Host, a_name: &str, b: &Host, b_name: &str) {
     a.connect(a_name, b, b_name, 1500).unwrap();

@@ -15,7 +15,7 @@ pub mod traffic;
 
 pub use nix::sys::signal::Signal;
 pub use process::{Finished, Process, run, wait_until};
-pub use program::{data, repository, weir, weir_path};
+pub use program::{data, repository, weir, weir_in, weir_path};
 pub use weir_testkit::{
-    Findings, Summary, assert_same_findings, events, findings, folder_with, frames, require, scratch,
+    Findings, Summary, assert_same_findings, events, findings, folder_with, frames, require, scratch, write_file,
 };

@@ -10,6 +10,13 @@ pub fn weir() -> Command {
     Command::new(weir_path())
 }
 
+/// A command that runs `weir` in `folder`, with `arguments` split at white space.
+pub fn weir_in(folder: impl AsRef<Path>, arguments: &str) -> Command {
+    let mut command = weir();
+    command.current_dir(folder).args(arguments.split_whitespace());
+    command
+}
+
 /// The binary named by `$WEIR`, or else the one in this test's profile, brought up to date on first use.
 pub fn weir_path() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("WEIR") {

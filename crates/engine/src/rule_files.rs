@@ -105,7 +105,7 @@ mod tests {
 
     /// The objection to changing `local.rules` from 30 rules to `text`, beside a file of 200 that stays.
     fn objection(text: &str) -> Option<String> {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = weir_testkit::scratch();
         std::fs::write(folder.path().join("vendor.rules"), rules(1000..1200)).unwrap();
         let load = |text: &str| {
             std::fs::write(folder.path().join("local.rules"), text).unwrap();

@@ -2,7 +2,7 @@
 //!
 //! - [`frames`] makes single frames and bursts, on top of [`weir_packet::build`].
 //! - [`traffic`] makes whole captures.
-//! - [`scratch`] and [`folder_with`] make folders that vanish.
+//! - [`scratch`] and [`folder_with`] make folders that vanish, and [`write_file`] adds to them.
 //! - [`events`], [`findings`] and [`Summary`] read what a run leaves behind.
 //! - [`require!`] skips a test that lacks root or a peer.
 //!
@@ -14,6 +14,6 @@ mod results;
 mod skip;
 pub mod traffic;
 
-pub use folders::{folder_with, scratch};
+pub use folders::{folder_with, scratch, write_file};
 pub use results::{Findings, Summary, assert_same_findings, events, findings, parse_events};
 pub use skip::{Need, is_missing, suricata_program};

@@ -6,19 +6,12 @@ use std::time::Duration;
 
 use weir_io::{Backend, CaptureConfig, Direction, Read, Stop, open_live};
 use weir_packet::build::{self, Path, Wrap};
-use weir_tests::hosts::{Host, Listener, Pace, address, bare_host, host, link, replay};
+use weir_tests::hosts::{Listener, Pace, address, bare_host, link, pair, replay};
 use weir_tests::traffic::{self, Record, frames, timed};
 use weir_tests::{Process, require, run, scratch, wait_until};
 
 fn backends() -> [CaptureConfig; 2] {
     [Backend::AfPacket, Backend::Libpcap].map(|backend| CaptureConfig { backend, ..CaptureConfig::default() })
-}
-
-/// A sender with `out`, linked to a receiver with `tap`.
-fn pair() -> (Host, Host) {
-    let (sender, receiver) = (host(), host());
-    link(&sender, "out", &receiver, "tap");
-    (sender, receiver)
 }
 
 fn datagram(port: u16) -> Vec<u8> {

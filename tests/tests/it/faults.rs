@@ -8,14 +8,12 @@ use std::process::{Command, Stdio};
 
 use weir_tests::hosts::{host, weir_on};
 use weir_tests::traffic::{self, canary_rules};
-use weir_tests::{Process, Signal, Summary, events, findings, require, run, scratch, wait_until, weir, weir_path};
+use weir_tests::{Process, Signal, Summary, events, findings, require, run, scratch, wait_until, weir_in, weir_path};
 
 /// Runs `weir` in `folder`, where `rules` is the canary rules.
-fn weir_in(folder: &Path, arguments: &str) -> Command {
+fn weir_with_rules(folder: &Path, arguments: &str) -> Command {
     symlink(canary_rules(), folder.join("rules")).ok();
-    let mut command = weir();
-    command.current_dir(folder).args(arguments.split(' '));
-    command
+    weir_in(folder, arguments)
 }
 
 #[test]
@@ -23,7 +21,7 @@ fn a_cut_off_capture_yields_what_came_before_with_a_warning() {
     let (folder, records) = (scratch(), traffic::sample(5));
     let whole = traffic::pcap(&records);
     fs::write(folder.path().join("cut.pcap"), &whole[..whole.len() - 10]).unwrap();
-    let result = run(&mut weir_in(folder.path(), "split -r cut.pcap --to null --summary s.json")).success();
+    let result = run(&mut weir_with_rules(folder.path(), "split -r cut.pcap --to null --summary s.json")).success();
     assert!(result.stderr.contains("cut.pcap: cut off after byte"), "{}", result.stderr);
     assert_eq!(Summary::read(folder.path().join("s.json")).count("packets_in"), records.len() as u64 - 1);
 }
@@ -32,7 +30,7 @@ fn a_cut_off_capture_yields_what_came_before_with_a_warning() {
 fn a_damaged_capture_fails_after_delivering_what_came_before() {
     let (folder, records) = (scratch(), traffic::sample(5));
     fs::write(folder.path().join("bad.pcap"), [traffic::pcap(&records), vec![0xff; 100]].concat()).unwrap();
-    run(&mut weir_in(folder.path(), "split -r bad.pcap --to pcap:out --set filter.mode=off"))
+    run(&mut weir_with_rules(folder.path(), "split -r bad.pcap --to pcap:out --set filter.mode=off"))
         .failure(1, &["bad.pcap: damaged at byte", "frame limit"]);
     assert_eq!(traffic::read(folder.path().join("out")).len(), records.len());
 }
@@ -52,8 +50,8 @@ fn input_that_cannot_be_read_gives_one_line() {
         ("-r notes.txt --bpf nonsense", 2, "BPF"),
     ] {
         for command in ["split --to null", "sense -l logs"] {
-            let result =
-                run(&mut weir_in(folder.path(), &format!("-q {command} -S rules {input}"))).failure(code, &[words]);
+            let result = run(&mut weir_with_rules(folder.path(), &format!("-q {command} -S rules {input}")))
+                .failure(code, &[words]);
             assert_eq!(result.stderr.lines().count(), 1, "{}", result.stderr);
         }
     }
@@ -85,7 +83,7 @@ fn a_full_disk_gives_one_line_and_leaves_whole_records() {
         command.current_dir(&folder).args(["--mount", "sh", "-c", script, "sh"]).arg(weir_path());
         run(command.args(arguments.split(' '))).failure(1, &["disk/", "No space left on device"]);
     }
-    let result = run(&mut weir_in(folder.path(), "split -r sensor-0.pcap --to null")).success();
+    let result = run(&mut weir_with_rules(folder.path(), "split -r sensor-0.pcap --to null")).success();
     assert!(!result.stderr.contains("cut off") && !traffic::read(folder.path().join("sensor-0.pcap")).is_empty());
     let eve = folder.path().join("eve.json");
     assert_eq!(events(&eve).len(), fs::read_to_string(eve).unwrap().lines().count());
@@ -97,7 +95,7 @@ fn a_closed_pipe_ends_the_run_without_a_panic() {
     traffic::write(folder.path().join("in.pcap"), &traffic::sample(20));
     let into_closed_pipe = |arguments| {
         let (_, closed) = std::io::pipe().unwrap();
-        Process::spawn_with(&mut weir_in(folder.path(), arguments), Stdio::null(), Some(closed.into())).wait()
+        Process::spawn_with(&mut weir_with_rules(folder.path(), arguments), Stdio::null(), Some(closed.into())).wait()
     };
     into_closed_pipe("split -r in.pcap --to null").success();
     into_closed_pipe("sense -r in.pcap -S rules -l logs --set eve.targets=[\"stdout\"]")
@@ -108,7 +106,7 @@ fn a_closed_pipe_ends_the_run_without_a_panic() {
 fn a_signal_flushes_what_came_from_a_pipe_that_has_gone_silent() {
     let (folder, records) = (scratch(), traffic::sample(5));
     let (input, mut feed) = std::io::pipe().unwrap();
-    let mut command = weir_in(folder.path(), "split -r - --to pcap:. --set filter.mode=off");
+    let mut command = weir_with_rules(folder.path(), "split -r - --to pcap:. --set filter.mode=off");
     let mut weir = Process::spawn_with(&mut command, input.into(), None);
     let (bytes, output) = (traffic::pcap(&records), folder.path().join("sensor-0.pcap"));
     feed.write_all(&bytes).unwrap();
@@ -122,7 +120,8 @@ fn eve_still_parses_line_by_line_after_kill_9_and_a_restart() {
     let (folder, records) = (scratch(), traffic::sample(200));
     traffic::write(folder.path().join("in.pcap"), &records);
     let (eve, (input, mut feed)) = (folder.path().join("eve.json"), std::io::pipe().unwrap());
-    let mut doomed = Process::spawn_with(&mut weir_in(folder.path(), "sense -r - -S rules -l ."), input.into(), None);
+    let mut doomed =
+        Process::spawn_with(&mut weir_with_rules(folder.path(), "sense -r - -S rules -l ."), input.into(), None);
     feed.write_all(&traffic::pcap(&records)).unwrap();
     wait_until("there are alerts", || eve.exists() && !events(&eve).is_empty());
     doomed.signal(Signal::SIGKILL).wait();
@@ -130,7 +129,7 @@ fn eve_still_parses_line_by_line_after_kill_9_and_a_restart() {
     fs::OpenOptions::new().append(true).open(&eve).unwrap().write_all(br#"{"timestamp":"20"#).unwrap();
     let before = events(&eve).len();
 
-    run(&mut weir_in(folder.path(), "sense -r in.pcap -S rules -l .")).success();
+    run(&mut weir_with_rules(folder.path(), "sense -r in.pcap -S rules -l .")).success();
     assert!(events(&eve).len() >= before + 1000);
     assert_eq!(findings([eve]).len(), 1000);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use weir_tests::{run, scratch, weir};
+use weir_tests::{run, scratch, weir, weir_in};
 
 const FAULTY: &str = r#"alert http any any -> any any (http.urii; content:"a"; sid:1;)
 alert tcp any any -> any any (pcre:"/a(/"; sid:2;)
@@ -15,8 +15,7 @@ fn check_points_at_faults_and_counts_them() {
     let dir = scratch();
     fs::write(dir.path().join("a.rules"), FAULTY).unwrap();
     let check = |more: &[&str]| {
-        let output =
-            weir().current_dir(dir.path()).args(["rules", "check", "-S", "a.rules"]).args(more).output().unwrap();
+        let output = weir_in(&dir, "rules check -S a.rules").args(more).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         String::from_utf8(output.stdout).unwrap()
     };
@@ -49,11 +48,7 @@ fn prune_writes_the_kept_rules_and_lists_the_rest() {
     let (kept, removed) =
         ("alert smtp any any -> any any (sid:1;)\n", "alert http any any -> any any (msg:\"web\x1b\"; sid:2;)\n");
     fs::write(dir.path().join("all.rules"), [kept, removed].concat()).unwrap();
-    let prune = |output| {
-        let mut command = weir();
-        command.current_dir(dir.path()).args(["rules", "prune", "-S", "all.rules", "--services", "mail", "-o", output]);
-        command
-    };
+    let prune = |output| weir_in(&dir, &format!("rules prune -S all.rules --services mail -o {output}"));
 
     assert_eq!(prune("mail.rules").output().unwrap().stdout, b"1:2\tfor no service in use\tweb\\u{1b}\n");
     assert_eq!(fs::read_to_string(dir.path().join("mail.rules")).unwrap(), kept);

@@ -1,23 +1,18 @@
 //! `weir sense` and the `sensor` sink, as real processes with real threads.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use weir_packet::build::Conversation;
 use weir_tests::hosts::Pace;
 use weir_tests::{Process, Signal, Summary, hosts, require, suricata, traffic};
-use weir_tests::{assert_same_findings, events, findings, run, scratch, wait_until, weir};
+use weir_tests::{assert_same_findings, events, findings, run, scratch, wait_until, weir, write_file};
 
 const FLOWBITS: &str = r#"
 alert tcp any any -> any any (msg:"set"; content:"set-the-bit"; flowbits:set,b; noalert; sid:1;)
 alert tcp any any -> any any (msg:"read"; content:"read-the-bit"; flowbits:isset,b; sid:2;)
 "#;
-
-fn file(dir: &Path, name: &str, text: &str) -> PathBuf {
-    fs::write(dir.join(name), text).unwrap();
-    dir.join(name)
-}
 
 fn sense(capture: &Path, rules: &Path, logs: &Path) -> Command {
     let mut command = weir();
@@ -52,7 +47,7 @@ fn it_raises_suricatas_findings_alone_and_behind_the_splitter() {
 #[test]
 fn a_flowbit_set_and_read_far_apart_holds_in_every_mode() {
     let dir = scratch();
-    let rules = file(dir.path(), "bits.rules", FLOWBITS);
+    let rules = write_file(&dir, "bits.rules", FLOWBITS);
     let flow = |n: u16| {
         let filler = vec![b'.'; if n == 0 { 900_000 } else { 30_000 }];
         let mut flow = Conversation::new(&format!("10.128.0.1:{}", 2000 + n), "198.18.0.1:9000");
@@ -76,10 +71,10 @@ fn a_flowbit_set_and_read_far_apart_holds_in_every_mode() {
 fn workers_share_thresholds_and_obey_threshold_config() {
     let dir = scratch();
     let rules = "alert tcp any any -> any any (flags:S; sid:1;)\nalert tcp any any -> any any (flags:S; sid:2;)\n";
-    let rules = file(dir.path(), "syn.rules", rules);
+    let rules = write_file(&dir, "syn.rules", rules);
     let limits = "threshold gen_id 1, sig_id 1, type threshold, track by_dst, count 100, seconds 600\n\
                   suppress gen_id 1, sig_id 2, track by_src, ip 10.128.0.0/24\n";
-    let limits = format!("rules.threshold={}", file(dir.path(), "limits.config", limits).display());
+    let limits = format!("rules.threshold={}", write_file(&dir, "limits.config", limits).display());
     let flow = |n: u16| Conversation::new(&format!("10.128.0.1:{}", 2000 + n), "198.18.0.1:80").open().take();
     let capture = traffic::write(dir.path().join("in.pcap"), &traffic::timed((0..5000).flat_map(flow)));
     let logs = dir.path().join("logs");
@@ -115,7 +110,7 @@ fn live_it_alerts_at_once_and_takes_new_rules_and_logs_on_sighup() {
     require!(Root);
     let (dir, tap, appliance) = (scratch(), hosts::host(), hosts::host());
     hosts::link(&tap, "tap0", &appliance, "in0");
-    let rules = file(dir.path(), "live.rules", FLOWBITS);
+    let rules = write_file(&dir, "live.rules", FLOWBITS);
     let (eve, rotated) = (dir.path().join("eve.json"), dir.path().join("eve.json.1"));
     let mut command = hosts::weir_on(&appliance);
     let mut sensor = Process::spawn(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use weir_io::net::{Pace, replay};
 use weir_io::{RingConfig, RingSink, Sink, Stop, WhenFull};
 use weir_packet::build;
-use weir_tests::hosts::{self, host, link};
+use weir_tests::hosts;
 use weir_tests::rings::{attach, tcpdump, unique_name};
 use weir_tests::traffic::{self, Record};
 use weir_tests::{Process, Signal, data, frames, require, run, scratch, wait_until};
@@ -130,9 +130,8 @@ fn the_end_of_a_capture_is_a_silent_link_to_pcap_next_ex() {
 #[test]
 fn other_interfaces_and_files_pass_to_libpcap() {
     require!(Root, Program("tcpdump"));
-    let (sender, receiver, folder, records) = (host(), host(), scratch(), traffic::sample(1));
-    link(&sender, "out", &receiver, "in");
-    let mut live = Process::spawn(hosts::weir_on(&receiver).args("attach -- tcpdump -n -c 3 -i in".split(' ')));
+    let ((sender, receiver), folder, records) = (hosts::pair(), scratch(), traffic::sample(1));
+    let mut live = Process::spawn(hosts::weir_on(&receiver).args("attach -- tcpdump -n -c 3 -i tap".split(' ')));
     live.wait_for("listening on");
     hosts::replay(&sender, "out", &records, Pace::Unlimited);
     assert_eq!(live.wait().success().stdout.lines().count(), 3);

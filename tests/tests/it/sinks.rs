@@ -6,15 +6,14 @@ use weir_io::{CaptureConfig, DropReason, IfaceSink, Sink, Stop, VxlanSink, WhenF
 use weir_packet::build::{self, Segment};
 use weir_packet::{LinkType, TcpFlags, Time};
 use weir_tests::frames::{burst, burst_of, to_server};
-use weir_tests::hosts::{Host, Listener, address, bare_host, host, link};
+use weir_tests::hosts::{Host, Listener, address, bare_host, link, pair};
 use weir_tests::traffic::{self, frames};
 use weir_tests::{require, run, wait_until};
 
 /// A sender with `out`, and a listener at the other end.
 fn wire() -> (Host, Host, Listener) {
-    let (sender, receiver) = (host(), host());
-    link(&sender, "out", &receiver, "in");
-    let listener = Listener::on(&receiver, "in");
+    let (sender, receiver) = pair();
+    let listener = Listener::on(&receiver, "tap");
     (sender, receiver, listener)
 }
 
@@ -75,8 +74,8 @@ fn a_sink_counts_while_its_link_is_gone_and_then_resumes() {
     sender.run(|| weir_io::net::delete_link("out")).unwrap();
     wait_until("the sink notices", || !sink.is_up());
     sink.send(&burst([&frame[..]], Time::ZERO)).unwrap();
-    link(&sender, "out", &receiver, "in");
-    let listener = Listener::on(&receiver, "in");
+    link(&sender, "out", &receiver, "tap");
+    let listener = Listener::on(&receiver, "tap");
     sink.send(&burst([&frame[..]], Time::ZERO)).unwrap();
     assert_eq!((listener.finish().len(), sink.stats().dropped[DropReason::LinkDown]), (1, 1));
 }
@@ -89,12 +88,12 @@ fn vxlan_carries_full_size_frames_unchanged_with_a_source_port_per_flow() {
         [("192.0.2.1/24", "192.0.2.2/24", "192.0.2.2:4789"), ("2001:db8::1/64", "2001:db8::2/64", "[2001:db8::2]:4789")]
     {
         let (sender, receiver) = (bare_host(), bare_host());
-        link(&sender, "out", &receiver, "in");
+        link(&sender, "out", &receiver, "tap");
         address(&sender, "out", from);
-        address(&receiver, "in", to);
+        address(&receiver, "tap", to);
         let inner =
             Listener::open(&receiver, &[&format!("vxlan:{socket}")], &CaptureConfig::default(), None, 1).remove(0);
-        let (outer, own) = (Listener::on(&receiver, "in"), Listener::on(&sender, "out"));
+        let (outer, own) = (Listener::on(&receiver, "tap"), Listener::on(&sender, "out"));
         let mut sink = sender.run(|| VxlanSink::open(socket.parse().unwrap(), 9, WhenFull::Drop)).unwrap();
         // The first frame waits while the neighbour is found, and the kernel holds only a few more meanwhile.
         sink.send(&burst(frames(&records[..1]), Time::ZERO)).unwrap();
@@ -122,7 +121,7 @@ fn vxlan_waits_for_a_slow_link_and_ignores_a_closed_port() {
     require!(Root, Program("tc"));
     let ((sender, receiver, listener), frame) = (wire(), to_server().udp(&[0; 1000]));
     address(&sender, "out", "192.0.2.1/24");
-    address(&receiver, "in", "192.0.2.2/24");
+    address(&receiver, "tap", "192.0.2.2/24");
     run(sender.command("tc").args("qdisc add dev out root tbf rate 40mbit burst 20000 limit 20000".split(' ')))
         .success();
     let open = || VxlanSink::open("192.0.2.2:4789".parse().unwrap(), 1, WhenFull::Wait(Stop::default()));

@@ -6,13 +6,13 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use weir_tests::traffic::{self, Record};
-use weir_tests::{Process, Signal, Summary, data, events, repository, require, run, scratch, wait_until, weir};
+use weir_tests::{
+    Process, Signal, Summary, data, events, repository, require, run, scratch, wait_until, weir, weir_in,
+};
 
 /// `weir split ARGUMENTS` in `folder`.
 fn split(folder: &Path, arguments: &str) -> Command {
-    let mut command = weir();
-    command.current_dir(folder).arg("split").args(arguments.split_whitespace());
-    command
+    weir_in(folder, &format!("split {arguments}"))
 }
 
 fn sorted(mut records: Vec<Record>) -> Vec<Record> {

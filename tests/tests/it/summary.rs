@@ -6,13 +6,12 @@ use std::path::Path;
 use weir_packet::build::{self, Wrap};
 use weir_packet::text::is_unprintable;
 use weir_tests::traffic::{self, canary_rules};
-use weir_tests::{Finished, Summary, run, scratch, weir};
+use weir_tests::{Finished, Summary, run, scratch, weir_in};
 
 /// Runs `weir` in `folder`, and returns the warnings of its summary, each of which it must also have printed.
 #[track_caller]
 fn warnings(folder: &Path, arguments: &str) -> String {
-    let mut command = weir();
-    command.current_dir(folder).args(arguments.split(' ')).args(["-r", "in.pcap", "--summary", "s.json", "-S"]);
+    let mut command = weir_in(folder, &format!("{arguments} -r in.pcap --summary s.json -S"));
     let stderr = run(command.arg(canary_rules())).success().stderr;
     let summary = Summary::read(folder.join("s.json"));
     let warnings: Vec<_> = summary["warnings"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
@@ -51,8 +50,7 @@ fn the_summary_never_replaces_an_input() {
     fs::copy(canary_rules(), folder.path().join("test.rules")).unwrap();
     for input in ["in.pcap", "test.rules"] {
         let before = fs::read(folder.path().join(input)).unwrap();
-        let arguments = ["sense", "-r", "in.pcap", "-S", "test.rules", "--summary", input];
-        run(weir().current_dir(&folder).args(arguments)).failure(2, &[input]);
+        run(weir_in(&folder, "sense -r in.pcap -S test.rules --summary").arg(input)).failure(2, &[input]);
         assert_eq!(fs::read(folder.path().join(input)).unwrap(), before);
     }
 }
@@ -82,8 +80,7 @@ fn characters_that_mislead_a_terminal_are_escaped_in_every_output() {
         "rules profile -r in.pcap --json",
         "rules prune --services ssh -o pruned",
     ] {
-        let Finished { stdout, stderr, .. } =
-            run(weir().current_dir(&folder).args(arguments.split(' ')).args(["-S", "test.rules"]));
+        let Finished { stdout, stderr, .. } = run(weir_in(&folder, arguments).args(["-S", "test.rules"]));
         check(arguments, &(stdout + &stderr));
     }
     for log in ["fast.log", "eve.json"] {

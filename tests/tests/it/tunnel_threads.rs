@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_io::{CaptureConfig, LiveCapture, Stop};
 use weir_packet::build::{self, Path, Wrap};
-use weir_tests::hosts::{Host, Listener, Pace, host, link, replay};
+use weir_tests::hosts::{Host, Listener, Pace, pair, replay};
 use weir_tests::traffic::{Record, timed};
 use weir_tests::{require, wait_until};
 
@@ -12,8 +12,7 @@ const PAIRS: u8 = 200;
 
 /// The sender, the receiver, and its two threads.
 fn two_threads(af_xdp: bool) -> (Host, Host, Vec<Listener>) {
-    let (sender, receiver, stop) = (host(), host(), Stop::default());
-    link(&sender, "out", &receiver, "tap");
+    let ((sender, receiver), stop) = (pair(), Stop::default());
     let config = CaptureConfig { ring_size: "16MiB".parse().unwrap(), ..CaptureConfig::default() };
     let mut capture = LiveCapture::new(&config);
     capture.threads = 2;
@@ -86,8 +85,7 @@ fn a_tunnel_that_comes_in_fragments_stays_on_one_thread() {
 #[test]
 fn threads_can_share_an_interface_that_is_down_at_the_start() {
     require!(Root);
-    let (sender, receiver) = (host(), host());
-    link(&sender, "out", &receiver, "tap");
+    let (sender, receiver) = pair();
     let tap = receiver.interface("tap").unwrap();
     tap.set_up(false).unwrap();
     let threads = Listener::open(&receiver, &["tap"], &CaptureConfig::default(), None, 2);

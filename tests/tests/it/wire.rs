@@ -1,6 +1,5 @@
 //! What a link, the kernel or the sensor at the other end does to what Weir sends.
 
-use std::fs;
 use std::process::Command;
 
 use weir_io::net::{create_veth, join_ports, unjoin_ports};
@@ -9,7 +8,9 @@ use weir_packet::Time;
 use weir_packet::build::{self, Conversation, Path, Wrap};
 use weir_tests::frames::{self, burst};
 use weir_tests::hosts::{Host, Listener, Pace, address, bare_host, configure, host, link, replay, weir_on};
-use weir_tests::{Process, Summary, findings, folder_with, require, run, scratch, suricata, traffic, wait_until};
+use weir_tests::{
+    Process, Summary, findings, folder_with, require, run, scratch, suricata, traffic, wait_until, write_file,
+};
 
 /// A host whose `out`, 192.0.2.1, is linked to the other's `in`, 192.0.2.2. Neither has to ask for the other's MAC.
 fn neighbours() -> (Host, Host) {
@@ -55,7 +56,7 @@ fn a_vxlan_sink_opened_after_privileges_are_dropped_is_not_captured() {
     };
     let mut daemon = Process::spawn(&mut weir("run -c weir.toml --summary summary.json"));
     daemon.wait_for("running as nobody");
-    fs::write(folder.path().join("weir.toml"), config("192.0.2.2:4789")).unwrap();
+    write_file(&folder, "weir.toml", config("192.0.2.2:4789"));
     run(&mut weir("reload --socket control.sock")).success();
 
     let inner = Listener::open(&far, &["vxlan:192.0.2.2:4789"], &CaptureConfig::default(), None, 1).remove(0);
@@ -155,8 +156,7 @@ fn suricata_finds_offloaded_and_labelled_frames_in_vxlan() {
     require!(Root, Suricata, Program("ip"));
     let (near, far) = neighbours();
     let folder = scratch();
-    let rules = folder.path().join("needle.rules");
-    fs::write(&rules, "alert tcp any any -> any any (content:\"needle\"; sid:1;)\n").unwrap();
+    let rules = write_file(&folder, "needle.rules", "alert tcp any any -> any any (content:\"needle\"; sid:1;)\n");
     let mut sensor = suricata::live(&far, "in", &rules, folder.path());
     sensor.wait_for(suricata::READY);
 

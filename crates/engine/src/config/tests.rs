@@ -135,7 +135,7 @@ fn members_get_names_and_their_own_placeholders() {
 
 #[test]
 fn files_as_editors_save_them_give_the_same_config() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = weir_testkit::scratch();
     let load = |bytes: &[u8]| {
         let path = folder.path().join("weir.toml");
         std::fs::write(&path, bytes).unwrap();

@@ -29,14 +29,16 @@ fn targets_parse_and_print() {
 
 #[test]
 fn batches_from_many_threads_stay_whole() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = weir_testkit::scratch();
     let path = folder.path().join("eve.json");
     let log = EventLog::open(&LogTarget::File(path.clone()), waiting()).unwrap();
     thread::scope(|scope| {
         for writer in 0..4 {
             let log = &log;
             scope.spawn(move || {
-                (0..500).for_each(|n| log.write(format!("{writer} {n}\n").repeat(2).as_bytes()).unwrap())
+                for n in 0..500 {
+                    log.write(format!("{writer} {n}\n").repeat(2).as_bytes()).unwrap();
+                }
             });
         }
     });
@@ -49,7 +51,7 @@ fn batches_from_many_threads_stay_whole() {
 
 #[test]
 fn an_unfinished_line_is_removed_and_rotation_starts_a_new_file() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = weir_testkit::scratch();
     let (path, rotated) = (folder.path().join("eve.json"), folder.path().join("eve.json.1"));
     fs::write(&path, format!("one\n{}", "x".repeat(10_000))).unwrap();
     let log = EventLog::open(&LogTarget::File(path.clone()), waiting()).unwrap();
@@ -74,11 +76,13 @@ fn a_full_disk_is_an_error_and_is_counted() {
 
 #[test]
 fn a_blocked_socket_costs_a_live_log_lines_but_no_time() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = weir_testkit::scratch();
     let path = folder.path().join("socket");
     let _never_reads = UnixListener::bind(&path).unwrap();
     let log = EventLog::open(&LogTarget::Unix(path), WhenFull::Drop).unwrap();
-    (0..24).for_each(|_| log.write(&kilobyte_lines(1024)).unwrap());
+    for _ in 0..24 {
+        log.write(&kilobyte_lines(1024)).unwrap();
+    }
     assert!(log.stats().dropped >= 7 * 1024);
     log.finish().unwrap();
     assert_eq!(log.stats().written + log.stats().dropped, 24 * 1024);
@@ -86,7 +90,7 @@ fn a_blocked_socket_costs_a_live_log_lines_but_no_time() {
 
 #[test]
 fn file_input_waits_for_a_slow_socket() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = weir_testkit::scratch();
     let path = folder.path().join("socket");
     let listener = UnixListener::bind(&path).unwrap();
     let log = EventLog::open(&LogTarget::Unix(path), waiting()).unwrap();
@@ -94,7 +98,9 @@ fn file_input_waits_for_a_slow_socket() {
         thread::sleep(Duration::from_millis(200));
         listener.accept().unwrap().0.read_to_end(&mut Vec::new()).unwrap()
     });
-    (0..24).for_each(|_| log.write(&kilobyte_lines(1024)).unwrap());
+    for _ in 0..24 {
+        log.write(&kilobyte_lines(1024)).unwrap();
+    }
     log.finish().unwrap();
     drop(log);
     assert_eq!(reader.join().unwrap(), 24 << 20);
@@ -102,7 +108,7 @@ fn file_input_waits_for_a_slow_socket() {
 
 #[test]
 fn syslog_gets_a_message_per_line_and_may_start_late() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = weir_testkit::scratch();
     let path = folder.path().join("log");
     let log = EventLog::open(&LogTarget::Syslog(path.clone()), WhenFull::Drop).unwrap();
     let daemon = UnixDatagram::bind(&path).unwrap();
@@ -116,7 +122,7 @@ fn syslog_gets_a_message_per_line_and_may_start_late() {
 
 #[test]
 fn lines_wait_while_a_deleted_folder_cannot_be_made_again() {
-    let scratch = tempfile::tempdir().unwrap();
+    let scratch = weir_testkit::scratch();
     let folder = scratch.path().join("logs");
     let path = folder.join("eve.json");
     fs::create_dir(&folder).unwrap();

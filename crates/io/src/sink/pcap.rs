@@ -270,7 +270,7 @@ burst.push(&Packet::decode(*frame));
 
     #[test]
     fn microseconds_are_converted_when_a_time_needs_nanoseconds() {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = weir_testkit::scratch();
         let (path, mut frames) = (folder.path().join("new/sensor-0.pcap"), frames(400));
         for (last, magic) in [(Time::new(500, 0), 0xd4), (Time::new(500, 1), 0x4d)] {
             frames[399].time = last;
@@ -282,7 +282,7 @@ burst.push(&Packet::decode(*frame));
 
     #[test]
     fn each_link_type_gets_a_file_and_no_packets_make_an_empty_capture() {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = weir_testkit::scratch();
         let (path, mut frames) = (folder.path().join("sensor-0.pcap"), frames(3));
         frames[1].link = LinkType::LINUX_SLL;
         write(&path, Rotation::default(), &frames).0.unwrap();
@@ -297,7 +297,7 @@ burst.push(&Packet::decode(*frame));
         let by_size = Rotation { size: Some(ByteSize::b(10_024)), ..Rotation::default() };
         let by_time = Rotation { interval: Some(Duration::from_secs(10)), keep: 2.try_into().ok(), size: None };
         for (rotation, files, first_kept) in [(by_size, 4, 0), (by_time, 2, 20)] {
-            let (folder, frames) = (tempfile::tempdir().unwrap(), frames(35));
+            let (folder, frames) = (weir_testkit::scratch(), frames(35));
             write(&folder.path().join("sensor-0.pcap"), rotation, &frames).0.unwrap();
             assert_eq!(fs::read_dir(&folder).unwrap().count(), files);
             assert_holds(folder.path(), &frames[first_kept..]);

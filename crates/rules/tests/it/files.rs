@@ -1,14 +1,8 @@
 use crate::{sids, whole};
 use std::path::Path;
-use tempfile::TempDir;
 use weir_packet::Address;
 use weir_rules::{Cause, Config, Error, RuleSet, Step, ThresholdKind};
-
-fn folder(files: &[(&str, &str)]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-    folder
-}
+use weir_testkit::folder_with;
 
 fn config(path: impl AsRef<Path>) -> Config {
     Config { files: vec![path.as_ref().into()], ..Config::default() }
@@ -33,7 +27,7 @@ fn any_editor_gives_the_same_rules() {
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
     ];
-    let folder = folder(&[("a.rules", clean)]);
+    let folder = folder_with(&[("a.rules", clean)]);
     let expected = RuleSet::load(&config(folder.path())).unwrap();
     assert_eq!((sids(&expected), expected.rules()[0].info.msg.as_str()), (vec![1, 2], "café"));
     for variant in variants {
@@ -79,7 +73,7 @@ fn lists_nest_and_negate() {
 
 #[test]
 fn variables_come_from_defaults_rules_vars_and_config_in_rising_order() {
-    let folder = folder(&[
+    let folder = folder_with(&[
         (
             "a.rules",
             "portvar A 1\nportvar B 1\nportvar C 1\nalert tcp $EXTERNAL_NET any -> any [$A,$B,$C,$SSH_PORTS] (sid:1;)",
@@ -107,7 +101,7 @@ fn variables_come_from_defaults_rules_vars_and_config_in_rising_order() {
 
 #[test]
 fn bad_input_is_an_error_that_names_it() {
-    let folder = folder(&[("binary", "\x01\0\0"), ("empty.yaml", "a: 1")]);
+    let folder = folder_with(&[("binary", "\x01\0\0"), ("empty.yaml", "a: 1")]);
     let fails = |config: Config, words: &str| {
         let error: Error = RuleSet::load(&config).unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
@@ -124,7 +118,7 @@ fn bad_input_is_an_error_that_names_it() {
 
 #[test]
 fn includes_are_read_once_and_to_a_limit() {
-    let folder = folder(&[
+    let folder = folder_with(&[
         ("main", "var P .\ninclude $P/a\ninclude absent\ninclude 0"),
         ("a", "include main\nalert ip any any -> any any (sid:1;)"),
     ]);
@@ -139,7 +133,7 @@ fn classification_and_threshold_files_beside_the_rules_apply() {
     let own = "threshold:type limit, track by_src, count 1, seconds 1;";
     let rules = [(1, own), (2, own), (3, "")]
         .map(|(sid, own)| format!("alert ip any any -> any any ({own} classtype:mine; sid:{sid};)\n"));
-    let folder = folder(&[
+    let folder = folder_with(&[
         ("a.rules", &rules.concat()),
         ("classification.config", "config classification: mine,My own, 2\n"),
         (
@@ -164,7 +158,7 @@ fn datasets_load_once_and_name_a_bad_line() {
                  alert ip any any -> any any (ip.src; dataset:isset,hosts,type ip,load hosts; sid:3;)\n\
                  alert ip any any -> any any (ip.src; dataset:isset,bad,type ipv4,load hosts; sid:4;)";
     let folder =
-        folder(&[("a.rules", rules), ("names", "YS5leGFtcGxl\r\nYg==\r\nYg=="), ("hosts", "192.0.2.1\n::1\n")]);
+        folder_with(&[("a.rules", rules), ("names", "YS5leGFtcGxl\r\nYg==\r\nYg=="), ("hosts", "192.0.2.1\n::1\n")]);
     let set = RuleSet::load(&config(folder.path())).unwrap();
     let sets = Vec::from_iter(set.rules().iter().map(|rule| match &rule.searches[0].steps[0] {
         Step::InSet { set, .. } => set.clone(),

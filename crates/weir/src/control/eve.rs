@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn follows_appends_half_lines_and_rotation() {
-        let dir = tempfile::tempdir().unwrap();
+        let dir = weir_testkit::scratch();
         let path = dir.path().join("eve.json");
         fs::write(&path, stats(1)).unwrap();
         let log = EveLog::from_end(path.clone());
@@ -196,7 +196,7 @@ mod tests {
 
     #[test]
     fn every_alert_counts_once_in_a_long_log_and_across_a_rotation() {
-        let dir = tempfile::tempdir().unwrap();
+        let dir = weir_testkit::scratch();
         let path = dir.path().join("eve.json");
         let alert = |sid| format!("{}\n", json!({"event_type": "alert", "alert": {"signature_id": sid}}));
         let decoy = format!("{}\n", json!({"event_type": "http", "url": alert(0).repeat(100)}));

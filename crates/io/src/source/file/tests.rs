@@ -165,7 +165,7 @@ fn damage_yields_no_more_bytes_than_the_file_has() {
 
 #[test]
 fn a_folder_is_read_in_natural_order_without_its_other_files() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = weir_testkit::scratch();
     let capture = |byte: u8| build::pcap([(Time::ZERO, [byte])]);
     let files = [("cap10", capture(3)), ("cap9.gz", gzip(&capture(2))), ("cap", capture(1))];
     for (name, bytes) in files.into_iter().chain([("README", b"words".into()), ("notes.gz", gzip(b"words"))]) {
