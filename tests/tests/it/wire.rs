@@ -39,15 +39,15 @@ fn default_routes(host: &Host) -> String {
     configure(host, "ip -6 route show default")
 }
 
-#[test]
-fn a_vxlan_sink_opened_after_privileges_are_dropped_is_not_captured() {
-    require!(Root, Program("ip"));
+/// Runs Weir as `nobody` with a group that is `first` and after a reload `then`, and which sends to the far host over
+/// the captured link. Expects one mirrored packet to be captured once.
+fn assert_no_feedback(first: &str, then: Option<&str>) {
     let (near, far) = neighbours();
-    let config = |to: &str| {
+    let config = |group: &str| {
         let control = "control.user = 'nobody'\ncontrol.socket = 'control.sock'\ncapture.ring_size = '4MiB'";
-        format!("version = 1\ncapture.interfaces = ['out']\n{control}\n[[group]]\nto = ['vxlan:{to}']\n")
+        format!("version = 1\ncapture.interfaces = ['out']\n{control}\n[[group]]\n{group}\n")
     };
-    let folder = folder_with(&[("weir.toml", &config("192.0.2.2:4790"))]);
+    let folder = folder_with(&[("weir.toml", &config(first))]);
     run(Command::new("chmod").arg("777").arg(folder.path())).success();
     let weir = |arguments: &str| {
         let mut command = weir_on(&near);
@@ -56,14 +56,32 @@ fn a_vxlan_sink_opened_after_privileges_are_dropped_is_not_captured() {
     };
     let mut daemon = Process::spawn(&mut weir("run -c weir.toml --summary summary.json"));
     daemon.wait_for("running as nobody");
-    write_file(&folder, "weir.toml", config("192.0.2.2:4789"));
-    run(&mut weir("reload --socket control.sock")).success();
+    if let Some(group) = then {
+        write_file(&folder, "weir.toml", config(group));
+        run(&mut weir("reload --socket control.sock")).success();
+    }
+    wait_until("the sensor is up", || {
+        let status = run(&mut weir("status --json --socket control.sock")).stdout;
+        status.contains("192.0.2.2:4789") && status.contains("\"up\"")
+    });
 
     let inner = Listener::open(&far, &["vxlan:192.0.2.2:4789"], &CaptureConfig::default(), None, 1).remove(0);
     replay(&far, "in", &traffic::timed([frames::datagram(b"once")]), Pace::Unlimited);
     inner.wait_for(1);
     daemon.stop();
     assert_eq!(Summary::read(folder.path().join("summary.json")).count("packets_in"), 1);
+}
+
+#[test]
+fn a_vxlan_sink_discovered_after_privileges_are_dropped_is_not_captured() {
+    require!(Root, Program("ip"));
+    assert_no_feedback("discover.name = '192.0.2.2:4789'", None);
+}
+
+#[test]
+fn a_vxlan_sink_added_by_a_reload_after_privileges_are_dropped_is_not_captured() {
+    require!(Root, Program("ip"));
+    assert_no_feedback("to = ['vxlan:192.0.2.2:4790']", Some("to = ['vxlan:192.0.2.2:4789']"));
 }
 
 #[test]
@@ -171,4 +189,15 @@ fn suricata_finds_offloaded_and_labelled_frames_in_vxlan() {
     }
     let eve = folder.path().join("eve.json");
     wait_until("Suricata has found all 14", || findings([&eve]).len() == 14);
+}
+
+#[test]
+fn vxlan_counts_the_frames_that_it_cannot_cut_to_the_sensors_snap_length() {
+    require!(Root, Program("ip"));
+    let (near, _far) = neighbours();
+    let mut sink = vxlan(&near, WhenFull::Drop);
+    let long = [frames::datagram(&[0; 9000]), frames::datagram(&[0; 9200]), frames::segment(0, &[0; 9200])];
+    sink.send(&burst(long, Time::ZERO)).unwrap();
+    sink.finish().unwrap();
+    assert!(sink.stats().packets == 3 && sink.counters().contains(&("vxlan_over_snap_length", 1)));
 }

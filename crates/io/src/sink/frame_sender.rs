@@ -35,6 +35,8 @@ pub(super) trait Route {
     fn preferred_limit(&self, packet: &Packet<'_>) -> usize;
     /// The length above which a frame cannot be sent, if that is greater.
     fn hard_limit(&self) -> usize;
+    /// Takes note of a frame of `length` bytes that is sent whole although it is above the preferred limit.
+    fn note_uncut(&self, _length: usize) {}
     /// Which socket sends `packet`.
     fn socket_index(&self, packet: &Packet<'_>) -> usize;
     fn socket(&self, socket_index: usize) -> BorrowedFd<'_>;
@@ -180,6 +182,9 @@ impl FrameSender {
                 add(&self.segment_headers[framing.replaced..], payload, completes);
             }
         } else if length <= limit.max(route.hard_limit()) {
+            if length > limit {
+                route.note_uncut(length);
+            }
             add(&[], &data[framing.replaced..], Some((data.len(), false)));
         } else {
             let why = format_args!("a frame of {length} bytes is above the MTU, and is not TCP that may be cut to fit");

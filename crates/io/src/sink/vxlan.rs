@@ -70,6 +70,7 @@ struct Tunnel {
     address: Vec<u8>,
     to: SocketAddr,
     stripped: AtomicU64,
+    uncut: AtomicU64,
 }
 
 impl VxlanSink {
@@ -85,7 +86,8 @@ impl VxlanSink {
         }
         let qdisc = QdiscWatch::open(Egress::Route(to.ip(), mark::VXLAN)).context(what)?;
         let header = [0x08, 0, 0, 0, high, middle, low, 0];
-        let tunnel = Tunnel { sockets, header, address: sockaddr(to), to, stripped: AtomicU64::new(0) };
+        let (stripped, uncut) = Default::default();
+let tunnel = Tunnel { sockets, header, address: sockaddr(to), to, stripped, uncut };
         Ok(Self { tunnel, sender: FrameSender::new(name, when_full, qdisc) })
     }
 
@@ -149,7 +151,8 @@ impl Sink for VxlanSink {
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        vec![("vxlan_stripped", self.tunnel.stripped.load(Ordering::Relaxed))]
+        let counters = [("vxlan_stripped", &self.tunnel.stripped), ("vxlan_over_snap_length", &self.tunnel.uncut)];
+counters.map(|(name, count)| (name, count.load(Ordering::Relaxed))).into()
     }
 }
 
@@ -184,6 +187,17 @@ impl Route for Tunnel {
 
     fn hard_limit(&self) -> usize {
         LONGEST_FRAME
+    }
+
+    #[cold]
+    fn note_uncut(&self, length: usize) {
+        if self.uncut.fetch_add(1, Ordering::Relaxed) == 0 {
+            tracing::warn!(
+                "vxlan:{}: a frame of {length} bytes is not TCP that may be cut, and with VXLAN's headers may exceed \
+                 Suricata's snap length of {SENSOR_SNAP_LENGTH}; such frames are sent whole and counted",
+                self.to
+            );
+        }
     }
 
     /// The same on every machine. An ICMP error goes with the flow that it quotes; fragments have addresses alone.
