@@ -126,7 +126,8 @@ pub fn cpu_time() -> Duration {
 
 /// User and system time used so far by the calling thread.
 pub fn thread_cpu_time() -> Duration {
-    usage(UsageWho::RUSAGE_THREAD)
+    // getrusage(2) counts a running thread's time only up to the last scheduler tick.
+    nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
 /// User and system time used by the children that have ended and been waited for.

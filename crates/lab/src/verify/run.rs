@@ -118,7 +118,8 @@ pub fn verify_over(
     }
 
     let (records, flows) = (without.records.compare(&with.records), without.records.compare_flows(&with.records));
-    let (without, balanced, mut with) = (without.into_trial(), balanced.map(Series::into_trial), with.into_trial());
+    // The series of `without` lives on, since its files are the input of the splits that find the blame.
+    let (without, balanced, mut with) = (without.trial(), balanced.map(|series| series.trial()), with.trial());
     with.sending_cpu = median(&sending);
     with.splitter_cpu = median(&splitting) + with.sending_cpu;
     for (run, cpu) in with.cpu_by_run.iter_mut().enumerate() {
@@ -188,7 +189,7 @@ impl Series {
         Ok(())
     }
 
-    fn into_trial(self) -> Trial {
+    fn trial(&self) -> Trial {
         let Summary { counts, sensors, .. } = &self.split.summary;
         Trial {
             sensors: sensors.len(),
@@ -196,8 +197,8 @@ impl Series {
             bytes: counts.bytes_out,
             cpu: median(&self.cpu),
             slowest: median(&self.slowest),
-            cpu_by_run: self.cpu,
-            findings: self.findings,
+            cpu_by_run: self.cpu.clone(),
+            findings: self.findings.clone(),
             ..Trial::default()
         }
     }
