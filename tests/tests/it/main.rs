@@ -2,6 +2,7 @@
 
 mod appliance;
 mod capture;
+mod clock;
 mod deploy;
 mod doctor;
 mod faults;
@@ -11,6 +12,7 @@ mod jobs;
 mod kernel_filter;
 mod lab;
 mod live;
+mod outputs;
 mod peer;
 mod rings;
 mod rules;

@@ -5,6 +5,7 @@ mod health;
 mod inline;
 mod operate;
 mod overload;
+mod recorder;
 mod reload;
 
 use std::collections::{BTreeMap, BTreeSet};
