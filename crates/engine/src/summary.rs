@@ -216,7 +216,7 @@ pub enum Fault {
     Process,
     /// Its TCP or HTTP probe fails.
     Probe,
-    /// It no longer answers when asked for its drop counter.
+    /// It takes no packets, its process is stopped, or it no longer answers when asked for its drop counter.
     Stalled,
     /// It has been losing most of its packets.
     Drops,

@@ -3,6 +3,7 @@
 mod load;
 mod running;
 mod sensor;
+mod stall;
 
 pub(crate) use self::running::{Prepared, RunningGroup};
 pub(crate) use self::sensor::RunningSensor;

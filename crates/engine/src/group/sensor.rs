@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use weir_splitter::{MemberState, Pressure, SensorCounters};
 
 use super::load::{Load, Sample};
-use crate::config::{HealthConfig, Member};
+use super::stall::StallWatch;
+use crate::config::{HealthConfig, Member, Target};
 use crate::output::{Delivered, Output, Veth};
 use crate::summary::{Counts, Fault, Reasons, SensorState, SensorSummary, tally};
 
@@ -52,6 +53,9 @@ pub(crate) struct RunningSensor {
     /// Whether an operator has drained it, which outlasts reloads.
     pub(crate) drained: bool,
     pub(crate) load: Load,
+    stall_watch: StallWatch,
+    /// Whether the control plane finds it stalled. The fault holds while that or `stall_watch` does.
+    is_reported_stalled: bool,
     /// When a sensor that was down for its drops gets another chance.
     retry_at: Option<Instant>,
     pub(crate) pid: Option<u32>,
@@ -75,6 +79,8 @@ impl RunningSensor {
             veth: None,
             drained: false,
             load: Load::default(),
+            stall_watch: StallWatch::default(),
+            is_reported_stalled: false,
             retry_at: None,
             pid: None,
             starts: 0,
@@ -140,7 +146,11 @@ impl RunningSensor {
     }
 
     /// Returns whether that is a change.
-    pub(crate) fn set_fault(&mut self, fault: Fault, present: bool) -> bool {
+    pub(crate) fn set_fault(&mut self, fault: Fault, mut present: bool) -> bool {
+        if fault == Fault::Stalled {
+            self.is_reported_stalled = present;
+            present |= self.stall_watch.is_stalled();
+        }
         if present { self.faults.insert(fault) } else { self.faults.remove(&fault) }
     }
 
@@ -157,7 +167,13 @@ impl RunningSensor {
             self.earlier.add(&counts_of(&output.delivered()));
         }
         self.check_output(live);
-        let (counts, (bytes, limit)) = (self.counts(), self.output.fill());
+        let counts = self.counts();
+        let (bytes, limit) = self.output.fill();
+        // A bundled sensor pauses on purpose, to keep to its CPU budget.
+        if live && self.member.target != Target::Sensor {
+            self.stall_watch.tick(&self.output.delivered(), bytes > 0, now);
+            self.set_fault(Fault::Stalled, self.is_reported_stalled);
+        }
         let overflowed = ["queue_full", "sink_full"].iter().filter_map(|reason| counts.dropped.get(*reason)).sum();
         let sample = Sample { sent: counts.packets_out, overflowed, fill: bytes as f64 / limit.max(1) as f64 };
         let pressure = self.load.tick(sample, health.max_loss, now);

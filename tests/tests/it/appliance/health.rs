@@ -2,7 +2,7 @@
 
 use std::path::Path as FilePath;
 
-use weir_tests::{Signal, data, events, require, traffic, weir_path};
+use weir_tests::{Signal, data, events, require, rings, traffic, weir_path};
 
 use super::*;
 
@@ -146,6 +146,42 @@ fn a_sensor_process_that_is_stopped_is_down_even_behind_a_wrapper() {
         wait_for_health(&site);
     }
     site.stop(weir);
+}
+
+#[test]
+fn a_ring_reader_that_is_stopped_is_down_though_weir_did_not_start_it() {
+    require!(Root, Program("tcpdump"));
+    let site = Site::new();
+    let name = rings::unique_name();
+    let weir = site.start(&format!("[[group]]\nto = ['ring:{name}']\n"));
+    let mut reader = rings::tcpdump(&format!("{name}-0"), &site.path("read.pcap"), &[]);
+    site.wait_for_states(&["up"]);
+    reader.signal(Signal::SIGSTOP);
+    replay(&site.sender, "out", &round(0..10, 0), Pace::Unlimited);
+    assert_eq!(site.wait_for_states(&["down"])["sensors"][0]["faults"][0], "stalled");
+    wait_for_problem(&site, "no_sensor", "group main has no working sensor");
+    reader.signal(Signal::SIGCONT);
+    wait_for_health(&site);
+    assert_eq!(site.stop(weir).count("packets_out"), 10);
+}
+
+#[test]
+fn a_half_written_rule_file_is_refused_and_the_old_rules_still_alert() {
+    require!(Root);
+    let site = Site::new();
+    let others: String = (2..30).map(|sid| RULE.replace("9000", "9").replace("sid:1", &format!("sid:{sid}"))).collect();
+    let whole = others + RULE;
+    fs::write(site.path("test.rules"), &whole).unwrap();
+    let mut weir = site.start(SENSOR);
+    let half: String = whole.split_inclusive('\n').take(14).collect();
+    for (text, words) in [(&half[..], "had 29 rules and now has 14"), (&whole[..whole.len() - 20], "half written")] {
+        fs::write(site.path("test.rules"), text).unwrap();
+        site.ask(&["reload"]).failure(1, &["test.rules", words]);
+    }
+    weir.signal(Signal::SIGHUP);
+    site.wait_for("the signal is refused too", |status| status["reloads"]["failed"] == 3);
+    site.send(&round(0..4, 0));
+    assert_eq!(site.stop(weir).count("alerts"), 4);
 }
 
 #[test]
