@@ -90,6 +90,11 @@ impl SinkDriver {
         Ok(())
     }
 
+    /// The packets given to [`Self::send`] so far.
+    pub(super) fn offered(&self) -> u64 {
+        self.offered
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.failure.is_some()
     }

@@ -1,6 +1,6 @@
 //! An output's two handles, and its thread.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use weir_io::Stop;
@@ -18,6 +18,8 @@ use crate::threads::{TICK, ThreadHandle, Threads, lock};
 
 /// A file can wait, so a deep queue would only push bursts out of the cache.
 const FILE_QUEUE_BYTES: usize = 4 << 20;
+/// While a sink is offered nothing, the time between its checks doubles up to this. Waking is most of an idle run's cost.
+const IDLE_CHECK: Duration = Duration::from_millis(500);
 /// How long a paced sink has to empty its queue once the run is told to stop.
 const PACED_EXIT: Duration = Duration::from_secs(3);
 
@@ -129,16 +131,26 @@ impl Shared {
     fn run(&self, mode: Mode) -> Result<()> {
         let mut pacer = Pacer::default();
         let mut next_check = Instant::now();
+        let mut interval = TICK;
+        let mut offered = None;
         loop {
             if Instant::now() >= next_check {
-                let has_failed = self.check();
-                if has_failed && mode == Mode::Job {
+                let driver = self.check();
+                if driver.has_failed() && mode == Mode::Job {
                     self.queue.close();
                 }
-                next_check = Instant::now() + TICK;
+                let is_idle = offered == Some(driver.offered());
+                offered = Some(driver.offered());
+                interval = if is_idle { (2 * interval).min(IDLE_CHECK) } else { TICK };
+                next_check = Instant::now() + interval;
             }
             match self.queue.pop(next_check.saturating_duration_since(Instant::now())) {
-                Popped::Burst(burst) => self.send_paced(&burst, &mut pacer),
+                Popped::Burst(burst) => {
+                    self.send_paced(&burst, &mut pacer);
+                    // A burst ends the idling, so the check is due one tick after the last.
+                    next_check -= interval - TICK;
+                    interval = TICK;
+                }
                 Popped::Empty => {}
                 Popped::Closed => return self.finish(),
             }
@@ -188,13 +200,13 @@ impl Shared {
         driver.count(&mut lock(&self.delivered), false);
     }
 
-    /// Flushes the sink and looks at its link. Returns whether it has failed.
-    fn check(&self) -> bool {
+    /// Flushes the sink and looks at its link.
+    fn check(&self) -> MutexGuard<'_, SinkDriver> {
         let mut driver = lock(&self.driver);
         driver.flush(Instant::now());
         let mut delivered = lock(&self.delivered);
         driver.count(&mut delivered, false);
         driver.describe(&mut delivered);
-        driver.has_failed()
+        driver
     }
 }

@@ -14,7 +14,7 @@ pub trait Sink: Send {
     /// Delivers a burst. Each of its packets ends up in [`stats`](Self::stats), also after an error.
     fn send(&mut self, burst: &Burst) -> Result<()>;
 
-    /// Writes out what is buffered, and does housekeeping. Call it about every 100 ms.
+    /// Writes out what is buffered, and does housekeeping. Call it about every 100 ms, or twice a second while idle.
     ///
     /// After an error, it succeeds only once the sink can deliver again.
     fn flush(&mut self) -> Result<()> {
