@@ -18,6 +18,7 @@ const MAX_WORKERS: usize = 256;
 
 pub(super) fn resolve(mut root: Table) -> Result<Config, KeyError> {
     let version = root.remove("version").unwrap_or(VERSION.into());
+    require(!version.is_str(), "version", "write the number without quotes")?;
     require(version == VERSION.into(), "version", format_args!("this release reads only `version = {VERSION}`"))?;
     // The sweeps of `weir lab`, which reads them as a section of its own.
     root.remove("lab");

@@ -244,7 +244,7 @@ fn placeholders(group: &Group, name: &str, index: usize) -> Vec<(&'static str, S
 /// Names end up in paths, metrics and commands.
 pub(super) fn check_name(name: &str) -> Result<(), KeyError> {
     let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    require(plain && (1..=64).contains(&name.len()), "name", "use up to 64 letters, digits, `-` and `_`")
+    require(plain && (1..=64).contains(&name.len()), "name", "use 1 to 64 ASCII letters, digits, `-` and `_`")
 }
 
 pub(super) fn check_count(count: u32) -> Result<usize, KeyError> {

@@ -72,7 +72,9 @@ impl Settings {
             let line = text.lines().nth(line_and_column(text, at).0 - 1).unwrap_or_default();
             let pasted = line.chars().find(|c| (c.is_whitespace() && !c.is_ascii()) || "“”‘’\u{200b}".contains(*c));
             let hint = pasted.map(|c| format!("; the line has U+{:04X} for a plain space or quote", u32::from(c)));
-            ConfigError::new(format!("{}: {}{}", document.place(at), error.message(), hint.unwrap_or_default()))
+            let fence = line.starts_with("```").then(|| "; remove the Markdown fence".to_owned());
+            let hint = hint.or(fence).unwrap_or_default();
+            ConfigError::new(format!("{}: {}{hint}", document.place(at), error.message()))
         })?;
         if !document.table.contains_key("version") {
             return Err(ConfigError::new(format!("{name}:1:1: the file must begin with `version = {VERSION}`")));

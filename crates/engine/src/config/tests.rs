@@ -49,11 +49,15 @@ fn an_error_points_at_its_line_and_suggests_the_key() {
         ("control.http = \"9747\"", "weir.toml:3:9: control.http: expected an address and port"),
         ("x = \"open", "weir.toml:3:10: "),
         ("log.dir =\u{a0}\"x\"", "the line has U+00A0 for a plain space"),
+        ("```", "remove the Markdown fence"),
+        ("health.max_loss = \"0.5\"", "expected a number, without quotes"),
+        ("capture.threads = \"2\"", "expected a whole number, without quotes"),
     ] {
         let error = build(body, &[]).unwrap_err();
         assert!(error.contains(expected), "{body}\n{error}");
     }
     assert!(build(&GROUP.repeat(2), &[]).unwrap_err().contains("another group is named `main`"));
+    assert!(Settings::from_text("f", "version = '1'").unwrap().build().unwrap_err().to_string().contains("quotes"));
     assert!(Settings::from_text("f", "").unwrap_err().to_string().contains("must begin with `version = 1`"));
     assert!(
         Settings::from_text("f", "version = 2").unwrap().build().unwrap_err().to_string().starts_with("f:1:1: version")

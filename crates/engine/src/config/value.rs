@@ -23,8 +23,14 @@ impl de::Error for ValueError {
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        let in_toml_words = |text: String| text.replace("a sequence", "a list, such as [\"a\", \"b\"]");
-        Self::WrongType(format!("invalid type: {found}, expected {}", in_toml_words(expected.to_string())))
+        let expected = expected.to_string();
+        let in_toml_words = match expected.as_str() {
+            "a sequence" => "a list, such as [\"a\", \"b\"]",
+            "f32" | "f64" => "a number, without quotes",
+            "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, without quotes",
+            other => other,
+        };
+        Self::WrongType(format!("invalid type: {found}, expected {in_toml_words}"))
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
