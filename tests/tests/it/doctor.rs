@@ -1,9 +1,9 @@
 //! `weir doctor`, on test interfaces.
 
-use weir_packet::build;
+use weir_packet::build::{self, Wrap};
 use weir_tests::hosts::{Host, Pace, host, link, replay, weir_on};
 use weir_tests::traffic::{self, Record};
-use weir_tests::{Process, require, run};
+use weir_tests::{Process, require, run, scratch, weir};
 
 /// What the doctor says about `interfaces` after each of the sender's has carried its traffic.
 fn examine(sender: &Host, tap: &Host, interfaces: &[&str], traffic: &[(&str, &[Record])]) -> String {
@@ -40,4 +40,27 @@ fn a_one_sided_tap_is_named_until_its_other_interface_is_given() {
     assert!(half.contains("The tap is one-sided: 100.0% of flows"), "{half}");
     let whole = examine(&sender, &tap, &["tap0", "tap1"], &traffic);
     assert!(!whole.contains("one-sided") && whole.contains("0 of 20"), "{whole}");
+}
+
+#[test]
+fn the_advice_for_a_trunk_leaves_one_copy_of_each_packet_and_each_flow_on_one_vlan() {
+    require!(Root);
+    let (sender, tap, folder) = (host(), host(), scratch());
+    link(&sender, "out", &tap, "tap");
+    let originals = traffic::sample(4);
+    let on_trunk = |(time, frame): &Record| {
+        let is_request = build::decode(frame).src_port() > build::decode(frame).dst_port();
+        let vlans = if is_request { [10, 20] } else { [20, 10] };
+        vlans.map(|vlan| (*time, Wrap::Vlan(vlan).apply(frame)))
+    };
+    let trunk: Vec<_> = originals.iter().flat_map(on_trunk).collect();
+    let report = examine(&sender, &tap, &["tap"], &[("out", &trunk)]);
+    assert!(report.contains("duplicates on a second VLAN") && report.contains("--set filter.dedup=true"), "{report}");
+
+    traffic::write(folder.path().join("in.pcap"), &trunk);
+    let arguments = "split -r in.pcap --to pcap:out --set filter.mode=off --set filter.dedup=true";
+    run(weir().current_dir(&folder).args(arguments.split(' '))).success();
+    let forwarded = traffic::read(folder.path().join("out"));
+    assert_eq!(forwarded.len(), originals.len());
+    assert!(forwarded.iter().all(|(_, frame)| build::decode(frame).vlans() == [10]));
 }

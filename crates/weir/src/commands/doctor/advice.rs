@@ -118,9 +118,20 @@ pub(super) fn on_traffic(sample: &Sample, interfaces: &[String]) -> Vec<Problem>
         );
     }
     if let Some(share) = above(sample.duplicates, sample.packets, DUPLICATE_PERCENT) {
+        let (place, why) = if 2 * sample.duplicates_across_vlans > sample.duplicates {
+            let why = "A trunk shows a routed packet before and after its router, so sensors inspect it twice. Weir can \
+                       keep one copy, and give both directions one VLAN tag. Mirroring only what the port receives \
+                       would leave each direction on its own VLAN, where Suricata sees two halves of a flow.";
+            (" on a second VLAN", why)
+        } else {
+            (
+                "",
+                "The mirror copies them on the way in and on the way out. Mirror one of the two, or have Weir filter them.",
+            )
+        };
         problems.add(
-            format!("{share} of packets are duplicates."),
-            "The mirror copies them on the way in and on the way out. Mirror one of the two, or have Weir filter them.",
+            format!("{share} of packets are duplicates{place}."),
+            why,
             [format!("weir split {inputs} --set filter.dedup=true ...")],
         );
     }

@@ -23,10 +23,13 @@ pub(super) struct Sample {
     pub(super) packets: u64,
     bytes: u64,
     pub(super) duplicates: u64,
+    /// Those of the duplicates that came on another VLAN than their original.
+    pub(super) duplicates_across_vlans: u64,
     pub(super) bad_checksums: u64,
     pub(super) above_mtu: u64,
     flows: HashMap<FlowKey, Flow>,
-    last_seen: HashMap<u64, Time>,
+    /// For the hash of each packet, its latest time and the hash of its VLANs.
+    last_seen: HashMap<u64, (Time, u64)>,
     hasher: RandomState,
 }
 
@@ -68,8 +71,13 @@ impl Sample {
 
         // A copy may have other MAC addresses, tags and TTL.
         let identity = self.hasher.hash_one((packet.src(), packet.dst(), packet.ip_id(), packet.ip_payload()));
-        let earlier = self.last_seen.insert(identity, frame.time);
-        self.duplicates += u64::from(earlier.is_some_and(|earlier| frame.time - earlier <= DUPLICATE_WINDOW));
+        let vlans = self.hasher.hash_one(packet.vlans());
+        if let Some((time, earlier_vlans)) = self.last_seen.insert(identity, (frame.time, vlans))
+            && frame.time - time <= DUPLICATE_WINDOW
+        {
+            self.duplicates += 1;
+            self.duplicates_across_vlans += u64::from(vlans != earlier_vlans);
+        }
 
         let is_to_group = frame.data.first().is_some_and(|first| first & 1 == 1);
         if packet.has_ports() && !is_to_group {
