@@ -94,23 +94,23 @@ impl<'a> Controller<'a> {
         self.reconcile();
         while !(self.phase == Phase::Closing && self.tasks.has_stopped()) {
             tokio::select! {
-                            () = &mut timer => {
-            self.handle_timer();
-            timer.set(sleep(self.time_to_next_tick()));
+                () = &mut timer => {
+                    self.handle_timer();
+                    timer.set(sleep(self.time_to_next_tick()));
+                }
+                Some(event) = inbox.recv() => self.handle(event),
+                signalled = signals.next() => match signalled {
+                    Signalled::Reload => self.request_reload(None, false),
+                    Signalled::Stop => {
+                        self.stop();
+                        timer.set(sleep(TICK));
+                    }
+                    Signalled::Abort => {
+                        log::hide_progress();
+                        bail!("stopped by a second signal, before everything was flushed");
+                    }
+                },
             }
-                            Some(event) = inbox.recv() => self.handle(event),
-                            signalled = signals.next() => match signalled {
-                                Signalled::Reload => self.request_reload(None, false),
-                                Signalled::Stop => {
-            self.stop();
-            timer.set(sleep(TICK));
-            }
-                                Signalled::Abort => {
-            log::hide_progress();
-            bail!("stopped by a second signal, before everything was flushed");
-            }
-                            },
-                        }
         }
         log::hide_progress();
         Ok(self.finish())

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,15 +42,22 @@ pub(super) struct SensorTasks {
 #[derive(PartialEq)]
 struct Watched {
     monitor: Monitor,
-    /// The EVE log that the config names, or else the one that Suricata writes in a supervised sensor's folder.
+    /// The EVE log that the config names, or else the one that a supervised Suricata writes.
     eve: Option<PathBuf>,
 }
 
 impl Watched {
     fn of(member: &Member) -> Self {
-        let default = || member.process.as_ref().map(|process| process.dir.join("eve.json"));
-        Self { monitor: member.monitor.clone(), eve: member.monitor.eve.clone().or_else(default) }
+        let folder = member.process.as_ref().map(|it| suricata_log_folder(&it.command).map_or(&*it.dir, Path::new));
+        let default = folder.map(|folder| folder.join("eve.json"));
+        Self { monitor: member.monitor.clone(), eve: member.monitor.eve.clone().or(default) }
     }
+}
+
+/// The folder that `command` gives to Suricata with `-l`.
+fn suricata_log_folder(command: &[String]) -> Option<&String> {
+    let is_suricata = |word: &String| word.rsplit('/').next().is_some_and(|name| name.starts_with("suricata"));
+    command.iter().skip_while(|word| !is_suricata(word)).skip_while(|word| *word != "-l").nth(1)
 }
 
 struct Supervisor {
@@ -239,4 +246,16 @@ fn reconcile_tasks<K: Eq + Hash + Clone, V: PartialEq>(
         });
     }
     started
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_suricatas_own_log_flag_names_the_folder() {
+        let folder = |line: &str| suricata_log_folder(&Vec::from_iter(line.split(' ').map(String::from))).cloned();
+        assert_eq!(folder("bash -l /usr/bin/suricata8 -i eth0 -l /logs/0").as_deref(), Some("/logs/0"));
+        assert_eq!([folder("suricata -i eth0"), folder("tcpdump -l -i eth0")], [None, None]);
+    }
 }
