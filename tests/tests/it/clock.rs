@@ -22,8 +22,10 @@ fn flows_of_selecting_group(records: &[Record]) -> u64 {
 
 /// Ten rounds of one packet from each of ten flows to port 9000, each followed by 600 packets to `other_port`.
 fn rounds(other_port: u16) -> Vec<Record> {
-    let packet = |source: u16, port: u16| Path::new(&format!("10.128.0.1:{source}"), &format!("198.18.0.1:{port}")).udp(b"x");
-    let round = (0..10).map(|flow| packet(20_000 + flow, 9000)).chain(std::iter::repeat_n(packet(30_000, other_port), 600));
+    let packet =
+        |source: u16, port: u16| Path::new(&format!("10.128.0.1:{source}"), &format!("198.18.0.1:{port}")).udp(b"x");
+    let round =
+        (0..10).map(|flow| packet(20_000 + flow, 9000)).chain(std::iter::repeat_n(packet(30_000, other_port), 600));
     timed(std::iter::repeat_n(round, 10).flatten())
 }
 
@@ -61,7 +63,9 @@ fn a_pipe_that_stalls_in_the_middle_of_an_attack_hides_nothing() {
         feed.write_all(head).unwrap();
         (weir, Some(feed), folder.path().join(logs).join("eve.json"))
     });
-    wait_until("the first alerts are logged", || runs.iter().all(|(.., eve)| eve.exists() && findings([eve]).len() == 1));
+    wait_until("the first alerts are logged", || {
+        runs.iter().all(|(.., eve)| eve.exists() && findings([eve]).len() == 1)
+    });
     std::thread::sleep(Duration::from_millis(2500));
     for (weir, feed, eve) in &mut runs {
         feed.take().unwrap().write_all(tail).unwrap();

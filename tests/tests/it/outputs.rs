@@ -28,7 +28,8 @@ fn weir_in(folder: &TempDir, arguments: &str) -> Command {
 }
 
 fn names(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -59,13 +60,35 @@ fn no_output_overwrites_an_input_through_any_kind_of_link() {
 }
 
 #[test]
+fn no_report_overwrites_an_input_through_any_kind_of_link() {
+    let reports = [("out/pruned", "rules prune --services ssh -o out/pruned", 1)];
+    let folder = folder_with_inputs();
+    fs::write(folder.path().join("vars.yaml"), "vars: {address-groups: {HOME_NET: any}}\n").unwrap();
+    let config = "version = 1\ncapture.files = ['in.pcap']\n[[group]]\nto = ['null']\n";
+    fs::write(folder.path().join("weir.toml"), config).unwrap();
+    for input in ["in.pcap", "rules/canary.rules", "vars.yaml", "weir.toml"].map(|name| folder.path().join(name)) {
+        let before = fs::read(&input).unwrap();
+        for ((output, arguments, code), is_hard) in reports.iter().flat_map(|it| [(it, true), (it, false)]) {
+            let link = folder.path().join(output);
+            if is_hard { fs::hard_link(&input, &link) } else { symlink(&input, &link) }.unwrap();
+            run(&mut weir_in(&folder, &format!("{arguments} -S rules --vars vars.yaml -c weir.toml")))
+                .failure(*code, &[output, "input"]);
+            assert!(fs::read(&input).unwrap() == before, "{arguments} changed {}", input.display());
+            fs::remove_file(link).unwrap();
+        }
+    }
+}
+
+#[test]
 fn captures_in_a_folder_and_on_standard_input_are_inputs_but_logs_beside_them_are_not() {
     let folder = folder_with_inputs();
     let recording = folder.path().join("out/sensor-0.pcap");
     fs::copy(folder.path().join("in.pcap"), &recording).unwrap();
     run(&mut weir_in(&folder, "split -r out --to pcap:out")).failure(2, &["is an input"]);
     let input = Stdio::from(File::open(&recording).unwrap());
-    Process::spawn_with(&mut weir_in(&folder, "split -r - --to pcap:out"), input, None).wait().failure(2, &["is an input"]);
+    Process::spawn_with(&mut weir_in(&folder, "split -r - --to pcap:out"), input, None)
+        .wait()
+        .failure(2, &["is an input"]);
     for _ in 0..2 {
         run(&mut weir_in(&folder, "sense -r out -S rules -l out --summary out/summary.json")).success();
     }
@@ -87,7 +110,8 @@ fn a_run_with_fewer_sensors_leaves_no_older_file_looking_current() {
     let stderr = run(&mut weir_in(&folder, "split -r out/sensor-3.pcap -n 2 --to pcap:out")).success().stderr;
     assert!(stderr.contains("out/sensor-2.pcap is from an earlier run, and is now out/sensor-2.pcap.old"), "{stderr}");
     assert!(stderr.contains("out/sensor-3.pcap is from an earlier run, and keeps its name"), "{stderr}");
-    let expected = ["sensor-0.link113.pcap.old", "sensor-0.pcap", "sensor-1.pcap", "sensor-2.pcap.old", "sensor-3.pcap"];
+    let expected =
+        ["sensor-0.link113.pcap.old", "sensor-0.pcap", "sensor-1.pcap", "sensor-2.pcap.old", "sensor-3.pcap"];
     assert_eq!(names(&out), expected);
     assert!(fs::read(out.join("sensor-2.pcap.old")).unwrap() == third);
 }

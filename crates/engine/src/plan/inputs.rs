@@ -26,13 +26,14 @@ enum Input {
 
 impl Config {
     /// Fails if writing to `path` would destroy a file that this config reads or writes.
-    pub fn check_output(&self, path: &Path) -> Result<()> {
-        Inputs::of(self, &[]).check_extra_output(self, path)
+    ///
+    /// `rule_files` are those that loading the rules has read, if that is known yet: one can include another.
+    pub fn check_output(&self, path: &Path, rule_files: &[PathBuf]) -> Result<()> {
+        Inputs::of(self, rule_files).check_extra_output(self, path)
     }
 }
 
 impl Inputs {
-    /// `rule_files` are those that loading the rules has read, if that is known yet.
     pub(super) fn of(config: &Config, rule_files: &[PathBuf]) -> Self {
         let mut inputs = Self::default();
         for path in &config.capture.files {

@@ -14,7 +14,8 @@ fn start_with_mounts(site: &Site, body: &str, mounts: &str) -> Process {
     site.configure(body);
     let mut command = site.host.command("unshare");
     command.current_dir(site.folder.path()).args(["--mount", "sh", "-c", &format!("{mounts} && exec \"$@\""), "sh"]);
-    let mut weir = Process::spawn(command.arg(weir_path()).args(["run", "-c", "weir.toml", "--summary", "summary.json"]));
+    let mut weir =
+        Process::spawn(command.arg(weir_path()).args(["run", "-c", "weir.toml", "--summary", "summary.json"]));
     weir.wait_for("capturing from");
     weir
 }

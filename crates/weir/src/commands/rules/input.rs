@@ -14,6 +14,10 @@ pub(super) struct Input {
 
 impl Input {
     pub(super) fn config(&self) -> anyhow::Result<weir_rules::Config> {
+        Ok(self.whole_config()?.rules)
+    }
+
+    pub(super) fn whole_config(&self) -> anyhow::Result<weir_engine::Config> {
         let config = self.config.load(|settings| {
             // A whole config needs a source and a sink, though neither is opened here.
             if self.config.config.is_none() {
@@ -23,6 +27,6 @@ impl Input {
             self.rules.apply(settings);
         })?;
         anyhow::ensure!(!config.rules.files.is_empty(), "the config names no rules; give -S");
-        Ok(config.rules)
+        Ok(config)
     }
 }

@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -53,14 +52,14 @@ fn metadata(text: &str) -> Result<Label, &'static str> {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = args.input.config()?;
-    let set = RuleSet::load_with_text(&config)?;
+    let config = args.input.whole_config()?;
+    let set = RuleSet::load_with_text(&config.rules)?;
     for refusal in set.refusals() {
         tracing::warn!("{refusal}");
     }
-    anyhow::ensure!(!config.strict || set.refusals().is_empty(), "strict mode allows no rule to be refused");
-    let is_output = |file: &PathBuf| same_file(file, &args.output);
-    anyhow::ensure!(!set.files().iter().any(is_output), "{} is one of the inputs", args.output.display());
+    anyhow::ensure!(!config.rules.strict || set.refusals().is_empty(), "strict mode allows no rule to be refused");
+    let is_free = config.check_output(&args.output, set.files()).is_ok();
+    anyhow::ensure!(is_free, "{} is one of the inputs, or a file that the config names", args.output.display());
 
     let selection = Selection {
         services: Some(args.services).filter(|services| !services.is_empty()),
@@ -94,8 +93,4 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let kept = text::count(verdicts.iter().filter(|verdict| verdict.is_kept()).count() as u64);
     tracing::info!("wrote {kept} of {} rules to {}", text::count(verdicts.len() as u64), args.output.display());
     Ok(ExitCode::SUCCESS)
-}
-
-fn same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
 }
