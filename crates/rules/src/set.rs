@@ -34,6 +34,7 @@ pub struct RuleSet {
     pub(crate) warnings: Vec<Warning>,
     pub(crate) home_net: AddressSet,
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) dataset_files: Vec<PathBuf>,
     /// Each rule's text by its index, if it was kept.
     pub(crate) texts: HashMap<usize, Box<[u8]>>,
     /// Directives and refused rules, if text was kept, each with the number of rules that came before it.
@@ -57,6 +58,11 @@ impl RuleSet {
     /// Every file that was read for rules, classtypes and thresholds.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
+    }
+
+    /// Every file that a rule loads a dataset from.
+    pub fn dataset_files(&self) -> &[PathBuf] {
+        &self.dataset_files
     }
 
     /// The value of `HOME_NET`.

@@ -33,7 +33,7 @@ impl SummaryFile {
     /// The same, but refuses a path that is one of the inputs of `config`.
     pub(crate) fn create_for_run(args: &SummaryArgs, config: &Config) -> anyhow::Result<Self> {
         if let Some(path) = args.summary.as_deref().filter(|path| path.as_os_str() != "-") {
-            config.check_output(path, &[])?;
+            config.check_output(path, None)?;
         }
         Self::create(args)
     }

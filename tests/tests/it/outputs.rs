@@ -80,6 +80,26 @@ fn no_report_overwrites_an_input_through_any_kind_of_link() {
 }
 
 #[test]
+fn the_files_that_rules_name_are_inputs_too() {
+    let folder = folder_with_inputs();
+    let files = [
+        ("main.rules", "include included\n"),
+        ("included", "alert dns any any -> any any (dns.query; dataset:isset,l,type string,load list; sid:1;)\n"),
+        ("list", "eA==\n"),
+    ];
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    for (name, text) in files {
+        for output in ["--summary ", "--set eve.targets="] {
+            run(&mut weir_in(&folder, &format!("sense -r in.pcap -S main.rules {output}{name}")))
+                .failure(2, &["is an input"]);
+        }
+        assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), text);
+    }
+}
+
+#[test]
 fn captures_in_a_folder_and_on_standard_input_are_inputs_but_logs_beside_them_are_not() {
     let folder = folder_with_inputs();
     let recording = folder.path().join("out/sensor-0.pcap");

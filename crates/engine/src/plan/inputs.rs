@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use weir_io::{FileSource, LogTarget, Stop};
+use weir_rules::RuleSet;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -27,14 +28,14 @@ enum Input {
 impl Config {
     /// Fails if writing to `path` would destroy a file that this config reads or writes.
     ///
-    /// `rule_files` are those that loading the rules has read, if that is known yet: one can include another.
-    pub fn check_output(&self, path: &Path, rule_files: &[PathBuf]) -> Result<()> {
-        Inputs::of(self, rule_files).check_extra_output(self, path)
+    /// Only the `loaded` rules know the files that they include, and their datasets.
+    pub fn check_output(&self, path: &Path, loaded: Option<&RuleSet>) -> Result<()> {
+        Inputs::of(self, loaded).check_extra_output(self, path)
     }
 }
 
 impl Inputs {
-    pub(super) fn of(config: &Config, rule_files: &[PathBuf]) -> Self {
+    pub(super) fn of(config: &Config, loaded: Option<&RuleSet>) -> Self {
         let mut inputs = Self::default();
         for path in &config.capture.files {
             inputs.add_capture_folder(path);
@@ -45,7 +46,8 @@ impl Inputs {
         let in_folders: Vec<_> =
             rules.files.iter().flat_map(children).map(|it| it.path()).filter(is_rule_file).collect();
         let named = [&rules.vars, &rules.classification, &rules.threshold, &config.provenance.file];
-        for path in rules.files.iter().chain(&in_folders).chain(rule_files).chain(named.into_iter().flatten()) {
+        let read = loaded.into_iter().flat_map(|set| set.files().iter().chain(set.dataset_files()));
+        for path in rules.files.iter().chain(&in_folders).chain(read).chain(named.into_iter().flatten()) {
             inputs.add(path, Input::Certain);
         }
         inputs

@@ -19,6 +19,8 @@ pub(crate) struct Context {
     pub(crate) variables: Variables,
     pub(crate) classes: Classes,
     pub(crate) datasets: hashbrown::HashMap<String, Arc<Dataset>, ahash::RandomState>,
+    /// The files that rules name for those.
+    pub(crate) dataset_files: Vec<std::path::PathBuf>,
     /// Warnings about the rule being read.
     pub(crate) warnings: Vec<Fault>,
     /// Whether the file being read has had a Snort 3 rule.

@@ -66,6 +66,7 @@ fn dataset(draft: &mut Draft, text: &str) -> Result {
         (Some(set), _) => set.clone(),
         (None, Some((format, path))) => {
             let file = draft.rule.origin.file.with_file_name("").join(path);
+            draft.context.dataset_files.push(file.clone());
             let set = Arc::new(read(&file, format).map_err(|reason| Fault::new(Cause::File, path, reason))?);
             draft.context.datasets.insert(set_name.into(), set.clone());
             set

@@ -231,6 +231,7 @@ impl Loader {
         }
         global.apply(&mut self.set.rules);
         self.set.home_net = self.context.variables.addresses("$HOME_NET").unwrap_or_default();
+        self.set.dataset_files = self.context.dataset_files;
         self.set.rules.shrink_to_fit();
         self.set
     }

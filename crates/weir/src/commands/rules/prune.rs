@@ -58,7 +58,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         tracing::warn!("{refusal}");
     }
     anyhow::ensure!(!config.rules.strict || set.refusals().is_empty(), "strict mode allows no rule to be refused");
-    let is_free = config.check_output(&args.output, set.files()).is_ok();
+    let is_free = config.check_output(&args.output, Some(&set)).is_ok();
     anyhow::ensure!(is_free, "{} is one of the inputs, or a file that the config names", args.output.display());
 
     let selection = Selection {
