@@ -54,7 +54,7 @@ pub use error::{Error, Result};
 pub use group::SensorId;
 pub use mode::Mode;
 pub use plan::Plan;
-pub use rules::Rules;
+pub use rules::{Rules, StageOff};
 pub use summary::{
     Alert, BundledSummary, CaptureSummary, Counts, Fault, Flow, GroupSummary, LATEST_ALERTS, Reasons, RuleCounts,
     SensorState, SensorSummary, Summary, TopAlert,

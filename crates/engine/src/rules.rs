@@ -1,13 +1,15 @@
 //! The rules of a run, loaded once and shared by everything that uses them.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use weir_rules::{HeaderRules, RuleSet};
 use weir_sensor::{Detector, Sensor};
-use weir_splitter::Restriction;
+use weir_splitter::{Restriction, Stage};
 
-use crate::config::{Checksums, Config, Group, Target};
+use crate::config::{Checksums, Config, Group, KernelShunt, Target};
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::rule_files::RuleFiles;
@@ -24,6 +26,23 @@ pub struct Rules {
     /// In host mode, the machine that they were fitted to.
     pub(crate) host: Option<Host>,
     pub(crate) files: RuleFiles,
+}
+
+/// A stage of one group that rules switch off. It displays as one line, with their sids, the cost and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StageOff {
+    /// The group's name.
+    pub group: String,
+    /// Which stage, and why.
+    #[serde(flatten)]
+    pub restriction: Restriction,
+}
+
+impl fmt::Display for StageOff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "group {}: {}", self.group, self.restriction)
+    }
 }
 
 impl Rules {
@@ -81,9 +100,16 @@ impl Rules {
         if group.steers && separate_sensors(group) > 1 { rules } else { rules.without_affinities() }
     }
 
-    /// The stages of `group` that these rules switch off.
-    pub fn restrictions(&self, group: &Group) -> Vec<Restriction> {
-        group.stages.restrictions(&self.header_rules_for(group))
+    /// The stages that `config` has on and these rules switch off.
+    pub(crate) fn stages_off(&self, config: &Config) -> Vec<StageOff> {
+        let shunts_in_kernel = config.kernel_shunt != KernelShunt::Off && config.captured_interfaces().next().is_some();
+        let of_group = |group: &Group| {
+            let mut restrictions = group.stages.restrictions(&self.header_rules_for(group));
+            restrictions.retain(|restriction| shunts_in_kernel || restriction.stage != Stage::KernelShunt);
+            let name = group.name.clone();
+            restrictions.into_iter().map(move |restriction| StageOff { group: name.clone(), restriction })
+        };
+        config.groups.iter().flat_map(of_group).collect()
     }
 
     /// Compiles them for bundled sensors now, so that clones made from here on need not.
@@ -119,7 +145,7 @@ impl Rules {
         }
     }
 
-    /// Logs the counts, and each way in which `config` can cost these rules an alert.
+    /// Logs the counts, the stages that these rules switch off, and each way in which `config` can cost them an alert.
     pub fn report(&self, config: &Config) {
         let RuleCounts { loaded, failed, header_only } = self.counts();
         if config.has_bundled() && loaded == 0 {
@@ -132,6 +158,7 @@ impl Rules {
                 "rules: {loaded} loaded, {failed} failed; {header_only} header-only rules run in the splitter"
             );
         }
+        warn_of_each(&self.stages_off(config));
         for group in &config.groups {
             for warning in group.stages.warnings(&self.set, separate_sensors(group)) {
                 match config.groups.len() {
@@ -149,7 +176,7 @@ fn separate_sensors(group: &Group) -> usize {
     if group.discover.is_some() { usize::MAX } else { external.len() + bundled.len().min(1) }
 }
 
-fn warn_of_each(messages: &[impl std::fmt::Display]) {
+fn warn_of_each(messages: &[impl fmt::Display]) {
     for message in messages {
         tracing::warn!("{message}");
     }

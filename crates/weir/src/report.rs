@@ -47,7 +47,7 @@ pub(crate) fn status(status: &Status) -> String {
 }
 
 fn warnings(notes: &Notes) -> String {
-    notes.warnings.iter().map(|warning| format!("Warning: {}.\n", printable(warning))).collect()
+    notes.all_warnings().map(|warning| format!("Warning: {}.\n", printable(&warning))).collect()
 }
 
 fn external_alerts(notes: &Notes) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::{Alert, Flow, Summary};
+use weir_engine::{Alert, Flow, StageOff, Summary};
 use weir_io::EventLog;
 use weir_io::health::{self, Problem};
 
@@ -22,9 +22,18 @@ pub(crate) struct RunSummary {
 pub(crate) struct Notes {
     /// What was not inspected or not recorded, one sentence each.
     pub(crate) warnings: Vec<String>,
+    /// The splitter's stages that rules switch off.
+    pub(crate) stages_off: Vec<StageOff>,
     /// The alerts in the EVE log of each external sensor, by `GROUP/NAME`.
     pub(crate) external_alerts: BTreeMap<String, u64>,
     pub(crate) logs: Vec<LogSummary>,
+}
+
+impl Notes {
+    /// The stages that are off and the warnings, one sentence each.
+    pub(crate) fn all_warnings(&self) -> impl Iterator<Item = String> {
+        self.stages_off.iter().map(ToString::to_string).chain(self.warnings.iter().cloned())
+    }
 }
 
 /// What became of the lines for one event log.

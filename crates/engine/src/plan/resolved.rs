@@ -14,7 +14,7 @@ use weir_splitter::FtpSessions;
 use super::inputs::Inputs;
 use crate::config::{Config, Group, Target};
 use crate::error::{Error, Result};
-use crate::rules::Rules;
+use crate::rules::{Rules, StageOff};
 
 /// A config with its rules and filters compiled, and its outputs checked against its inputs.
 ///
@@ -27,6 +27,7 @@ pub struct Plan {
     pub(crate) detector: Option<Arc<Detector>>,
     /// One for each group, in the config's order.
     pub(crate) stages: Vec<Stages>,
+    stages_off: Vec<StageOff>,
     pub(crate) addresses: Addresses,
     pub(super) inputs: Inputs,
 }
@@ -57,11 +58,12 @@ impl Plan {
 
     /// Plans a run with rules that are loaded already.
     pub fn new(config: Config, mut rules: Rules) -> Result<Self> {
-        let inputs = Inputs::of(&config, rules.set().files());
+        let inputs = Inputs::of(&config, Some(rules.set()));
         inputs.check_outputs(&config)?;
         Ok(Self {
             detector: config.has_bundled().then(|| rules.detector()).transpose()?,
             stages: config.groups.iter().map(|group| Stages::new(group, &rules)).collect::<Result<_>>()?,
+            stages_off: rules.stages_off(&config),
             addresses: Addresses::default(),
             inputs,
             config,
@@ -94,8 +96,12 @@ impl Plan {
         self.rules.report(&self.config);
     }
 
-    /// Fails if writing to `path` would destroy an input or another output. Unlike [`Config::check_output`], it knows
-    /// the files that rule files include.
+    /// The stages that the rules switch off.
+    pub fn stages_off(&self) -> &[StageOff] {
+        &self.stages_off
+    }
+
+    /// Fails if writing to `path` would destroy an input or another output.
     pub fn check_output(&self, path: &Path) -> Result<()> {
         self.inputs.check_extra_output(&self.config, path)
     }

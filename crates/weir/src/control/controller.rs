@@ -259,6 +259,7 @@ impl<'a> Controller<'a> {
 
     fn notes(&self) -> Notes {
         Notes {
+            stages_off: self.engine.plan().stages_off().to_vec(),
             external_alerts: self.tasks.alerts(),
             logs: self.engine.logs().iter().map(Into::into).collect(),
             ..Notes::default()

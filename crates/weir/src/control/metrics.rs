@@ -1,5 +1,6 @@
 //! A status in Prometheus's text format.
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 
 use weir_engine::{GroupSummary, Reasons, SensorState, SensorSummary};
@@ -70,6 +71,12 @@ pub(super) fn render(status: &Status) -> String {
                 page.sample(&[("group", &group.name), ("reason", &reason)], count);
             }
         }
+    }
+    page.family("weir_group_stage_off", "1 for each stage of the splitter that rules switch off.");
+    for (group, stage) in
+        BTreeSet::from_iter(notes.stages_off.iter().map(|it| (&it.group, it.restriction.stage.name())))
+    {
+        page.sample(&[("group", group), ("stage", stage)], 1);
     }
     for (name, help, read) in SENSOR {
         page.family(&format!("weir_sensor_{name}"), help);

@@ -185,6 +185,35 @@ fn a_half_written_rule_file_is_refused_and_the_old_rules_still_alert() {
 }
 
 #[test]
+fn rules_that_switch_a_stage_off_are_named_everywhere_until_they_are_overridden() {
+    require!(Root);
+    let site = Site::new();
+    fs::write(site.path("test.rules"), "alert tcp any any -> any any (flags:A; dsize:0; sid:77;)\n").unwrap();
+    let config = "rules.files = ['test.rules']\nshunt.encrypted = true\n[[group]]\nto = ['null']\n";
+    let assert_named = |text: &str| {
+        for stage in ["filter", "shunt"] {
+            let words = [&format!("the {stage} is off"), "sid 77", "the sensors get", "filter.ignore_sids=[77]"];
+            assert!(text.lines().any(|line| words.iter().all(|word| line.contains(word))), "{text}");
+        }
+    };
+    let mut weir = site.start(config);
+    assert_named(&weir.output());
+    assert_named(
+        &run(weir_on(&site.host).current_dir(&site.folder).args(["check", "-c", "weir.toml"])).success().stderr,
+    );
+    assert_named(&site.ask(&["status"]).success().stdout);
+    assert!(site.http("GET", "/metrics").1.contains("weir_group_stage_off{group=\"main\",stage=\"filter\"} 1\n"));
+
+    site.configure(&format!("{config}filter.ignore_sids = [77]\n"));
+    site.ask(&["reload"]).success();
+    assert_eq!(site.status()["stages_off"], serde_json::json!([]));
+    site.configure(config);
+    site.ask(&["reload"]).success();
+    assert_named(weir.stop().stderr.split_once("\nstage ").unwrap().1);
+    assert_eq!(Summary::read(site.path("summary.json"))["stages_off"][0]["sids"][0], 77);
+}
+
+#[test]
 fn the_alerts_of_supervised_suricatas_are_counted() {
     require!(Root, Program("suricata"));
     let site = Site::new();

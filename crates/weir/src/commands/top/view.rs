@@ -65,7 +65,7 @@ impl View {
         let troubles = self.error.iter().chain(&status.problems).chain(&status.reloads.error);
         let mut lines: Vec<Line> = vec![title.into(), input.into()];
         lines.extend(troubles.map(|text| Line::from(printable(text).red().bold())));
-        lines.extend(status.run.notes.warnings.iter().map(|text| Line::from(printable(text).yellow())));
+        lines.extend(status.run.notes.all_warnings().map(|text| Line::from(printable(&text).yellow())));
         lines
     }
 }
