@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use weir_io::{EventLog, FileSource, Progress, Source, Stop};
 
 use crate::bundled::Bundled;
-use crate::capture::{Captures, Command, GroupId};
+use crate::capture::{Captures, Command, GroupId, Reports};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::group::{RunningGroup, RunningSensor};
@@ -175,15 +175,14 @@ impl Engine {
             self.report_alerts(bundled.logs.take_latest_alerts());
             bundled.flush_logs(false, || self.summary());
         }
-        self.tick_groups(now);
+        self.tick_groups(&self.captures.reports(), now);
     }
 
-    fn tick_groups(&mut self, now: Instant) {
-        let reports = self.captures.reports();
+    fn tick_groups(&mut self, reports: &Reports, now: Instant) {
         for group in &mut self.groups {
             group.tick(reports.group(group.id), &self.captures, now);
         }
-        for ended in self.groups.extract_if(.., |group| group.has_ended(&reports)) {
+        for ended in self.groups.extract_if(.., |group| group.has_ended(reports)) {
             let (summary, _) = ended.summary(&ended.delivered(), &reports.group(ended.id));
             self.removed.add(&summary.counts);
             self.captures.send(&Command::Remove(ended.id));
@@ -249,3 +248,6 @@ impl Drop for Engine {
         self.stop();
     }
 }
+
+#[cfg(test)]
+mod tests;
