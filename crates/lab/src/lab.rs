@@ -71,6 +71,7 @@ impl Lab {
         std::fs::create_dir_all(folder).map_err(Error::cannot("make", folder))?;
         self.choose_rules(folder)?;
         let mut rules = Rules::load(&self.on_files(&["-".into()]).build()?)?;
+        self.check_outputs(folder, &captures, &rules)?;
         if rules.counts().loaded == 0 {
             return Err(Error::failed("no rule could be loaded, so there is nothing to measure"));
         }
@@ -92,6 +93,13 @@ impl Lab {
         report.input("Time taken", format!("{:.0} s", began.elapsed().as_secs_f64()));
         report.write(folder)?;
         Ok(report.conclusions)
+    }
+
+    /// Fails if the report in `folder` would replace an input, such as the config that an earlier run recommended.
+    fn check_outputs(&self, folder: &Path, captures: &[PathBuf], rules: &Rules) -> Result<()> {
+        let synthetic = ["-".into()];
+        let config = self.on_files(if captures.is_empty() { &synthetic } else { captures }).build()?;
+        Ok(Report::files_at_risk(folder).try_for_each(|path| config.check_output(&path, Some(rules.set())))?)
     }
 
     fn sample_size(&self, experiment: Experiment) -> u64 {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::Serialize;
-use weir_engine::{Config, Plan};
+use weir_engine::{Config, Rules};
 
 use crate::args::SummaryArgs;
 use crate::text;
@@ -19,29 +19,22 @@ pub(crate) enum SummaryFile {
 
 impl SummaryFile {
     /// Call this first, so that a bad path does not cost a whole run. What the file holds stays for now.
-    pub(crate) fn create(args: &SummaryArgs) -> anyhow::Result<Self> {
+    pub(crate) fn create(args: &SummaryArgs, config: &Config) -> anyhow::Result<Self> {
         match &args.summary {
             None => Ok(Self::Unwanted),
             Some(path) if path.as_os_str() == "-" => Ok(Self::StandardOutput),
             Some(path) => {
+                config.check_output(path, None)?;
                 let file = File::options().write(true).create(true).truncate(false).open(path);
                 Ok(Self::File(path.clone(), file.with_context(|| cannot_write(path))?))
             }
         }
     }
 
-    /// The same, but refuses a path that is one of the inputs of `config`.
-    pub(crate) fn create_for_run(args: &SummaryArgs, config: &Config) -> anyhow::Result<Self> {
-        if let Some(path) = args.summary.as_deref().filter(|path| path.as_os_str() != "-") {
-            config.check_output(path, None)?;
-        }
-        Self::create(args)
-    }
-
     /// Removes an earlier run's summary, once the loaded rules show that the file is none of the lists that they name.
-    pub(crate) fn clear(&self, plan: &Plan) -> anyhow::Result<()> {
+    pub(crate) fn clear(&self, config: &Config, rules: &Rules) -> anyhow::Result<()> {
         if let Self::File(path, file) = self {
-            plan.check_output(path)?;
+            config.check_output(path, Some(rules.set()))?;
             truncate(file).with_context(|| cannot_write(path))?;
         }
         Ok(())

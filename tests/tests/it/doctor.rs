@@ -3,7 +3,7 @@
 use weir_packet::build::{self, Wrap};
 use weir_tests::hosts::{Host, Pace, host, link, replay, weir_on};
 use weir_tests::traffic::{self, Record};
-use weir_tests::{Process, require, run, scratch, weir};
+use weir_tests::{Process, require, run, scratch, weir_in};
 
 /// What the doctor says about `interfaces` after each of the sender's has carried its traffic.
 fn examine(sender: &Host, tap: &Host, interfaces: &[&str], traffic: &[(&str, &[Record])]) -> String {
@@ -59,7 +59,7 @@ fn the_advice_for_a_trunk_leaves_one_copy_of_each_packet_and_each_flow_on_one_vl
 
     traffic::write(folder.path().join("in.pcap"), &trunk);
     let arguments = "split -r in.pcap --to pcap:out --set filter.mode=off --set filter.dedup=true";
-    run(weir().current_dir(&folder).args(arguments.split(' '))).success();
+    run(&mut weir_in(&folder, arguments)).success();
     let forwarded = traffic::read(folder.path().join("out"));
     assert_eq!(forwarded.len(), originals.len());
     assert!(forwarded.iter().all(|(_, frame)| build::decode(frame).vlans() == [10]));

@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use tempfile::TempDir;
 use weir_tests::traffic::{self, canary_rules};
-use weir_tests::{Process, run, scratch, weir};
+use weir_tests::{Process, run, scratch, weir_in};
 
 /// A folder with `in.pcap`, `rules/canary.rules`, `weir.toml` and an empty `out`.
 fn folder_with_inputs() -> TempDir {
@@ -19,12 +19,6 @@ fn folder_with_inputs() -> TempDir {
     fs::copy(canary_rules(), folder.path().join("rules/canary.rules")).unwrap();
     fs::write(folder.path().join("weir.toml"), "version = 1\n").unwrap();
     folder
-}
-
-fn weir_in(folder: &TempDir, arguments: &str) -> Command {
-    let mut command = weir();
-    command.current_dir(folder).args(arguments.split_whitespace());
-    command
 }
 
 fn names(folder: &Path) -> Vec<String> {
@@ -61,7 +55,12 @@ fn no_output_overwrites_an_input_through_any_kind_of_link() {
 
 #[test]
 fn no_report_overwrites_an_input_through_any_kind_of_link() {
-    let reports = [("out/pruned", "rules prune --services ssh -o out/pruned", 1)];
+    let reports = [
+        ("out/pruned", "rules prune --services ssh -o out/pruned", 1),
+        ("out/summary.json", "verify --summary out/summary.json", 2),
+        ("out/recommended.toml", "lab filter -o out", 2),
+        ("out/report.html", "lab filter -o out", 2),
+    ];
     let folder = folder_with_inputs();
     fs::write(folder.path().join("vars.yaml"), "vars: {address-groups: {HOME_NET: any}}\n").unwrap();
     let config = "version = 1\ncapture.files = ['in.pcap']\n[[group]]\nto = ['null']\n";

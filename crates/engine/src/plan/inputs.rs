@@ -90,7 +90,7 @@ impl Inputs {
     }
 
     /// Checks a file that the program writes besides those, such as the summary.
-    pub(super) fn check_extra_output(&self, config: &Config, path: &Path) -> Result<()> {
+    fn check_extra_output(&self, config: &Config, path: &Path) -> Result<()> {
         self.check(path)?;
         let is_same = |output: &PathBuf| match (file_id(output), file_id(path)) {
             (None, None) => !path.exists() && std::path::absolute(output).ok() == std::path::absolute(path).ok(),

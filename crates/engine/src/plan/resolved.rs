@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::Path;
 use std::sync::Arc;
 
 use weir_io::process::Capability;
@@ -99,11 +98,6 @@ impl Plan {
     /// The stages that the rules switch off.
     pub fn stages_off(&self) -> &[StageOff] {
         &self.stages_off
-    }
-
-    /// Fails if writing to `path` would destroy an input or another output.
-    pub fn check_output(&self, path: &Path) -> Result<()> {
-        self.inputs.check_extra_output(&self.config, path)
     }
 
     /// What the process must keep once everything is open, in order to reload, mirror links and clean up.

@@ -1,7 +1,7 @@
 //! The files that a report is written to.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -14,6 +14,13 @@ use crate::{Error, Result, scratch};
 const FORMAT: u32 = 1;
 
 impl Report {
+    /// The files that [`Self::write`] may replace.
+    pub(crate) fn files_at_risk(folder: &Path) -> impl Iterator<Item = PathBuf> {
+        let charts = std::fs::read_dir(folder.join("charts")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let names = ["results.json", "results.csv", "recommended.toml", "report.html"];
+        names.map(|name| folder.join(name)).into_iter().chain(charts)
+    }
+
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
         #[derive(Serialize)]
         struct Versioned<'a> {

@@ -36,7 +36,7 @@ pub(crate) fn run(
     load: impl Fn() -> Result<Config, ConfigError> + Send + Sync + 'static,
 ) -> anyhow::Result<ExitCode> {
     let config = load()?;
-    let summary_file = SummaryFile::create_for_run(output, &config)?;
+    let summary_file = SummaryFile::create(output, &config)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut signals = runtime.block_on(async { Signals::catch() })?;
     let ending = runtime.block_on(serve(config, mode, Arc::new(load), &summary_file, &mut signals));
@@ -122,7 +122,7 @@ async fn open_engine(
         return Ok(None);
     };
     let plan = plan?;
-    summary_file.clear(&plan)?;
+    summary_file.clear(plan.config(), plan.rules())?;
     let engine = unless_stopped(move || Engine::open_plan(plan, mode), signals, OPEN_GRACE).await?;
     Ok(engine.transpose()?.filter(|_| !signals.is_stopping()))
 }

@@ -120,9 +120,10 @@ impl Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (sensor, config) = (args.sensor()?, args.config()?);
-    let summary = SummaryFile::create(&args.summary)?;
+    let summary = SummaryFile::create(&args.summary, &config)?;
     let stop = signals::stop_on_signal()?;
     let rules = Rules::load(&config)?;
+    summary.clear(&config, &rules)?;
     rules.report(&config);
     tracing::info!("running {sensor} with and without the splitter");
     let link = args.link.or(config.groups.first().map(Link::of)).unwrap_or(Link::Iface);
