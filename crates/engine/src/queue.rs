@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use weir_packet::Burst;
 
+use crate::shunt_mailbox::ShuntMailbox;
 use crate::threads::lock;
 
 /// About what a burst keeps for each packet besides its bytes.
@@ -17,6 +18,7 @@ pub(crate) struct Queue {
     state: Mutex<State>,
     has_burst: Condvar,
     has_room: Condvar,
+    pub(crate) shunt_mailbox: ShuntMailbox,
 }
 
 #[derive(Default)]

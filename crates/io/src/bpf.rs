@@ -46,6 +46,11 @@ impl Bpf {
         Ok(Self { expression: expression.into(), programs: BTreeMap::new() })
     }
 
+    /// The expression as it was given.
+    pub fn expression(&self) -> &str {
+        &self.expression
+    }
+
     /// Whether the frame matches. If the expression has no meaning on its link type, as `ether host` has none on
     /// raw IP, it does not, and a warning is logged once.
     pub fn matches(&mut self, frame: &Frame<'_>) -> bool {

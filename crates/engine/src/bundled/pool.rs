@@ -12,7 +12,7 @@ use weir_sensor::{Job, Load, Spread, Stats, Tracker, Worker};
 
 use super::shared::Bundled;
 use crate::error::{Error, Result};
-use crate::queue::Popped;
+use crate::queue::{Popped, Queue};
 use crate::threads::{TICK, lock};
 
 /// Among several, a worker reads while its queue weighs less than this, so that it never waits for another to read.
@@ -50,14 +50,15 @@ struct Scheduler<'a> {
 
 struct Pool<'a> {
     bundled: &'a Bundled,
+    queue: Option<&'a Queue>,
     scheduler: Mutex<Scheduler<'a>>,
     changed: Condvar,
     /// Each worker's counters, and then the tracker's.
     stats: Arc<[Mutex<Stats>]>,
 }
 
-/// Runs one sensor until `feed` ends. The calling thread is its first worker.
-pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>) -> Result<()> {
+/// Runs one sensor until `feed` ends, which pops `queue` if there is one. The calling thread is its first worker.
+pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>, queue: Option<&Queue>) -> Result<()> {
     let workers = bundled.settings.workers;
     let schedule =
         weir_sensor::Schedule { parallel: bundled.settings.parallel, spread_after: bundled.settings.spread_after };
@@ -78,6 +79,7 @@ pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>) -> Result<()> {
     };
     let pool = &Pool {
         bundled,
+        queue,
         scheduler: Mutex::new(scheduler),
         changed: Condvar::new(),
         stats: bundled.counters(workers + 1),
@@ -178,6 +180,10 @@ impl<'a> Pool<'a> {
         self.release(scheduler);
         let next = reader.feed.as_mut().filter(|_| !has_failed).map_or(Ok(Popped::Closed), |feed| feed(patience));
         let loads = lock(&self.scheduler).loads.clone();
+        let mailbox = self.queue.map(|queue| &queue.shunt_mailbox).filter(|mailbox| mailbox.is_open());
+        if let Some(mailbox) = mailbox {
+            mailbox.deliver_reports(&mut reader.tracker, &self.bundled.detector());
+        }
         let (jobs, result, idle) = match next {
             Ok(Popped::Burst(burst)) => {
                 let last = burst.len().checked_sub(1).map(|index| burst.get(index).time());
@@ -197,6 +203,9 @@ impl<'a> Pool<'a> {
                 (reader.tracker.finish(&loads), ended.map(drop), false)
             }
         };
+        if let Some(mailbox) = mailbox {
+            mailbox.collect_requests(&mut reader.tracker);
+        }
         *lock(&self.stats[loads.len()]) = reader.tracker.stats();
         let mut scheduler = lock(&self.scheduler);
         scheduler.note(result);

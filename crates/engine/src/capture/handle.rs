@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use weir_io::Source;
 
+use super::kernel_shunt::KernelShunt;
 use super::pipeline::{GroupCounters, GroupId};
 use super::thread::{CaptureThread, Command, Report};
 use crate::bundled::{Bundled, FileFeed, run_sensor};
@@ -29,10 +30,17 @@ struct Capture {
 
 impl Captures {
     /// Adds a capture thread. All must be added before the first command is sent.
-    pub(crate) fn add(&mut self, source: Box<dyn Source>, cpu: Option<usize>, mode: Mode, threads: &mut Threads) {
+    pub(crate) fn add(
+        &mut self,
+        source: Box<dyn Source>,
+        kernel_shunt: Option<KernelShunt>,
+        cpu: Option<usize>,
+        mode: Mode,
+        threads: &mut Threads,
+    ) {
         let (commands, inbox) = channel();
         let report = Arc::<Mutex<Report>>::default();
-        let capture = CaptureThread::new(source, inbox, report.clone(), mode);
+        let capture = CaptureThread::new(source, kernel_shunt, inbox, report.clone(), mode);
         let thread = threads.spawn("weir-capture", move || -> Result<()> {
             cpu.map(weir_io::process::pin_thread).transpose()?;
             capture.run()
@@ -51,7 +59,7 @@ impl Captures {
                 lock(&published).capture = files.counts.clone();
                 next
             };
-            run_sensor(&bundled, Box::new(feed))
+            run_sensor(&bundled, Box::new(feed), None)
         });
         self.threads.push(Capture { commands: channel().0, report, thread });
     }

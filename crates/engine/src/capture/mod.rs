@@ -1,9 +1,12 @@
 //! The capture threads, which read the sources and run each group's splitter.
 
 mod handle;
+mod kernel_shunt;
 mod pipeline;
+mod selector;
 mod thread;
 
 pub(crate) use self::handle::{Captures, Reports};
+pub(crate) use self::kernel_shunt::{KernelShunt, TABLE_FLOWS};
 pub(crate) use self::pipeline::{GroupCounters, GroupId, Routes};
 pub(crate) use self::thread::{Command, LARGEST_FLOWS};

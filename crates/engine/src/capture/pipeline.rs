@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use weir_flow::Clock;
-use weir_io::{Bpf, EventLog};
+use weir_io::EventLog;
+use weir_packet::kernel_shunt::{FlowTuple, Report, Request};
 use weir_packet::{Burst, Frame};
 use weir_splitter::{Counters, Splitter};
 
+use super::selector::Selector;
 use crate::output::OutputSender;
 use crate::plan::Stages;
 
@@ -20,6 +22,15 @@ pub(crate) struct Routes {
     pub(crate) outputs: Vec<Option<Arc<OutputSender>>>,
 }
 
+/// The part of a group on whose word the kernel drops a flow.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Owner {
+    Splitter,
+    /// The bundled sensor with this index.
+    Sensor(usize),
+    Selector,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct GroupCounters {
     pub(crate) splitter: Counters,
@@ -30,6 +41,13 @@ pub(crate) struct GroupCounters {
     pub(crate) capture_filtered: u64,
     /// Packets that the kernel dropped while the group existed.
     pub(crate) capture_dropped: u64,
+    /// What the kernel's shunt dropped because a bundled sensor was finished with it. The splitter never saw it.
+    pub(crate) bypassed_packets: u64,
+    pub(crate) bypassed_bytes: u64,
+    /// All the packets that the kernel's shunt dropped, on anyone's word.
+    pub(crate) kernel_shunted: u64,
+    /// Flows for which its table had no room.
+    pub(crate) kernel_table_full: u64,
 }
 
 impl GroupCounters {
@@ -39,6 +57,10 @@ impl GroupCounters {
         self.unselected_bytes += other.unselected_bytes;
         self.capture_filtered += other.capture_filtered;
         self.capture_dropped += other.capture_dropped;
+        self.bypassed_packets += other.bypassed_packets;
+        self.bypassed_bytes += other.bypassed_bytes;
+        self.kernel_shunted += other.kernel_shunted;
+        self.kernel_table_full += other.kernel_table_full;
     }
 }
 
@@ -48,7 +70,7 @@ pub(super) struct Pipeline {
     pub(super) outputs: Vec<Option<Arc<OutputSender>>>,
     /// Whether the group has left the config.
     is_closed: bool,
-    selector: Option<Bpf>,
+    selector: Option<Selector>,
     /// With a selector, the time of all frames, selected or not.
     clock: Clock,
     shunt_log: Option<EventLog>,
@@ -81,7 +103,7 @@ impl Pipeline {
         let shunt_filter = stages.shunt_filter.map(|mut bpf| Box::new(move |frame: &Frame| bpf.matches(frame)) as _);
         self.splitter.set_shunt_filter(shunt_filter);
         self.is_closed = false;
-        self.selector = stages.selector;
+        self.selector = stages.selector.map(Selector::new);
         self.shunt_log = shunt_log;
     }
 
@@ -114,6 +136,52 @@ impl Pipeline {
         if let Some(last) = frames.last().filter(|_| is_confirmed) {
             self.splitter.handle_timeout(last.time);
         }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.is_closed
+    }
+
+    /// Whether the selector is certain to take no packet of `flow`.
+    pub(super) fn excludes(&mut self, flow: &FlowTuple) -> bool {
+        self.selector.as_mut().is_some_and(|selector| selector.excludes(flow))
+    }
+
+    /// What the group asks of the kernel's shunt. Its sensors serve all capture threads, and so ask about other flows too.
+    pub(super) fn kernel_requests(&mut self, is_ours: impl Fn(&FlowTuple) -> bool) -> Vec<(Owner, Request)> {
+        let own = std::iter::from_fn(|| self.splitter.poll_kernel_request());
+        let mut requests: Vec<_> = own.map(|request| (Owner::Splitter, request)).collect();
+        for (index, output) in self.outputs.iter().enumerate() {
+            let asked = output.iter().flat_map(|output| output.shunt_mailbox().take_requests(&is_ours));
+            requests.extend(asked.map(|request| (Owner::Sensor(index), request)));
+        }
+        requests
+    }
+
+    /// Counts packets that the kernel dropped on the word of `owner`.
+    pub(super) fn handle_kernel_report(&mut self, owner: Owner, report: &Report) {
+        if self.is_closed {
+            return;
+        }
+        self.counters.kernel_shunted += report.packets();
+        match owner {
+            Owner::Splitter => self.splitter.handle_kernel_report(report),
+            Owner::Selector => {
+                self.counters.unselected_packets += report.packets();
+                self.counters.unselected_bytes += report.bytes();
+            }
+            Owner::Sensor(index) => {
+                self.counters.bypassed_packets += report.packets();
+                self.counters.bypassed_bytes += report.bytes();
+                if let Some(Some(output)) = self.outputs.get(index) {
+                    output.shunt_mailbox().report(*report);
+                }
+            }
+        }
+    }
+
+    pub(super) fn count_kernel_table_full(&mut self) {
+        self.counters.kernel_table_full += u64::from(self.is_open());
     }
 
     /// Counts packets that were lost before any group saw them.

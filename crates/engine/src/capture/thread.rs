@@ -10,6 +10,7 @@ use weir_io::{EventLog, Read, Source, SourceStats};
 use weir_packet::Time;
 use weir_splitter::{FlowSummary, Pressure};
 
+use super::kernel_shunt::KernelShunt;
 use super::pipeline::{GroupCounters, GroupId, Pipeline, Routes};
 use crate::bundled::Bundled;
 use crate::error::Result;
@@ -58,6 +59,7 @@ pub(super) struct Report {
 
 pub(super) struct CaptureThread {
     source: Box<dyn Source>,
+    kernel_shunt: Option<KernelShunt>,
     commands: Receiver<Command>,
     commands_applied: u64,
     pipelines: Vec<Pipeline>,
@@ -70,17 +72,19 @@ pub(super) struct CaptureThread {
 impl CaptureThread {
     pub(super) fn new(
         source: Box<dyn Source>,
+        kernel_shunt: Option<KernelShunt>,
         commands: Receiver<Command>,
         report: Arc<Mutex<Report>>,
         mode: Mode,
     ) -> Self {
         let counts = CaptureSummary::default();
-        Self { source, commands, commands_applied: 0, pipelines: Vec::new(), report, counts, mode, bundled: None }
+        Self { source, kernel_shunt, commands, commands_applied: 0, pipelines: Vec::new(), report, counts, mode, bundled: None }
     }
 
     /// Whatever ends the reading, what has been read is delivered.
     pub(super) fn run(mut self) -> Result<()> {
         let read = self.read_all();
+        self.withdraw_from_kernel();
         for pipeline in &mut self.pipelines {
             pipeline.splitter.finish();
         }
@@ -99,7 +103,11 @@ impl CaptureThread {
             }
             let live = self.source.is_live();
             let timeout = if live { self.until_deadline(weir_io::now() - lag) } else { POLL };
-            match self.source.read(timeout)? {
+            let read = self.source.read(timeout)?;
+            if let Some(shunt) = &mut self.kernel_shunt {
+                shunt.report_ended(&mut self.pipelines);
+            }
+            match read {
                 Read::Frames(frames @ [.., last]) => {
                     idle_since = None;
                     self.counts.packets += frames.len() as u64;
@@ -126,6 +134,10 @@ impl CaptureThread {
                 }
                 Read::Frames([]) | Read::Idle => {}
                 Read::End => return Ok(()),
+            }
+            if let Some(shunt) = &mut self.kernel_shunt {
+                shunt.handle_requests(&mut self.pipelines);
+                shunt.report_counts(&mut self.pipelines, Instant::now());
             }
             self.deliver();
             if Instant::now() >= next_housekeeping {
@@ -164,7 +176,16 @@ impl CaptureThread {
         }
     }
 
-    fn publish(&self) {
+    fn withdraw_from_kernel(&mut self) {
+        if let Some(shunt) = &mut self.kernel_shunt {
+            shunt.withdraw_all(&mut self.pipelines);
+        }
+    }
+
+    fn publish(&mut self) {
+        let dropped = self.kernel_shunt.as_mut().map(KernelShunt::take_dropped).unwrap_or_default();
+        self.counts.packets += dropped.packets;
+        self.counts.bytes += dropped.bytes;
         let mut report = lock(&self.report);
         report.capture = self.counts.clone();
         report.commands_applied = self.commands_applied;
@@ -193,6 +214,9 @@ impl CaptureThread {
     }
 
     fn apply(&mut self, command: Command) {
+        if matches!(command, Command::Configure(..) | Command::Route(..) | Command::Close(_)) {
+            self.withdraw_from_kernel();
+        }
         match command {
             Command::Configure(id, stages, shunt_log, routes) => {
                 if let Some(pipeline) = self.pipeline(id) {
@@ -200,7 +224,9 @@ impl CaptureThread {
                     self.deliver();
                     self.route(id, routes);
                 } else {
-                    self.pipelines.push(Pipeline::new(id, *stages, shunt_log, routes));
+                    let mut pipeline = Pipeline::new(id, *stages, shunt_log, routes);
+                    pipeline.splitter.set_kernel_shunt(self.kernel_shunt.is_some());
+                    self.pipelines.push(pipeline);
                 }
             }
             Command::Route(id, routes) => self.route(id, routes),

@@ -4,13 +4,15 @@ mod logs;
 mod observe;
 mod reload;
 mod sensors;
+mod sources;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weir_io::{EventLog, FileSource, Progress, Source, Stop};
+use weir_io::{EventLog, Progress, Stop};
 
+use self::sources::{Sources, open_sources};
 use crate::bundled::Bundled;
 use crate::capture::{Captures, Command, GroupId, Reports};
 use crate::config::Config;
@@ -43,6 +45,7 @@ pub struct Engine {
     mode: Mode,
     threads: Threads,
     captures: Captures,
+    has_kernel_shunt: bool,
     groups: Vec<RunningGroup>,
     next_group_id: GroupId,
     /// The counts of groups that a reload removed.
@@ -76,6 +79,7 @@ impl Engine {
             mode,
             threads: Threads::default(),
             captures: Captures::default(),
+            has_kernel_shunt: false,
             groups: Vec::new(),
             next_group_id: 0,
             removed: Counts::default(),
@@ -89,11 +93,14 @@ impl Engine {
             last_tick: Instant::now(),
         };
         // Sources come first, so that a mistyped input makes no log or link.
-        let mut sources = engine.open_sources()?;
+        let Sources { mut sources, kernel_shunts, progress } = open_sources(config, &engine.threads.stop)?;
+        engine.progress = progress;
+        engine.has_kernel_shunt = !kernel_shunts.is_empty();
         if !config.groups.is_empty() {
             let mut cpus = config.capture.cpus.iter().copied().cycle();
+            let mut kernel_shunts = kernel_shunts.into_iter();
             for source in sources.drain(..) {
-                engine.captures.add(source, cpus.next(), mode, &mut engine.threads);
+                engine.captures.add(source, kernel_shunts.next(), cpus.next(), mode, &mut engine.threads);
             }
         }
         engine.apply(plan)?;
@@ -102,19 +109,6 @@ impl Engine {
         }
         engine.plan.retire_stale_files();
         Ok(engine)
-    }
-
-    fn open_sources(&mut self) -> Result<Vec<Box<dyn Source>>> {
-        let capture = &self.plan.config().capture;
-        let bpf = capture.bpf.as_deref();
-        let stop = &self.threads.stop;
-        if self.config().is_live() {
-            let threads = capture.threads.unwrap_or(1);
-            return Ok(weir_io::open_live(&capture.interfaces, &capture.live, bpf, threads, stop)?);
-        }
-        let files = FileSource::open(&capture.files, bpf, stop)?;
-        self.progress = Some(files.progress());
-        Ok(vec![Box::new(files)])
     }
 
     /// The plan in force.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use weir_io::{EventLog, WhenFull};
 
 use super::Engine;
+use super::sources::wants_kernel_shunt;
 use crate::bundled::Bundled;
 use crate::capture::Command;
 use crate::config::{Config, Group};
@@ -85,6 +86,9 @@ impl Engine {
             group.config = wanted.clone();
             group.commit(members, &mut self.threads);
             group.send_stages(stages.clone(), self.shunt_log.clone(), &self.captures);
+        }
+        if !self.has_kernel_shunt && wants_kernel_shunt(config) && !wants_kernel_shunt(self.config()) {
+            tracing::info!("flows are shunted after capture; shunting them in the kernel takes a restart");
         }
         plan.report();
         config.report_mismatches();

@@ -229,7 +229,7 @@ impl RunningGroup {
     }
 
     pub(crate) fn summary(&self, delivered: &[Counts], counters: &GroupCounters) -> (GroupSummary, Vec<SensorSummary>) {
-        let GroupCounters { splitter, unselected_packets, unselected_bytes, capture_filtered, capture_dropped } =
+        let GroupCounters { splitter, unselected_packets, unselected_bytes, capture_filtered, capture_dropped, .. } =
             counters;
         let mut counts = self.removed.clone();
         for part in delivered {
@@ -237,11 +237,13 @@ impl RunningGroup {
         }
         counts.held = splitter.held + splitter.packets_out.saturating_sub(counts.packets_out + counts.total_dropped());
         counts.packets_in = splitter.packets_in + unselected_packets + capture_filtered + capture_dropped;
-        counts.bytes_in = splitter.bytes_in + unselected_bytes;
+        counts.packets_in += counters.bypassed_packets;
+        counts.bytes_in = splitter.bytes_in + unselected_bytes + counters.bypassed_bytes;
         tally(
             &mut counts.filtered,
             splitter.filtered.iter().chain([("selector", *unselected_packets), ("bpf", *capture_filtered)]),
         );
+        tally(&mut counts.filtered, [("sensor_bypass", counters.bypassed_packets)]);
         tally(&mut counts.dropped, splitter.dropped.iter().chain([("capture", *capture_dropped)]));
 
         let mut group = GroupSummary {
@@ -255,6 +257,8 @@ impl RunningGroup {
         tally(&mut group.flushes, splitter.flushes.iter());
         group.events.extend(splitter.unparsed.iter().map(|(fault, count)| (format!("unparsed_{fault}"), count)));
         let notable = [("header_rule_match", splitter.header_rule_matches), ("shunted_flow", splitter.shunted_flows)];
+        let kernel = [("kernel_shunted", counters.kernel_shunted), ("kernel_shunt_full", counters.kernel_table_full)];
+        tally(&mut group.events, kernel);
         tally(&mut group.events, splitter.limits.iter().chain(notable));
         for sensor in self.sensors() {
             sensor.tally_sink_counters(&mut group.events);

@@ -14,6 +14,7 @@ use crate::config::{Rate, SinkConfig};
 use crate::error::Result;
 use crate::mode::Mode;
 use crate::queue::{Popped, Queue};
+use crate::shunt_mailbox::ShuntMailbox;
 use crate::threads::{TICK, ThreadHandle, Threads, lock};
 
 /// A file can wait, so a deep queue would only push bursts out of the cache.
@@ -111,6 +112,11 @@ impl Output {
 }
 
 impl OutputSender {
+    /// Only a bundled sensor puts anything in it.
+    pub(crate) fn shunt_mailbox(&self) -> &ShuntMailbox {
+        &self.0.queue.shunt_mailbox
+    }
+
     pub(crate) fn send(&self, burst: Burst) {
         let shared = &*self.0;
         if shared.is_direct {
@@ -173,7 +179,7 @@ impl Shared {
             }
             Ok(popped)
         };
-        run_sensor(bundled, Box::new(feed))
+        run_sensor(bundled, Box::new(feed), Some(&self.queue))
     }
 
     fn send_paced(&self, burst: &Burst, pacer: &mut Pacer) {

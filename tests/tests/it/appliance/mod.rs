@@ -1,8 +1,10 @@
 //! `weir run` on test hosts.
 
+mod af_xdp;
 mod failover;
 mod health;
 mod inline;
+mod kernel_shunt;
 mod operate;
 mod overload;
 mod recorder;

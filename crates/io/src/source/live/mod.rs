@@ -17,3 +17,4 @@ mod vxlan;
 
 pub use config::{Backend, CaptureConfig, Direction};
 pub use open::{LiveCapture, OpenCapture, open_live};
+pub use spread::capture_thread_of;

@@ -11,7 +11,7 @@
 
 use libc::{BPF_ADD, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JGE, BPF_JSET, BPF_LD, BPF_LDX, BPF_LSH, BPF_MEM, BPF_MUL};
 use libc::{BPF_OR, BPF_RSH, BPF_STX, BPF_W, BPF_X, sock_filter};
-use weir_packet::{Address, Frame, LinkType, Packet, Tunnel, protocol};
+use weir_packet::{Address, FlowKey, Frame, LinkType, Packet, Tunnel, protocol};
 
 use super::assembler::Assembler;
 
@@ -70,10 +70,20 @@ pub(super) fn fragmenting_tunnel(frame: &Frame<'_>) -> Option<(u32, [Address; 2]
         return None;
     }
     let tunnel = packet.through_first_fragment().tunnel()?;
-    let addresses = packet.ip_header().get(if packet.is_ipv6() { 8..40 } else { 12..20 })?;
-    let sum = addresses.as_chunks().0.iter().fold(0u32, |sum, word| sum.wrapping_add(u32::from_be_bytes(*word)));
+    let addresses = [packet.src(), packet.dst()];
     let is_opened = !matches!(tunnel, Tunnel::Gtp | Tunnel::Teredo);
-    is_opened.then(|| (sum.wrapping_mul(MULTIPLIER) >> 16, [packet.src(), packet.dst()]))
+    is_opened.then(|| (hash(addresses, packet.is_ipv6()), addresses))
+}
+
+/// Which of `threads` capture threads gets a flow that is in no tunnel.
+pub fn capture_thread_of(flow: &FlowKey, threads: usize) -> usize {
+    hash(flow.addresses, flow.ipv6) as usize % threads
+}
+
+/// What [`hash_addresses`] computes.
+fn hash(addresses: [Address; 2], ipv6: bool) -> u32 {
+    let words = addresses.into_iter().flat_map(|address| (0..if ipv6 { 4 } else { 1 }).map(move |n| address.0 >> (32 * n)));
+    words.fold(0u32, |sum, word| sum.wrapping_add(word as u32)).wrapping_mul(MULTIPLIER) >> 16
 }
 
 fn start() -> Assembler {

@@ -1,0 +1,220 @@
+//! One capture thread's use of the kernel's shunt.
+//!
+//! The groups share the thread's sockets, so a flow is listed in the kernel only once no group wants its packets. A
+//! group says so by an offer from its splitter or from one of its bundled sensors, or by its selector. What the kernel
+//! then drops is counted once in each group.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+use weir_io::ShuntTable;
+use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Request, Scope};
+
+use super::pipeline::{GroupId, Owner, Pipeline};
+
+/// The flows that one thread can have in the kernel. The table takes 13 MiB.
+pub(crate) const TABLE_FLOWS: u32 = 1 << 16;
+/// The most flows with offers, listed or not. Further offers are treated as if the table were full.
+const MAX_OFFERED: usize = 4 * TABLE_FLOWS as usize;
+/// Counts are collected this often, or at this much for each listed flow, which keeps it under 1% of a core.
+const COUNT_INTERVAL: Duration = Duration::from_millis(100);
+const COUNT_INTERVAL_PER_FLOW: Duration = Duration::from_micros(20);
+/// How long a listing that has ended is remembered. A packet that was being dropped just then is reported late.
+const LATE_REPORTS: Duration = Duration::from_secs(1);
+
+pub(crate) struct KernelShunt {
+    table: ShuntTable,
+    /// This thread's position, and the number of threads.
+    thread: usize,
+    threads: usize,
+    offered: HashMap<FlowTuple, Offers>,
+    /// By the cookie that the table was given: who counts the listing's packets in each group.
+    listings: HashMap<u32, Accounts>,
+    next_listing: u32,
+    ended_listings: VecDeque<(u32, Instant)>,
+    next_count: Instant,
+    reports: Vec<Report>,
+    /// What the kernel has dropped since [`take_dropped`](Self::take_dropped).
+    dropped: Dropped,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Dropped {
+    pub(super) packets: u64,
+    pub(super) bytes: u64,
+}
+
+/// The offers that stand for one flow.
+#[derive(Default)]
+struct Offers {
+    standing: SmallVec<[(Account, Offer); 1]>,
+    is_listed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Account {
+    group: GroupId,
+    owner: Owner,
+}
+
+/// Each with the cookie of its offer.
+type Accounts = SmallVec<[(Account, u32); 2]>;
+
+impl KernelShunt {
+    pub(crate) fn new(table: ShuntTable, thread: usize, threads: usize) -> Self {
+        Self {
+            table,
+            thread,
+            threads,
+            offered: HashMap::new(),
+            listings: HashMap::new(),
+            next_listing: 0,
+            ended_listings: VecDeque::new(),
+            next_count: Instant::now(),
+            reports: Vec::new(),
+            dropped: Dropped::default(),
+        }
+    }
+
+    /// Hands out the last reports of flows that the kernel has let go of. Call it before handling what was just read.
+    pub(super) fn report_ended(&mut self, pipelines: &mut [Pipeline]) {
+        self.table.collect_ended(&mut self.reports);
+        self.hand_out(pipelines);
+    }
+
+    /// Acts on what the splitters and the bundled sensors ask for.
+    pub(super) fn handle_requests(&mut self, pipelines: &mut [Pipeline]) {
+        let (thread, threads) = (self.thread, self.threads);
+        let is_ours = |flow: &FlowTuple| weir_io::capture_thread_of(&flow.key, threads) == thread;
+        for index in 0..pipelines.len() {
+            for (owner, request) in pipelines[index].kernel_requests(is_ours) {
+                let account = Account { group: pipelines[index].id, owner };
+                match request {
+                    Request::Offer(offer) => self.offer(account, offer, pipelines),
+                    Request::Withdraw(flow) => self.withdraw(account, &flow, pipelines),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Hands out what the kernel has counted, if it is time to.
+    pub(super) fn report_counts(&mut self, pipelines: &mut [Pipeline], now: Instant) {
+        if now < self.next_count {
+            return;
+        }
+        self.next_count = now + COUNT_INTERVAL.max(COUNT_INTERVAL_PER_FLOW * self.table.flows() as u32);
+        self.table.collect_ended(&mut self.reports);
+        self.table.collect_counts(&mut self.reports);
+        self.hand_out(pipelines);
+        while let Some(&(listing, _)) = self.ended_listings.front().filter(|(_, at)| *at + LATE_REPORTS < now) {
+            self.ended_listings.pop_front();
+            self.listings.remove(&listing);
+        }
+    }
+
+    /// Takes every flow back, as before a change to the groups or their sensors. Owners then offer their flows again.
+    pub(super) fn withdraw_all(&mut self, pipelines: &mut [Pipeline]) {
+        self.handle_requests(pipelines);
+        self.table.withdraw_all(&mut self.reports);
+        self.hand_out(pipelines);
+        for (flow, offers) in self.offered.drain() {
+            end_offers(&flow, &offers, &[], pipelines);
+        }
+    }
+
+    pub(super) fn take_dropped(&mut self) -> Dropped {
+        std::mem::take(&mut self.dropped)
+    }
+
+    fn offer(&mut self, account: Account, offer: Offer, pipelines: &mut [Pipeline]) {
+        if self.offered.len() >= MAX_OFFERED {
+            return count_full(pipelines);
+        }
+        let offers = self.offered.entry(offer.flow).or_default();
+        offers.standing.retain(|(other, _)| *other != account);
+        offers.standing.push((account, offer));
+        if offers.is_listed {
+            return;
+        }
+        let (mut listed, mut accounts) = (offer, Accounts::new());
+        listed.cookie = self.next_listing;
+        for pipeline in pipelines.iter_mut().filter(|pipeline| pipeline.is_open()) {
+            let own = offers.standing.iter().filter(|(account, _)| account.group == pipeline.id);
+            // A splitter that shunts the flow would not have passed its packets to a sensor.
+            if let Some((account, offer)) = own.min_by_key(|(account, _)| account.owner != Owner::Splitter) {
+                listed.seen = listed.seen.min(offer.seen);
+                listed.scope = if offer.scope == Scope::All { listed.scope } else { offer.scope };
+                accounts.push((*account, offer.cookie));
+            } else if pipeline.excludes(&offer.flow) {
+                accounts.push((Account { group: pipeline.id, owner: Owner::Selector }, 0));
+            } else {
+                return;
+            }
+        }
+        offers.is_listed = self.table.offer(&listed);
+        if offers.is_listed {
+            self.listings.insert(listed.cookie, accounts);
+            self.next_listing = self.next_listing.wrapping_add(1);
+        } else {
+            count_full(pipelines);
+        }
+    }
+
+    fn withdraw(&mut self, account: Account, flow: &FlowTuple, pipelines: &mut [Pipeline]) {
+        let Some(offers) = self.offered.get_mut(flow) else { return };
+        let before = offers.standing.len();
+        offers.standing.retain(|(other, _)| *other != account);
+        if offers.is_listed && offers.standing.len() < before {
+            self.reports.extend(self.table.withdraw(flow));
+            self.hand_out(pipelines);
+        } else if offers.standing.is_empty() {
+            self.offered.remove(flow);
+        }
+    }
+
+    fn hand_out(&mut self, pipelines: &mut [Pipeline]) {
+        for report in self.reports.drain(..) {
+            self.dropped.packets += report.packets();
+            self.dropped.bytes += report.bytes();
+            let accounts = self.listings.get(&report.cookie).map_or(&[][..], |accounts| accounts);
+            let ended = report.ended.then(|| self.offered.remove(&report.flow)).flatten().unwrap_or_default();
+            for &(account, cookie) in accounts {
+                let mut own = report;
+                own.cookie = cookie;
+                // An owner that has withdrawn its offer may have made another already.
+                own.ended = ended.standing.iter().any(|(other, offer)| (*other, offer.cookie) == (account, cookie));
+                deliver(account, &own, pipelines);
+            }
+            end_offers(&report.flow, &ended, accounts, pipelines);
+            if report.ended {
+                self.ended_listings.push_back((report.cookie, Instant::now()));
+            }
+        }
+    }
+}
+
+/// Tells the owners of `offers` that they have lapsed, but for those in `told`.
+fn end_offers(flow: &FlowTuple, offers: &Offers, told: &[(Account, u32)], pipelines: &mut [Pipeline]) {
+    for (account, offer) in offers.standing.iter().filter(|(account, offer)| !told.contains(&(*account, offer.cookie))) {
+        let mut report = Report::default();
+        report.flow = *flow;
+        report.cookie = offer.cookie;
+        report.ended = true;
+        deliver(*account, &report, pipelines);
+    }
+}
+
+fn deliver(account: Account, report: &Report, pipelines: &mut [Pipeline]) {
+    if let Some(pipeline) = pipelines.iter_mut().find(|pipeline| pipeline.id == account.group) {
+        pipeline.handle_kernel_report(account.owner, report);
+    }
+}
+
+fn count_full(pipelines: &mut [Pipeline]) {
+    for pipeline in pipelines {
+        pipeline.count_kernel_table_full();
+    }
+}
