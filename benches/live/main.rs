@@ -1,12 +1,18 @@
 //! What packets cost on veth pairs and in rings. It needs root, tcpdump, and a capture that is safe to replay.
 //!
 //! ```text
-//! cargo bench -p weir-benches --bench live -- forward|loss-free|rings CAPTURE
+//! cargo bench -p weir-benches --bench live -- forward|loss-free|rings|tunnel CAPTURE
+//! cargo bench -p weir-benches --bench live -- xdp CAPTURE [OTHER_WEIR]
+//! cargo bench -p weir-benches --bench live -- shunt CAPTURE RULES
 //! ```
 
 mod bare;
+mod bed;
 mod rings;
+mod shunt;
+mod tunnel;
 mod veth;
+mod xdp;
 
 use std::path::Path;
 use std::time::Duration;
@@ -21,7 +27,14 @@ fn main() {
         ["forward", path] => veth::forward(&capture(path)),
         ["loss-free", path] => veth::loss_free(&capture(path)),
         ["rings", path] => rings::compare(&capture(path)),
-        _ => println!("usage: cargo bench -p weir-benches --bench live -- forward|loss-free|rings CAPTURE"),
+        ["tunnel", path] => tunnel::spread(&capture(path)),
+        ["xdp", path] => xdp::compare(&capture(path), weir_tests::weir_path()),
+        ["xdp", path, other] => xdp::compare(&capture(path), &capture(other)),
+        ["shunt", path, rules] => shunt::compare(&capture(path), &capture(rules)),
+        _ => println!(
+            "usage: cargo bench -p weir-benches --bench live -- \
+             forward|loss-free|rings|tunnel CAPTURE, or xdp CAPTURE [OTHER_WEIR], or shunt CAPTURE RULES"
+        ),
     }
 }
 

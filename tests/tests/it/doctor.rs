@@ -64,3 +64,24 @@ fn the_advice_for_a_trunk_leaves_one_copy_of_each_packet_and_each_flow_on_one_vl
     assert_eq!(forwarded.len(), originals.len());
     assert!(forwarded.iter().all(|(_, frame)| build::decode(frame).vlans() == [10]));
 }
+
+#[test]
+fn it_says_what_saves_cpu_here_and_what_stands_in_the_way() {
+    require!(Root, Program("setpriv"));
+    let (sender, tap) = (host(), host());
+    link(&sender, "out", &tap, "tap");
+    let row = |report: &str, name: &str| report.lines().find(|line| line.contains(name)).unwrap().to_owned();
+    let arguments = ["doctor", "tap", "--sample", "0s"];
+    let report = run(weir_on(&tap).args(arguments)).success().stdout;
+    assert!(row(&report, "kernel shunt").contains("yes") && row(&report, "AF_XDP capture").contains("yes"), "{report}");
+    assert!(row(&report, "this machine").contains("ring:") && row(&report, "behind").contains("xdp:"), "{report}");
+
+    let mut unprivileged = tap.command("setpriv");
+    unprivileged.args(["--bounding-set=-all", "--inh-caps=-all"]).arg(weir_tests::weir_path());
+    let report = run(unprivileged.args(arguments)).success().stdout;
+    assert!(row(&report, "kernel shunt").contains("CAP_BPF") && row(&report, "AF_XDP sink").contains("CAP_NET_RAW"));
+
+    weir_tests::hosts::address(&tap, "tap", "192.0.2.1/24");
+    let report = run(weir_on(&tap).args(arguments)).success().stdout;
+    assert!(row(&report, "AF_XDP capture").contains("has the address 192.0.2.1"), "{report}");
+}

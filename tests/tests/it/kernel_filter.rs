@@ -141,9 +141,11 @@ fn plain_text_and_quic_handshakes_end_a_shunt_of_ciphertext() {
     require!(Root);
     let (mut tap, path) = (Tap::new(), Path::new(V4[0], V4[1]));
     let text = [data(path, 1000, b"GET /etc/passwd HTTP/1.1\r\nHost: example.org\r\n\r\n")];
-    assert!(tap.offer(&text[0], Scope::Ciphertext));
-    assert_eq!(tap.send(&text), text);
-    assert!(matches!(tap.ended()[..], [report] if report.saw_plain_text));
+    for sent in [text.clone(), [data(path, 1000, &[24, 3, 2, 0, 3, 1, 0x40, 0])]] {
+        assert!(tap.offer(&sent[0], Scope::Ciphertext));
+        assert_eq!(tap.send(&sent), sent);
+        assert!(matches!(tap.ended()[..], [report] if report.saw_plain_text));
+    }
     assert!(tap.offer(&text[0], Scope::All));
     assert!(tap.send(&text).is_empty());
 

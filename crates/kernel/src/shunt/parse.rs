@@ -41,6 +41,8 @@ const UDP: i32 = protocol::UDP as i32;
 const MAX_EXTENSIONS: usize = 3;
 /// A segment is plain text if it starts with this many printable characters.
 const PLAIN_TEXT_LEN: i32 = 16;
+/// So is one that starts like a heartbeat record of TLS, of any version, which sensors inspect (RFC 6520 §3).
+const TLS_HEARTBEAT: i32 = 0x18_0300;
 /// The first byte, and the sample that header protection needs (RFC 9001 §5.4.2).
 const MIN_QUIC_PACKET: i32 = 21;
 /// RFC 9000 and RFC 9369.
@@ -136,13 +138,20 @@ fn tcp(code: &mut Assembler) {
     code.jump_if(BPF_JLT, R0, 20, "control").load(1, R0, Frame, HEADER + 13).compute(BPF_AND, R0, i32::from(flags.0));
     code.jump_on(R0, &[TcpFlags::ACK.0.into()], "payload").label("control").set(CLASS, CONTROL).label("payload");
     measure_payload(code);
-    code.jump_if(BPF_JLT, R0, PLAIN_TEXT_LEN, "parsed").set(R2, OFFSET).read_frame(PAYLOAD, PLAIN_TEXT_LEN, "pass");
+    code.jump_if(BPF_JLT, R0, 4, "parsed").jump_if(BPF_JGE, R0, PLAIN_TEXT_LEN, "long");
+    code.set(R2, OFFSET).read_frame(PAYLOAD, 4, "pass");
+    find_heartbeat(code).jump("parsed");
+    find_heartbeat(code.label("long").set(R2, OFFSET).read_frame(PAYLOAD, PLAIN_TEXT_LEN, "pass"));
     for at in 0..PLAIN_TEXT_LEN as i16 {
         code.load(1, R0, Frame, PAYLOAD + at).jump_if(BPF_JGE, R0, 0x7f, "parsed");
         code.jump_if(BPF_JGE, R0, 0x20, "printable").jump_on(R0, &[9, 10, 13], "printable").jump("parsed");
         code.label("printable");
     }
-    code.set(CLASS, PLAIN).jump("parsed");
+    code.label("plain text").set(CLASS, PLAIN).jump("parsed");
+}
+
+fn find_heartbeat(code: &mut Assembler) -> &mut Assembler {
+    code.load_big_endian(4, R0, PAYLOAD).compute(BPF_RSH, R0, 8 + 2).jump_on(R0, &[TLS_HEARTBEAT >> 2], "plain text")
 }
 
 /// Only a QUIC packet with a short header is ciphertext (RFC 9000 §17).

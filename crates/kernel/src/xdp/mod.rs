@@ -10,5 +10,6 @@ mod socket;
 mod transmitter;
 
 pub use receiver::{Receiver, receive};
-pub use socket::{Link, probe};
+pub use redirect::probe_program;
+pub use socket::{DriverMode, Link, probe};
 pub use transmitter::{Progress, Transmitter};

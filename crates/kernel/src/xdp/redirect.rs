@@ -42,12 +42,7 @@ pub(super) struct Redirect {
 impl Redirect {
     /// [`receive`](super::receive) describes `spread`.
     pub(super) fn attach(link: &Link, threads: u32, spread: &[sock_filter]) -> io::Result<Self> {
-        let sockets = map::create("weir_sockets", BPF_MAP_TYPE_XSKMAP, size_of::<u32>(), link.queues * threads, 0)?;
-        let fragmenting = map::create("weir_tunnels", BPF_MAP_TYPE_ARRAY, size_of::<u32>(), TUNNELS, 0)?;
-        let code = assemble(&sockets, &fragmenting, threads, spread)?.finish()?;
-        // Linux 5.18 brought the flag, which lets a driver pass frames longer than a page.
-        let program = Program::load("weir_capture", BPF_PROG_TYPE_XDP, BPF_F_XDP_HAS_FRAGS, &code)
-            .or_else(|_| Program::load("weir_capture", BPF_PROG_TYPE_XDP, 0, &code))?;
+        let (sockets, program) = load(link.queues, threads, spread)?;
         let native = program.attach_to_interface(link.index, XDP_FLAGS_DRV_MODE);
         let is_native = native.is_ok();
         let attached = native.or_else(|_| program.attach_to_interface(link.index, XDP_FLAGS_SKB_MODE));
@@ -62,6 +57,22 @@ impl Redirect {
     pub(super) fn add(&mut self, queue: u32, thread: u32, socket: &Socket) -> io::Result<()> {
         self.sockets.set(queue * self.threads + thread, socket.as_fd().as_raw_fd(), 0).map_err(map::system_error)
     }
+}
+
+/// Checks that this process may load the program. It touches no interface.
+pub fn probe_program() -> io::Result<()> {
+    load(1, 1, &[]).map(drop)
+}
+
+/// The map of sockets, and the program.
+fn load(queues: u32, threads: u32, spread: &[sock_filter]) -> io::Result<(MapData, Program)> {
+        let sockets = map::create("weir_sockets", BPF_MAP_TYPE_XSKMAP, size_of::<u32>(), queues * threads, 0)?;
+        let fragmenting = map::create("weir_tunnels", BPF_MAP_TYPE_ARRAY, size_of::<u32>(), TUNNELS, 0)?;
+        let code = assemble(&sockets, &fragmenting, threads, spread)?.finish()?;
+        // Linux 5.18 brought the flag, which lets a driver pass frames longer than a page.
+        let program = Program::load("weir_capture", BPF_PROG_TYPE_XDP, BPF_F_XDP_HAS_FRAGS, &code)
+            .or_else(|_| Program::load("weir_capture", BPF_PROG_TYPE_XDP, 0, &code))?;
+    Ok((sockets, program))
 }
 
 /// Leaves the thread's number in [`classic::A`].

@@ -28,10 +28,32 @@ pub struct Link {
     pub queues: u32,
 }
 
+/// How frames pass between a driver and an AF_XDP socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DriverMode {
+    /// The driver has no XDP, so the network stack copies them.
+    Generic,
+    /// The driver copies them.
+    Copy,
+    /// The card reads and writes the socket's memory.
+    ZeroCopy,
+}
+
 impl Link {
     /// Describes an interface.
     pub fn new(index: u32, mtu: u32, queues: u32) -> Self {
         Self { index, mtu, queues: queues.max(1) }
+    }
+
+    /// What its driver offers. Linux says so from 6.3 on.
+    pub fn driver_mode(&self) -> Option<DriverMode> {
+        let features = xdp::nic::NicIndex::new(self.index).query_capabilities().ok()?.xdp_features;
+        Some(match (features.redirect(), features.zero_copy()) {
+            (true, true) => DriverMode::ZeroCopy,
+            (true, false) => DriverMode::Copy,
+            (false, _) => DriverMode::Generic,
+        })
     }
 
     pub(super) fn longest_frame(&self) -> u32 {

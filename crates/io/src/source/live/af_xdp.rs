@@ -28,13 +28,8 @@ pub(super) fn open(
     bpf: Option<&str>,
     threads: usize,
 ) -> Result<Vec<Box<dyn Source>>> {
-    if let Some(address) = own_address(name) {
-        return Err(Error::Invalid(format!(
-            "cannot capture from {name} with af-xdp: it has the address {address}, and this machine would get none \
-             of its frames; use af-packet"
-        )));
-    }
     let interface = Interface::open(name)?;
+    check_interface(&interface)?;
     let link = xdp_link(&interface)?;
     let sources = attach(name, &link, config, threads)?.into_iter().map(|port| {
         Ok(Box::new(AfXdp {
@@ -54,6 +49,17 @@ pub(super) fn open(
         }) as Box<dyn Source>)
     });
     sources.collect()
+}
+
+/// Refuses an interface that is not Ethernet, or whose frames this machine needs.
+pub(super) fn check_interface(interface: &Interface) -> Result<()> {
+    let name = interface.name();
+    let why = match own_address(name) {
+        _ if interface.hardware()? != libc::ARPHRD_ETHER => "it is not Ethernet".to_owned(),
+        Some(address) => format!("it has the address {address}, and this machine would get none of its frames"),
+        None => return Ok(()),
+    };
+    Err(Error::Invalid(format!("cannot capture from {name} with af-xdp: {why}")))
 }
 
 /// An address by which this machine can be reached on the interface. Every interface gets a link-local one unasked.

@@ -111,10 +111,7 @@ impl<'a> LiveCapture<'a> {
         // `any` is libpcap's name for all interfaces at once.
         let hardware = (name != "any").then(|| Interface::open(name)?.hardware()).transpose()?;
         let link = match hardware {
-            Some(libc::ARPHRD_ETHER) if self.af_xdp => return Ok(Input::Xdp(name)),
-            _ if self.af_xdp => {
-                return Err(Error::Invalid(format!("cannot capture from {name} with af-xdp: it is not Ethernet")));
-            }
+            _ if self.af_xdp => return Ok(Input::Xdp(name)),
             Some(libc::ARPHRD_ETHER | libc::ARPHRD_LOOPBACK) => LinkType::ETHERNET,
             Some(libc::ARPHRD_NONE) => LinkType::RAW,
             _ if self.threads > 1 => return Err(cannot_share("it is not Ethernet or raw IP")),

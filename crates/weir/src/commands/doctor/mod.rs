@@ -1,6 +1,7 @@
 mod advice;
 mod sample;
 mod settings;
+mod support;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -38,6 +39,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut out, mut problems) = (String::new(), Vec::new());
     for (settings, before) in read_settings()?.iter().zip(&before) {
         out += &section(&settings.name, settings.rows());
+        let support = weir_io::LiveSupport::probe(&settings.name)?;
+        out += &section(&format!("Saving CPU on {}", settings.name), support::rows(&support));
         problems.extend(advice::on_settings(settings, &before.counters));
     }
     if let Some(sample) = &sample {
