@@ -13,7 +13,9 @@ use crate::segments::{FULL_FRAME, SegmentQueue};
 use crate::timing::Timing;
 
 /// The longest sleep without a look at the flag that `pcap_breakloop` sets from another thread.
-const BREAK_INTERVAL: Duration = Duration::from_millis(25);
+const BREAK_INTERVAL: Duration = Duration::from_millis(50);
+/// The longest that live frames gather, however long the handle's timeout is.
+const MAX_BATCH_TIMEOUT: Duration = BREAK_INTERVAL;
 /// Frames that the filter may refuse in a row before the flag and the clock are looked at.
 const MAX_REFUSED: usize = 1024;
 
@@ -22,6 +24,7 @@ pub(crate) struct Capture {
     pub(crate) snaplen: c_int,
     /// In milliseconds. Zero or less waits for ever.
     pub(crate) timeout: c_int,
+    pub(crate) is_immediate: bool,
     pub(crate) precision: c_int,
     pub(crate) timing: Timing,
     pub(crate) nonblocking: bool,
@@ -64,6 +67,7 @@ impl Capture {
             name,
             snaplen: MAX_FRAME as c_int,
             timeout: 0,
+            is_immediate: false,
             precision: PRECISION_MICRO,
             timing: Timing::Capture,
             nonblocking: false,
@@ -73,6 +77,15 @@ impl Capture {
             delivered: 0,
             segments: SegmentQueue::default(),
             segment_time: timeval { tv_sec: 0, tv_usec: 0 },
+        }
+    }
+
+    /// libpcap's packet buffer timeout, which lets frames gather so that the program is woken less often; see pcap(3).
+    pub(crate) fn batch_timeout(&self) -> Duration {
+        match self.timeout {
+            _ if self.is_immediate => Duration::ZERO,
+            millis @ 1.. => Duration::from_millis(millis as u64).min(MAX_BATCH_TIMEOUT),
+            _ => MAX_BATCH_TIMEOUT,
         }
     }
 

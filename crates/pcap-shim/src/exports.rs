@@ -76,7 +76,7 @@ replace! { Slot::find, libpcap:
     fn pcap_set_promisc(pcap: Pcap, on: c_int) -> c_int = |slot| slot.set(|_| ());
     fn pcap_set_rfmon(pcap: Pcap, on: c_int) -> c_int = |slot| slot.set(|_| ());
     fn pcap_set_buffer_size(pcap: Pcap, bytes: c_int) -> c_int = |slot| slot.set(|_| ());
-    fn pcap_set_immediate_mode(pcap: Pcap, on: c_int) -> c_int = |slot| slot.set(|_| ());
+    fn pcap_set_immediate_mode(pcap: Pcap, on: c_int) -> c_int = |slot| slot.set(|capture| capture.is_immediate = on != 0);
     fn pcap_set_tstamp_type(pcap: Pcap, kind: c_int) -> c_int = |slot| slot.set(|_| ());
     fn pcap_set_protocol_linux(pcap: Pcap, protocol: c_int) -> c_int = |slot| slot.set(|_| ());
     fn pcap_setdirection(pcap: Pcap, direction: c_int) -> c_int = |_slot| 0;

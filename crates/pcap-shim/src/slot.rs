@@ -101,7 +101,9 @@ impl Slot {
         self.with(|capture| {
             refuse_if_active(capture)?;
             capture.timing = Timing::from_environment().map_err(|why| (ERROR, why))?;
-            capture.reader = Some(Reader::open(&capture.name).map_err(failure)?);
+            let mut reader = Reader::open(&capture.name).map_err(failure)?;
+            reader.set_batch_timeout(capture.batch_timeout());
+            capture.reader = Some(reader);
             Ok(0)
         })
     }

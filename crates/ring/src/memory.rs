@@ -66,6 +66,13 @@ impl Ring {
         Ok(Self { mapping, size })
     }
 
+    /// Takes now the page faults that would otherwise slow a live capture's first lap. Linux 5.14 brought the advice.
+    pub(crate) fn populate(&self, is_writer: bool) {
+        let advice = if is_writer { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+        // SAFETY: the range is ours, and the advice changes none of its bytes.
+        unsafe { libc::madvise(self.mapping.start.cast(), PAGE + self.size, advice) };
+    }
+
     #[inline]
     pub(crate) fn header(&self) -> &Header {
         // SAFETY: see the module's comment.

@@ -15,6 +15,9 @@ pub(crate) struct Progress {
     /// Bytes written, or read and finished with, since the ring was made.
     position: AtomicU64,
     sleeps: AtomicU64,
+    /// The other side's position before which this side need not be woken, because it has set a timer. A peer that
+    /// does not know this field leaves it zero, or ignores it, and either way only costs more wake-ups.
+    wake_at: AtomicU64,
 }
 
 impl Progress {
@@ -29,17 +32,20 @@ impl Progress {
         self.position.load(Ordering::Acquire)
     }
 
-    /// Asks to be woken. Returns whether it is safe to sleep, which it is if `other` is still at `seen`.
-    pub(crate) fn may_sleep(&self, other: &Self, seen: u64) -> bool {
+    /// Asks to be woken once `other` has reached `wake_at`. Returns whether it is safe to sleep, which it is if `other`
+    /// is still at `seen`.
+    pub(crate) fn may_sleep(&self, other: &Self, seen: u64, wake_at: u64) -> bool {
+        self.wake_at.store(wake_at, Ordering::Relaxed);
         self.sleeps.store(self.sleeps.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
         fence(Ordering::SeqCst);
         other.position() == seen
     }
 
-    /// Whether this side must be woken, asked by the other after advancing. `answered` is the last sleep that it ended.
-    pub(crate) fn needs_waking(&self, answered: &mut u64) -> bool {
+    /// Whether this side must be woken, asked by the other after advancing to `position`. `answered` is the last sleep
+    /// that it ended.
+    pub(crate) fn needs_waking(&self, position: u64, answered: &mut u64) -> bool {
         fence(Ordering::SeqCst);
         let sleeps = self.sleeps.load(Ordering::Relaxed);
-        std::mem::replace(answered, sleeps) != sleeps
+        position >= self.wake_at.load(Ordering::Relaxed) && std::mem::replace(answered, sleeps) != sleeps
     }
 }

@@ -17,7 +17,8 @@ use crate::memory::{Cursor, Ring};
 const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
 /// How long [`Reader::open`] waits for a writer's reply, in order to report a refusal at once.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
-/// A writer that waits for room is woken each time this share of the ring has been read.
+/// A writer that waits for room is woken each time this share of the ring has been read, and a reader that gathers a
+/// batch once this share has been written.
 const WAKE_SHARE: usize = 8;
 
 /// Reads the ring of one name, from whichever writer has it now or later.
@@ -35,6 +36,7 @@ pub struct Reader {
     ended: bool,
     /// Frames that earlier writers dropped while we were their reader.
     dropped: u64,
+    batch_timeout: Duration,
 }
 
 /// What [`Reader::refresh`] found.
@@ -66,6 +68,8 @@ struct Attached {
     next_wake: u64,
     answered: u64,
     dropped_before: u64,
+    /// Where the ring last ran empty, and until when the next batch gathers.
+    batch: (u64, Instant),
 }
 
 impl Reader {
@@ -75,7 +79,8 @@ impl Reader {
         let events = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK)?;
         events.add(&timer, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
-        let mut reader = Self { path, listener: None, link: Link::Searching, events, timer, ended: false, dropped: 0 };
+        let (link, batch_timeout) = (Link::Searching, Duration::ZERO);
+        let mut reader = Self { path, listener: None, link, events, timer, ended: false, dropped: 0, batch_timeout };
         match Peer::connect_to_writer(&reader.path) {
             Ok(peer) => reader.await_reply(peer)?,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
@@ -93,6 +98,12 @@ impl Reader {
         reader.listener = Listener::reader(&reader.path).ok();
         reader.set_timer(Some(Duration::ZERO))?;
         Ok(reader)
+    }
+
+    /// Lets a live writer's frames gather for up to `timeout` each time that the ring has been emptied, which saves both
+    /// sides most wake-ups. The first frame after a silence is not delayed, nor is a batch that fills an eighth of the ring.
+    pub fn set_batch_timeout(&mut self, timeout: Duration) {
+        self.batch_timeout = timeout;
     }
 
     /// Gives back the records that were lent, and looks for more. While there are some it makes no system call, but
@@ -156,7 +167,9 @@ impl Reader {
             attached.wake_writer();
             // Both are read before the position, so that a writer's last records are never missed.
             let (is_there, has_ended) = (attached.peer.drain_wake_ups(), attached.flags() & ENDED != 0);
-            if !attached.cursor.progress().may_sleep(&attached.ring.header().writer, attached.position) {
+            let pause = attached.pause(self.batch_timeout);
+            let wake_at = pause.map_or(0, |_| attached.next_wake);
+            if !attached.cursor.progress().may_sleep(&attached.ring.header().writer, attached.position, wake_at) {
                 if !attached.release_and_look() {
                     return Err(layout::corrupt());
                 }
@@ -165,7 +178,7 @@ impl Reader {
             }
             self.ended = has_ended;
             if is_there {
-                return self.set_timer(None).map(|()| self.status());
+                return self.set_timer(pause).map(|()| self.status());
             }
             self.disconnect();
         }
@@ -238,7 +251,20 @@ impl Drop for Reader {
 impl Attached {
     fn new(peer: Peer, ring: Ring, cursor: Cursor) -> Self {
         let (position, dropped_before) = (cursor.progress().position(), ring.header().dropped.load(Ordering::Relaxed));
-        Self { peer, ring, cursor, position, head: position, next_wake: position, answered: 0, dropped_before }
+        if ring.header().flags.load(Ordering::Relaxed) & WAITS == 0 {
+            ring.populate(false);
+        }
+        let batch = (position, Instant::now());
+        Self { peer, ring, cursor, position, head: position, next_wake: position, answered: 0, dropped_before, batch }
+    }
+
+    /// For how much longer a batch gathers in the ring, which is empty now.
+    fn pause(&mut self, timeout: Duration) -> Option<Duration> {
+        let now = Instant::now();
+        if self.batch.0 != self.position && self.flags() & WAITS == 0 {
+            self.batch = (self.position, now + timeout);
+        }
+        Some(self.batch.1.saturating_duration_since(now)).filter(|left| !left.is_zero())
     }
 
     fn flags(&self) -> u32 {
@@ -260,7 +286,7 @@ impl Attached {
 
     fn wake_writer(&mut self) {
         self.next_wake = self.position.saturating_add((self.ring.size / WAKE_SHARE) as u64);
-        if self.ring.header().writer.needs_waking(&mut self.answered) {
+        if self.ring.header().writer.needs_waking(self.position, &mut self.answered) {
             self.peer.wake();
         }
     }

@@ -122,6 +122,29 @@ fn the_descriptor_is_readable_while_there_are_records_and_not_when_idle() {
 }
 
 #[test]
+fn a_live_batch_gathers_until_its_timeout_or_an_eighth_of_the_ring() {
+    let name = unique("batch");
+    let mut writer = Writer::create(&name, MIN_SIZE, None, false).unwrap();
+    let mut reader = attach(&name, &mut writer).unwrap();
+    reader.set_batch_timeout(Duration::from_secs(3600));
+    assert!(take(&mut reader, 1).is_empty());
+    send(&mut writer, 0..1);
+    assert!(is_readable(&reader, 0) && take(&mut reader, 9) == [0], "the first frame after a silence");
+
+    assert!(take(&mut reader, 1).is_empty() && take(&mut reader, 1).is_empty());
+    send(&mut writer, 1..3);
+    assert!(!is_readable(&reader, 0));
+    assert!(writer.push(3, 0, &[], &[0; MIN_SIZE / 8]));
+    writer.publish();
+    assert!(is_readable(&reader, 0) && take(&mut reader, 9) == [1, 2, 3]);
+
+    reader.set_batch_timeout(Duration::from_millis(20));
+    assert!(take(&mut reader, 1).is_empty());
+    send(&mut writer, 4..5);
+    assert!(is_readable(&reader, 5000) && take(&mut reader, 9) == [4]);
+}
+
+#[test]
 fn the_socket_is_private_to_its_owner_or_group_and_goes_with_its_writer() {
     let (name, gid) = (unique("mode"), nix::unistd::getegid().as_raw());
     let path = socket_path(&name).unwrap();

@@ -61,6 +61,9 @@ impl Writer {
         let path = control::socket_path(name)?;
         let (ring, file) = Ring::create(size)?;
         ring.header().flags.store(if waits { WAITS } else { 0 }, Ordering::Relaxed);
+        if !waits {
+            ring.populate(true);
+        }
         let listener = Listener::writer(&path, group)?;
         Ok(Self { ring, file, path, listener, reader: None, head: 0, published: 0, tail: 0, counts: Counts::default() })
     }
@@ -133,7 +136,7 @@ impl Writer {
         self.publish();
         match &self.reader {
             _ if self.tail != tail => {}
-            Some(reader) if !self.ring.header().writer.may_sleep(reader.cursor.progress(), tail) => {}
+            Some(reader) if !self.ring.header().writer.may_sleep(reader.cursor.progress(), tail, 0) => {}
             Some(reader) => control::wait(reader.peer.as_fd(), timeout),
             None => control::wait(self.listener.as_fd(), timeout),
         }
@@ -162,7 +165,7 @@ impl Writer {
 
     fn wake_reader(&mut self) {
         if let Some(Attached { peer, cursor, answered }) = &mut self.reader
-            && cursor.progress().needs_waking(answered)
+            && cursor.progress().needs_waking(self.published, answered)
         {
             peer.wake();
         }

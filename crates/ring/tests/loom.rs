@@ -21,7 +21,10 @@ impl Endpoint {
     /// If a wake-up can be missed, loom reports a deadlock.
     fn wait_while_at(&self, other: &Self, seen: u64) {
         while other.progress.position() == seen {
-            if self.progress.may_sleep(&other.progress, seen) {
+            // The first sleep has a timer, which runs out at once.
+            if self.progress.may_sleep(&other.progress, seen, u64::MAX)
+                && self.progress.may_sleep(&other.progress, seen, 0)
+            {
                 self.wake_up.wait();
             }
         }
@@ -29,7 +32,7 @@ impl Endpoint {
 
     fn advance(&self, other: &Self, position: u64, answered: &mut u64) {
         self.progress.advance(position);
-        if other.progress.needs_waking(answered) {
+        if other.progress.needs_waking(position, answered) {
             other.wake_up.notify();
         }
     }
