@@ -15,7 +15,8 @@ const PACE: Pace = Pace::PacketsPerSecond(50e3);
 pub(crate) fn compare(capture: &Path, rules: &Path) {
     let bed = Bed::new(capture, 65_535);
     let split = |sink: &str, in_kernel: bool| {
-        let run = bed.split(&format!("--to {sink} -S {} --shunt --set shunt.kernel={in_kernel}", rules.display()), PACE);
+        let run =
+            bed.split(&format!("--to {sink} -S {} --shunt --set shunt.kernel={in_kernel}", rules.display()), PACE);
         assert_eq!(run.summary.count("packets_in"), run.offered.packets, "the accounts do not match the sender's");
         run
     };

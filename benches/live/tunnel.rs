@@ -32,6 +32,11 @@ pub(crate) fn spread(capture: &Path) {
             }
         }
         let split = threads_of.values().filter(|threads| threads.count_ones() > 1).count();
-        println!("{wrap:?}: {:.1}% and {:.1}% of frames; {split} of {} flows split", shares[0], shares[1], threads_of.len());
+        println!(
+            "{wrap:?}: {:.1}% and {:.1}% of frames; {split} of {} flows split",
+            shares[0],
+            shares[1],
+            threads_of.len()
+        );
     }
 }

@@ -36,7 +36,9 @@ pub use sink::{
     split_host_port,
 };
 pub use source::file::{FileSource, Progress};
-pub use source::live::{Backend, CaptureConfig, Direction, LiveCapture, LiveSupport, OpenCapture, capture_thread_of, open_live};
+pub use source::live::{
+    Backend, CaptureConfig, Direction, LiveCapture, LiveSupport, OpenCapture, capture_thread_of, open_live,
+};
 pub use source::{MAX_FRAME, Read, Source, SourceStats};
 pub use stop::{Stop, WhenFull};
 pub use weir_kernel::ShuntTable;

@@ -5,7 +5,8 @@
 //! before the kernel had the flow, those that it leaves to user space, and all of them if it has no room.
 //!
 //! The kernel never drops a SYN, FIN, RST or QUIC long header, nor a packet that follows one which the owner had not
-//! seen when it made the request. The owner gets the flow's last report before it gets such a packet.
+//! seen when it made the request. The owner gets a report before any packet that followed those reported. It gets it
+//! after those that preceded them, but for some whose time is just before [`Report::last`].
 
 use crate::{FlowKey, Time};
 
@@ -50,14 +51,17 @@ pub struct Offer {
     pub seen: Time,
     /// For TCP, each side's next sequence number. A segment over 16 MiB from it ends the kernel's shunt.
     pub next_seq: [u32; 2],
+    /// To have a TCP segment that a sensor might reject end the kernel's shunt: by how much each side shifts its windows.
+    /// Such a segment lies beyond a window, or has an acknowledgment or a timestamp that goes back.
+    pub window_scales: Option<[u8; 2]>,
     /// Any number, which comes back in the reports: the reason for the shunt, say.
     pub cookie: u32,
 }
 
 impl Offer {
-    /// An offer with the cookie 0.
+    /// An offer with the cookie 0, and no check of windows.
     pub fn new(flow: FlowTuple, scope: Scope, seen: Time, next_seq: [u32; 2]) -> Self {
-        Self { flow, scope, seen, next_seq, cookie: 0 }
+        Self { flow, scope, seen, next_seq, window_scales: None, cookie: 0 }
     }
 }
 
@@ -71,7 +75,7 @@ pub struct Report {
     pub cookie: u32,
     /// By [`Side::index`](crate::Side::index) of the sender.
     pub sides: [Dropped; 2],
-    /// When the newest of these packets came, if there are any.
+    /// When the newest packet came that was dropped under this offer, if any was.
     pub last: Time,
     /// Whether the kernel has let go of the flow, which may then be offered again.
     pub ended: bool,
@@ -91,8 +95,10 @@ pub struct Dropped {
     pub next_seq: u32,
     /// The newest segment's acknowledgment number.
     pub ack: u32,
-    /// Its window, not scaled.
+    /// Its window, not scaled. If windows are checked, one that reaches as far as any before it.
     pub window: u16,
+    /// If windows are checked, the timestamp of the newest segment without data, or else 0.
+    pub bare_timestamp: u32,
 }
 
 impl Report {

@@ -171,6 +171,7 @@ impl TcpFlow {
     /// Goes on from where the segments that the kernel dropped of each side have led.
     pub(crate) fn skip(&mut self, dropped: &[Dropped; 2]) {
         const SIDES: [Side; 2] = [Side::Low, Side::High];
+        const MAX_IN_FLIGHT: u32 = 16 << 20;
         let heard = |side: Side| Some(dropped[side.index()]).filter(|dropped| dropped.packets > 0);
         let before = *self;
         let mut next = [0; 2];
@@ -180,7 +181,9 @@ impl TcpFlow {
             let ack = heard(side.other()).map(|dropped| dropped.ack);
             let end = heard(side).map(|dropped| dropped.next_seq).or(known.next()).or(ack).unwrap_or(0);
             next[side.index()] = ack.filter(|&ack| after(ack, end)).unwrap_or(end);
-            acked[side.index()] = ack.unwrap_or(end);
+            // Of a peer that has been silent for this long, only one direction is seen.
+            let earlier = known.acked().filter(|&acked| end.wrapping_sub(acked) <= MAX_IN_FLIGHT);
+            acked[side.index()] = ack.or(earlier).unwrap_or(end);
             self.connection.skip_to(&Segment::new(side, TcpFlags(0), acked[side.index()], 0, 0));
         }
         for side in SIDES {
@@ -189,6 +192,10 @@ impl TcpFlow {
             let mut segment = Segment::new(side, TcpFlags::ACK, acked[own], acked[peer], in_flight);
             segment.window = heard(side).map_or(self.halves[own].window, |dropped| dropped.window);
             self.halves[own].window = segment.window;
+            if let Some(timestamp @ 1..) = heard(side).map(|dropped| dropped.bare_timestamp) {
+                self.halves[own].timestamp = timestamp;
+                self.halves[own].bare_timestamp = timestamp;
+            }
             self.connection.handle_segment(&segment);
         }
     }

@@ -139,7 +139,7 @@ impl Pipeline {
 
         // The stages have judged the segment by the connection before it. Now the connection takes it in.
         if let Some(review) = &review {
-            let is_strict = is_strict && review.fit == Fit::Rejected && !self.shunter.is_partly_seen(id);
+            let is_strict = is_strict && review.fit == Fit::Rejected && !self.shunter.is_overtaken(id, packet.time());
             self.connections.get(id).handle(review, is_strict);
         }
     }

@@ -158,6 +158,41 @@ fn plain_text_and_quic_handshakes_end_a_shunt_of_ciphertext() {
 }
 
 #[test]
+fn where_windows_are_checked_a_segment_that_a_sensor_might_reject_ends_the_shunt() {
+    require!(Root);
+    let (mut tap, up, down) = (Tap::new(), Path::new(V4[0], V4[1]), Path::new(V4[1], V4[0]));
+    // Each side's window is 400 bytes.
+    let segment = |path: Path, seq, ack, timestamp: u32, payload: &[u8]| {
+        let options = [&[1, 1, 8, 10][..], &timestamp.to_be_bytes(), &[0; 4]].concat();
+        path.tcp(Segment { window: 100, options, ..Segment::new(TcpFlags::ACK, seq, ack) }, payload)
+    };
+    let first = [segment(up, 1000, 1000, 50, b""), segment(down, 1000, 1000, 50, &CIPHERTEXT)];
+    let ordinary = [
+        segment(down, 1100, 1000, 51, &CIPHERTEXT),
+        segment(up, 1000, 1200, 52, b""),
+        segment(down, 1100, 1000, 52, &CIPHERTEXT),
+        segment(down, 1500, 1000, 53, &CIPHERTEXT),
+    ];
+    for (oddity, odd) in [
+        ("past the window", segment(down, 1501, 1000, 53, &CIPHERTEXT)),
+        ("an acknowledgment past it", segment(up, 1000, 1601, 52, b"")),
+        ("an old acknowledgment", segment(up, 1000, 1199, 52, b"")),
+        ("an old timestamp", segment(up, 1000, 1200, 51, b"")),
+    ] {
+        let mut offer = Offer::new(flow_of(&odd), Scope::Ciphertext, weir_io::now(), [1000; 2]);
+        offer.window_scales = Some([2; 2]);
+        assert!(tap.table.offer(&offer));
+        assert_eq!(tap.send(&[&first[..], &ordinary].concat()), first, "{oddity}");
+        let sent = [odd];
+        assert_eq!(tap.send(&sent), sent, "{oddity}");
+        let [report] = tap.ended()[..] else { panic!("{oddity} did not end the shunt") };
+        let [client, server] = report.sides;
+        assert_eq!((client.packets, client.ack, client.window, client.bare_timestamp), (1, 1200, 100, 52));
+        assert_eq!((server.packets, server.next_seq), (3, 1600));
+    }
+}
+
+#[test]
 fn the_capture_filter_means_the_same_as_without_the_shunt() {
     require!(Root);
     let paths = [V4, V6, ["10.128.0.2:53", "198.18.0.1:80"]].map(|[client, server]| Path::new(client, server));

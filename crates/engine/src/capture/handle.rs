@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use weir_io::Source;
 
-use super::kernel_shunt::KernelShunt;
 use super::pipeline::{GroupCounters, GroupId};
-use super::thread::{CaptureThread, Command, Report};
+use super::thread::{CaptureThread, Command, Input, Report};
 use crate::bundled::{Bundled, FileFeed, run_sensor};
 use crate::error::Result;
 use crate::mode::Mode;
@@ -30,17 +29,10 @@ struct Capture {
 
 impl Captures {
     /// Adds a capture thread. All must be added before the first command is sent.
-    pub(crate) fn add(
-        &mut self,
-        source: Box<dyn Source>,
-        kernel_shunt: Option<KernelShunt>,
-        cpu: Option<usize>,
-        mode: Mode,
-        threads: &mut Threads,
-    ) {
+    pub(crate) fn add(&mut self, input: Input, cpu: Option<usize>, mode: Mode, threads: &mut Threads) {
         let (commands, inbox) = channel();
         let report = Arc::<Mutex<Report>>::default();
-        let capture = CaptureThread::new(source, kernel_shunt, inbox, report.clone(), mode);
+        let capture = CaptureThread::new(input, inbox, report.clone(), mode);
         let thread = threads.spawn("weir-capture", move || -> Result<()> {
             cpu.map(weir_io::process::pin_thread).transpose()?;
             capture.run()

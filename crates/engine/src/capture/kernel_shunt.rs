@@ -3,6 +3,9 @@
 //! The groups share the thread's sockets, so a flow is listed in the kernel only once no group wants its packets. A
 //! group says so by an offer from its splitter or from one of its bundled sensors, or by its selector. What the kernel
 //! then drops is counted once in each group.
+//!
+//! Reports can be read at once, but frames wait in the socket's ring. So a report waits too, and takes its place among
+//! the frames by the time of the last packet that it covers.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -11,6 +14,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 use weir_io::ShuntTable;
 use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Request, Scope};
+use weir_packet::{Frame, Time};
 
 use super::pipeline::{GroupId, Owner, Pipeline};
 
@@ -23,19 +27,26 @@ const COUNT_INTERVAL: Duration = Duration::from_millis(100);
 const COUNT_INTERVAL_PER_FLOW: Duration = Duration::from_micros(20);
 /// How long a listing that has ended is remembered. A packet that was being dropped just then is reported late.
 const LATE_REPORTS: Duration = Duration::from_secs(1);
+/// A frame may be stamped this long before the filter sees it. A report goes ahead of frames that are this close.
+const STAMP_LEAD: Duration = Duration::from_millis(1);
+const END_OF_TIME: Time = Time::from_nanos(u64::MAX);
 
 pub(crate) struct KernelShunt {
     table: ShuntTable,
     /// This thread's position, and the number of threads.
     thread: usize,
     threads: usize,
+    /// The longest that the source keeps a frame unseen.
+    delay: Duration,
     offered: HashMap<FlowTuple, Offers>,
     /// By the cookie that the table was given: who counts the listing's packets in each group.
     listings: HashMap<u32, Accounts>,
     next_listing: u32,
     ended_listings: VecDeque<(u32, Instant)>,
     next_count: Instant,
+    /// Those just read from the table, and those that wait for their turn, in order.
     reports: Vec<Report>,
+    waiting: VecDeque<Report>,
     /// What the kernel has dropped since [`take_dropped`](Self::take_dropped).
     dropped: Dropped,
 }
@@ -63,25 +74,44 @@ struct Account {
 type Accounts = SmallVec<[(Account, u32); 2]>;
 
 impl KernelShunt {
-    pub(crate) fn new(table: ShuntTable, thread: usize, threads: usize) -> Self {
+    pub(crate) fn new(table: ShuntTable, thread: usize, threads: usize, delay: Duration) -> Self {
         Self {
             table,
             thread,
             threads,
+            delay,
             offered: HashMap::new(),
             listings: HashMap::new(),
             next_listing: 0,
             ended_listings: VecDeque::new(),
             next_count: Instant::now(),
             reports: Vec::new(),
+            waiting: VecDeque::new(),
             dropped: Dropped::default(),
         }
     }
 
-    /// Hands out the last reports of flows that the kernel has let go of. Call it before handling what was just read.
-    pub(super) fn report_ended(&mut self, pipelines: &mut [Pipeline]) {
+    /// Gives the pipelines the frames that were just read, and among them the reports whose turn has come.
+    pub(super) fn handle_frames(&mut self, mut frames: &[Frame<'_>], pipelines: &mut [Pipeline]) {
         self.table.collect_ended(&mut self.reports);
-        self.hand_out(pipelines);
+        self.enqueue_reports();
+        while let [first, later @ ..] = frames {
+            self.hand_out(first.time + STAMP_LEAD, pipelines);
+            let turn = self.waiting.front().map(|report| report.last - STAMP_LEAD);
+            let before_turn = turn.and_then(|turn| later.iter().position(|frame| frame.time >= turn));
+            let (run, rest) = frames.split_at(before_turn.map_or(frames.len(), |count| 1 + count));
+            for pipeline in &mut *pipelines {
+                pipeline.handle_frames(run);
+            }
+            frames = rest;
+        }
+    }
+
+    /// Hands out the reports that no frame can precede any longer, as the source has none at `now`.
+    pub(super) fn handle_silence(&mut self, now: Time, pipelines: &mut [Pipeline]) {
+        self.table.collect_ended(&mut self.reports);
+        self.enqueue_reports();
+        self.hand_out(now - self.delay, pipelines);
     }
 
     /// Acts on what the splitters and the bundled sensors ask for.
@@ -93,22 +123,24 @@ impl KernelShunt {
                 let account = Account { group: pipelines[index].id, owner };
                 match request {
                     Request::Offer(offer) => self.offer(account, offer, pipelines),
-                    Request::Withdraw(flow) => self.withdraw(account, &flow, pipelines),
+                    Request::Withdraw(flow) => self.withdraw(account, &flow),
                     _ => {}
                 }
             }
         }
     }
 
-    /// Hands out what the kernel has counted, if it is time to.
-    pub(super) fn report_counts(&mut self, pipelines: &mut [Pipeline], now: Instant) {
+    /// Reads what the kernel has counted, if it is time to.
+    pub(super) fn collect_counts(&mut self, pipelines: &mut [Pipeline], now: Instant) {
         if now < self.next_count {
             return;
         }
         self.next_count = now + COUNT_INTERVAL.max(COUNT_INTERVAL_PER_FLOW * self.table.flows() as u32);
-        self.table.collect_ended(&mut self.reports);
+        // The time of day has been set back.
+        if self.waiting.back().is_some_and(|report| report.last > weir_io::now() + self.delay) {
+            self.hand_out(END_OF_TIME, pipelines);
+        }
         self.table.collect_counts(&mut self.reports);
-        self.hand_out(pipelines);
         while let Some(&(listing, _)) = self.ended_listings.front().filter(|(_, at)| *at + LATE_REPORTS < now) {
             self.ended_listings.pop_front();
             self.listings.remove(&listing);
@@ -119,7 +151,8 @@ impl KernelShunt {
     pub(super) fn withdraw_all(&mut self, pipelines: &mut [Pipeline]) {
         self.handle_requests(pipelines);
         self.table.withdraw_all(&mut self.reports);
-        self.hand_out(pipelines);
+        self.enqueue_reports();
+        self.hand_out(END_OF_TIME, pipelines);
         for (flow, offers) in self.offered.drain() {
             end_offers(&flow, &offers, &[], pipelines);
         }
@@ -147,6 +180,7 @@ impl KernelShunt {
             if let Some((account, offer)) = own.min_by_key(|(account, _)| account.owner != Owner::Splitter) {
                 listed.seen = listed.seen.min(offer.seen);
                 listed.scope = if offer.scope == Scope::All { listed.scope } else { offer.scope };
+                listed.window_scales = listed.window_scales.or(offer.window_scales);
                 accounts.push((*account, offer.cookie));
             } else if pipeline.excludes(&offer.flow) {
                 accounts.push((Account { group: pipeline.id, owner: Owner::Selector }, 0));
@@ -163,20 +197,28 @@ impl KernelShunt {
         }
     }
 
-    fn withdraw(&mut self, account: Account, flow: &FlowTuple, pipelines: &mut [Pipeline]) {
+    fn withdraw(&mut self, account: Account, flow: &FlowTuple) {
         let Some(offers) = self.offered.get_mut(flow) else { return };
         let before = offers.standing.len();
         offers.standing.retain(|(other, _)| *other != account);
         if offers.is_listed && offers.standing.len() < before {
             self.reports.extend(self.table.withdraw(flow));
-            self.hand_out(pipelines);
-        } else if offers.standing.is_empty() {
+        } else if offers.standing.is_empty() && !offers.is_listed {
             self.offered.remove(flow);
         }
     }
 
-    fn hand_out(&mut self, pipelines: &mut [Pipeline]) {
+    fn enqueue_reports(&mut self) {
+        self.reports.sort_by_key(|report| report.last);
         for report in self.reports.drain(..) {
+            self.waiting.insert(self.waiting.partition_point(|other| other.last <= report.last), report);
+        }
+    }
+
+    /// Delivers the waiting reports whose last packet came by `limit`.
+    fn hand_out(&mut self, limit: Time, pipelines: &mut [Pipeline]) {
+        let count = self.waiting.partition_point(|report| report.last <= limit);
+        for report in self.waiting.drain(..count) {
             self.dropped.packets += report.packets();
             self.dropped.bytes += report.bytes();
             let accounts = self.listings.get(&report.cookie).map_or(&[][..], |accounts| accounts);
@@ -198,7 +240,8 @@ impl KernelShunt {
 
 /// Tells the owners of `offers` that they have lapsed, but for those in `told`.
 fn end_offers(flow: &FlowTuple, offers: &Offers, told: &[(Account, u32)], pipelines: &mut [Pipeline]) {
-    for (account, offer) in offers.standing.iter().filter(|(account, offer)| !told.contains(&(*account, offer.cookie))) {
+    for (account, offer) in offers.standing.iter().filter(|(account, offer)| !told.contains(&(*account, offer.cookie)))
+    {
         let mut report = Report::default();
         report.flow = *flow;
         report.cookie = offer.cookie;

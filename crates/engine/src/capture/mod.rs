@@ -9,4 +9,4 @@ mod thread;
 pub(crate) use self::handle::{Captures, Reports};
 pub(crate) use self::kernel_shunt::{KernelShunt, TABLE_FLOWS};
 pub(crate) use self::pipeline::{GroupCounters, GroupId, Routes};
-pub(crate) use self::thread::{Command, LARGEST_FLOWS};
+pub(crate) use self::thread::{Command, Input, LARGEST_FLOWS};

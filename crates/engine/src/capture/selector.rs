@@ -7,8 +7,25 @@ use weir_packet::{Frame, Side, TcpFlags, Time, protocol};
 
 /// The words of pcap-filter(7) that read only addresses, ports, the protocol and VLAN ids.
 const FLOW_WORDS: [&str; 19] = [
-    "and", "or", "not", "src", "dst", "host", "net", "mask", "port", "portrange", "vlan", "ip", "ip6", "tcp", "udp",
-    "sctp", "icmp", "icmp6", "arp",
+    "and",
+    "or",
+    "not",
+    "src",
+    "dst",
+    "host",
+    "net",
+    "mask",
+    "port",
+    "portrange",
+    "vlan",
+    "ip",
+    "ip6",
+    "tcp",
+    "udp",
+    "sctp",
+    "icmp",
+    "icmp6",
+    "arp",
 ];
 
 pub(super) struct Selector {

@@ -57,9 +57,18 @@ pub(super) struct Report {
     pub(super) at: Option<Instant>,
 }
 
+/// What one capture thread reads.
+pub(crate) struct Input {
+    pub(crate) source: Box<dyn Source>,
+    pub(crate) kernel_shunt: Option<KernelShunt>,
+    /// How often a live source has a batch while frames keep coming.
+    pub(crate) batch_timeout: Duration,
+}
+
 pub(super) struct CaptureThread {
     source: Box<dyn Source>,
     kernel_shunt: Option<KernelShunt>,
+    batch_timeout: Duration,
     commands: Receiver<Command>,
     commands_applied: u64,
     pipelines: Vec<Pipeline>,
@@ -70,15 +79,21 @@ pub(super) struct CaptureThread {
 }
 
 impl CaptureThread {
-    pub(super) fn new(
-        source: Box<dyn Source>,
-        kernel_shunt: Option<KernelShunt>,
-        commands: Receiver<Command>,
-        report: Arc<Mutex<Report>>,
-        mode: Mode,
-    ) -> Self {
+    pub(super) fn new(input: Input, commands: Receiver<Command>, report: Arc<Mutex<Report>>, mode: Mode) -> Self {
+        let Input { source, kernel_shunt, batch_timeout } = input;
         let counts = CaptureSummary::default();
-        Self { source, kernel_shunt, commands, commands_applied: 0, pipelines: Vec::new(), report, counts, mode, bundled: None }
+        Self {
+            source,
+            kernel_shunt,
+            batch_timeout,
+            commands,
+            commands_applied: 0,
+            pipelines: Vec::new(),
+            report,
+            counts,
+            mode,
+            bundled: None,
+        }
     }
 
     /// Whatever ends the reading, what has been read is delivered.
@@ -96,24 +111,27 @@ impl CaptureThread {
         // How far the frames' clock is behind the machine's.
         let mut lag = Duration::ZERO;
         let mut idle_since = None;
+        let mut is_busy = false;
         loop {
             while let Ok(command) = self.commands.try_recv() {
                 self.apply(command);
                 self.commands_applied += 1;
             }
             let live = self.source.is_live();
-            let timeout = if live { self.until_deadline(weir_io::now() - lag) } else { POLL };
+            let timeout = if live { self.until_deadline(weir_io::now() - lag, is_busy) } else { POLL };
             let read = self.source.read(timeout)?;
-            if let Some(shunt) = &mut self.kernel_shunt {
-                shunt.report_ended(&mut self.pipelines);
-            }
+            is_busy = matches!(read, Read::Frames([_, ..]));
             match read {
                 Read::Frames(frames @ [.., last]) => {
                     idle_since = None;
                     self.counts.packets += frames.len() as u64;
                     self.counts.bytes += frames.iter().map(|frame| frame.data.len() as u64).sum::<u64>();
-                    for pipeline in &mut self.pipelines {
-                        pipeline.handle_frames(frames);
+                    if let Some(shunt) = &mut self.kernel_shunt {
+                        shunt.handle_frames(frames, &mut self.pipelines);
+                    } else {
+                        for pipeline in &mut self.pipelines {
+                            pipeline.handle_frames(frames);
+                        }
                     }
                     if live {
                         lag = Some(weir_io::now() - last.time).filter(|age| *age > MAX_FRAME_AGE).unwrap_or_default();
@@ -122,6 +140,9 @@ impl CaptureThread {
                 // A batch that `capture.bpf` has emptied carries no time, so it counts as silence.
                 Read::Frames([]) | Read::Idle if live => {
                     let now = weir_io::now() - lag;
+                    if let Some(shunt) = &mut self.kernel_shunt {
+                        shunt.handle_silence(now, &mut self.pipelines);
+                    }
                     for pipeline in &mut self.pipelines {
                         pipeline.splitter.handle_timeout(now);
                     }
@@ -137,7 +158,7 @@ impl CaptureThread {
             }
             if let Some(shunt) = &mut self.kernel_shunt {
                 shunt.handle_requests(&mut self.pipelines);
-                shunt.report_counts(&mut self.pipelines, Instant::now());
+                shunt.collect_counts(&mut self.pipelines, Instant::now());
             }
             self.deliver();
             if Instant::now() >= next_housekeeping {
@@ -150,9 +171,11 @@ impl CaptureThread {
         }
     }
 
-    fn until_deadline(&self, now: Time) -> Duration {
+    /// On a busy link the next batch runs the timers. Waking for each one before it would cost more than the packets do.
+    fn until_deadline(&self, now: Time, is_busy: bool) -> Duration {
+        let least = Duration::from_millis(1) + if is_busy { self.batch_timeout } else { Duration::ZERO };
         let deadline = self.pipelines.iter().filter_map(|pipeline| pipeline.splitter.next_deadline()).min();
-        deadline.map_or(POLL, |deadline| (deadline - now).clamp(Duration::from_millis(1), POLL))
+        deadline.map_or(POLL, |deadline| (deadline - now).max(least).min(POLL))
     }
 
     /// Counters go first, so that no sink is ever seen to have delivered a packet that has not come in.

@@ -99,7 +99,11 @@ fn apply_inline(config: &mut Config) -> Result<(), KeyError> {
     require(inline.ports[0] != inline.ports[1], "inline.ports", "name two different ports")?;
     let steals = "af-xdp would take every frame off the inline ports, and so cut the link; use af-packet";
     let reads_ports = config.capture.interfaces.iter().any(|name| inline.ports.contains(name));
-    require(!config.capture.af_xdp || !(reads_ports || config.capture.interfaces.is_empty()), "capture.backend", steals)?;
+    require(
+        !config.capture.af_xdp || !(reads_ports || config.capture.interfaces.is_empty()),
+        "capture.backend",
+        steals,
+    )?;
     require(config.is_live(), "inline.ports", "joined ports cannot be combined with capture files")?;
     if config.capture.interfaces.is_empty() {
         config.capture.interfaces = inline.ports.to_vec();

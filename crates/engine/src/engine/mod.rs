@@ -14,7 +14,7 @@ use weir_io::{EventLog, Progress, Stop};
 
 use self::sources::{Sources, open_sources};
 use crate::bundled::Bundled;
-use crate::capture::{Captures, Command, GroupId, Reports};
+use crate::capture::{Captures, Command, GroupId, Input, Reports};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::group::{RunningGroup, RunningSensor};
@@ -100,7 +100,9 @@ impl Engine {
             let mut cpus = config.capture.cpus.iter().copied().cycle();
             let mut kernel_shunts = kernel_shunts.into_iter();
             for source in sources.drain(..) {
-                engine.captures.add(source, kernel_shunts.next(), cpus.next(), mode, &mut engine.threads);
+                let batch_timeout = config.capture.live.batch_timeout;
+                let input = Input { source, kernel_shunt: kernel_shunts.next(), batch_timeout };
+                engine.captures.add(input, cpus.next(), mode, &mut engine.threads);
             }
         }
         engine.apply(plan)?;

@@ -22,7 +22,11 @@ pub(super) fn open_sources(config: &Config, stop: &Stop) -> Result<Sources> {
             tracing::warn!("shunt.kernel has no effect on capture files");
         }
         let files = FileSource::open(&capture.files, capture.bpf.as_deref(), stop)?;
-        return Ok(Sources { progress: Some(files.progress()), sources: vec![Box::new(files)], kernel_shunts: Vec::new() });
+        return Ok(Sources {
+            progress: Some(files.progress()),
+            sources: vec![Box::new(files)],
+            kernel_shunts: Vec::new(),
+        });
     }
     let mut live = LiveCapture::new(&capture.live);
     live.bpf = capture.bpf.as_deref();
@@ -38,7 +42,8 @@ pub(super) fn open_sources(config: &Config, stop: &Stop) -> Result<Sources> {
             Vec::new()
         }
     };
-    let shunts = tables.into_iter().enumerate().map(|(thread, table)| KernelShunt::new(table, thread, live.threads));
+    let shunt = |(thread, table)| KernelShunt::new(table, thread, live.threads, capture.live.longest_delay());
+    let shunts = tables.into_iter().enumerate().map(shunt);
     Ok(Sources { sources: open.sources, kernel_shunts: shunts.collect(), progress: None })
 }
 

@@ -5,14 +5,16 @@ use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 
 use aya_obj::generated::bpf_func_id::{BPF_FUNC_ktime_get_ns, BPF_FUNC_ringbuf_output};
-use aya_obj::generated::{BPF_JNE, BPF_JSLE, BPF_RB_NO_WAKEUP, bpf_prog_type};
-use libc::{BPF_ADD, BPF_AND, BPF_JEQ, BPF_JGT, BPF_MUL, BPF_OR, BPF_RSH, BPF_SUB, BPF_XOR, sock_filter};
+use aya_obj::generated::{BPF_JNE, BPF_JSLE, BPF_JSLT, BPF_RB_NO_WAKEUP, bpf_prog_type};
+use libc::{BPF_ADD, BPF_AND, BPF_JEQ, BPF_JGT, BPF_LSH, BPF_MUL, BPF_OR, BPF_RSH, BPF_SUB, BPF_XOR, sock_filter};
 use weir_packet::{LinkType, protocol};
 
-use super::layout::{Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, HASH_MULTIPLIER, KEY_WORDS, Sender, WAYS};
-use super::parse::{self, CLASS, CONTROL, HEADER, KEY, OPAQUE, PAYLOAD_LEN, PLAIN, PORTS, PROTOCOL};
+use super::layout::{
+    Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, HASH_MULTIPLIER, HEARD, KEY_WORDS, Sender, UNCHECKED, WAYS,
+};
+use super::parse::{self, CLASS, CONTROL, HEADER, KEY, OPAQUE, PAYLOAD_LEN, PLAIN, PORTS, PROTOCOL, TCP_OFFSET};
 use crate::ebpf::assembler::Assembler;
-use crate::ebpf::assembler::Register::{self, Frame, R0, R1, R2, R3, R4, R5, R6, R7, R9};
+use crate::ebpf::assembler::Register::{self, Frame, R0, R1, R2, R3, R4, R5, R6, R7, R8, R9};
 use crate::ebpf::classic::{self, sk_buff};
 use crate::ebpf::program::Program;
 
@@ -25,9 +27,14 @@ const ENTRY: Register = R7;
 const BUCKET: Register = R9;
 /// It takes the bucket's place once that has been read.
 const SENDER: Register = R9;
+/// The other side, in the place of the packet's class.
+const PEER: Register = R8;
 
 /// A segment further than this from its sender's next sequence number may belong to another connection.
 const MAX_SEQUENCE_JUMP: i32 = 16 << 20;
+/// How nearly every stack begins a timestamp option (RFC 7323 appendix A), and selective acknowledgments without one.
+const TIMESTAMP_OPTION: i32 = 0x0101_080a;
+const SACK_OPTION: i32 = 0x01_0105;
 
 macro_rules! field {
     ($type:ty, $name:ident) => {
@@ -119,7 +126,9 @@ fn check_entry(code: &mut Assembler) {
 
 fn find_sender(code: &mut Assembler) {
     for side in 0..2 {
-        code.set(SENDER, ENTRY).add(SENDER, (offset_of!(Entry, senders) + side * size_of::<Sender>()) as i32);
+        for (register, side) in [(SENDER, side), (PEER, 1 - side)] {
+            code.set(register, ENTRY).add(register, (offset_of!(Entry, senders) + side * size_of::<Sender>()) as i32);
+        }
         for word in 0..KEY_WORDS as i16 {
             code.load(8, R0, Frame, KEY + 8 * word).load(8, R1, SENDER, field!(Sender, key) + 8 * word);
             code.jump_if(BPF_JNE, R0, R1, if side == 0 { "other side" } else { "pass" });
@@ -136,12 +145,57 @@ fn follow_tcp(code: &mut Assembler) {
     code.load_big_endian(4, R1, HEADER + 4).load(4, R2, SENDER, field!(Sender, next_seq));
     code.set(R0, R1).compute32(BPF_SUB, R0, R2).compute32(BPF_ADD, R0, MAX_SEQUENCE_JUMP);
     code.jump_if32(BPF_JGT, R0, 2 * MAX_SEQUENCE_JUMP, "end");
-    code.load(8, R0, Frame, PAYLOAD_LEN).compute32(BPF_ADD, R1, R0);
+    check_segment(code);
+    load_segment_end(code).load(4, R2, SENDER, field!(Sender, next_seq));
     code.set(R0, R1).compute32(BPF_SUB, R0, R2).jump_if32(BPF_JSLE, R0, 0, "acknowledgment");
     code.store(4, SENDER, field!(Sender, next_seq), R1);
     code.label("acknowledgment").load_big_endian(4, R0, HEADER + 8).store(4, SENDER, field!(Sender, ack), R0);
     code.load_big_endian(2, R0, HEADER + 14).store(2, SENDER, field!(Sender, window), R0);
     code.label("followed");
+}
+
+/// `R1` = the sequence number after the segment.
+fn load_segment_end(code: &mut Assembler) -> &mut Assembler {
+    code.load_big_endian(4, R1, HEADER + 4).load(8, R0, Frame, PAYLOAD_LEN).compute32(BPF_ADD, R1, R0)
+}
+
+/// Ends the shunt for a segment that a sensor might reject (RFC 9293 §3.10.7.4, RFC 7323 §5.3), so that the owner can
+/// judge it. The offer's numbers are stale by the time that it is listed, so segments pass until both sides have sent one.
+fn check_segment(code: &mut Assembler) {
+    const END: Register = R1;
+    const ACK: Register = R3;
+    const EDGE: Register = R4;
+    const TIMESTAMP: Register = R5;
+    fn jump_if_before(code: &mut Assembler, number: Register, limit: Register, to: &'static str) {
+        code.set(R0, number).compute32(BPF_SUB, R0, limit).jump_if32(BPF_JSLT, R0, 0, to);
+    }
+    code.load(2, R0, SENDER, field!(Sender, check)).jump_on(R0, &[UNCHECKED.into()], "checked");
+    code.load(1, R0, Frame, HEADER + 12).compute(BPF_RSH, R0, 4).jump_on(R0, &[5], "no timestamp");
+    code.load(8, R2, Frame, TCP_OFFSET).add(R2, 20).read_frame(HEADER + 20, 8, "end");
+    code.load_big_endian(4, TIMESTAMP, HEADER + 24).load_big_endian(4, R0, HEADER + 20);
+    code.jump_on(R0, &[TIMESTAMP_OPTION], "numbers").compute(BPF_RSH, R0, 8).jump_if32(BPF_JNE, R0, SACK_OPTION, "end");
+    code.label("no timestamp").set(TIMESTAMP, 0);
+    load_segment_end(code.label("numbers")).load_big_endian(4, ACK, HEADER + 8).load_big_endian(2, EDGE, HEADER + 14);
+    code.load(2, R0, SENDER, field!(Sender, window_scale)).compute(BPF_AND, R0, 15);
+    code.compute(BPF_LSH, EDGE, R0).compute32(BPF_ADD, EDGE, ACK);
+
+    code.load(2, R0, SENDER, field!(Sender, check)).load(2, R2, PEER, field!(Sender, check));
+    code.jump_if(BPF_JNE, R0, i32::from(HEARD), "learn").jump_on(R2, &[HEARD.into()], "check");
+    code.label("learn").store(4, SENDER, field!(Sender, next_seq), END).store(4, SENDER, field!(Sender, ack), ACK);
+    code.store(4, SENDER, field!(Sender, edge), EDGE).store(4, SENDER, field!(Sender, timestamp), TIMESTAMP);
+    code.set(R0, i32::from(HEARD)).store(2, SENDER, field!(Sender, check), R0).jump("pass");
+
+    jump_if_before(code.label("check").load(4, R2, SENDER, field!(Sender, ack)), ACK, R2, "end");
+    jump_if_before(code.load(4, R2, SENDER, field!(Sender, edge)), R2, ACK, "end");
+    jump_if_before(code.load(4, R2, PEER, field!(Sender, edge)), R2, END, "end");
+    code.jump_on(TIMESTAMP, &[0], "window").load(4, R2, SENDER, field!(Sender, timestamp)).jump_on(R2, &[0], "newer");
+    jump_if_before(code, TIMESTAMP, R2, "end");
+    code.label("newer").store(4, SENDER, field!(Sender, timestamp), TIMESTAMP);
+    code.load(8, R0, Frame, PAYLOAD_LEN).jump_if(BPF_JNE, R0, 0, "window");
+    code.load(4, R0, SENDER, field!(Sender, next_seq)).jump_if32(BPF_JNE, R0, END, "window");
+    code.store(4, SENDER, field!(Sender, bare_timestamp), TIMESTAMP);
+    jump_if_before(code.label("window").load(4, R2, SENDER, field!(Sender, edge)), EDGE, R2, "checked");
+    code.store(4, SENDER, field!(Sender, edge), EDGE).label("checked");
 }
 
 fn count(code: &mut Assembler) {

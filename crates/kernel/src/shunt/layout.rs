@@ -18,6 +18,12 @@ pub(super) const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 pub(super) const ENDED: u32 = 1;
 pub(super) const ENDED_BY_PLAIN_TEXT: u32 = 2;
 
+/// In [`Sender::check`]: segments are dropped whatever their windows and timestamps.
+pub(super) const UNCHECKED: u16 = 0;
+/// They are checked, but the side has sent none since the offer, so there is nothing to check them against.
+pub(super) const UNHEARD: u16 = 1;
+pub(super) const HEARD: u16 = 2;
+
 /// Where a key's last four bytes hold the second VLAN id, the protocol, and whether the flow is IPv6.
 pub(super) const VLAN_BITS: i32 = 12;
 pub(super) const PROTOCOL_SHIFT: i32 = 24;
@@ -59,7 +65,15 @@ pub(super) struct Sender {
     pub(super) bytes: AtomicU64,
     pub(super) next_seq: AtomicU32,
     pub(super) ack: AtomicU32,
+    /// The end of the furthest window that it has offered.
+    pub(super) edge: AtomicU32,
+    /// Its newest timestamp, and that of its newest segment without data.
+    pub(super) timestamp: AtomicU32,
+    pub(super) bare_timestamp: AtomicU32,
     pub(super) window: AtomicU16,
+    pub(super) window_scale: AtomicU16,
+    /// [`UNCHECKED`], [`UNHEARD`] or [`HEARD`].
+    pub(super) check: AtomicU16,
 }
 
 // SAFETY: it holds only atomic integers, and is aligned to more than 8.

@@ -20,6 +20,7 @@ pub(super) const HEADER: i16 = -80;
 pub(super) const PAYLOAD_LEN: i16 = -88;
 pub(super) const PROTOCOL: i16 = -96;
 const IP_END: i16 = -104;
+pub(super) const TCP_OFFSET: i16 = -112;
 const PAYLOAD: i16 = -136;
 /// The stack from here down is free.
 pub(super) const UNUSED: i16 = PAYLOAD;
@@ -61,6 +62,7 @@ pub(super) fn headers(code: &mut Assembler, link: LinkType) {
     ipv4(code);
     ipv6(code.label("ipv6"));
     code.label("transport").store(8, Frame, PROTOCOL, NEXT_HEADER);
+    code.store(8, Frame, TCP_OFFSET, OFFSET);
     add_to_kind(code.set(R0, NEXT_HEADER).compute(BPF_LSH, R0, PROTOCOL_SHIFT));
     code.jump_on(NEXT_HEADER, &[UDP], "udp").jump_if(BPF_JNE, NEXT_HEADER, TCP, "pass");
     tcp(code);

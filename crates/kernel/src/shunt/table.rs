@@ -11,10 +11,10 @@ use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
 use hashbrown::HashMap;
 use libc::sock_filter;
 use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Scope};
-use weir_packet::{LinkType, Side, protocol};
+use weir_packet::{LinkType, Side, Time, protocol};
 
 use super::filter::{self, Maps};
-use super::layout::{self, Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, WAYS};
+use super::layout::{self, Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, Sender, UNCHECKED, UNHEARD, WAYS};
 use crate::clock::Clocks;
 use crate::ebpf::map::{self, SharedArray};
 use crate::ebpf::program::Program;
@@ -55,11 +55,12 @@ impl ShuntFilter {
     }
 }
 
-#[derive(Clone, Copy)]
 struct Occupant {
     flow: FlowTuple,
     cookie: u32,
     is_listed: bool,
+    /// When the newest packet came that has been reported.
+    last: Time,
 }
 
 impl ShuntTable {
@@ -118,13 +119,17 @@ impl ShuntTable {
                 place.store(word, Relaxed);
             }
             sender.next_seq.store(offer.next_seq[side.index()], Relaxed);
+            sender.bare_timestamp.store(0, Relaxed);
+            sender.window_scale.store(offer.window_scales.map_or(0, |scales| scales[side.index()].into()), Relaxed);
+            sender.check.store(if offer.window_scales.is_some() { UNHEARD } else { UNCHECKED }, Relaxed);
         }
         entry.only_ciphertext.store((offer.scope != Scope::All).into(), Relaxed);
         entry.confirmed.store(0, Relaxed);
         entry.seen.store(self.clocks.monotonic_of(offer.seen), Relaxed);
         entry.ended.store(0, Release);
         tags[way as usize].store(tag, Release);
-        self.occupants.insert(index, Occupant { flow: offer.flow, cookie: offer.cookie, is_listed: true });
+        self.occupants
+            .insert(index, Occupant { flow: offer.flow, cookie: offer.cookie, is_listed: true, last: Time::ZERO });
         true
     }
 
@@ -148,7 +153,7 @@ impl ShuntTable {
         }
         while let Some(&(index, _)) = self.cooling.front().filter(|(_, until)| *until <= self.clocks.monotonic) {
             self.cooling.pop_front();
-            let late = self.occupants.remove(&index).map(|occupant| self.take_counts(index, &occupant));
+            let late = self.occupants.remove(&index).map(|mut it| it.take_counts(self.entries.get(index), self.clocks));
             reports.extend(late.filter(has_counts));
         }
     }
@@ -156,12 +161,12 @@ impl ShuntTable {
     /// Adds a report for each flow with packets dropped since its last.
     pub fn collect_counts(&mut self, reports: &mut Vec<Report>) {
         let mut unannounced = Vec::new();
-        for (&index, occupant) in &self.occupants {
+        for (&index, occupant) in &mut self.occupants {
             let entry = self.entries.get(index);
             if occupant.is_listed && entry.ended.load(Acquire) != 0 {
                 unannounced.push(index);
             } else if entry.senders.iter().any(|sender| sender.packets.load(Relaxed) != 0) {
-                reports.push(self.take_counts(index, occupant));
+                reports.push(occupant.take_counts(entry, self.clocks));
             }
         }
         reports.extend(unannounced.into_iter().filter_map(|index| self.unlist(index)));
@@ -187,20 +192,21 @@ impl ShuntTable {
     fn unlist(&mut self, index: u32) -> Option<Report> {
         let occupant = self.occupants.get_mut(&index).filter(|occupant| occupant.is_listed)?;
         occupant.is_listed = false;
-        let occupant = *occupant;
         self.buckets.get(index / WAYS).tags[(index % WAYS) as usize].store(0, Release);
         let cause = self.entries.get(index).ended.swap(ENDED, Acquire);
         self.cooling.push_back((index, self.clocks.monotonic + COOLING));
-        let mut report = self.take_counts(index, &occupant);
+        let mut report = occupant.take_counts(self.entries.get(index), self.clocks);
         report.ended = true;
         report.saw_plain_text = cause == ENDED_BY_PLAIN_TEXT && occupant.flow.key.protocol == protocol::TCP;
         Some(report)
     }
+}
 
-    fn take_counts(&self, index: u32, occupant: &Occupant) -> Report {
-        let (entry, mut report) = (self.entries.get(index), Report::default());
-        report.flow = occupant.flow;
-        report.cookie = occupant.cookie;
+impl Occupant {
+    fn take_counts(&mut self, entry: &Entry, clocks: Clocks) -> Report {
+        let mut report = Report::default();
+        report.flow = self.flow;
+        report.cookie = self.cookie;
         for (dropped, sender) in report.sides.iter_mut().zip(&entry.senders) {
             // The filter counts the packet last, so the other fields are at least as new as this one.
             dropped.packets = sender.packets.swap(0, Acquire);
@@ -208,14 +214,25 @@ impl ShuntTable {
                 dropped.bytes = sender.bytes.swap(0, Relaxed);
                 dropped.next_seq = sender.next_seq.load(Relaxed);
                 dropped.ack = sender.ack.load(Relaxed);
-                dropped.window = sender.window.load(Relaxed);
+                dropped.window = window_of(sender, dropped.ack);
+                dropped.bare_timestamp = sender.bare_timestamp.load(Relaxed);
             }
         }
         if has_counts(&report) {
-            report.last = self.clocks.time_of_day(entry.last.load(Relaxed));
+            self.last = self.last.max(clocks.time_of_day(entry.last.load(Relaxed)));
         }
+        report.last = self.last;
         report
     }
+}
+
+/// The window, counted from `ack`, that [`Dropped::window`](weir_packet::kernel_shunt::Dropped::window) describes.
+fn window_of(sender: &Sender, ack: u32) -> u16 {
+    if sender.check.load(Relaxed) == UNCHECKED {
+        return sender.window.load(Relaxed);
+    }
+    let reach = sender.edge.load(Relaxed).wrapping_sub(ack).cast_signed().max(0).cast_unsigned();
+    reach.div_ceil(1 << (sender.window_scale.load(Relaxed) & 15)).try_into().unwrap_or(u16::MAX)
 }
 
 fn has_counts(report: &Report) -> bool {

@@ -66,12 +66,12 @@ pub fn probe_program() -> io::Result<()> {
 
 /// The map of sockets, and the program.
 fn load(queues: u32, threads: u32, spread: &[sock_filter]) -> io::Result<(MapData, Program)> {
-        let sockets = map::create("weir_sockets", BPF_MAP_TYPE_XSKMAP, size_of::<u32>(), queues * threads, 0)?;
-        let fragmenting = map::create("weir_tunnels", BPF_MAP_TYPE_ARRAY, size_of::<u32>(), TUNNELS, 0)?;
-        let code = assemble(&sockets, &fragmenting, threads, spread)?.finish()?;
-        // Linux 5.18 brought the flag, which lets a driver pass frames longer than a page.
-        let program = Program::load("weir_capture", BPF_PROG_TYPE_XDP, BPF_F_XDP_HAS_FRAGS, &code)
-            .or_else(|_| Program::load("weir_capture", BPF_PROG_TYPE_XDP, 0, &code))?;
+    let sockets = map::create("weir_sockets", BPF_MAP_TYPE_XSKMAP, size_of::<u32>(), queues * threads, 0)?;
+    let fragmenting = map::create("weir_tunnels", BPF_MAP_TYPE_ARRAY, size_of::<u32>(), TUNNELS, 0)?;
+    let code = assemble(&sockets, &fragmenting, threads, spread)?.finish()?;
+    // Linux 5.18 brought the flag, which lets a driver pass frames longer than a page.
+    let program = Program::load("weir_capture", BPF_PROG_TYPE_XDP, BPF_F_XDP_HAS_FRAGS, &code)
+        .or_else(|_| Program::load("weir_capture", BPF_PROG_TYPE_XDP, 0, &code))?;
     Ok((sockets, program))
 }
 

@@ -73,7 +73,7 @@ impl Cut {
         is_strict: bool,
         is_wanted: impl FnOnce() -> bool,
     ) -> Verdict {
-        let is_strict = is_strict && !self.offers.has_any();
+        let is_strict = is_strict && !self.offers.has_overtaken(subject.packet.time());
         let is_needed = match (&mut self.splice, subject.tcp) {
             (Some(splice), Some((real, review))) => splice.needs(real, review, is_strict),
             _ => false,

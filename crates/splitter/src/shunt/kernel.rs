@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 
 use weir_packet::Time;
-use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Request, Scope};
+use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Request};
 
 use crate::counters::{Filtered, Reason};
 
-/// A flow is offered once this many of its packets have been shunted here. Most flows end sooner, and for them two
-/// system calls would cost more than they save.
-const OFFER_AFTER: u8 = 16;
+/// A flow is offered once this many of its packets have been shunted here. Most flows end sooner, and for them the
+/// offer and its report would cost more than they save.
+const OFFER_AFTER: u8 = 4;
 /// Stops offers from piling up if nobody collects them. A flow that finds no room is offered later.
 const MAX_REQUESTS: usize = 1 << 16;
 /// A cookie is an offer's serial number, above this many bits that give the reason for the shunt.
@@ -24,13 +24,15 @@ pub(super) struct Offers {
     standing: Option<FlowTuple>,
     /// The cookie of the flow's first offer. Later offers have the same serial number.
     cookie: Option<u32>,
+    /// When the newest packet came that the kernel has reported.
+    last_dropped: Option<Time>,
 }
 
 impl Offers {
-    /// Whether the kernel may have dropped packets, so that those which arrive cannot be judged by their numbers.
+    /// Whether a report has overtaken the packet that came at `time`, which then cannot be judged by its numbers.
     #[inline]
-    pub(super) fn has_any(&self) -> bool {
-        self.cookie.is_some()
+    pub(super) fn has_overtaken(&self, time: Time) -> bool {
+        self.last_dropped.is_some_and(|last| time <= last)
     }
 
     /// Counts a shunted packet, and tells whether it is time for an offer.
@@ -43,6 +45,9 @@ impl Offers {
     /// Whether `report` is about this flow, and not an earlier one with its ports. If so, takes note of it.
     pub(super) fn handle_report(&mut self, report: &Report) -> bool {
         let is_own = self.cookie.is_some_and(|cookie| cookie >> REASON_BITS == report.cookie >> REASON_BITS);
+        if is_own && report.packets() > 0 {
+            self.last_dropped = Some(report.last);
+        }
         if is_own && report.ended && self.standing.take().is_some() {
             self.shunted = 0;
         }
@@ -58,16 +63,14 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
-    pub(super) fn offer(&mut self, offers: &mut Offers, flow: FlowTuple, reason: Filtered, seen: Time, next: [u32; 2]) {
+    pub(super) fn offer(&mut self, offers: &mut Offers, mut offer: Offer, reason: Filtered) {
         if self.requests.len() >= MAX_REQUESTS {
             return;
         }
         self.serial = self.serial.wrapping_add(1);
         let serial = offers.cookie.map_or(self.serial, |cookie| cookie >> REASON_BITS);
-        let watches_text = matches!(reason, Filtered::ShuntTls | Filtered::ShuntQuic);
-        let mut offer = Offer::new(flow, if watches_text { Scope::Ciphertext } else { Scope::All }, seen, next);
         offer.cookie = serial << REASON_BITS | reason.index() as u32;
-        *offers = Offers { shunted: 0, standing: Some(flow), cookie: Some(offer.cookie) };
+        *offers = Offers { shunted: 0, standing: Some(offer.flow), cookie: Some(offer.cookie), ..*offers };
         self.requests.push_back(Request::Offer(offer));
     }
 

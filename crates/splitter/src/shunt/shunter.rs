@@ -1,8 +1,8 @@
 //! Which flows are shunted, from when, and until when.
 
 use weir_flow::{FlowId, PerFlow, Table, Tick};
-use weir_packet::kernel_shunt::{FlowTuple, Report, Request};
-use weir_packet::{Frame, Side};
+use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Request, Scope};
+use weir_packet::{Frame, Side, Time};
 use weir_rules::{FlowNeeds, HeaderRules};
 
 use super::cut::{Cut, Subject, Verdict};
@@ -15,6 +15,8 @@ use crate::counters::Filtered;
 use crate::flow::{Flow, Shunt};
 
 const SIDES: [Side; 2] = [Side::Low, Side::High];
+/// Stands for a scale that was not seen (RFC 7323 §2.3).
+const MAX_WINDOW_SCALE: u8 = 14;
 
 /// Says whether a frame's flow is to be shunted: the compiled form of `shunt.bpf`.
 pub type ShuntFilter = Box<dyn FnMut(&Frame<'_>) -> bool + Send>;
@@ -94,7 +96,7 @@ impl Shunter {
         let state = flow.shunt;
         let verdict = self.judge_shunted(subject, state, records, needs, rules);
         if self.kernel.is_on && needs.allows_kernel_shunt() && matches!(verdict, Verdict::Filter(_)) {
-            self.offer(subject, flows);
+            self.offer(subject, flows, rules.has_stream_events());
         }
         verdict
     }
@@ -206,10 +208,10 @@ impl Shunter {
         flow.shunt = Shunt::Resumed;
     }
 
-    /// Whether a flow is or was offered to the kernel, so that not every packet of it is seen.
+    /// Whether a report from the kernel has overtaken a flow's packet that came at `time`.
     #[inline]
-    pub(crate) fn is_partly_seen(&self, id: FlowId) -> bool {
-        self.states.peek(id).and_then(|state| state.cut.as_ref()).is_some_and(|cut| cut.offers.has_any())
+    pub(crate) fn is_overtaken(&self, id: FlowId, time: Time) -> bool {
+        self.states.peek(id).and_then(|state| state.cut.as_ref()).is_some_and(|cut| cut.offers.has_overtaken(time))
     }
 
     /// Forgets a flow that has ended.
@@ -225,10 +227,14 @@ impl Shunter {
     }
 
     /// Offers the flow of a packet that was just shunted, if it is time and the sensor needs nothing more of it.
+    /// If `is_strict`, the sensor needs odd segments, and any segment of a damaged connection may be one.
     #[inline]
-    fn offer(&mut self, subject: &Subject<'_>, flows: &Table<Flow>) {
+    fn offer(&mut self, subject: &Subject<'_>, flows: &Table<Flow>, is_strict: bool) {
         let Some(cut) = &mut self.states.get(subject.id).cut else { return };
         let packet = subject.packet;
+        if is_strict && subject.tcp.is_some_and(|(real, _)| real.is_damaged) {
+            return self.kernel.withdraw(&mut cut.offers);
+        }
         if !cut.offers.is_due() || packet.tunnel().is_some() || !(packet.is_tcp() || packet.is_udp()) {
             return;
         }
@@ -244,7 +250,12 @@ impl Shunter {
             key: flows.key(subject.id).into(),
             vlans: SIDES.map(|side| flows.vlans(subject.id, side).ids()),
         };
-        self.kernel.offer(&mut cut.offers, flow, cut.reason, packet.time(), next);
+        let watches_text = matches!(cut.reason, Filtered::ShuntTls | Filtered::ShuntQuic);
+        let mut offer =
+            Offer::new(flow, if watches_text { Scope::Ciphertext } else { Scope::All }, packet.time(), next);
+        let scales = |real: &TcpFlow| SIDES.map(|side| real.connection.window_scale(side).unwrap_or(MAX_WINDOW_SCALE));
+        offer.window_scales = subject.tcp.filter(|_| is_strict).map(|(real, _)| scales(real));
+        self.kernel.offer(&mut cut.offers, offer, cut.reason);
     }
 
     /// Takes a shunted flow back from the kernel, if that has it. It may be offered again.

@@ -11,6 +11,7 @@ use weir_tests::{events, require, weir_path};
 use super::*;
 
 const SHUNTING: &str = "shunt.encrypted = true\nrules.files = ['one.rules']\n";
+const RULE: &str = "alert tcp any any -> any any (content:\"marker\"; sid:1;)\n";
 const TO_NULL: &str = "[[group]]\nto = ['null']\n";
 
 /// Eight TLS connections, over both IP versions and some on a VLAN, in four stages.
@@ -19,6 +20,8 @@ struct Downloads {
     openings: [Vec<Record>; 2],
     bulk: Vec<Record>,
     closing: Vec<Record>,
+    /// An acknowledgment of data that the first server never sends.
+    odd: Record,
 }
 
 impl Downloads {
@@ -33,6 +36,7 @@ impl Downloads {
             talk.take()
         };
         let mut stages: [Vec<Vec<Vec<u8>>>; 4] = Default::default();
+        let mut odd = None;
         for n in 0..8 {
             let mut talk = match n % 2 {
                 0 => Conversation::new(&format!("10.128.0.{}:40000", n + 1), "198.18.0.1:443"),
@@ -40,13 +44,17 @@ impl Downloads {
             };
             talk.open().request(&hello(1, &[0, 2, 0x13, 1, 1, 0])).response(&hello(2, &[0x13, 1, 0]));
             talk.response(&tls_record(23, [0x9c; 50])).request(&tls_record(23, [0x9c; 50]));
-            let parts = [ciphertext(&mut talk), ciphertext(&mut talk), ciphertext(&mut talk), talk.close().take()];
+            let [first, second, bulk] = [(); 3].map(|()| ciphertext(&mut talk));
+            odd = odd.or_else(|| timed(talk.clone().response(&[0; 100_000]).take()).pop());
+            let parts = [first, second, bulk, talk.close().take()];
             for (stage, frames) in stages.iter_mut().zip(parts) {
-                stage.push(frames.into_iter().map(|frame| if n < 6 { frame } else { Wrap::Vlan(7).apply(&frame) }).collect());
+                stage.push(
+                    frames.into_iter().map(|frame| if n < 6 { frame } else { Wrap::Vlan(7).apply(&frame) }).collect(),
+                );
             }
         }
         let [first, second, bulk, closing] = stages.map(|stage| timed(interleave(stage, 8)));
-        Self { openings: [first, second], bulk, closing }
+        Self { openings: [first, second], bulk, closing, odd: odd.unwrap() }
     }
 
     fn all(&self) -> impl Iterator<Item = &Record> {
@@ -90,16 +98,15 @@ impl Downloads {
 
 fn site() -> Site {
     let site = Site::new();
-    fs::write(site.path("one.rules"), "alert tcp any any -> any any (content:\"marker\"; sid:1;)\n").unwrap();
+    fs::write(site.path("one.rules"), RULE).unwrap();
     site
 }
 
-#[test]
-fn sensors_and_accounts_are_the_same_with_the_kernel_as_without() {
-    require!(Root);
-    let downloads = Downloads::new();
+/// Checks that the kernel's shunt changes neither the frames that a sensor gets nor the accounts, and counts the frames.
+fn compare_with_and_without(downloads: &Downloads, rules: &str) -> usize {
     let [after_capture, in_kernel] = ["shunt.kernel = false\n", ""].map(|setting| {
-        let site = site();
+        let site = Site::new();
+        fs::write(site.path("one.rules"), rules).unwrap();
         let (_host, sensor) = site.sensor("to");
         let (summary, in_kernel) = downloads.run(&site, &format!("{SHUNTING}{setting}[[group]]\nto = ['iface:to']\n"));
         assert_eq!(downloads.were_shunted(in_kernel), setting.is_empty(), "{in_kernel}");
@@ -110,6 +117,17 @@ fn sensors_and_accounts_are_the_same_with_the_kernel_as_without() {
     });
     assert_eq!(after_capture.0, in_kernel.0);
     assert!(after_capture.1 == in_kernel.1);
+    in_kernel.1.len()
+}
+
+#[test]
+fn sensors_and_accounts_are_the_same_with_the_kernel_as_without() {
+    require!(Root);
+    let mut downloads = Downloads::new();
+    downloads.bulk.push(downloads.odd.clone());
+    let plain = compare_with_and_without(&downloads, RULE);
+    let event = "alert tcp any any -> any any (stream-event:est_invalid_ack; sid:2;)\n";
+    assert!(compare_with_and_without(&downloads, &[RULE, event].concat()) > plain, "the odd segment is forwarded");
 }
 
 #[test]
@@ -144,7 +162,9 @@ fn a_group_that_a_reload_adds_gets_the_flows_back() {
     let first = format!("{SHUNTING}{TO_NULL}name = 'first'\n");
     let weir = site.start(&first);
     downloads.open(&site);
-    site.configure(&format!("{first}[[group]]\nname = 'all'\nto = ['iface:to']\nshunt.encrypted = false\nfilter.mode = 'off'\n"));
+    site.configure(&format!(
+        "{first}[[group]]\nname = 'all'\nto = ['iface:to']\nshunt.encrypted = false\nfilter.mode = 'off'\n"
+    ));
     site.ask(&["reload"]).success();
     std::thread::sleep(std::time::Duration::from_millis(300));
     site.send(&downloads.bulk);
@@ -193,7 +213,13 @@ fn without_the_privilege_it_says_so_once_and_shunts_after_capture() {
         site.configure(&format!("{SHUNTING}capture.threads = 2\n{setting}{TO_NULL}"));
         let mut command = site.host.command("setpriv");
         command.args(["--bounding-set=-all,+net_raw", "--inh-caps=-all"]).arg(weir_path());
-        Process::spawn(command.current_dir(site.folder.path()).args(["run", "-c", "weir.toml", "--summary", "summary.json"]))
+        Process::spawn(command.current_dir(site.folder.path()).args([
+            "run",
+            "-c",
+            "weir.toml",
+            "--summary",
+            "summary.json",
+        ]))
     };
     start("shunt.kernel = true\n").wait().failure(1, &["shunt.kernel", "CAP_BPF"]);
     start("capture.backend = 'af-xdp'\nshunt.kernel = false\n").wait().failure(1, &["af-xdp", "CAP_BPF"]);

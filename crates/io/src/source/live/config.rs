@@ -77,7 +77,7 @@ impl CaptureConfig {
 
     /// The longest that a frame stays unseen. The kernel's timer may miss a block once, and older kernels round it
     /// up to their tick, of at most 10 ms.
-    pub(super) fn longest_delay(&self) -> Duration {
+    pub fn longest_delay(&self) -> Duration {
         2 * self.batch_timeout + Duration::from_millis(20)
     }
 }

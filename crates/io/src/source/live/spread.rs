@@ -82,7 +82,8 @@ pub fn capture_thread_of(flow: &FlowKey, threads: usize) -> usize {
 
 /// What [`hash_addresses`] computes.
 fn hash(addresses: [Address; 2], ipv6: bool) -> u32 {
-    let words = addresses.into_iter().flat_map(|address| (0..if ipv6 { 4 } else { 1 }).map(move |n| address.0 >> (32 * n)));
+    let words =
+        addresses.into_iter().flat_map(|address| (0..if ipv6 { 4 } else { 1 }).map(move |n| address.0 >> (32 * n)));
     words.fold(0u32, |sum, word| sum.wrapping_add(word as u32)).wrapping_mul(MULTIPLIER) >> 16
 }
 
