@@ -35,7 +35,8 @@ const LOADED: i16 = -72;
 /// Adds code that leaves the result of `program` in [`A`].
 pub(crate) fn translate(code: &mut Assembler, program: &[sock_filter]) -> io::Result<()> {
     code.set(A, 0).set(X, 0);
-    for place in (MEMORY..0).step_by(8) {
+    // Without CAP_PERFMON, the verifier wants even a place that `read_frame` fills to have been written before.
+    for place in (LOADED..0).step_by(8) {
         code.store(8, Frame, place, A);
     }
     let mut falls_through = true;

@@ -51,7 +51,8 @@ const QUIC_VERSIONS: [i32; 2] = [1, 0x6b33_43cf];
 
 pub(super) fn headers(code: &mut Assembler, link: LinkType) {
     code.set(OFFSET, 0);
-    for place in (KEY..0).step_by(8) {
+    // The key must start as zeros. For the rest, see `classic::translate`.
+    for place in (HEADER..0).step_by(8).chain([PAYLOAD, PAYLOAD + 8]) {
         code.store(8, Frame, place, OFFSET);
     }
     if link == LinkType::ETHERNET {

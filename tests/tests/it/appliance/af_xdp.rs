@@ -19,7 +19,11 @@ fn every_packet_is_forwarded_and_a_kill_leaves_no_program() {
     weir.signal(Signal::SIGKILL).wait();
     wait_until("the program has gone", || !has_program());
 
-    let weir = site.start(&format!("capture.threads = 2\n{BOTH_ENDS}"));
+    // The programs are then loaded with no more capabilities than the docs ask for.
+    fs::set_permissions(site.folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    fs::remove_file(site.path("control.sock")).unwrap();
+    fs::remove_dir_all(site.path("logs")).ok();
+    let weir = site.start(&format!("control.user = 'nobody'\ncapture.threads = 2\n{BOTH_ENDS}"));
     site.send(&round(0..500, 1));
     assert_eq!(site.stop(weir).count("packets_out"), 500);
     assert_eq!(destinations(&[sensor.finish()]).len(), 1000);
