@@ -16,6 +16,7 @@
 
 mod context;
 mod draft;
+mod event;
 mod file;
 mod header_rules;
 mod keywords;

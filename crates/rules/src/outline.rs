@@ -1,20 +1,10 @@
 //! What the splitter needs to know of one rule, which may have been only partly understood.
 
+use crate::event::Event;
 use crate::model::{
     AppProto, BitOwner, Buffer, Condition, Content, Direction, Effect, Endpoints, FlowintTest, FlowintValue,
     HeaderTest, PortSet, Rule, Step, Track, Transport,
 };
-
-/// The events of Suricata's own that a rule waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Event {
-    /// `decode-event`: a header is malformed or rare.
-    Decode,
-    /// `stream-event`: a segment does not fit its connection.
-    Stream,
-    /// `app-layer-event`: a parser met something odd, which takes payload.
-    Parser,
-}
 
 /// What a rule counts of a flow, which the sensor can count only if it gets all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,18 +76,10 @@ impl Outline {
 
     /// Takes in an option that the sensor may not have.
     pub(crate) fn read_option(&mut self, name: &str, value: &str) {
-        let event = match name {
-            "app-layer-event" => Event::Parser,
-            "stream-event" => Event::Stream,
-            "decode-event" | "engine-event" if value.starts_with("stream.") => Event::Stream,
-            "decode-event" | "engine-event" => Event::Decode,
-            _ => {
-                if ["flow.pkts", "flow.bytes", "flow.rate"].iter().any(|counter| name.starts_with(counter)) {
-                    self.count = Some(Count::Packets);
-                }
-                return;
-            }
-        };
+        if ["flow.pkts", "flow.bytes", "flow.rate"].iter().any(|counter| name.starts_with(counter)) {
+            self.count = Some(Count::Packets);
+        }
+        let Some(event) = Event::named(name, value) else { return };
         self.pattern.event = Some(event);
         self.needs_payload |= event == Event::Parser;
         // This is the one stream event that a long and faultless connection raises.

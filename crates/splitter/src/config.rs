@@ -152,7 +152,7 @@ impl Default for LocalityConfig {
             policy: LocalityPolicy::Td,
             key: LocalityKey::Service,
             buffers: 16,
-            size: ByteSize::kib(256),
+            size: ByteSize::mib(1),
             timeout: Duration::from_millis(100),
             unbuffered: vec![21, 53, 5060],
             types: types.into_iter().map(|(name, ports)| (name.to_owned(), ports.to_vec())).collect(),

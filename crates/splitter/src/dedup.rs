@@ -9,9 +9,10 @@
 //! they send there is given the tags of the first.
 
 use hashbrown::HashMap;
-use weir_flow::{Tick, Vlans};
+use weir_flow::{Tick, Vlans, ticks};
 use weir_packet::Packet;
 
+use crate::config::FilterConfig;
 use crate::rewrite::retag;
 
 /// With [`WAYS`], remembers 5 ms of packets at up to about 10 Mpps.
@@ -78,13 +79,14 @@ pub(crate) struct Dedup {
 }
 
 impl Dedup {
-    pub(crate) fn new(window: Tick) -> Dedup {
-        Dedup {
+    /// The stage, if `config` turns it on.
+    pub(crate) fn new(config: &FilterConfig) -> Option<Dedup> {
+        config.dedup.then(|| Dedup {
             sets: vec![Default::default(); SETS],
-            window,
+            window: ticks(config.dedup_window),
             hasher: ahash::RandomState::new(),
             aliases: Aliases::default(),
-        }
+        })
     }
 
     pub(crate) fn judge(&mut self, packet: &Packet<'_>, at: Tick) -> Novelty {

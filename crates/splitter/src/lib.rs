@@ -34,11 +34,11 @@ mod connection;
 mod counters;
 mod cue;
 mod dedup;
+mod filter;
 mod flow;
 mod flows;
 mod fragments;
 mod locality;
-mod merge;
 mod output;
 mod pipeline;
 mod profile;
@@ -48,8 +48,9 @@ mod shed;
 mod shunt;
 mod splitter;
 mod strip;
+mod subject;
 
-pub use balance::{FtpSessions, Member, MemberState};
+pub use balance::{Member, MemberState, RelatedFlows};
 pub use config::{
     BalanceConfig, BalanceKey, BalanceMode, Config, ConfigError, Encrypted, FilterConfig, FilterMode, FlowsConfig,
     LocalityConfig, LocalityKey, LocalityPolicy, OverloadConfig, ShuntConfig, StripConfig,

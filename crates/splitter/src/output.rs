@@ -4,9 +4,10 @@ use weir_flow::Tick;
 use weir_packet::Packet;
 
 use crate::config::Config;
-use crate::counters::Flush;
+use crate::counters::{Counters, Dropped, Flush};
 use crate::flow::{Flow, NO_SLOT, Place, Slot, UNBUFFERED};
 use crate::locality::{Locality, Plan};
+use crate::rewrite::{Edit, decode_instead};
 
 pub(crate) struct Output {
     pub(crate) plan: Plan,
@@ -14,7 +15,7 @@ pub(crate) struct Output {
     /// By slot: the packets that the balancer has not been told of.
     pub(crate) uncharged: Vec<u64>,
     /// The packets that were dropped because every sensor was down.
-    pub(crate) without_sensor: u64,
+    without_sensor: u64,
 }
 
 impl Output {
@@ -38,6 +39,12 @@ impl Output {
     pub(crate) fn forward(&mut self, flow: &mut Flow, packet: &Packet<'_>, at: Tick) {
         self.plan.redirect(&mut flow.place, packet.src_port(), packet.dst_port());
         self.push(flow.slot, &mut flow.place, packet, at);
+    }
+
+    /// The same for a TCP segment, after an `edit`.
+    #[inline(never)]
+    pub(crate) fn forward_edited(&mut self, flow: &mut Flow, packet: &Packet<'_>, edit: &Edit, at: Tick) {
+        self.forward(flow, &decode_instead(packet, &edit.apply(packet)), at);
     }
 
     /// Puts a packet that has no flow in the buffer for `ports`.
@@ -67,6 +74,14 @@ impl Output {
             self.locality.flush(flow.slot, flow.place.buffer, Flush::Change);
         }
         flow.place.buffer = UNBUFFERED;
+    }
+
+    pub(crate) fn add_to(&self, counters: &mut Counters) {
+        counters.held += self.locality.held() as u64;
+        counters.dropped.add(Dropped::NoSensor, self.without_sensor);
+        counters.flushes = self.locality.flushes;
+        counters.runs_before = self.locality.runs_before;
+        counters.runs_after = self.locality.runs_after;
     }
 
     /// Whether a flow between `ports` announces others. A sensor acts on an announcement only once it is acknowledged,

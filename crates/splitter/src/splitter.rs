@@ -1,23 +1,20 @@
 //! The [`Splitter`], and what its caller can ask of it.
 
-use weir_flow::{Clock, Lookup, NEVER, PerFlow, ticks};
+use weir_flow::{Lookup, NEVER, ticks};
 use weir_packet::kernel_shunt::{Report, Request};
 use weir_packet::{Burst, Frame, Headers, Packet, Time};
 use weir_rules::{AddressSet, HeaderRules};
 
-use crate::balance::{Balancer, FtpSessions, Member, MemberState};
+use crate::balance::{Member, MemberState, RelatedFlows};
 use crate::config::Config;
-use crate::counters::{Counters, Dropped, Filtered, Flush, Limit};
+use crate::counters::{Counters, Flush, Limit};
 use crate::dedup::Dedup;
 use crate::flow::{NO_SLOT, Slot, UNBUFFERED};
-use crate::flows::{FlowSummary, Flows};
-use crate::fragments::Fragments;
+use crate::flows::FlowSummary;
 use crate::locality::Plan;
-use crate::merge::Merger;
-use crate::output::Output;
 use crate::pipeline::Pipeline;
-use crate::shed::{Pressure, Shedder};
-use crate::shunt::{FlowEnd, FlowTotals, ShuntFilter, ShuntedFlow, Shunter, Totals};
+use crate::shed::Pressure;
+use crate::shunt::{FlowEnd, FlowTotals, ShuntFilter, ShuntedFlow};
 
 /// The packets between two steps of a flow's lookup.
 const AHEAD: usize = 15;
@@ -33,30 +30,10 @@ pub struct Splitter {
     may_use_kernel: bool,
 }
 
-fn dedup(config: &Config) -> Option<Dedup> {
-    config.filter.dedup.then(|| Dedup::new(ticks(config.filter.dedup_window)))
-}
-
 impl Splitter {
     /// A splitter without rules. `config` should have passed [`Config::validate`].
     pub fn new(config: Config, members: &[Member]) -> Splitter {
-        let pipeline = Pipeline {
-            rules: HeaderRules::default(),
-            clock: Clock::default(),
-            due: NEVER,
-            counters: Counters::default(),
-            dedup: dedup(&config),
-            fragments: Fragments::default(),
-            flows: Flows::new(&config.flows),
-            balancer: Balancer::new(&config.balance),
-            connections: PerFlow::default(),
-            shunter: Shunter::default(),
-            totals: Totals::default(),
-            shedders: Vec::new(),
-            merger: Merger::default(),
-            output: Output::new(&config),
-            config,
-        };
+        let pipeline = Pipeline::new(config);
         let mut splitter = Splitter { pipeline, members: Vec::new(), home_net: None, may_use_kernel: false };
         splitter.configure_stages();
         splitter.set_members(members);
@@ -95,7 +72,7 @@ impl Splitter {
                 && packets[at].is_tcp()
             {
                 pipeline.connections.prefetch(id);
-                pipeline.merger.prefetch(id);
+                pipeline.filter.merger.prefetch(id);
             }
             if let Some(at) = place(2 * AHEAD) {
                 pipeline.handle(&packets[at], &lookups[at]);
@@ -126,10 +103,9 @@ impl Splitter {
         }
     }
 
-    /// Learns of FTP control channels from, and tells of them to, the other splitters that have `sessions`. They must
-    /// have the same members.
-    pub fn share_ftp_sessions(&mut self, sessions: FtpSessions) {
-        self.pipeline.balancer.ftp = sessions;
+    /// Sends related flows where the other splitters that have `related` send them. They must have the same members.
+    pub fn share_related_flows(&mut self, related: RelatedFlows) {
+        self.pipeline.balancer.related = related;
     }
 
     /// Applies new settings. No packet is lost or reordered, and every flow keeps its sensor.
@@ -142,7 +118,7 @@ impl Splitter {
         let old = std::mem::replace(&mut pipeline.config, config);
         let new = &pipeline.config;
         if old.filter != new.filter {
-            pipeline.dedup = dedup(new);
+            pipeline.dedup = Dedup::new(&new.filter);
         }
         if old.locality != new.locality {
             pipeline.output.locality.configure(&new.locality);
@@ -158,9 +134,6 @@ impl Splitter {
         if !new.shunt.log {
             pipeline.totals.clear();
         }
-        if !new.overload.shed {
-            pipeline.shedders.clear();
-        }
         let has_changed_shunts = old.shunt != new.shunt || old.filter.dedup != new.filter.dedup;
         self.configure_stages();
         if has_changed_shunts {
@@ -172,16 +145,17 @@ impl Splitter {
 
     /// Gives each stage the settings that it can take at any time.
     fn configure_stages(&mut self) {
-        let Pipeline { config, flows, balancer, shunter, merger, output, .. } = &mut self.pipeline;
+        let Pipeline { config, flows, balancer, shunter, shedding, filter, output, .. } = &mut self.pipeline;
         flows.configure(&config.flows);
         balancer.configure(&config.balance, self.home_net.clone());
         shunter.configure(&config.shunt);
         // The kernel would count a mirror's copies as shunted packets.
         shunter.set_kernel(self.may_use_kernel && !config.filter.dedup);
+        shedding.configure(&config.overload);
         output.locality.strip = config.strip;
         // An ACK is held no longer than any other packet waits.
         let longest = if output.plan.is_off() { NEVER } else { output.locality.timeout() };
-        merger.set_hold(ticks(config.filter.ack_hold).min(longest));
+        filter.configure(config.filter.mode, ticks(config.filter.ack_hold).min(longest));
     }
 
     /// Replaces the members. New flows follow the new list, and a flow moves only if its slot is down or gone.
@@ -194,9 +168,7 @@ impl Splitter {
             if members.get(slot).is_none_or(|new| new.name != old.name || new.state == MemberState::Down) {
                 pipeline.release_acks();
                 pipeline.output.locality.flush_sensor(slot as Slot, Flush::Change);
-                if let Some(shedder) = pipeline.shedders.get_mut(slot) {
-                    *shedder = Shedder::default();
-                }
+                pipeline.shedding.reset(slot);
             }
         }
         self.members = members.to_vec();
@@ -210,11 +182,7 @@ impl Splitter {
 
     /// Says how the sensor in `slot` has fared. Call it about every 100 ms on a live link, and never for a file.
     pub fn report_pressure(&mut self, slot: usize, pressure: Pressure) {
-        let Pipeline { config, shedders, .. } = &mut self.pipeline;
-        if config.overload.shed && slot < self.members.len() {
-            shedders.resize_with(self.members.len().max(shedders.len()), Shedder::default);
-            shedders[slot].report(pressure, config.overload.head.as_u64());
-        }
+        self.pipeline.shedding.report(slot, self.members.len(), pressure);
     }
 
     /// Says whether shunted flows are offered to the kernel, by [`poll_kernel_request`](Self::poll_kernel_request).
@@ -308,22 +276,15 @@ impl Splitter {
 
     /// The accounts so far.
     pub fn counters(&self) -> Counters {
-        let Pipeline { counters, fragments, shunter, totals, shedders, merger, output, .. } = &self.pipeline;
+        let Pipeline { counters, fragments, shunter, totals, shedding, filter, output, .. } = &self.pipeline;
         let mut counters = counters.clone();
-        counters.held = (output.locality.held() + merger.held() + fragments.held()) as u64;
-        counters.filtered.add(Filtered::MergedAck, merger.merged);
-        counters.dropped.add(Dropped::NoSensor, output.without_sensor);
-        counters.flushes = output.locality.flushes;
-        counters.runs_before = output.locality.runs_before;
-        counters.runs_after = output.locality.runs_after;
+        counters.held = fragments.held() as u64;
         counters.limits.merge(&fragments.limits);
-        counters.limits.add(Limit::AckReleased, merger.released_early);
         counters.limits.add(Limit::ShuntRecordLost, totals.lost);
-        counters.header_rule_matches += shunter.wanted;
-        counters.shunted_flows = shunter.flows;
-        for (sensor, shedder) in counters.sensors.iter_mut().zip(shedders) {
-            sensor.shedding = shedder.shedding();
-        }
+        shunter.add_to(&mut counters);
+        shedding.add_to(&mut counters);
+        filter.add_to(&mut counters);
+        output.add_to(&mut counters);
         counters
     }
 

@@ -92,7 +92,7 @@ impl Pipeline {
             ready: Vec::new(),
             counters: GroupCounters::default(),
         };
-        pipeline.splitter.share_ftp_sessions(stages.ftp_sessions.clone());
+        pipeline.splitter.share_related_flows(stages.related_flows.clone());
         pipeline.configure(stages, shunt_log);
         pipeline
     }

@@ -8,7 +8,7 @@ use weir_io::process::Capability;
 use weir_io::{Bpf, SinkAddress};
 use weir_rules::{AddressSet, HeaderRules};
 use weir_sensor::Detector;
-use weir_splitter::FtpSessions;
+use weir_splitter::RelatedFlows;
 
 use super::inputs::Inputs;
 use crate::config::{Config, Group, Target};
@@ -39,7 +39,7 @@ pub(crate) struct Stages {
     pub(crate) splitter: weir_splitter::Config,
     pub(crate) header_rules: HeaderRules,
     /// Shared by the group's splitters, one on each capture thread.
-    pub(crate) ftp_sessions: FtpSessions,
+    pub(crate) related_flows: RelatedFlows,
     pub(crate) home_net: AddressSet,
     pub(crate) shunt_filter: Option<Bpf>,
 }
@@ -137,7 +137,7 @@ impl Stages {
             selector: compile(&group.bpf)?,
             splitter: group.stages.clone(),
             header_rules: rules.header_rules_for(group),
-            ftp_sessions: FtpSessions::default(),
+            related_flows: RelatedFlows::default(),
             home_net: rules.set().home_net(),
             shunt_filter: compile(&group.stages.shunt.bpf)?,
         })

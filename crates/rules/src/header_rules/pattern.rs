@@ -4,8 +4,9 @@ use weir_packet::{FlowKey, Packet, Side, TcpFlags, protocol};
 
 use super::index::End;
 use super::oddity::{has_odd_flags, is_malformed};
+use crate::event::Event;
 use crate::model::{Checksum, HeaderField, HeaderTest, Transport};
-use crate::outline::{Event, Pattern};
+use crate::outline::Pattern;
 
 /// The flags of a segment in the middle of a connection.
 const ROUTINE_FLAGS: [u8; 2] = [TcpFlags::ACK.0, TcpFlags::ACK.0 | TcpFlags::PSH.0];

@@ -9,8 +9,9 @@ use weir_packet::{FlowKey, Packet, Side, protocol};
 use super::affinity::{Affinities, Affinity};
 use super::index::Index;
 use super::pattern::{ends, is_routine};
+use crate::event::Event;
 use crate::model::{AddressSet, Endpoints};
-use crate::outline::{Count, Event, Outline, Pattern};
+use crate::outline::{Count, Outline, Pattern};
 use crate::set::RuleSet;
 
 /// Answers whether a packet that the splitter would filter could match a rule. When in doubt it says yes: it knows no
@@ -19,7 +20,7 @@ use crate::set::RuleSet;
 pub struct HeaderRules {
     indexes: Arc<Indexes>,
     affinities: Arc<Affinities>,
-    has_stream_events: bool,
+    has_event_rules: bool,
 }
 
 #[derive(Debug, Default)]
@@ -118,7 +119,8 @@ impl HeaderRules {
         HeaderRules {
             indexes: Arc::new(indexes),
             affinities: Arc::new(Affinities::new(heeded())),
-            has_stream_events: heeded().any(|outline| outline.pattern.event == Some(Event::Stream)),
+            has_event_rules: heeded()
+                .any(|outline| matches!(outline.pattern.event, Some(Event::Stream | Event::Parser))),
         }
     }
 
@@ -170,11 +172,11 @@ impl HeaderRules {
         FlowNeeds(general.chain(keyed).chain(counts).fold(NonZeroU8::MIN, |needs, more| needs | more))
     }
 
-    /// Whether a rule waits for a `stream-event`. If so, the sensor needs each segment that does not fit its
-    /// connection, which only the caller can tell.
+    /// Whether a rule waits for a `stream-event` or an `app-layer-event`. If so, the sensor needs each segment that does
+    /// not fit its connection, which only the caller can tell.
     #[inline]
-    pub fn has_stream_events(&self) -> bool {
-        self.has_stream_events
+    pub fn has_event_rules(&self) -> bool {
+        self.has_event_rules
     }
 
     /// The hosts that a rule which could match `flow` tracks across flows. `packet` is the flow's first.

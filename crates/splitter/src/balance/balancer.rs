@@ -4,9 +4,10 @@ use weir_packet::{FlowKey, Packet, Side, Time};
 use weir_rules::{AddressSet, HeaderRules};
 
 use super::buckets::Buckets;
-use super::ftp::{CONTROL_PORT, FtpSessions};
+use super::ftp::CONTROL_PORT;
 use super::hash::FlowHash;
 use super::member::{Member, MemberState};
+use super::related::RelatedFlows;
 use crate::config::{BalanceConfig, BalanceKey, BalanceMode};
 use crate::cue::{Cue, data_port};
 use crate::flow::{NO_SLOT, Slot};
@@ -18,6 +19,9 @@ const DEPOSIT_HALF_LIFE: f64 = 0.1;
 /// The seconds after which half of a sensor's load is forgotten.
 const LOAD_HALF_LIFE: f64 = 10.0;
 
+/// A sensor is given the tracked hosts that hash to it until its load is this many times its share, and this many
+/// packets more.
+const MAX_HASHED_LOAD: (f64, f64) = (1.01, 2000.0);
 /// A sensor is given flows that a rule only might match until its load is this many times its share, and this many
 /// packets more. Otherwise one address that hides a whole network, as a NAT gateway's does, would swamp it.
 const MAX_STEERED_LOAD: (f64, f64) = (1.25, 20_000.0);
@@ -31,7 +35,9 @@ pub(crate) struct Opening<'a> {
 }
 
 pub(crate) struct Balancer {
-    pub(crate) ftp: FtpSessions,
+    pub(crate) related: RelatedFlows,
+    /// The SYN-ACKs whose SYN was seen, less those whose SYN was not.
+    two_way_lead: i8,
     /// Whether flows are steered by the hosts that rules track. The other keys and modes promise something else.
     steers: bool,
     mode: BalanceMode,
@@ -49,7 +55,8 @@ pub(crate) struct Balancer {
 impl Balancer {
     pub(crate) fn new(config: &BalanceConfig) -> Balancer {
         Balancer {
-            ftp: FtpSessions::default(),
+            related: RelatedFlows::default(),
+            two_way_lead: 0,
             steers: steers(config),
             mode: config.mode,
             hash: FlowHash::new(config, None),
@@ -73,7 +80,8 @@ impl Balancer {
         let open = (0..)
             .zip(members)
             .filter(|(_, member)| if any_up { up(member) } else { member.state != MemberState::Down });
-        self.buckets = Buckets::new(open.clone());
+        let mut before = std::mem::replace(&mut self.buckets, Buckets::new(open.clone()));
+        self.related.hosts.free(|bucket| before.owner(bucket) != self.buckets.owner(bucket));
         // A newcomer starts level with the others. From nothing, it would get every new flow until it had caught up.
         let level = self.least_loaded().map_or(0.0, |(_, load)| load);
         self.loads.resize(members.len().max(self.loads.len()), 0.0);
@@ -117,16 +125,33 @@ impl Balancer {
     /// The sensor that has the flows which this one must meet, if there are any.
     fn by_relation(&mut self, opening: &Opening<'_>, rules: &HeaderRules, uncharged: &mut [u64]) -> Option<Slot> {
         let Opening { key, client, packet } = *opening;
-        if let Some(slot) = self.ftp.sensor_of(&key, packet.time()).filter(|&slot| self.is_alive(slot)) {
+        if let Some(slot) = self.related.ftp.sensor_of(&key, packet.time()).filter(|&slot| self.is_alive(slot)) {
             return Some(slot);
         }
         let affinity = self.steers.then(|| rules.affinity(&key, client, packet))??;
-        let slot = self.buckets.owner(self.hash.of_hosts(affinity.hosts()));
+        let bucket = self.hash.of_hosts(affinity.hosts());
+        let hashed = self.buckets.owner(bucket);
+        // Another splitter has the other direction, and can agree only with a hash.
+        if self.two_way_lead < 0 {
+            return Some(hashed);
+        }
         self.charge(uncharged);
-        (affinity.is_evident() || !self.is_swamped(slot)).then_some(slot)
+        let choose = || match self.is_above(hashed, MAX_HASHED_LOAD) {
+            true => self.least_loaded().map_or(hashed, |(slot, _)| slot),
+            false => hashed,
+        };
+        let is_open = |slot| self.open.binary_search_by_key(&slot, |open| open.0).is_ok();
+        let slot = self.related.hosts.sensor(bucket, packet.time(), is_open, choose);
+        (affinity.is_evident() || !self.is_above(slot, MAX_STEERED_LOAD)).then_some(slot)
     }
 
-    fn is_swamped(&self, slot: Slot) -> bool {
+    /// Takes note of a SYN-ACK, and of whether the SYN that it answers was seen.
+    pub(crate) fn handle_answer(&mut self, saw_syn: bool) {
+        self.two_way_lead = self.two_way_lead.saturating_add(if saw_syn { 1 } else { -1 });
+    }
+
+    /// Whether a sensor's load is more than `factor` times its share and `packets` more.
+    fn is_above(&self, slot: Slot, (factor, packets): (f64, f64)) -> bool {
         let (mut load, mut weight, mut all_load, mut all_weight) = (0.0, 0.0, 0.0, 0.0);
         for &(open, open_weight) in &self.open {
             all_load += self.loads[usize::from(open)];
@@ -136,15 +161,15 @@ impl Balancer {
                 weight = open_weight;
             }
         }
-        load > all_load * weight / all_weight * MAX_STEERED_LOAD.0 + MAX_STEERED_LOAD.1
+        load > all_load * weight / all_weight * factor + packets
     }
 
     /// Takes note of an FTP command or reply in the flow `key`, whose sensor is in `slot`.
     pub(crate) fn handle_ftp(&self, cue: Cue, key: &FlowKey, slot: Slot, payload: &[u8], now: Time) {
         match cue {
             _ if !self.has_choice() => {}
-            Cue::DataChannel => self.ftp.learn(key, data_port(payload), slot, now),
-            Cue::Login if key.ports.contains(&CONTROL_PORT) => self.ftp.learn(key, None, slot, now),
+            Cue::DataChannel => self.related.ftp.learn(key, data_port(payload), slot, now),
+            Cue::Login if key.ports.contains(&CONTROL_PORT) => self.related.ftp.learn(key, None, slot, now),
             _ => {}
         }
     }

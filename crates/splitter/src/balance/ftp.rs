@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -14,7 +14,7 @@ use crate::flow::Slot;
 const MAX_ANNOUNCEMENTS: usize = 1 << 16;
 /// How long after an announcement its data channel may open.
 const LIFETIME: Duration = Duration::from_secs(300);
-pub(crate) const CONTROL_PORT: u16 = 21;
+pub(super) const CONTROL_PORT: u16 = 21;
 const DATA_PORT: u16 = 20;
 const USER_PORTS: u16 = 1024;
 
@@ -28,27 +28,21 @@ struct Announcements {
     order: VecDeque<Channel>,
 }
 
+/// Which sensors have the control channels between which hosts.
 #[derive(Default)]
-struct Shared {
+pub(super) struct FtpSessions {
     /// Spares a link without FTP the lock.
     is_used: AtomicBool,
     announcements: RwLock<Announcements>,
 }
-
-/// Which sensors have the FTP control channels between which hosts. Clones share what they learn.
-///
-/// A data channel can reach another capture thread than its control channel did, so give the splitters of one group
-/// the same: see [`Splitter::share_ftp_sessions`](crate::Splitter::share_ftp_sessions).
-#[derive(Clone, Default)]
-pub struct FtpSessions(Arc<Shared>);
 
 impl FtpSessions {
     /// Notes that the sensor in `slot` has a `control` channel, which may have announced a `port`.
     ///
     /// The hosts are remembered even without one, since another thread may see the data before this one has read the
     /// announcement.
-    pub(crate) fn learn(&self, control: &FlowKey, port: Option<u16>, slot: Slot, now: Time) {
-        let mut announcements = self.0.announcements.write().unwrap_or_else(PoisonError::into_inner);
+    pub(super) fn learn(&self, control: &FlowKey, port: Option<u16>, slot: Slot, now: Time) {
+        let mut announcements = self.announcements.write().unwrap_or_else(PoisonError::into_inner);
         let Announcements { sensors, order } = &mut *announcements;
         for channel in [(control.addresses, None), (control.addresses, port)] {
             if sensors.insert(channel, (slot, now)).is_none() {
@@ -62,15 +56,15 @@ impl FtpSessions {
             sensors.remove(oldest);
             order.pop_front();
         }
-        self.0.is_used.store(true, Ordering::Relaxed);
+        self.is_used.store(true, Ordering::Relaxed);
     }
 
     /// The sensor of the session that a new flow may belong to.
     pub(super) fn sensor_of(&self, flow: &FlowKey, now: Time) -> Option<Slot> {
-        if flow.protocol != protocol::TCP || !self.0.is_used.load(Ordering::Relaxed) {
+        if flow.protocol != protocol::TCP || !self.is_used.load(Ordering::Relaxed) {
             return None;
         }
-        let announcements = self.0.announcements.read().unwrap_or_else(PoisonError::into_inner);
+        let announcements = self.announcements.read().unwrap_or_else(PoisonError::into_inner);
         let find = |port| announcements.sensors.get(&(flow.addresses, port)).filter(|entry| now - entry.1 <= LIFETIME);
         let session = find(None)?;
         let announced = flow.ports.iter().filter_map(|&port| find(Some(port))).max_by_key(|entry| entry.1);

@@ -4,8 +4,10 @@ mod balancer;
 mod buckets;
 mod ftp;
 mod hash;
+mod hosts;
 mod member;
+mod related;
 
 pub(crate) use balancer::{Balancer, Opening};
-pub use ftp::FtpSessions;
 pub use member::{Member, MemberState};
+pub use related::RelatedFlows;

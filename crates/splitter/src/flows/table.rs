@@ -1,6 +1,6 @@
 //! Which flows are remembered, and for how long.
 
-use weir_flow::{FlowId, Lookup, NEVER, Table, Tick};
+use weir_flow::{Clock, FlowId, Lookup, NEVER, Table, Tick};
 
 use super::largest::{FlowSummary, Largest};
 use crate::config::FlowsConfig;
@@ -9,8 +9,11 @@ use crate::flow::{Flow, Second, Shunt};
 const SWEEP_EVERY: Tick = 100_000_000;
 /// How long a round of the whole table should take.
 const SWEEP_ROUND: Tick = 10_000_000_000;
-/// The most flows that one sweep looks at, which bounds the pause.
-const MAX_SWEEP: usize = 4096;
+/// The pause between sweeps while most of the flows that they find have expired, as after a flood.
+const SWEEP_AGAIN: Tick = 2_000_000;
+/// The most flows that a sweep looks at for each [`SWEEP_EVERY`] that has passed, which bounds its time on a live link.
+const MAX_SWEEP: u64 = 4096;
+const MIN_SWEEP: u64 = 16;
 /// The flows of a flood never carry more bytes than this.
 const FIRST_PACKETS: u64 = 200;
 
@@ -19,11 +22,11 @@ pub(crate) struct Flows {
     largest: Largest,
     max: usize,
     timeout_seconds: u64,
-    /// When the table was last swept.
+    /// When the table was last swept, by the clock's two readings.
     swept: Tick,
-    /// The flows that the present round of sweeps began with, and how many of them it has still to visit.
-    round: usize,
-    unvisited: usize,
+    swept_flow_time: Tick,
+    /// Whether most of the flows in that sweep had expired.
+    is_expiring: bool,
 }
 
 impl Flows {
@@ -34,8 +37,8 @@ impl Flows {
             max: 0,
             timeout_seconds: 0,
             swept: 0,
-            round: 0,
-            unvisited: 0,
+            swept_flow_time: 0,
+            is_expiring: false,
         };
         flows.configure(config);
         flows
@@ -58,9 +61,10 @@ impl Flows {
         })
     }
 
-    pub(crate) fn insert(&mut self, lookup: &Lookup, flow: Flow, now: Tick) -> FlowId {
+    pub(crate) fn insert(&mut self, lookup: &Lookup, flow: Flow, clock: &Clock) -> FlowId {
         if self.table.is_empty() {
-            self.swept = now;
+            self.swept = clock.now();
+            self.swept_flow_time = clock.flow_time();
         }
         self.table.insert(lookup, flow)
     }
@@ -93,28 +97,31 @@ impl Flows {
     }
 
     pub(crate) fn next_sweep(&self) -> Tick {
-        if self.table.is_empty() { NEVER } else { self.swept + SWEEP_EVERY }
+        let pause = if self.is_expiring { SWEEP_AGAIN } else { SWEEP_EVERY };
+        if self.table.is_empty() { NEVER } else { self.swept + pause }
     }
 
     /// Visits the next part of the table. Returns the ticks since the last sweep, and the flows that have been silent
-    /// for too long at `flow_time`.
-    pub(crate) fn sweep(&mut self, now: Tick, flow_time: Second) -> (Tick, Vec<FlowId>) {
-        let elapsed = now - std::mem::replace(&mut self.swept, now);
-        // A pace set by the present number of flows would slow down as they expire, and never reach the last.
-        if self.unvisited == 0 || self.table.len() > self.round {
-            self.round = self.table.len();
-            self.unvisited = self.round;
-        }
-        let share = (self.round as u64 * elapsed.min(SWEEP_ROUND)).div_ceil(SWEEP_ROUND) as usize;
-        let visits = share.min(MAX_SWEEP).min(self.table.len());
-        self.unvisited = self.unvisited.saturating_sub(visits);
+    /// for too long.
+    pub(crate) fn sweep(&mut self, clock: &Clock) -> (Tick, Vec<FlowId>) {
+        let elapsed = clock.now() - std::mem::replace(&mut self.swept, clock.now());
+        let aged = clock.flow_time() - std::mem::replace(&mut self.swept_flow_time, clock.flow_time());
+        let most = MAX_SWEEP * (aged / SWEEP_EVERY).max(1);
+        let share = if self.is_expiring {
+            most
+        } else {
+            (self.table.len() as u64 * aged.min(SWEEP_ROUND)).div_ceil(SWEEP_ROUND)
+        };
+        let visits = (share.clamp(MIN_SWEEP, most) as usize).min(self.table.len());
+        let now = Second::at(clock.flow_time());
         let mut expired = Vec::new();
         for _ in 0..visits {
             let Some(id) = self.table.sweep() else { break };
-            if u64::from(flow_time.since(self.table[id].seen)) > self.timeout_seconds {
+            if u64::from(now.since(self.table[id].seen)) > self.timeout_seconds {
                 expired.push(id);
             }
         }
+        self.is_expiring = expired.len() * 2 > visits;
         (elapsed, expired)
     }
 }

@@ -11,8 +11,25 @@ use weir_packet::{Burst, Packet};
 use crate::counters::Runs;
 use crate::flow::{Place, UNBUFFERED};
 
-/// A group's number must fit 16 bits.
-const MAX_PACKETS: usize = u16::MAX as usize;
+/// A burst has at most a packet for every so many bytes of its size, so that small packets do not overrun a sensor's
+/// ring, which has a slot for each.
+const BYTES_PER_PACKET: usize = 256;
+/// The bounds on that. A group's number must fit 16 bits.
+const MAX_PACKETS: (usize, usize) = (4096, u16::MAX as usize);
+
+/// When a buffer is full.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Capacity {
+    bytes: usize,
+    packets: usize,
+}
+
+impl Capacity {
+    pub(super) fn new(size: u64) -> Capacity {
+        let bytes = usize::try_from(size).unwrap_or(usize::MAX);
+        Capacity { bytes, packets: (bytes / BYTES_PER_PACKET).clamp(MAX_PACKETS.0, MAX_PACKETS.1) }
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -51,8 +68,8 @@ impl Buffer {
 
     /// Whether a burst is under way, with room for `packet`.
     #[inline]
-    pub(super) fn takes(&self, packet: &Packet<'_>, size: usize) -> bool {
-        (1..MAX_PACKETS).contains(&self.len()) && self.burst.bytes() + packet.frame.data.len() <= size
+    pub(super) fn takes(&self, packet: &Packet<'_>, capacity: Capacity) -> bool {
+        (1..capacity.packets).contains(&self.len()) && self.burst.bytes() + packet.frame.data.len() <= capacity.bytes
     }
 
     /// Whether the flow at `place` has packets here.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use weir_flow::{NEVER, Tick, ticks};
 use weir_packet::{Burst, BurstPool, Packet};
 
-use super::buffer::{Buffer, Sorter};
+use super::buffer::{Buffer, Capacity, Sorter};
 use super::plan::Plan;
 use crate::config::{LocalityConfig, StripConfig};
 use crate::counters::{Flush, Runs, Tally};
@@ -25,10 +25,10 @@ struct Lane {
 pub(crate) struct Locality {
     lanes: Vec<Lane>,
     buffers: usize,
-    size: usize,
+    capacity: Capacity,
     timeout: Tick,
-    /// Apart, so that a few unbuffered packets do not tie up a whole buffer's memory.
-    pools: [BurstPool; 2],
+    /// By buffer, so that a quiet one does not tie up the memory that a busy one has grown.
+    pools: Vec<BurstPool>,
     serial: u32,
     sorter: Sorter,
     /// No buffer is due before this.
@@ -47,9 +47,9 @@ impl Locality {
         let mut locality = Locality {
             lanes: Vec::new(),
             buffers: 0,
-            size: 0,
+            capacity: Capacity::default(),
             timeout: 0,
-            pools: Default::default(),
+            pools: Vec::new(),
             serial: 0,
             sorter: Sorter::default(),
             due: NEVER,
@@ -69,8 +69,9 @@ impl Locality {
         self.flush_all(Flush::Change);
         let timeout = ticks(config.timeout);
         self.timeout = timeout - (timeout / 10).min(MAX_HEAD_START);
-        self.size = usize::try_from(config.size.as_u64()).unwrap_or(usize::MAX);
+        self.capacity = Capacity::new(config.size.as_u64());
         self.buffers = Plan::buffers(config);
+        self.pools.resize_with(1 + self.buffers, BurstPool::new);
         self.grow(self.lanes.len());
     }
 
@@ -105,7 +106,7 @@ impl Locality {
         let lane = &mut self.lanes[usize::from(slot)];
         self.runs_before.count(&mut lane.last_in, place.service);
         let mut buffer = &mut lane.buffers[usize::from(place.buffer)];
-        if !buffer.takes(packet, self.size) {
+        if !buffer.takes(packet, self.capacity) {
             buffer = self.begin(slot, place.buffer);
         }
         buffer.push(place, packet);
@@ -133,7 +134,7 @@ impl Locality {
         self.flush(slot, index, Flush::Full);
         self.serial = self.serial.checked_add(1).unwrap_or(1);
         let buffer = &mut self.lanes[usize::from(slot)].buffers[usize::from(index)];
-        buffer.begin(self.pools[usize::from(index == UNBUFFERED)].take(), self.serial);
+        buffer.begin(self.pools[usize::from(index)].take(), self.serial);
         buffer
     }
 

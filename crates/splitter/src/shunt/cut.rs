@@ -1,30 +1,18 @@
 //! A flow of which packets have been shunted.
 
-use weir_flow::{FlowId, Tick};
-use weir_packet::{Packet, Side};
+use weir_flow::Tick;
+use weir_packet::Side;
 
 use super::kernel::Offers;
 use super::records::Records;
 use super::splice::Splice;
-use crate::connection::{Review, TcpFlow};
 use crate::counters::Filtered;
 use crate::rewrite::Edit;
+use crate::subject::Subject;
 
 /// The sensor gets a packet of a busy flow this often, so that it does not time the flow out and then take its end
 /// for a stray. Suricata's shortest timeout for an established flow is 100 seconds.
 const KEEP_ALIVE: Tick = 30_000_000_000;
-
-/// A packet, and what the stages before the shunt know of it.
-pub(crate) struct Subject<'a> {
-    pub(crate) id: FlowId,
-    pub(crate) side: Side,
-    pub(crate) packet: &'a Packet<'a>,
-    /// If it is TCP: its connection, which has yet to take it in, and how it fits that.
-    pub(crate) tcp: Option<(&'a TcpFlow, &'a Review)>,
-    /// The bytes of its flow before it.
-    pub(crate) bytes: u64,
-    pub(crate) now: Tick,
-}
 
 /// What becomes of a packet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +23,13 @@ pub(crate) enum Verdict {
     /// Forward it at once, renumbered.
     Rewrite(Edit),
     Filter(Filtered),
+}
+
+impl Verdict {
+    /// Why the packet is filtered, if it is.
+    pub(crate) fn reason(self) -> Option<Filtered> {
+        if let Verdict::Filter(reason) = self { Some(reason) } else { None }
+    }
 }
 
 pub(super) struct Cut {

@@ -10,7 +10,7 @@ mod ssh;
 mod totals;
 mod watch;
 
-pub(crate) use cut::{Subject, Verdict};
+pub(crate) use cut::Verdict;
 pub use shunter::ShuntFilter;
 pub(crate) use shunter::Shunter;
 pub(crate) use totals::Totals;

@@ -5,14 +5,15 @@ use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Request, Scope};
 use weir_packet::{Frame, Side, Time};
 use weir_rules::{FlowNeeds, HeaderRules};
 
-use super::cut::{Cut, Subject, Verdict};
+use super::cut::{Cut, Verdict};
 use super::kernel::{Kernel, reason_of};
 use super::records::{Progress, Records};
 use super::watch::Watch;
 use crate::config::{Encrypted, ShuntConfig};
 use crate::connection::{Fit, TcpFlow};
-use crate::counters::Filtered;
+use crate::counters::{Counters, Filtered};
 use crate::flow::{Flow, Shunt};
+use crate::subject::Subject;
 
 const SIDES: [Side; 2] = [Side::Low, Side::High];
 /// Stands for a scale that was not seen (RFC 7323 §2.3).
@@ -35,9 +36,9 @@ pub(crate) struct Shunter {
     states: PerFlow<State>,
     kernel: Kernel,
     /// The flows that have been shunted.
-    pub(crate) flows: u64,
+    flows: u64,
     /// The packets that were forwarded only because a header-only rule could match them.
-    pub(crate) wanted: u64,
+    wanted: u64,
 }
 
 impl Shunter {
@@ -63,10 +64,18 @@ impl Shunter {
         }
     }
 
-    /// Judges a packet of one of `flows`.
-    pub(crate) fn judge(&mut self, subject: &Subject<'_>, flows: &mut Table<Flow>, rules: &HeaderRules) -> Verdict {
-        let key = flows.key(subject.id);
-        let flow = &mut flows[subject.id];
+    /// Judges a packet of `flow`.
+    #[inline(always)]
+    pub(crate) fn judge(&mut self, subject: Subject<'_>, flow: &mut Flow, rules: &HeaderRules) -> Verdict {
+        if flow.shunt == Shunt::Clear && self.after.is_none() && self.filter.is_none() {
+            return Verdict::Forward;
+        }
+        self.judge_candidate(&subject, flow, rules)
+    }
+
+    #[inline(never)]
+    fn judge_candidate(&mut self, subject: &Subject<'_>, flow: &mut Flow, rules: &HeaderRules) -> Verdict {
+        let key = *subject.key;
         let ordered = match flow.shunt {
             Shunt::Shunted(reason @ (Filtered::ShuntSize | Filtered::ShuntBpf)) => Some(reason),
             _ if self.upholds(Filtered::ShuntSize, subject.bytes) => Some(Filtered::ShuntSize),
@@ -93,12 +102,7 @@ impl Shunter {
             },
         }
         let needs = flow.needs(&key, rules);
-        let state = flow.shunt;
-        let verdict = self.judge_shunted(subject, state, records, needs, rules);
-        if self.kernel.is_on && needs.allows_kernel_shunt() && matches!(verdict, Verdict::Filter(_)) {
-            self.offer(subject, flows, rules.has_stream_events());
-        }
-        verdict
+        self.judge_shunted(subject, flow.shunt, records, needs, rules)
     }
 
     /// Follows a flow's protocol. Until the flow is cut, `records` is set to where they stood before the packet.
@@ -166,7 +170,7 @@ impl Shunter {
             self.wanted += u64::from(is_wanted);
             is_wanted
         };
-        let is_strict = rules.has_stream_events();
+        let is_strict = rules.has_event_rules();
         match (&mut self.states.get(subject.id).cut, shunt) {
             (Some(cut), Shunt::Resumed) => {
                 cut.judge(subject, is_strict, || subject.packet.payload_len() == 0 || is_wanted())
@@ -226,10 +230,18 @@ impl Shunter {
         self.kernel.is_on = is_on;
     }
 
+    #[inline]
+    pub(crate) fn may_offer(&self) -> bool {
+        self.kernel.is_on
+    }
+
     /// Offers the flow of a packet that was just shunted, if it is time and the sensor needs nothing more of it.
     /// If `is_strict`, the sensor needs odd segments, and any segment of a damaged connection may be one.
-    #[inline]
-    fn offer(&mut self, subject: &Subject<'_>, flows: &Table<Flow>, is_strict: bool) {
+    #[inline(never)]
+    pub(crate) fn offer(&mut self, subject: Subject<'_>, flows: &Table<Flow>, is_strict: bool) {
+        if !flows[subject.id].needs.is_some_and(FlowNeeds::allows_kernel_shunt) {
+            return;
+        }
         let Some(cut) = &mut self.states.get(subject.id).cut else { return };
         let packet = subject.packet;
         if is_strict && subject.tcp.is_some_and(|(real, _)| real.is_damaged) {
@@ -304,6 +316,11 @@ impl Shunter {
             self.resume(id, flow, real.as_deref(), None);
         }
         true
+    }
+
+    pub(crate) fn add_to(&self, counters: &mut Counters) {
+        counters.header_rule_matches += self.wanted;
+        counters.shunted_flows = self.flows;
     }
 
     /// Gives back the memory of flows that have gone.

@@ -143,7 +143,7 @@ impl Splice {
             self.directions[side.index()].drag(segment.seq);
         }
         let (own, peer) = (&self.directions[side.index()], &self.directions[side.other().index()]);
-        if review.is_control() || own.kept(segment.seq, segment.end()).1 > 0 {
+        if review.is_control() || own.kept(segment.seq, segment.end()).1 > 0 && !is_keep_alive(real, review) {
             return true;
         }
         let shown_peer = self.shown.sender(side.other());
@@ -167,8 +167,13 @@ impl Splice {
 
     /// What the sensor gets of a segment that is forwarded.
     pub(super) fn translate(&mut self, real: &TcpFlow, review: &Review, is_strict: bool) -> Edit {
-        let Review { segment, timestamp, .. } = *review;
+        let Review { mut segment, timestamp, .. } = *review;
         let side = segment.sender;
+        // A sensor that has missed ACKs would take a keep-alive's byte for data.
+        if is_keep_alive(real, review) {
+            segment.seq = segment.seq.wrapping_add(1);
+            segment.len = 0;
+        }
         let whole = Edit { seq: segment.seq, ack: segment.ack, timestamp, from: 0, len: segment.len };
         if segment.flags.contains(TcpFlags::SYN) {
             return whole;
@@ -183,19 +188,25 @@ impl Splice {
         let next = real.sender(side).next().unwrap_or(segment.seq);
         let own = &mut self.directions[side.index()];
         let is_first_fin = segment.flags.contains(TcpFlags::FIN) && own.resume.is_none();
-        if is_first_fin && !is_rejected && !(is_strict && after(next, segment.end())) {
-            own.resume_at(segment.end());
+        // The FIN that begins to close a connection may lag as far as what was acknowledged, and a later one not at all.
+        let opens_close = is_first_fin && !real.connection.is_closing();
+        let (least, shown_least) = match real.sender(side).acked().zip(self.shown.sender(side).acked()) {
+            Some(acked) if opens_close => acked,
+            _ => (next, own.shown(next)),
+        };
+        if is_first_fin && !is_rejected && !(is_strict && after(least, segment.end())) {
+            own.resume_at(if after(next, segment.end()) { next } else { segment.end() });
         }
         own.has_reset |= segment.flags.contains(TcpFlags::RST);
         let (first, len) = own.kept(segment.seq, segment.end());
         let excess = real.window_excess(&segment).filter(|_| is_strict).zip(self.shown.sender(side).edge());
         // A reset counts only at the exact number, and so, to stream events, does a segment that lags.
         let keeps_distance = segment.flags.contains(TcpFlags::RST)
-            || is_strict && after(next, segment.seq) && (segment.len == 0 || is_first_fin);
+            || is_strict && after(least, segment.seq) && (segment.len == 0 || is_first_fin);
         let seq = match excess {
             _ if len > 0 => own.shown(first),
             Some((excess, edge)) => edge.wrapping_add(excess),
-            None if keeps_distance => own.shown(next).wrapping_add(segment.seq.wrapping_sub(next)),
+            None if keeps_distance => shown_least.wrapping_add(segment.seq.wrapping_sub(least)),
             None => own.shown(segment.end()),
         };
 
@@ -232,6 +243,16 @@ impl Splice {
 
 fn is_far(real: &TcpFlow, side: Side, number: u32) -> bool {
     real.sender(side).next().is_some_and(|next| number.wrapping_sub(next).wrapping_add(FAR) > 2 * FAR)
+}
+
+/// Whether a segment repeats its sender's last number, with at most one byte of any value (RFC 9293 §3.8.4).
+#[inline]
+fn is_keep_alive(real: &TcpFlow, review: &Review) -> bool {
+    let segment = &review.segment;
+    review.fit == Fit::Loose
+        && segment.len <= 1
+        && !(review.is_control() || real.connection.is_closing())
+        && real.sender(segment.sender).next() == Some(segment.seq.wrapping_add(1))
 }
 
 /// Whether a segment is before its sender's next byte, or acknowledges less than that sender already has.

@@ -1,5 +1,5 @@
 use weir_packet::TcpFlags;
-use weir_packet::build::{Path, Segment, Wrap};
+use weir_packet::build::{Conversation, Path, Segment, Wrap, decode};
 
 use crate::rig::{MS, Rig, frames, path};
 
@@ -57,4 +57,31 @@ fn other_content_under_the_same_checksum_is_no_copy() {
 fn copies_of_frames_that_are_not_ip_are_removed_too() {
     let arp = [&[0xff; 6][..], &[2, 0, 0, 0, 0, 1, 8, 6], &[1; 28]].concat();
     assert_eq!(rig().send(&[Wrap::Vlan(3).apply(&arp), arp]).flush().len(), 1);
+}
+
+/// A conversation as a trunk shows it: each packet on its sender's VLAN, and then routed on its receiver's.
+fn trunk(talk: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let copies = |frame: &Vec<u8>| {
+        let ids = if decode(frame).dst_port() == 80 { [10, 20] } else { [20, 10] };
+        ids.map(|id| Wrap::Vlan(id).apply(frame))
+    };
+    talk.iter().flat_map(copies).collect()
+}
+
+#[test]
+fn a_conversation_on_two_vlans_of_a_trunk_reaches_the_sensor_once_and_on_one() {
+    let talk = Conversation::over(path(0, 80)).open().request(b"GET").response(&[0; 9000]).close().take();
+    let once = frames(Rig::plain(1).send(&talk).flush());
+    let expected = Vec::from_iter(once.iter().map(|frame| Wrap::Vlan(10).apply(frame)));
+    assert_eq!(frames(rig().send(&trunk(&talk)).flush()), expected);
+}
+
+#[test]
+fn without_dedup_each_vlan_of_a_trunk_has_the_whole_conversation() {
+    let talk = Conversation::over(path(0, 80)).open().request(b"GET").response(&[0; 9000]).close().take();
+    let (once, got) = (frames(Rig::plain(1).send(&talk).flush()), frames(Rig::plain(1).send(&trunk(&talk)).flush()));
+    for id in [10, 20] {
+        let expected = once.iter().map(|frame| Wrap::Vlan(id).apply(frame));
+        assert!(expected.eq(got.iter().filter(|frame| decode(frame).vlans() == [id]).cloned()), "VLAN {id}");
+    }
 }

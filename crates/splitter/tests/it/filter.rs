@@ -3,6 +3,7 @@ use weir_packet::build::{Conversation, Segment};
 use weir_splitter::{FilterMode, Filtered, Profile};
 
 use crate::rig::{MS, Rig, frames, path};
+use crate::tls::{client_hello, server_hello};
 
 /// The client's bare ACK after `Conversation::open` and `bytes` of response.
 fn ack(bytes: u32, change: impl FnOnce(&mut Segment)) -> Vec<u8> {
@@ -117,4 +118,12 @@ fn zeek_and_a_recorder_get_every_packet_in_order() {
     for profile in [Profile::Zeek, Profile::Recorder] {
         assert_eq!(frames(Rig::new(1, |c| *c = profile.config()).send(&traffic).take()), traffic);
     }
+}
+
+#[test]
+fn the_acks_around_a_change_of_protocol_pass() {
+    let mut talk = Conversation::over(path(0, 8080));
+    talk.open().request(b"CONNECT a.test:443 HTTP/1.1\r\n\r\n").request(&client_hello());
+    let talk = talk.response(b"HTTP/1.1 200 OK\r\n\r\n").response(&server_hello()).take();
+    assert_eq!(frames(Rig::plain(1).send(&talk).flush()), talk);
 }

@@ -37,6 +37,14 @@ fn a_syn_flood_evicts_its_own_flows() {
 }
 
 #[test]
+fn the_flows_of_a_flood_go_soon_after_they_expire() {
+    let mut rig = Rig::new(1, |c| c.flows.timeout = 2000 * MS);
+    rig.send(&Vec::from_iter((0..60_000).map(|n| path(n, 9000).udp(b"x"))));
+    let mut live_after = |time| rig.wait(time * MS).counters().sensors[0].live_flows;
+    assert_eq!([live_after(1900), live_after(1600)], [60_000, 0]);
+}
+
+#[test]
 fn fragments_that_never_complete_are_let_go() {
     for offset in [0, 800] {
         let mut rig = Rig::plain(4);

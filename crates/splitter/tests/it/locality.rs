@@ -26,6 +26,11 @@ fn a_full_buffer_leaves_grouped_by_flow() {
 }
 
 #[test]
+fn small_packets_fill_a_buffer_by_their_number() {
+    assert_eq!(Rig::plain(1).send(&vec![path(0, 9000).udp(b"x"); 5000]).take().len(), 4096);
+}
+
+#[test]
 fn policies_differ_in_what_shares_a_buffer() {
     let traffic: Vec<_> = (0..2000).map(|n| path(n % 200, [80, 8080, 443, 445][n as usize % 4]).udp(b"x")).collect();
     let run = |policy| {

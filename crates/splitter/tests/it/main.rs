@@ -8,5 +8,8 @@ mod fragments;
 mod locality;
 mod order;
 mod overload;
+mod related;
 mod rig;
+mod rules;
 mod shunt;
+mod tls;

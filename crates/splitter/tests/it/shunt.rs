@@ -1,69 +1,19 @@
 use bytesize::ByteSize;
 use weir_packet::TcpFlags;
-use weir_packet::build::{Conversation, Segment, decode};
+use weir_packet::build::{Conversation, Segment, Wrap, decode};
+use weir_packet::kernel_shunt::{Report, Request};
 use weir_splitter::{Filtered, Profile};
 
 use crate::rig::{MS, Rig, config, frames, path};
+use crate::tls::{assert_healthy, ciphertext, client_hello, flags, payload, record, server_hello, tls_handshake};
 
 fn shunting() -> Rig {
     Rig::new(1, |c| (c.shunt.encrypted, c.shunt.log) = (true, true))
 }
 
-fn record(kind: u8, body: &[u8]) -> Vec<u8> {
-    [&[kind, 3, 3][..], &(body.len() as u16).to_be_bytes(), body].concat()
-}
-
-fn hello(kind: u8, choices: &[u8], extensions: usize) -> Vec<u8> {
-    let body =
-        [&[3, 3][..], &[9; 32], &[0], choices, &(extensions as u16).to_be_bytes(), &vec![0; extensions]].concat();
-    record(22, &[&[kind, 0][..], &(body.len() as u16).to_be_bytes(), &body].concat())
-}
-
-fn client_hello() -> Vec<u8> {
-    hello(1, &[0, 2, 0x13, 1, 1, 0], 1700)
-}
-
-fn server_hello() -> Vec<u8> {
-    hello(2, &[0x13, 1, 0], 40)
-}
-
-/// A TLS 1.2 handshake whose certificate is made of the letter C.
-fn tls_handshake(talk: &mut Conversation) -> &mut Conversation {
-    let finish = [record(20, &[1]), record(22, &[0xee; 40])].concat();
-    talk.open().request(&client_hello()).response(&[server_hello(), record(22, &[b'C'; 5000])].concat());
-    talk.request(&[record(22, &[1; 70]), finish.clone()].concat()).response(&finish)
-}
-
-fn ciphertext() -> Vec<u8> {
-    record(23, &[0xee; 10_000]).repeat(20)
-}
-
-fn payload(frames: &[Vec<u8>]) -> Vec<u8> {
-    frames.iter().flat_map(|frame| decode(frame).payload().to_vec()).collect()
-}
-
 /// The payload bytes of `traffic` that `rig` holds back.
 fn cut(rig: &mut Rig, traffic: &[Vec<u8>]) -> usize {
     payload(traffic).len() - payload(&frames(rig.send(traffic).flush())).len()
-}
-
-fn flags(frame: &[u8]) -> TcpFlags {
-    decode(frame).tcp().unwrap().flags()
-}
-
-/// Requires a connection without a gap, a repeat, a wrong checksum or an acknowledgment of what was not sent.
-fn assert_healthy(frames: &[Vec<u8>]) {
-    let mut next: [Option<u32>; 2] = [None; 2];
-    for (at, frame) in frames.iter().enumerate() {
-        let packet = decode(frame);
-        let (tcp, side) = (packet.tcp().unwrap(), packet.flow_key().1);
-        assert!(packet.checksums_ok() && next[side.index()].is_none_or(|next| next == tcp.seq()), "frame {at}");
-        if let Some(sent) = next[side.other().index()] {
-            assert!(sent.wrapping_sub(tcp.ack()) < 1 << 16, "frame {at}");
-        }
-        let controls = u32::from(tcp.flags().intersects(TcpFlags::SYN | TcpFlags::FIN));
-        next[side.index()] = Some(tcp.seq().wrapping_add(packet.payload_len() + controls));
-    }
 }
 
 #[test]
@@ -181,4 +131,69 @@ fn any_flow_can_be_shunted_by_size_or_by_filter_until_the_setting_goes() {
     assert_eq!(cut(rig.wait(1000 * MS), &[path(1, 80).udp(b"other")]), 0);
     rig.splitter.set_shunt_filter(None);
     assert_eq!(cut(&mut rig, &talk.response(&[0; 9000]).take()), 0);
+}
+
+#[test]
+fn a_reused_tuple_does_not_inherit_the_bytes_before_it() {
+    let (mut rig, mut talk) =
+        (Rig::new(1, |c| c.shunt.after = Some(ByteSize(20_000))), Conversation::over(path(0, 80)));
+    assert!(cut(&mut rig, &talk.open().response(&[0; 100_000]).close().take()) > 0);
+    assert_eq!(cut(&mut rig, &talk.sequence(7, 7).open().request(b"GET /").response(&[0; 9000]).take()), 0);
+    assert!(rig.splitter.largest_flows(1).iter().all(|flow| flow.bytes < 20_000));
+}
+
+#[test]
+fn a_shunt_on_one_vlan_leaves_the_same_tuple_on_another_alone() {
+    let on = |id, frames: Vec<Vec<u8>>| Vec::from_iter(frames.iter().map(|frame| Wrap::Vlan(id).apply(frame)));
+    let (mut rig, mut talks) = (shunting(), [443; 2].map(|port| Conversation::over(path(0, port))));
+    assert!(cut(&mut rig, &on(10, tls_handshake(&mut talks[0]).response(&ciphertext()).take())) > 0);
+    assert_eq!(cut(&mut rig, &on(20, talks[1].open().request(b"GET /").response(&ciphertext()).take())), 0);
+    assert_eq!(cut(&mut rig, &on(10, talks[0].response(&ciphertext()).take())), ciphertext().len());
+    assert_eq!(rig.counters().flows, 2);
+}
+
+#[test]
+fn a_long_shunted_flow_is_kept_alive() {
+    let (mut rig, mut talk) = (shunting(), Conversation::over(path(0, 443)));
+    let mut got = frames(rig.send(&tls_handshake(&mut talk).response(&ciphertext()).take()).flush());
+    for _ in 0..10 {
+        let sent = frames(rig.wait(40_000 * MS).send(&talk.response(&record(23, &[0xee; 9000])).take()).flush());
+        assert_eq!((sent.len(), payload(&sent).len()), (1, 0));
+        got.extend(sent);
+    }
+    got.extend(frames(rig.send(&talk.close().take()).flush()));
+    assert_healthy(&got);
+}
+
+#[test]
+fn what_the_kernel_drops_is_counted_and_the_end_still_fits() {
+    let (mut rig, mut talk) = (shunting(), Conversation::over(path(0, 443)));
+    rig.splitter.set_kernel_shunt(true);
+    let mut got = frames(rig.send(&tls_handshake(&mut talk).response(&ciphertext()).take()).flush());
+    let Some(Request::Offer(offer)) = rig.splitter.poll_kernel_request() else { panic!("no offer") };
+    assert_eq!(rig.splitter.poll_kernel_request(), None);
+
+    let (unseen, mut report) = (talk.response(&ciphertext()).take(), Report::default());
+    report.flow = offer.flow;
+    report.cookie = offer.cookie;
+    report.last = rig.now;
+    report.ended = true;
+    for frame in &unseen {
+        let packet = decode(frame);
+        let (tcp, side) = (packet.tcp().unwrap(), &mut report.sides[packet.flow_key().1.index()]);
+        side.packets += 1;
+        side.bytes += frame.len() as u64;
+        side.next_seq = tcp.seq() + packet.payload_len();
+        side.ack = tcp.ack();
+        side.window = tcp.window();
+    }
+    let before = rig.counters().filtered.get(Filtered::ShuntTls);
+    rig.splitter.handle_kernel_report(&report);
+    assert_eq!(rig.counters().filtered.get(Filtered::ShuntTls), before + unseen.len() as u64);
+    got.extend(frames(rig.send(&talk.close().take()).flush()));
+    assert_healthy(&got);
+    rig.splitter.finish();
+    let totals = rig.splitter.poll_totals().unwrap();
+    assert_eq!(totals.flow.pkts_toserver + totals.flow.pkts_toclient, rig.counters().packets_in);
+    assert!(totals.is_closed);
 }

@@ -1,4 +1,4 @@
-//! Shedding on purpose while a sensor is falling behind.
+//! How much one sensor can take, and which flows to cut so that it gets no more.
 //!
 //! A sensor that loses packets at random loses alerts from every flow. Most alerts come early in a flow, and most packets
 //! late in a few. So the [`Shedder`] turns the pressure that it is told of into a budget of packets, and that
@@ -50,7 +50,7 @@ pub struct Pressure {
     pub lost: f64,
 }
 
-pub(crate) struct Shedder {
+pub(super) struct Shedder {
     /// Packets offered in this period and, smoothed, in earlier ones, by the length of their flow so far.
     offered: [u32; CLASSES],
     history: [f64; CLASSES],
@@ -112,12 +112,12 @@ fn class_start(class: usize) -> u64 {
 
 impl Shedder {
     /// The share of packets that it aims to drop.
-    pub(crate) fn shedding(&self) -> f64 {
+    pub(super) fn shedding(&self) -> f64 {
         (1.0 - self.budget / self.history.iter().sum::<f64>()).max(0.0)
     }
 
     /// Decides on a new flow.
-    pub(crate) fn admit(&mut self) -> Shed {
+    pub(super) fn admit(&mut self) -> Shed {
         self.owed += self.refuse;
         if self.owed < 1.0 {
             return Shed::No;
@@ -128,7 +128,7 @@ impl Shedder {
 
     /// Decides on a packet that follows `bytes` of its flow.
     #[inline]
-    pub(crate) fn judge(&mut self, shed: &mut Shed, bytes: u64) -> Option<Dropped> {
+    pub(super) fn judge(&mut self, shed: &mut Shed, bytes: u64) -> Option<Dropped> {
         let offered = &mut self.offered[class(bytes)];
         *offered = offered.saturating_add(1);
         match *shed {
@@ -147,7 +147,7 @@ impl Shedder {
     }
 
     /// Ends a period. The first `head` bytes of a flow are never cut off.
-    pub(crate) fn report(&mut self, pressure: Pressure, head: u64) {
+    pub(super) fn report(&mut self, pressure: Pressure, head: u64) {
         let weight = if self.history.iter().sum::<f64>() < 1.0 { 1.0 } else { SMOOTHING };
         for (history, offered) in self.history.iter_mut().zip(&mut self.offered) {
             *history += (f64::from(std::mem::take(offered)) - *history) * weight;

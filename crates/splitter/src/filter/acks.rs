@@ -21,6 +21,10 @@ const MAX_TRAILER: usize = 10;
 /// of both protocols makes it miss the start of the second. Four cover a request, its answer and both hellos.
 const ACKS_AFTER_UPGRADE: u8 = 4;
 
+/// A sensor tells a stream's protocol from its first bytes, and which events it raises depends on the pieces in which
+/// they are acknowledged.
+const FIRST_BYTES: u32 = 128;
+
 /// The window that one side has opened.
 #[derive(Clone, Copy, Default)]
 struct Window {
@@ -74,7 +78,7 @@ impl Acks {
     /// Decides on a packet that `flow` has yet to take in. Carry out the releases, then call [`note`](Self::note).
     ///
     /// If `is_strict`, a retransmission must find the sensor knowing all that was acknowledged, since that decides
-    /// which event it raises.
+    /// which event it raises, and so must each later piece of a stream's first bytes.
     #[inline]
     pub(super) fn decide(
         &self,
@@ -106,9 +110,13 @@ impl Acks {
             && scale.is_some()
             && after(own.held.edge, window.edge)
             && after(own.held.edge, own.shown.edge);
+        let offset = |start| segment.seq.wrapping_sub(start);
+        let adds_piece = is_strict
+            && segment.len > 0
+            && flow.sender(segment.sender).start().is_some_and(|start| (1..FIRST_BYTES).contains(&offset(start)));
         Decision {
             releases_both: false,
-            releases_other: other.is_holding && after(segment.end(), other.shown.limit),
+            releases_other: other.is_holding && (after(segment.end(), other.shown.limit) || adds_piece),
             replaces: is_valid && !shrinks,
             may_wait: is_valid
                 && segment.len == 0

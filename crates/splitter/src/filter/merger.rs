@@ -1,21 +1,20 @@
 //! Holding, replacing and releasing bare ACKs, as [`Acks`] decides.
 
 use weir_flow::{FlowId, NEVER, PerFlow, Table, Tick};
-use weir_packet::{Packet, Side, Tcp};
+use weir_packet::Side;
 
 use super::acks::Acks;
 use super::held::{HeldAcks, Ticket};
-use crate::connection::{Review, TcpFlow};
 use crate::flow::Flow;
 use crate::output::Output;
+use crate::subject::Subject;
 
-/// What the other stages allow the filter to do with a packet.
+/// What keeps a packet from being merged, apart from itself.
 #[derive(Clone, Copy)]
-pub(crate) struct Latitude {
+pub(super) struct Strictness {
     /// The packet goes at once, behind both held ACKs.
-    pub(crate) is_urgent: bool,
-    /// The rules have stream events.
-    pub(crate) is_strict: bool,
+    pub(super) is_urgent: bool,
+    pub(super) has_event_rules: bool,
 }
 
 #[derive(Default)]
@@ -25,17 +24,17 @@ pub(crate) struct Merger {
     /// How long an ACK is held.
     hold: Tick,
     /// The ACKs that a later packet stood in for.
-    pub(crate) merged: u64,
+    pub(super) merged: u64,
     /// The times that an ACK was released early to make room.
-    pub(crate) released_early: u64,
+    pub(super) released_early: u64,
 }
 
 impl Merger {
-    pub(crate) fn set_hold(&mut self, hold: Tick) {
+    pub(super) fn set_hold(&mut self, hold: Tick) {
         self.hold = hold;
     }
 
-    pub(crate) fn held(&self) -> usize {
+    pub(super) fn held(&self) -> usize {
         self.held.len()
     }
 
@@ -51,31 +50,31 @@ impl Merger {
     }
 
     /// Starts afresh with a flow that holds no ACK.
-    pub(crate) fn begin(&mut self, id: FlowId) {
+    pub(super) fn begin(&mut self, id: FlowId) {
         *self.flows.get(id) = Acks::default();
     }
 
-    /// Releases what must go ahead of a TCP packet that arrived `at`, and tells whether the packet is now held.
+    /// Releases what must go ahead of a TCP packet, and tells whether the packet is now held.
     /// `is_needed` is asked only about one that could be.
     #[inline(always)]
-    pub(crate) fn holds(
+    pub(super) fn holds(
         &mut self,
-        (id, flow): (FlowId, &mut Flow),
-        (state, review): (&TcpFlow, &Review),
-        (packet, tcp, at): (&Packet<'_>, &Tcp<'_>, Tick),
-        latitude: Latitude,
+        subject: Subject<'_>,
+        flow: &mut Flow,
+        strictness: Strictness,
         output: &mut Output,
         is_needed: impl FnOnce(&mut Flow, &Output) -> bool,
     ) -> bool {
-        let side = review.segment.sender;
+        let Subject { id, side, packet, at, .. } = subject;
+        let (Some((state, review)), Some(tcp)) = (subject.tcp, &packet.tcp()) else { return false };
         let acks = self.flows.get(id);
-        let decision = acks.decide(state, review, packet, tcp, latitude.is_strict);
+        let decision = acks.decide(state, review, packet, tcp, strictness.has_event_rules);
         let mut release = |acks: &mut Acks, side| {
             if let Some(ticket) = acks.release(side) {
                 forward(&mut self.held, ticket, flow, output, at);
             }
         };
-        if decision.releases_both || latitude.is_urgent {
+        if decision.releases_both || strictness.is_urgent {
             for side in acks.sides() {
                 release(acks, side);
             }
@@ -87,7 +86,7 @@ impl Merger {
                 release(acks, side);
             }
         }
-        let waits = decision.may_wait && !latitude.is_urgent && !is_needed(flow, output);
+        let waits = decision.may_wait && !strictness.is_urgent && !is_needed(flow, output);
         let replaced = if waits { acks.ticket(side) } else { acks.release(side) };
         match (replaced, waits) {
             (Some(ticket), true) => {
@@ -105,7 +104,7 @@ impl Merger {
 
     /// Releases the oldest ACK if the queue has no room for another.
     #[inline]
-    pub(crate) fn make_room(&mut self, flows: &mut Table<Flow>, output: &mut Output, now: Tick) {
+    pub(super) fn make_room(&mut self, flows: &mut Table<Flow>, output: &mut Output, now: Tick) {
         if self.held.is_full() {
             self.released_early += 1;
             self.release_oldest(flows, output, now);
@@ -113,7 +112,7 @@ impl Merger {
     }
 
     /// Releases a TCP flow's held ACKs in the order that they came.
-    pub(crate) fn release(&mut self, id: FlowId, flow: &mut Flow, output: &mut Output, now: Tick) {
+    pub(super) fn release(&mut self, id: FlowId, flow: &mut Flow, output: &mut Output, now: Tick) {
         let acks = self.flows.get(id);
         let sides: [Side; 2] = acks.sides();
         for ticket in sides.into_iter().filter_map(|side| acks.release(side)) {

@@ -1,0 +1,6 @@
+//! The stages in their order: a packet's way through them, and what they hear of a flow's life.
+
+mod life;
+mod path;
+
+pub(crate) use path::Pipeline;
