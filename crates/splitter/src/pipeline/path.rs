@@ -142,7 +142,8 @@ impl Pipeline {
 
         // The stages have judged the segment by the connection before it. Now the connection takes it in.
         if let Some((connection, review)) = connection.zip(review.as_ref()) {
-            let is_strict = review.fit == Fit::Rejected && rules.has_event_rules() && !self.shunter.is_overtaken(id, packet.time());
+            let is_strict =
+                review.fit == Fit::Rejected && rules.has_event_rules() && !self.shunter.is_overtaken(id, packet.time());
             connection.handle(review, is_strict);
         }
     }
