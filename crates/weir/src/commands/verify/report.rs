@@ -57,7 +57,7 @@ fn by_rule(findings: &Findings, rules: &Rules) -> String {
 
 fn advice(stage: Stage) -> &'static str {
     match stage {
-        Stage::Balance => "try balance.key=home-host or ip-pair, which keep related flows on one sensor",
+        Stage::Balance => "keep balance.steer on, or try balance.key=home-host or ip-pair",
         Stage::Dedup => "try filter.dedup=false",
         Stage::Strip => "try strip.vlan=false and strip.tunnels=false",
         Stage::Filter => "use filter.mode=safe with the sensor's own variables, or else filter.mode=off",
