@@ -121,6 +121,8 @@ fn the_end_of_a_capture_is_a_silent_link_to_pcap_next_ex() {
     client.wait_for("idle");
     for _ in 0..2 {
         let mut sink = small_ring(&name);
+        wait_until("the client has attached", || !client.is_running() || sink.flush().is_ok() && sink.is_up());
+        assert!(client.is_running(), "{}", client.output());
         sink.send(&frames::burst([frames::datagram(b"last")], frames::START)).unwrap();
         sink.finish().unwrap();
     }
