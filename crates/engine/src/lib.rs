@@ -40,6 +40,7 @@ mod plan;
 mod queue;
 mod rule_files;
 mod rules;
+mod shunt_log;
 mod shunt_mailbox;
 mod summary;
 mod survey;

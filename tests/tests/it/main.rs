@@ -18,6 +18,7 @@ mod rings;
 mod rules;
 mod sense;
 mod shim;
+mod shunt_log;
 mod sinks;
 mod split;
 mod summary;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use weir_flow::Clock;
-use weir_io::EventLog;
 use weir_packet::kernel_shunt::{FlowTuple, Report, Request};
 use weir_packet::{Burst, Frame};
 use weir_splitter::{Counters, Splitter};
@@ -11,6 +10,7 @@ use weir_splitter::{Counters, Splitter};
 use super::selector::Selector;
 use crate::output::OutputSender;
 use crate::plan::Stages;
+use crate::shunt_log::ShuntLog;
 
 /// Tells groups apart across reloads. No value is used twice.
 pub(crate) type GroupId = u64;
@@ -73,14 +73,14 @@ pub(super) struct Pipeline {
     selector: Option<Selector>,
     /// With a selector, the time of all frames, selected or not.
     clock: Clock,
-    shunt_log: Option<EventLog>,
+    shunt_log: Option<ShuntLog>,
     /// Bursts that have been counted and not yet delivered, each with the index of its sensor.
     ready: Vec<(usize, Burst)>,
     counters: GroupCounters,
 }
 
 impl Pipeline {
-    pub(super) fn new(id: GroupId, stages: Stages, shunt_log: Option<EventLog>, routes: Routes) -> Self {
+    pub(super) fn new(id: GroupId, stages: Stages, shunt_log: Option<ShuntLog>, routes: Routes) -> Self {
         let mut pipeline = Self {
             id,
             splitter: Splitter::new(stages.splitter.clone(), &routes.members),
@@ -97,7 +97,7 @@ impl Pipeline {
         pipeline
     }
 
-    pub(super) fn configure(&mut self, stages: Stages, shunt_log: Option<EventLog>) {
+    pub(super) fn configure(&mut self, stages: Stages, shunt_log: Option<ShuntLog>) {
         self.splitter.reconfigure(stages.splitter);
         self.splitter.set_rules(stages.header_rules, stages.home_net);
         let shunt_filter = stages.shunt_filter.map(|mut bpf| Box::new(move |frame: &Frame| bpf.matches(frame)) as _);
@@ -207,12 +207,7 @@ impl Pipeline {
 
     /// Writes the true totals of the shunted flows that have ended.
     pub(super) fn log_shunted(&mut self) -> weir_io::Result<()> {
-        let mut lines = Vec::new();
-        while let Some(flow) = self.splitter.poll_shunted() {
-            serde_json::to_writer(&mut lines, &flow).expect("a flow is plain data");
-            lines.push(b'\n');
-        }
-        self.shunt_log.as_ref().filter(|_| !lines.is_empty()).map_or(Ok(()), |log| log.write(&lines))
+        self.shunt_log.as_ref().map_or(Ok(()), |log| log.write(std::iter::from_fn(|| self.splitter.poll_totals())))
     }
 
     pub(super) fn counters(&self) -> GroupCounters {

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use weir_io::{EventLog, Read, Source, SourceStats};
+use weir_io::{Read, Source, SourceStats};
 use weir_packet::Time;
 use weir_splitter::{FlowSummary, Pressure};
 
@@ -16,6 +16,7 @@ use crate::bundled::Bundled;
 use crate::error::Result;
 use crate::mode::Mode;
 use crate::plan::Stages;
+use crate::shunt_log::ShuntLog;
 use crate::summary::CaptureSummary;
 use crate::threads::lock;
 
@@ -32,7 +33,7 @@ pub(crate) const LARGEST_FLOWS: usize = 10;
 #[derive(Clone)]
 pub(crate) enum Command {
     /// Adds a group, or changes one and keeps its flows. The log takes the totals of its shunted flows.
-    Configure(GroupId, Box<Stages>, Option<EventLog>, Routes),
+    Configure(GroupId, Box<Stages>, Option<ShuntLog>, Routes),
     /// Changes where a group sends.
     Route(GroupId, Routes),
     /// Delivers what a group holds, and gives it no more packets. Its counters are final from then on.

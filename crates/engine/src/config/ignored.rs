@@ -55,6 +55,7 @@ fn leaves(table: &Table) -> Vec<(Vec<&str>, &Value)> {
 fn top_level_reason(key: &[&str], value: &Value, config: &Config) -> Option<&'static str> {
     match key {
         ["sensor", "alone"] | ["host", "enabled"] => None,
+        ["eve", "targets" | "community_id_seed"] if config.shunt_log().is_some() => None,
         [table, ..] if BUNDLED_KEYS.contains(table) && !config.has_bundled() => Some("no group has the bundled sensor"),
         ["sensor", "spread_after"] if config.sensor.parallel != Parallel::Optimistic => {
             Some("sensor.parallel is not `optimistic`")

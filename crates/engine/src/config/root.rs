@@ -192,10 +192,10 @@ impl Config {
         self.capture.interfaces.iter().filter(is_interface)
     }
 
-    /// Where bundled sensors write their records.
+    /// Where the EVE records of bundled sensors and of shunted flows go.
     pub(crate) fn eve_logs(&self) -> Vec<LogTarget> {
         let targets = self.log_file("eve.json").into_iter().chain(self.eve.targets.iter().cloned());
-        targets.filter(|_| self.has_bundled()).collect()
+        targets.filter(|_| self.has_bundled() || self.shunt_log().is_some()).collect()
     }
 
     /// Where bundled sensors write a line for each alert.

@@ -4,11 +4,18 @@ use weir_io::EventLog;
 
 use super::Engine;
 use crate::error::Result;
+use crate::shunt_log::ShuntLog;
 
 impl Engine {
     /// Every open event log.
     pub fn logs(&self) -> Vec<EventLog> {
-        self.bundled.iter().flat_map(|bundled| bundled.logs.all()).chain(&self.shunt_log).cloned().collect()
+        let mut logs = Vec::from_iter(self.bundled.iter().flat_map(|bundled| bundled.logs.all()).cloned());
+        for log in self.shunt_log.iter().flat_map(ShuntLog::all) {
+            if logs.iter().all(|known| known.target() != log.target()) {
+                logs.push(log.clone());
+            }
+        }
+        logs
     }
 
     /// Makes each log open its file afresh, as log rotation needs.

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weir_io::{EventLog, Progress, Stop};
+use weir_io::{Progress, Stop};
 
 use self::sources::{Sources, open_sources};
 use crate::bundled::Bundled;
@@ -23,6 +23,7 @@ use crate::inline::Inline;
 use crate::mode::Mode;
 use crate::plan::{Addresses, Plan};
 use crate::rules::Rules;
+use crate::shunt_log::ShuntLog;
 use crate::summary::{Alert, Counts, Fault, Summary};
 use crate::threads::{TICK, ThreadHandle, Threads};
 
@@ -51,7 +52,7 @@ pub struct Engine {
     /// The counts of groups that a reload removed.
     removed: Counts,
     inline: Option<Inline>,
-    shunt_log: Option<EventLog>,
+    shunt_log: Option<ShuntLog>,
     bundled: Option<Arc<Bundled>>,
     /// Once every packet has been delivered, the thread that waits for the logs.
     log_closer: Option<ThreadHandle>,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use weir_io::{EventLog, WhenFull};
+use weir_io::WhenFull;
 
 use super::Engine;
 use super::sources::wants_kernel_shunt;
@@ -17,6 +17,7 @@ use crate::mode::Mode;
 use crate::output::SinkOpener;
 use crate::plan::{Addresses, Plan};
 use crate::rules::Rules;
+use crate::shunt_log::ShuntLog;
 
 impl Engine {
     /// Makes a [`Plan`] and [switches](Self::reload_plan) to it, whatever its rules are.
@@ -97,18 +98,18 @@ impl Engine {
     }
 
     /// The shunt log and the bundled sensors' logs: those that are open, and those that `plan` is the first to need.
-    fn open_logs(&self, plan: &Plan) -> Result<(Option<EventLog>, Option<Arc<Bundled>>)> {
+    fn open_logs(&self, plan: &Plan) -> Result<(Option<ShuntLog>, Option<Arc<Bundled>>)> {
         let config = plan.config();
         let stop = &self.threads.stop;
-        let shunt_target = config.shunt_log().filter(|_| self.shunt_log.is_none());
         let detector = plan.detector.clone().filter(|_| self.bundled.is_none());
-        if let Some(dir) = config.log.dir.as_ref().filter(|_| shunt_target.is_some() || detector.is_some()) {
+        if let Some(dir) = config.log.dir.as_ref().filter(|_| config.shunt_log().is_some() || detector.is_some()) {
             let cannot = |error| Error::Failed(format!("cannot make {}: {error}", dir.display()));
             std::fs::create_dir_all(dir).map_err(cannot)?;
         }
         let when_full = if config.is_live() { WhenFull::Drop } else { WhenFull::Wait(stop.clone()) };
-        let shunt_log = shunt_target.map(|target| EventLog::open(&target, when_full.clone())).transpose()?;
         let bundled = detector.map(|detector| Bundled::open(config, detector, &when_full, stop)).transpose()?;
+        let open = Vec::from_iter(bundled.iter().flat_map(|new| new.logs.all()).cloned().chain(self.logs()));
+        let shunt_log = ShuntLog::open(config, &open, &when_full)?;
         Ok((shunt_log.or_else(|| self.shunt_log.clone()), bundled.map(Arc::new).or_else(|| self.bundled.clone())))
     }
 

@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use weir_io::EventLog;
 use weir_splitter::{MemberState, Pressure, SensorCounters};
 
 use super::sensor::{Membership, RunningSensor, SensorId};
@@ -17,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::mode::Mode;
 use crate::output::{OpenSink, Output, SinkOpener, Veth, is_reusable};
 use crate::plan::Stages;
+use crate::shunt_log::ShuntLog;
 use crate::summary::{Counts, GroupSummary, SensorState, SensorSummary, tally};
 use crate::threads::Threads;
 
@@ -157,7 +157,7 @@ impl RunningGroup {
     }
 
     /// Tells the capture threads what to do to the group's packets, and where to send them.
-    pub(crate) fn send_stages(&mut self, stages: Stages, shunt_log: Option<EventLog>, captures: &Captures) {
+    pub(crate) fn send_stages(&mut self, stages: Stages, shunt_log: Option<ShuntLog>, captures: &Captures) {
         self.closed_by = None;
         captures.send(&Command::Configure(self.id, Box::new(stages), shunt_log, self.routes()));
     }

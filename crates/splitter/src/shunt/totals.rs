@@ -66,6 +66,12 @@ pub enum FlowEnd {
 pub struct FlowTotals {
     /// Its ends and counts.
     pub flow: ShuntedFlow,
+    /// Its key.
+    pub key: FlowKey,
+    /// Which side of the key is the client.
+    pub client: Side,
+    /// The type and code of its first packet, if that was ICMP.
+    pub icmp: Option<[u8; 2]>,
     /// The outer and the inner VLAN id of the client's packets, each 0 if there is none.
     pub vlans: [u16; 2],
     /// Every TCP flag that the client and the server set, in the packets that the kernel did not drop.
@@ -92,6 +98,7 @@ impl Count {
 #[derive(Default)]
 struct Record {
     client: Option<Side>,
+    icmp: Option<[u8; 2]>,
     reason: Option<Filtered>,
     tcp_flags: [u8; 2],
     start: Time,
@@ -116,6 +123,7 @@ impl Totals {
         if record.client.is_none() {
             record.client = Some(if flags.contains(TcpFlags::SYN | TcpFlags::ACK) { side.other() } else { side });
             record.start = packet.time();
+            record.icmp = packet.icmp().map(|icmp| [icmp.kind, icmp.code]);
         }
         record.end = record.end.max(packet.time());
         record.tcp_flags[side.index()] |= flags.0;
@@ -161,7 +169,8 @@ impl Totals {
             bytes_shunted: record.shunted.bytes,
         };
         let tcp_flags = [record.tcp_flags[up], record.tcp_flags[down]];
-        self.ended.push_back(FlowTotals { flow, vlans: flows.vlans(id, client).ids(), tcp_flags, is_closed, end });
+        let vlans = flows.vlans(id, client).ids();
+        self.ended.push_back(FlowTotals { flow, key, client, icmp: record.icmp, vlans, tcp_flags, is_closed, end });
     }
 
     pub(crate) fn poll(&mut self) -> Option<FlowTotals> {
