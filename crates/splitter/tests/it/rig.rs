@@ -1,13 +1,14 @@
 //! A splitter with a clock and a record of all that it sends.
 
 use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use weir_packet::build::{Path, decode};
+use weir_packet::build::decode;
 use weir_packet::{Frame, Packet, Time};
 use weir_rules::{HeaderRules, RuleSet};
 use weir_splitter::{Config, Counters, Member, Splitter};
+use weir_testkit::frames::START;
+pub(crate) use weir_testkit::frames::path;
 
 pub(crate) const MS: Duration = Duration::from_millis(1);
 
@@ -44,17 +45,6 @@ pub(crate) fn config(change: impl FnOnce(&mut Config)) -> Config {
     config
 }
 
-/// The `n`th client's path to a server's `port`. Every fourth is IPv6.
-pub(crate) fn path(n: u32, port: u16) -> Path {
-    let client_port = 32_768 + (n.wrapping_mul(7919) % 28_000) as u16;
-    if n % 4 == 3 {
-        let address = |low: u32| Ipv6Addr::from_bits(0x2001_0002 << 96 | u128::from(low));
-        Path::between((address(0x100 + n), client_port).into(), (address(1), port).into())
-    } else {
-        Path::between((Ipv4Addr::from_bits(0x0a80_0000 + n), client_port).into(), ([198, 18, 0, 1], port).into())
-    }
-}
-
 pub(crate) fn sensors(sent: &[Sent]) -> BTreeSet<usize> {
     sent.iter().map(|sent| sent.sensor).collect()
 }
@@ -66,7 +56,7 @@ pub(crate) fn frames(sent: Vec<Sent>) -> Vec<Vec<u8>> {
 impl Rig {
     pub(crate) fn new(sensors: usize, change: impl FnOnce(&mut Config)) -> Rig {
         let splitter = Splitter::new(config(change), &members(sensors));
-        Rig { splitter, now: Time::new(1_750_000_000, 0), sent: Vec::new() }
+        Rig { splitter, now: START, sent: Vec::new() }
     }
 
     pub(crate) fn plain(sensors: usize) -> Rig {
