@@ -93,6 +93,7 @@ impl Context {
             notes,
             bodies,
             response_length: 0,
+            superseded: 0,
             done: [false; 2],
             truncated: false,
             revision: 0,

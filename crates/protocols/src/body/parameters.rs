@@ -57,10 +57,20 @@ pub(crate) fn boundary(content_type: &[u8]) -> Option<Cow<'_, [u8]>> {
 /// Every name that a receiver could give the file: programs differ on which spelling wins.
 pub(crate) fn file_names<'a>(header: &'a [u8], name: &str) -> Vec<Cow<'a, [u8]>> {
     let plain = plain(header, name);
-    let decoded = [plain.and_then(decode_words), extended(header, name)].into_iter().flatten().map(Cow::from);
-    let mut names: Vec<_> = plain.map(Cow::from).into_iter().chain(decoded).collect();
+    let decoded = [plain.and_then(unquote), plain.and_then(decode_words), extended(header, name)];
+    let mut names: Vec<_> = plain.map(Cow::from).into_iter().chain(decoded.into_iter().flatten().map(Cow::from)).collect();
     names.dedup();
     names
+}
+
+/// Removes the backslash of each quoted pair (RFC 5322, section 3.2.1), if there is any.
+fn unquote(text: &[u8]) -> Option<Vec<u8>> {
+    let mut is_quoted = false;
+    let is_kept = |&byte: &u8| {
+        is_quoted = byte == b'\\' && !is_quoted;
+        !is_quoted
+    };
+    text.contains(&b'\\').then(|| text.iter().copied().filter(is_kept).collect())
 }
 
 fn unescape(mut text: &[u8], out: &mut Vec<u8>) {

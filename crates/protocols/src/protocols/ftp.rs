@@ -51,6 +51,7 @@ struct Control {
     /// The port of the next data channel, and whether it is the server that listens there.
     channel: Option<(u16, bool)>,
     tls: TlsRequest,
+    has_command: bool,
 }
 
 impl Parser for Control {
@@ -63,7 +64,8 @@ impl Parser for Control {
             (ToServer, _) => self.command(out, first, rest),
             (ToClient, b"227") => self.channel = listed_port(rest).map(|port| (port, true)),
             (ToClient, b"229") => self.channel = delimited_port(rest).map(|port| (port, true)),
-            (ToClient, b"234") => out.next = Next::Recognise,
+            // A line of a longer reply may start with any number. A capture may hold the replies alone.
+            (ToClient, b"234") if self.tls.is_made || !self.has_command => out.next = Next::Recognise,
             (ToClient, _) => {}
         }
         Some(())
@@ -81,6 +83,7 @@ impl Control {
             transaction.note("command_data", argument);
         });
         let is = |name: &str| verb.eq_ignore_ascii_case(name.as_bytes());
+        self.has_command = true;
         self.tls.is_made = is("AUTH");
         if is("PORT") {
             self.channel = listed_port(argument).map(|port| (port, false));

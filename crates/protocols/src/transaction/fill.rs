@@ -154,6 +154,11 @@ impl Transaction {
         self.first(buffer)?.try_into().ok().map(u64::from_be_bytes)
     }
 
+    /// Takes the response so far out of [`values`](Self::values), so that no rule joins it with the next one.
+    pub(crate) fn supersede_response(&mut self) {
+        self.superseded = self.fields.len() as u32;
+    }
+
     /// Marks one direction as done, with its bodies.
     pub(crate) fn finish(&mut self, direction: Direction) {
         if !std::mem::replace(&mut self.done[direction as usize], true) {

@@ -37,6 +37,8 @@ pub struct Transaction {
     pub(crate) bodies: Vec<Body>,
     /// How many bytes the body of its response has had on the wire.
     pub(crate) response_length: u64,
+    /// The fields before this index that travel to the client were an interim response's.
+    pub(crate) superseded: u32,
     pub(crate) done: [bool; 2],
     pub(crate) truncated: bool,
     pub(crate) revision: u32,
@@ -77,10 +79,11 @@ impl Transaction {
         (buffer, direction, self.get(span))
     }
 
-    /// The values of the fields of one buffer.
+    /// The values of the fields of one buffer. Those of a `100 Continue` are left out once the next response has begun.
     #[inline]
     pub fn values(&self, buffer: Buffer, direction: Direction) -> impl Iterator<Item = &[u8]> + Clone {
-        self.fields.iter().filter(move |field| field.0 == buffer && field.1 == direction).map(|field| self.get(field.2))
+        let fields = &self.fields[if direction == Direction::ToClient { self.superseded as usize } else { 0 }..];
+        fields.iter().filter(move |field| field.0 == buffer && field.1 == direction).map(|field| self.get(field.2))
     }
 
     /// Its bodies and files.

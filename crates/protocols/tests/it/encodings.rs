@@ -4,7 +4,7 @@ use weir_rules::Buffer::*;
 
 use crate::flow::Flow;
 use crate::samples::join;
-use crate::samples::web::{self, PAGE, brotli, encoded, with_body, zstd};
+use crate::samples::web::{self, PAGE, brotli, encoded, gzip, with_body, zstd};
 
 const BODY_LIMIT: usize = 100 << 10;
 
@@ -13,6 +13,14 @@ fn brotli_and_zstandard_are_decoded_alone_and_in_chains() {
     let outcome = web::newer_encodings().run();
     assert_eq!(outcome.texts(FileData), [PAGE; 9]);
     assert_eq!(outcome.stats.decompression_failed, 0);
+}
+
+#[test]
+fn gzip_is_decoded_however_it_is_named() {
+    for name in ["gzip;q=1", "gzip,", "identity gzip", "br", "zstd"] {
+        let outcome = Flow::tcp(80).server(encoded(name, gzip(PAGE))).assert_same_in(1);
+        assert_eq!(outcome.texts(FileData), [PAGE], "{name}");
+    }
 }
 
 #[test]
@@ -44,7 +52,8 @@ fn bombs_with_large_windows_stay_small() {
 
 #[test]
 fn a_file_has_every_name_that_a_receiver_could_give_it() {
-    let cases: [(&str, &[&str]); 7] = [
+    let cases: [(&str, &[&str]); 8] = [
+        (r#"filename="mar\ker\\.exe""#, &[r"mar\ker\\.exe", r"marker\.exe"]),
         ("filename*0=\"mar\";\r\n filename*1=\"ker.exe\"", &["marker.exe"]),
         ("FILENAME*10=.exe; filename*2=ker; filename*0=mar", &["marker.exe"]),
         ("filename*=utf-8'en'm%61rker%2Eexe%", &["marker.exe%"]),

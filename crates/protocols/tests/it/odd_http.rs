@@ -1,7 +1,9 @@
 //! HTTP/1 as real clients and servers bend it. The expected values are those of Suricata 8, where it copes.
 
 use serde_json::{Value, json};
+use weir_protocols::{Carrier, Config, Context, Session};
 use weir_rules::Buffer::*;
+use weir_rules::Direction::ToClient;
 
 use crate::flow::{Flow, Outcome};
 use crate::samples::join;
@@ -33,6 +35,40 @@ fn a_refused_expectation_may_or_may_not_be_followed_by_its_body() {
             assert_eq!(outcome.texts(HttpUri), ["/big", "/"]);
             assert_eq!(outcome.texts(HttpRequestBody), [decoded]);
         }
+    }
+}
+
+#[test]
+fn any_request_may_follow_a_refused_expectation() {
+    for next in ["\r\nGET", "SEARCH", "M-POST"] {
+        let outcome = Flow::tcp(80)
+            .client("PUT /big HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 900\r\n\r\n")
+            .server(with_body("HTTP/1.1 417 No", ""))
+            .client(join!(next, " /next HTTP/1.1\r\n\r\n"))
+            .assert_same_in(1);
+        assert_eq!(outcome.texts(HttpUri), ["/big", "/next"], "{next}");
+    }
+}
+
+#[test]
+fn status_100_is_not_searched_together_with_the_final_response() {
+    let mut cx = Context::new(&Config::default());
+    let mut session = Session::new(Carrier::Tcp, 40_000, 80, false);
+    for (response, status) in [("HTTP/1.1 100 Continue\r\n\r\n", b"100"), ("HTTP/1.1 200 OK\r\n\r\n", b"200")] {
+        session.handle_data(&mut cx, ToClient, response.as_bytes());
+        assert_eq!(session.transactions()[0].values(HttpStatusCode, ToClient).collect::<Vec<_>>(), [status]);
+    }
+}
+
+#[test]
+fn a_response_without_a_body_may_announce_chunks() {
+    for chunks in ["", "0\r\n\r\n"] {
+        let outcome = Flow::tcp(80)
+            .client(join!(GET, "GET /2 HTTP/1.1\r\n\r\n"))
+            .server(join!("HTTP/1.1 304 Same\r\nTransfer-Encoding: chunked\r\n\r\n", chunks))
+            .server(with_body("HTTP/1.1 404 No", "no"))
+            .assert_same_in(1);
+        assert_eq!(exchanges(&outcome), [json!(["/", 304, chunks.len().min(3)]), json!(["/2", 404, 2])]);
     }
 }
 

@@ -83,3 +83,9 @@ fn ftp_is_recognised_whatever_its_first_command() {
         assert_eq!(flow.assert_same_in(1).name, name, "{greeting}, {command}");
     }
 }
+
+#[test]
+fn the_code_that_accepts_tls_means_nothing_inside_another_ftp_reply() {
+    let flow = Flow::tcp(21).client("USER a\r\n").server("230-hello\r\n234 users\r\n230 ok\r\n").client("CWD b\r\n");
+    assert_eq!(flow.run().transactions[1].context["ftp"]["command"], "CWD");
+}

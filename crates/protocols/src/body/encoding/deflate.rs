@@ -8,6 +8,7 @@ use crate::formats::reader::Reader;
 
 /// The window and tables of an inflater.
 pub(super) const MEMORY: usize = 48 << 10;
+pub(super) const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 /// A gzip header is at most this long, with its extra field, name and comment.
 const MAX_HEADER: usize = 72 << 10;
 /// Flags of that header.
@@ -26,7 +27,7 @@ pub(super) fn may_end_header(held: &[u8], data: &[u8]) -> bool {
 
 pub(super) fn start(cx: &mut Context, start: &[u8], is_last: bool) -> Start<Decompress> {
     let header = match start {
-        [0x1f, 0x8b, ..] => match gzip_header(&start[..start.len().min(MAX_HEADER)]) {
+        _ if start.starts_with(&GZIP_SIGNATURE) => match gzip_header(&start[..start.len().min(MAX_HEADER)]) {
             Some(length) => Some(length),
             None if is_last || start.len() > MAX_HEADER => return Start::Plain,
             None => return Start::TooShort,

@@ -73,8 +73,8 @@ pub(crate) struct Decoder(Vec<Layer>);
 impl Decoder {
     /// For lists of encodings in the order in which they were applied. `limit` bytes are wanted in the end.
     pub(crate) fn new(cx: &mut Context, lists: [&[u8]; 2], limit: usize, expansion: &Expansion) -> Decoder {
-        let known = |name: &[u8]| NAMES.iter().find(|known| name.trim_ascii().eq_ignore_ascii_case(known.0.as_bytes()));
-        let encodings = lists.iter().flat_map(|list| list.split(|&byte| byte == b',')).rev().filter_map(known);
+        let known = |name: &[u8]| NAMES.iter().find(|known| name.eq_ignore_ascii_case(known.0.as_bytes()));
+        let encodings = lists.iter().flat_map(|list| list.split(|byte| b",; \t".contains(byte))).rev().filter_map(known);
         let layer = |&(_, encoding)| Layer { encoding, state: State::Starting(Vec::new()), limit: MAX_INNER, given: 0 };
         let mut layers: Vec<_> = encodings.take(cx.config.decompression_layers).map(layer).collect();
         match layers.last_mut() {
@@ -149,11 +149,16 @@ fn feed(layers: &mut [Layer], cx: &mut Context, data: &[u8], is_last: bool, cons
         held.extend_from_slice(data);
         &held
     };
-    let found = match encoding {
+    let mut found = match encoding {
         Encoding::Deflate => State::after(deflate::start(cx, start, is_last), State::Deflate),
         Encoding::Brotli => State::after(brotli::start(start, is_last, wanted), State::Brotli),
         Encoding::Zstd => State::after(zstd::start(start, is_last, wanted), State::Zstd),
     };
+    // Some servers send gzip whichever encoding they name.
+    if matches!(found, Some((State::Plain, _))) && start.starts_with(&deflate::GZIP_SIGNATURE) {
+        *encoding = Encoding::Deflate;
+        found = State::after(deflate::start(cx, start, is_last), State::Deflate);
+    }
     let Some((found, header)) = found else {
         *state = State::Starting(if held.is_empty() { data.to_vec() } else { held });
         return true;

@@ -31,6 +31,24 @@ pub(super) fn recognise_request(data: &[u8]) -> Recognition {
     }
 }
 
+/// Like [`recognise_request`], in a flow that is known to be HTTP: an empty line may come first (RFC 9112, section 2.2),
+/// and any method in capitals will do before a path.
+pub(super) fn recognise_next_request(data: &[u8]) -> Recognition {
+    let data = match data {
+        b"\r" => return Recognition::More,
+        [b'\r', b'\n', rest @ ..] | rest => rest,
+    };
+    recognise_request(data).or(|| {
+        let length = data.iter().take(LONGEST_METHOD).take_while(|&&b| b.is_ascii_uppercase() || b == b'-').count();
+        match data[length..] {
+            _ if length == 0 => Recognition::No,
+            [b' '] => Recognition::More,
+            [b' ', b'/', ..] => Recognition::Yes(ToServer),
+            _ => Recognition::No,
+        }
+    })
+}
+
 /// Whether a line is surely the first of a message.
 pub(super) fn starts_message(line: &[u8], direction: Direction) -> bool {
     match direction {

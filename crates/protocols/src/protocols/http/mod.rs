@@ -130,7 +130,7 @@ impl Http {
         let mut length = 1;
         input.look(length)?;
         while self.messages[out.index()].expect == Expect::Refused {
-            match line::recognise_request(input.look(length)?) {
+            match line::recognise_next_request(input.look(length)?) {
                 Recognition::Yes(_) => self.finish(out),
                 Recognition::No => break,
                 Recognition::More => length += 1,
@@ -142,6 +142,11 @@ impl Http {
 
     fn line(&mut self, out: &mut Output, line: &[u8]) {
         let direction = out.direction;
+        let state = self.messages[out.index()].state;
+        // A server may announce chunks in a 204 or a 304, and then send none.
+        if state == State::ChunkSize && direction == ToClient && line::starts_message(line, direction) {
+            self.finish(out);
+        }
         let message = &mut self.messages[out.index()];
         let is_blank = chomp(line).is_empty();
         if matches!(message.state, State::ChunkSize | State::ChunkEnd) {
@@ -240,7 +245,11 @@ impl Http {
         message.state = State::Headers;
         self.has_request |= out.direction == ToServer;
         if out.direction == ToClient {
-            self.status = line::add_response(out.current(&mut message.transaction), line);
+            let transaction = out.current(&mut message.transaction);
+            if self.status == line::CONTINUE {
+                transaction.supersede_response();
+            }
+            self.status = line::add_response(transaction, line);
             return;
         }
         let transaction = out.current(&mut message.transaction);
