@@ -1,17 +1,23 @@
 //! What the sessions of one worker share.
 
+use std::any::Any;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use flate2::Decompress;
 use weir_rules::{Buffer, BufferSet};
 
 use crate::formats::headers::Headers;
 use crate::pool::Pool;
 use crate::protocol_id::ProtocolId;
-use crate::{Body, Config, Expectation, Stats, Transaction};
+use crate::{Body, Config, Counters, Expectation, Stats, Transaction};
 
 /// Larger allocations are freed instead of pooled.
 const MAX_POOLED_BYTES: usize = 16 << 10;
 /// A larger buffer would go to the next body, which is most likely small and may be held for long.
 const MAX_POOLED_BODY: usize = 4 << 10;
+
+/// The settings of one protocol, which alone knows their type.
+pub(crate) type AnySettings = Box<dyn Any + Send + Sync + UnwindSafe + RefUnwindSafe>;
 
 /// Scratch space, pools and counters for one worker.
 pub struct Context {
@@ -19,8 +25,9 @@ pub struct Context {
     pub(crate) wanted: BufferSet,
     /// Whether the protocols that `AppProto` lacks are recognised too.
     pub(crate) all_protocols: bool,
-    pub(crate) reads_proxied_hellos: bool,
+    pub(crate) settings: Vec<AnySettings>,
     pub(crate) stats: Stats,
+    pub(crate) counters: Counters,
     pub(crate) expectation: Option<Expectation>,
     pub(crate) transactions: Pool<Transaction>,
     pub(crate) lists: Pool<Vec<Transaction>>,
@@ -38,8 +45,9 @@ impl Context {
             config: config.clone(),
             wanted: Buffer::ALL.iter().copied().collect(),
             all_protocols: false,
-            reads_proxied_hellos: false,
+            settings: Vec::new(),
             stats: Stats::default(),
+            counters: Counters::default(),
             expectation: None,
             transactions: Pool::default(),
             lists: Pool::default(),
@@ -50,22 +58,9 @@ impl Context {
         }
     }
 
-    /// Like [`new`](Self::new), and also recognises the protocols that [`AppProto`](weir_rules::AppProto) lacks, such as
-    /// POP3. [`Session::named_protocol`](crate::Session::named_protocol) tells those.
-    pub fn with_all_protocols(config: &Config) -> Context {
-        Context { all_protocols: true, ..Context::new(config) }
-    }
-
     /// Names the buffers that rules use. Transactions opened from now on may lack the others.
     pub fn set_wanted(&mut self, wanted: BufferSet) {
         self.wanted = wanted;
-    }
-
-    /// Says whether a TLS client's hello is read when it follows a PROXY header.
-    ///
-    /// By default only the server's side of such a flow is read, which gives the alerts that Suricata gives.
-    pub fn set_reads_proxied_hellos(&mut self, reads: bool) {
-        self.reads_proxied_hellos = reads;
     }
 
     /// The data channel that the bytes just handled announced, if any.
@@ -77,6 +72,11 @@ impl Context {
     /// The counters so far.
     pub fn stats(&self) -> &Stats {
         &self.stats
+    }
+
+    /// The protocols' own counters so far.
+    pub fn counters(&self) -> &Counters {
+        &self.counters
     }
 
     /// An empty transaction, in the storage of an old one if there is any.

@@ -5,7 +5,7 @@
 //! with its response, with the buffers that rules search. The caller inspects them, then calls [`Session::retire`].
 //!
 //! Parsers never see where segments were cut: they ask for a line or for so many bytes, and get a view into the
-//! packet when it has them all. To add a protocol, write one module under `protocols/` and add it to the table there.
+//! packet when it has them all. docs/extending.md walks through adding a protocol.
 
 mod body;
 mod carrier;
@@ -30,8 +30,8 @@ pub use config::Config;
 pub use context::Context;
 pub use expectation::Expectation;
 pub use log::Text;
-pub use protocols::NamedProtocol;
+pub use protocols::{NamedProtocol, Settings};
 pub use record::Record;
 pub use session::Session;
-pub use stats::Stats;
+pub use stats::{Counters, Stats};
 pub use transaction::{Body, Transaction};

@@ -1,5 +1,7 @@
 //! The parsers' counters.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 macro_rules! stats {
@@ -44,4 +46,26 @@ stats! {
     lost_to_gaps,
     /// Flows left unparsed because they changed protocol too often.
     switches_refused,
+}
+
+/// The counters that protocols have of their own, such as `proxy_headers`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counters(BTreeMap<&'static str, u64>);
+
+impl Counters {
+    pub(crate) fn add(&mut self, name: &'static str, count: u64) {
+        *self.0.entry(name).or_default() += count;
+    }
+
+    /// Adds another worker's counters.
+    pub fn merge(&mut self, other: &Counters) {
+        for (name, count) in other.iter() {
+            self.add(name, count);
+        }
+    }
+
+    /// Each counter with its name.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.0.iter().map(|(&name, &count)| (name, count))
+    }
 }

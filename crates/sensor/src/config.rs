@@ -21,6 +21,8 @@ pub struct Config {
     pub detect: DetectConfig,
     /// The application parsers.
     pub protocols: weir_protocols::Config,
+    /// What single protocols can be told.
+    pub parsers: weir_protocols::Settings,
     /// What is logged.
     pub records: Records,
     /// Whether [verdicts](crate::Verdict) on flows are given.
@@ -76,8 +78,6 @@ pub struct StreamConfig {
     pub out_of_order: ByteSize,
     /// Whether raw searches go on after a TLS or SSH handshake.
     pub inspect_encrypted: bool,
-    /// Whether a TLS client's hello is parsed when it follows a PROXY header. Suricata does not parse it.
-    pub inspect_proxied_tls: bool,
     /// The memory for unfinished IP datagrams.
     pub fragment_memory: ByteSize,
     /// How long a datagram waits for its last fragment.
@@ -94,7 +94,6 @@ impl Default for StreamConfig {
             window: ByteSize::kib(4),
             out_of_order: ByteSize::mib(16),
             inspect_encrypted: false,
-            inspect_proxied_tls: false,
             fragment_memory: ByteSize::mib(64),
             fragment_timeout: Duration::from_secs(60),
             host_os: BTreeMap::new(),

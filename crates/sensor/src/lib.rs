@@ -59,6 +59,6 @@ pub use shared::{Sequencer, Shared, Ticket};
 pub use stats::Stats;
 pub use verdict::{Doubt, Verdict, VerdictKind};
 pub use weir_eve as eve;
-pub use weir_protocols::Config as ProtocolsConfig;
+pub use weir_protocols::{Config as ProtocolsConfig, Settings as ParserSettings};
 pub use weir_stream::HostOs;
 pub use worker::Worker;

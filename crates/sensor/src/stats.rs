@@ -13,6 +13,8 @@ macro_rules! stats {
             $($(#[$doc])* pub $name: u64,)*
             /// The application parsers' counters.
             pub protocols: weir_protocols::Stats,
+            /// Those of single protocols.
+            pub parsers: weir_protocols::Counters,
         }
 
         impl Stats {
@@ -20,12 +22,15 @@ macro_rules! stats {
             pub fn merge(&mut self, other: &Stats) {
                 $(self.$name += other.$name;)*
                 self.protocols.merge(&other.protocols);
+                self.parsers.merge(&other.parsers);
             }
 
             /// Every counter with its name. Those of the parsers start with `app_`.
             pub fn iter(&self) -> impl Iterator<Item = (String, u64)> {
                 let parsers = serde_json::to_value(&self.protocols).and_then(serde_json::from_value::<BTreeMap<String, u64>>);
                 let parsers = parsers.unwrap_or_default().into_iter().map(|(name, count)| (format!("app_{name}"), count));
+                let single = self.parsers.iter().map(|(name, count)| (format!("app_{name}"), count));
+                let parsers = parsers.chain(single.collect::<Vec<_>>());
                 [$((stringify!($name).to_owned(), self.$name),)*].into_iter().chain(parsers)
             }
         }

@@ -70,6 +70,7 @@ impl Worker {
             step_limit_reached: self.pipeline.evaluator().searcher.step_limit_reached,
             pcre_limit_reached: self.pipeline.evaluator().searcher.pcre_limit_reached,
             protocols: self.pipeline.parser_stats().clone(),
+            parsers: self.pipeline.parser_counters().clone(),
             ..self.stats.clone()
         }
     }

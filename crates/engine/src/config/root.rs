@@ -43,6 +43,8 @@ pub struct Config {
     pub detect: weir_sensor::DetectConfig,
     /// Their application parsers.
     pub protocols: weir_sensor::ProtocolsConfig,
+    /// What their parsers of single protocols are told.
+    pub parsers: weir_sensor::ParserSettings,
     /// Who gets a copy of the traffic. Files that go straight to a bundled sensor have no group.
     #[serde(skip)]
     pub groups: Vec<Group>,
@@ -219,6 +221,7 @@ impl Config {
         logic.stream = self.stream.clone();
         logic.detect = self.detect.clone();
         logic.protocols = self.protocols.clone();
+        logic.parsers = self.parsers.clone();
         logic.records.types = self.eve.types.clone();
         logic.records.payload = self.eve.payload;
         logic.records.community_id_seed = self.eve.community_id_seed;

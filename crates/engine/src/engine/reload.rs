@@ -152,6 +152,7 @@ fn table_needing_restart(old: &Config, new: &Config) -> Option<&'static str> {
         ("stream", new.stream == old.stream),
         ("detect", new.detect == old.detect),
         ("protocols", new.protocols == old.protocols),
+        ("parsers", new.parsers == old.parsers),
     ];
     fixed.into_iter().find(|(_, is_same)| !is_same).map(|(table, _)| table)
 }

@@ -1,5 +1,7 @@
 //! What a parser implements, and where it puts what it finds.
 
+use std::any::Any;
+
 use weir_rules::Direction;
 
 use super::{Input, OpenTransactions};
@@ -71,6 +73,16 @@ impl Output<'_> {
     /// The current direction, as an index.
     pub(crate) fn index(&self) -> usize {
         self.direction as usize
+    }
+
+    /// The protocol's own settings, of the type that its line in the table names.
+    pub(crate) fn settings<T: Copy + Default + 'static>(&self) -> T {
+        self.cx.settings.iter().find_map(|it| <dyn Any>::downcast_ref(&**it)).copied().unwrap_or_default()
+    }
+
+    /// Adds one to a counter of the protocol's own.
+    pub(crate) fn count(&mut self, counter: &'static str) {
+        self.cx.counters.add(counter, 1);
     }
 
     pub(crate) fn open(&mut self) -> &mut Transaction {

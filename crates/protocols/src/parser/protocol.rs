@@ -11,4 +11,6 @@ pub(crate) struct Protocol {
     pub(crate) parser: fn() -> Box<dyn Parser>,
     /// The `event_type` of its transactions' own records. Without one, they appear in alerts only.
     pub(crate) log_type: Option<&'static str>,
+    /// The names that its parser passes to [`Output::count`](super::Output::count). Each starts with its own.
+    pub(crate) counters: &'static [&'static str],
 }

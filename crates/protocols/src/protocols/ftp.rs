@@ -18,6 +18,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Control>::default(),
     log_type: None,
+    counters: &[],
 };
 
 const PORT: u16 = 21;

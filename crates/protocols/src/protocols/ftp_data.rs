@@ -16,6 +16,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise: |_| Recognition::No,
     parser: || Box::new(Unparsed),
     log_type: None,
+    counters: &[],
 };
 
 /// The parser of an announced data channel.

@@ -21,6 +21,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     },
     parser: || Box::new(Ike),
     log_type: None,
+    counters: &[],
 };
 
 const HEADER: usize = 28;

@@ -17,6 +17,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise: |probe| probe.starts_with(&[b"1 capability"], ToServer).or(|| probe.starts_with(&[b"* OK "], ToClient)),
     parser: || LinesUntilTls::boxed(|line| word(line).1.eq_ignore_ascii_case(b"STARTTLS")),
     log_type: None,
+    counters: &[],
 };
 
 pub(super) fn record(_: &Transaction, _: Placement) -> impl Serialize {

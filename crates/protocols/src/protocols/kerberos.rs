@@ -15,6 +15,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::new(Kerberos),
     log_type: None,
+    counters: &[],
 };
 
 /// Tickets with many groups reach 48 KB. A longer message is skipped.

@@ -16,6 +16,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Ldap>::default(),
     log_type: None,
+    counters: &[],
 };
 
 const BIND_REQUEST: u8 = 0x60;

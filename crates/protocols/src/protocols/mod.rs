@@ -1,23 +1,37 @@
-//! The table of protocols. Each has a file or a folder, with its parser, its limits and its log record.
+//! The table of protocols. Each has a file or a folder, with its parser, settings, counters and log record.
 
 mod http_message;
 mod starttls;
 
 pub(crate) use ftp_data::data_channel;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use weir_rules::Direction;
 
+use crate::context::AnySettings;
 use crate::log::{NO_RECORD, Placement};
 use crate::parser::{Probe, Protocol, Recognition};
 use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::{Carrier, Config, Context, Transaction};
 
-/// Declares each module, which has a `PROTOCOL` and a function `record`.
+/// Declares each module, which has a `PROTOCOL` and a function `record`. One that has settings names their type.
 macro_rules! table {
-    ($($module:ident,)*) => {
+    ($($module:ident $(($settings:ident))?,)*) => {
         $(mod $module;)*
 
         static PROTOCOLS: &[&Protocol] = &[$(&$module::PROTOCOL,)*];
+
+        /// The `[parsers]` section: a table for each protocol that has settings of its own.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Settings {
+            $($($module: $module::$settings,)?)*
+        }
+
+        impl Settings {
+            fn each(&self) -> Vec<AnySettings> {
+                vec![$($(Box::<$module::$settings>::new(self.$module),)?)*]
+            }
+        }
 
         /// Serializes a transaction with its protocol's record type.
         pub(crate) fn serialize_record<S: Serializer>(
@@ -56,8 +70,20 @@ table! {
     rdp,
     pgsql,
     ldap,
-    proxy,
+    proxy(Settings),
     dns,
+}
+
+impl Context {
+    /// Like [`new`](Self::new), and also recognises the protocols that [`AppProto`](weir_rules::AppProto) lacks, such as
+    /// POP3. [`Session::named_protocol`](crate::Session::named_protocol) tells those.
+    pub fn with_all_protocols(config: &Config, settings: &Settings) -> Context {
+        let mut cx = Context { all_protocols: true, settings: settings.each(), ..Context::new(config) };
+        for counter in PROTOCOLS.iter().flat_map(|protocol| protocol.counters) {
+            cx.counters.add(counter, 0);
+        }
+        cx
+    }
 }
 
 pub(crate) fn find(id: ProtocolId) -> Option<&'static Protocol> {

@@ -16,6 +16,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Mqtt>::default(),
     log_type: None,
+    counters: &[],
 };
 
 /// The rest of a longer packet is skipped.

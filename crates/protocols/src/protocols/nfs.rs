@@ -16,6 +16,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Nfs>::default(),
     log_type: None,
+    counters: &[],
 };
 
 const PROGRAM: u32 = 100_003;

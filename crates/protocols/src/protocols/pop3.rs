@@ -15,6 +15,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || LinesUntilTls::boxed(|line| line.eq_ignore_ascii_case(b"STLS")),
     log_type: None,
+    counters: &[],
 };
 
 const PORT: u16 = 110;

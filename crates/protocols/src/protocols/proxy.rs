@@ -1,6 +1,6 @@
 //! HAProxy's PROXY header, versions 1 and 2, which a load balancer puts before its client's first bytes.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use weir_rules::Direction::{ToClient, ToServer};
 
 use super::tls::{self, Tls};
@@ -15,7 +15,19 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise: |probe| probe.starts_with(&[b"PROXY TCP4 ", b"PROXY TCP6 ", b"PROXY UNKNOWN", SIGNATURE], ToServer),
     parser: || Box::<Proxy>::default(),
     log_type: None,
+    counters: &[HEADERS, HELLOS_SKIPPED],
 };
+
+const HEADERS: &str = "proxy_headers";
+/// The TLS hellos that were left unread because `client_hello` is off.
+const HELLOS_SKIPPED: &str = "proxy_hellos_skipped";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Settings {
+    /// Whether a TLS client's hello behind the header is read. Without it, the alerts are those that Suricata gives.
+    client_hello: bool,
+}
 
 /// The start of version 2's header. A command, an address family and a length follow it.
 const SIGNATURE: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
@@ -40,7 +52,8 @@ impl Parser for Proxy {
             out.next = Next::Recognise;
         } else if self.is_past_header {
             out.next = match input.peek()? {
-                [tls::HANDSHAKE] if !out.cx.reads_proxied_hellos => {
+                [tls::HANDSHAKE] if !out.settings::<Settings>().client_hello => {
+                    out.count(HELLOS_SKIPPED);
                     Next::Switch(tls::PROTOCOL.id, Box::new(Tls::without_client_fields()))
                 }
                 _ => Next::Recognise,
@@ -52,6 +65,7 @@ impl Parser for Proxy {
             } else {
                 input.line(MAX_LINE)?;
             }
+            out.count(HEADERS);
             self.is_past_header = true;
         }
         Some(())

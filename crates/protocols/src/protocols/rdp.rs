@@ -15,6 +15,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::new(Unparsed),
     log_type: None,
+    counters: &[],
 };
 
 const PORT: u16 = 3389;

@@ -15,6 +15,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Sip>::default(),
     log_type: None,
+    counters: &[],
 };
 
 /// As much as a datagram can hold. Over TCP, the rest of a longer message is skipped.

@@ -17,6 +17,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise: |probe| probe.starts_with(&[b"EHLO", b"HELO", b"QUIT"], ToServer),
     parser: || Box::<Smtp>::default(),
     log_type: None,
+    counters: &[],
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -15,6 +15,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise: |probe| Recognition::when(Message::parse(probe.data).is_some(), probe.direction),
     parser: || Box::new(Snmp),
     log_type: None,
+    counters: &[],
 };
 
 const PDU_TYPES: [&str; 9] = [

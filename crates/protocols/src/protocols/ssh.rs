@@ -16,6 +16,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise: |probe| probe.starts_with(&[b"SSH-"], probe.direction),
     parser: || Box::<Ssh>::default(),
     log_type: None,
+    counters: &[],
 };
 
 /// Section 4.2 allows 255 bytes. The rest of a longer banner is left out.

@@ -1,6 +1,6 @@
 //! Scripted flows, and what a session makes of them. The fuzzers use this too.
 
-use weir_protocols::{Body, Carrier, Config, Context, Expectation, Session, Stats};
+use weir_protocols::{Body, Carrier, Config, Context, Counters, Expectation, Session, Stats};
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer, Direction};
 
@@ -38,6 +38,7 @@ pub(crate) struct Outcome {
     pub(crate) expectation: Option<Expectation>,
     pub(crate) peak_memory: usize,
     pub(crate) stats: Stats,
+    pub(crate) counters: Counters,
 }
 
 impl Flow {
@@ -69,8 +70,8 @@ impl Flow {
 
     /// Runs it as the sensor does, with TCP data cut into pieces.
     pub(crate) fn run_in(&self, mut session: Session, piece: usize) -> Outcome {
-        let mut cx = Context::with_all_protocols(&Config::default());
-        cx.set_reads_proxied_hellos(self.reads_proxied_hellos);
+        let settings = serde_json::json!({ "proxy": { "client_hello": self.reads_proxied_hellos } });
+        let mut cx = Context::with_all_protocols(&Config::default(), &serde_json::from_value(settings).unwrap());
         let mut outcome = Outcome::default();
         let actual = |direction: Direction, reversed| if reversed { direction.opposite() } else { direction };
         for event in &self.events {
@@ -97,6 +98,7 @@ impl Flow {
             name: session.proto().map(AppProto::name).or(session.named_protocol().map(|it| it.name())),
             encrypted: session.is_encrypted(),
             stats: cx.stats().clone(),
+            counters: cx.counters().clone(),
             ..outcome
         }
     }

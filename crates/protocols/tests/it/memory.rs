@@ -1,6 +1,6 @@
 //! A session's own account of its memory, against the allocator's.
 
-use weir_protocols::{Config, Context, Session};
+use weir_protocols::{Config, Context, Session, Settings};
 use weir_rules::Buffer::{FileData, HttpUri};
 use weir_rules::Direction::{self, ToClient, ToServer};
 
@@ -10,7 +10,7 @@ use crate::samples::{self, join, prefixed, secure, services, windows};
 
 /// A session that has had the flow's first `count` events. The context, with its pools, is gone.
 fn session_after(flow: &Flow, count: usize, mut session: Session) -> Session {
-    let mut cx = Context::with_all_protocols(&Config::default());
+    let mut cx = Context::with_all_protocols(&Config::default(), &Settings::default());
     for event in &flow.events[..count] {
         match event {
             Event::Data(direction, data) => session.handle_data(&mut cx, *direction, data),

@@ -42,6 +42,8 @@ fn what_follows_a_proxy_header_is_parsed() {
         for (reads_proxied_hellos, names) in [(false, &[][..]), (true, &["example.com"])] {
             let outcome = then_tls(Flow { reads_proxied_hellos, ..proxied() }).assert_same_in(1);
             assert_eq!(outcome.texts(TlsSni), names);
+            let counters = [("proxy_headers", 1), ("proxy_hellos_skipped", u64::from(!reads_proxied_hellos))];
+            assert!(counters.iter().all(|expected| outcome.counters.iter().any(|counter| counter == *expected)));
             assert_eq!(outcome.values(Ja3sString, &[ToClient]), [b"771,49199,23"]);
         }
     }

@@ -44,9 +44,7 @@ pub(super) fn first_session(cx: &Context<'_>, flow: &FlowState) -> Session {
 
 impl Parsing {
     pub(super) fn new(config: &Config) -> Parsing {
-        let mut parsers = weir_protocols::Context::with_all_protocols(&config.protocols);
-        parsers.set_reads_proxied_hellos(config.stream.inspect_proxied_tls);
-        Parsing { parsers }
+        Parsing { parsers: weir_protocols::Context::with_all_protocols(&config.protocols, &config.parsers) }
     }
 
     pub(super) fn set_detector(&mut self, detector: &Detector) {
@@ -55,6 +53,10 @@ impl Parsing {
 
     pub(super) fn stats(&self) -> &weir_protocols::Stats {
         self.parsers.stats()
+    }
+
+    pub(super) fn counters(&self) -> &weir_protocols::Counters {
+        self.parsers.counters()
     }
 
     /// Feeds the parser, and answers whether that told the flow's protocol or swapped its client and server.

@@ -54,6 +54,10 @@ impl Pipeline {
         &mut self.detection.evaluator
     }
 
+    pub(crate) fn parser_counters(&self) -> &weir_protocols::Counters {
+        self.parsing.counters()
+    }
+
     pub(crate) fn parser_stats(&self) -> &weir_protocols::Stats {
         self.parsing.stats()
     }

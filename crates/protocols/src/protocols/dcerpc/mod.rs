@@ -20,6 +20,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Association>::default(),
     log_type: None,
+    counters: &[],
 };
 
 const DATAGRAM_HEADER: usize = 80;

@@ -19,6 +19,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::new(Dns { lost: [false; 2] }),
     log_type: Some("dns"),
+    counters: &[],
 };
 
 const PORT: u16 = 53;

@@ -25,6 +25,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Http>::default(),
     log_type: Some("http"),
+    counters: &[],
 };
 
 /// What is past this much of a line is left out.

@@ -23,6 +23,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise: |probe| probe.starts_with(&[&PREFACE[..16]], ToServer),
     parser: || Box::<Http2>::default(),
     log_type: Some("http"),
+    counters: &[],
 };
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";

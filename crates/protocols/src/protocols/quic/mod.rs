@@ -22,6 +22,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Quic>::default(),
     log_type: None,
+    counters: &[],
 };
 
 /// Hellos with post-quantum key shares take about 2 KB. CRYPTO data past this offset is left out.

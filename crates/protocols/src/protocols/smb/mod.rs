@@ -24,6 +24,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Smb>::default(),
     log_type: None,
+    counters: &[],
 };
 
 /// The rest of a longer message is skipped. Only reads and writes get there, past what is inspected of a file.

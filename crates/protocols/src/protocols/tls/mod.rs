@@ -24,6 +24,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     recognise,
     parser: || Box::<Tls>::default(),
     log_type: Some("tls"),
+    counters: &[],
 };
 
 /// A longer handshake message is skipped. Certificate chains are the longest, at some kilobytes.
