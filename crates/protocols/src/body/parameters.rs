@@ -58,7 +58,8 @@ pub(crate) fn boundary(content_type: &[u8]) -> Option<Cow<'_, [u8]>> {
 pub(crate) fn file_names<'a>(header: &'a [u8], name: &str) -> Vec<Cow<'a, [u8]>> {
     let plain = plain(header, name);
     let decoded = [plain.and_then(unquote), plain.and_then(decode_words), extended(header, name)];
-    let mut names: Vec<_> = plain.map(Cow::from).into_iter().chain(decoded.into_iter().flatten().map(Cow::from)).collect();
+    let mut names: Vec<_> =
+        plain.map(Cow::from).into_iter().chain(decoded.into_iter().flatten().map(Cow::from)).collect();
     names.dedup();
     names
 }

@@ -1,4 +1,4 @@
-//! LDAP (RFC 4511), which is only recognised, and followed into TLS.
+//! LDAP (RFC 4511), followed into TLS. A request that names an entry is a transaction.
 
 use serde::Serialize;
 use weir_rules::Direction::{ToClient, ToServer};
@@ -21,6 +21,9 @@ pub(super) static PROTOCOL: Protocol = Protocol {
 
 const BIND_REQUEST: u8 = 0x60;
 const SEARCH_REQUEST: u8 = 0x63;
+const DELETE_REQUEST: u8 = 0x4a;
+/// To modify, add, rename and compare.
+const ENTRY_REQUESTS: [u8; 4] = [0x66, 0x68, 0x6c, 0x6e];
 const EXTENDED_REQUEST: u8 = 0x77;
 const REQUEST_NAME: u8 = 0x80;
 /// Section 4.14.1.
@@ -28,8 +31,8 @@ const START_TLS: &[u8] = b"1.3.6.1.4.1.1466.20037";
 
 /// The longest header of a value: its tag, and a length of five bytes.
 const MAX_HEADER: usize = 6;
-/// Enough of a message for the name of an extended request, in the longest encoding.
-const MESSAGE_START: usize = 64;
+/// How much of a message is read. The names that it holds come first.
+const MESSAGE_START: usize = 8 << 10;
 /// Enough for a message's header, its id, the header of its operation and the first tag in that.
 const PROBE_LENGTH: usize = 3 * MAX_HEADER + 5;
 
@@ -38,7 +41,21 @@ fn operation(start: &[u8]) -> Option<(u8, Der<'_>)> {
     let (der::SEQUENCE, _, content) = Der(start).header()? else { return None };
     let mut fields = Der(content);
     fields.expect(der::INTEGER).filter(|id| (1..=4).contains(&id.0.len()))?;
-    fields.header().map(|(tag, _, content)| (tag, Der(content)))
+    fields.header().map(|(tag, length, content)| (tag, Der(&content[..content.len().min(length)])))
+}
+
+/// Notes the entry that a request names, if it is of a kind that names one.
+fn note_entry(out: &mut Output, tag: u8, mut fields: Der) {
+    let name = match tag {
+        BIND_REQUEST => fields.expect(der::INTEGER).and(fields.expect(der::OCTET_STRING)),
+        DELETE_REQUEST => Some(fields),
+        _ if tag == SEARCH_REQUEST || ENTRY_REQUESTS.contains(&tag) => fields.expect(der::OCTET_STRING),
+        _ => return,
+    };
+    match name {
+        Some(name) => out.message(|transaction, _| transaction.note("ldap.request.dn", name.0)),
+        None => out.cx.stats.malformed += 1,
+    }
 }
 
 fn recognise(probe: &Probe) -> Recognition {
@@ -74,7 +91,11 @@ impl Parser for Ldap {
         let length = (MAX_HEADER - rest.len()).saturating_add(length);
         self.tls.is_made = match operation(input.look(length.min(MESSAGE_START))?) {
             Some((EXTENDED_REQUEST, mut fields)) => fields.expect(REQUEST_NAME).is_some_and(|name| name.0 == START_TLS),
-            _ => false,
+            Some((tag, fields)) => {
+                note_entry(out, tag, fields);
+                false
+            }
+            None => false,
         };
         input.skip(length as u64);
         Some(())

@@ -105,9 +105,9 @@ impl Smtp {
             self.finish(out);
             let transaction = out.current(&mut self.transaction);
             transaction.note("helo", &self.helo);
-            transaction.note("mail_from", address(b"FROM:"));
+            transaction.note("smtp.mail_from", address(b"FROM:"));
         } else if is("RCPT") {
-            out.current(&mut self.transaction).note("rcpt_to", address(b"TO:"));
+            out.current(&mut self.transaction).note("smtp.rcpt_to", address(b"TO:"));
         } else if is("DATA") {
             self.state = State::Data;
         } else if is("BDAT") {
@@ -189,8 +189,8 @@ pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize 
     SmtpRecord {
         smtp: Envelope {
             helo: transaction.noted_text("helo"),
-            mail_from: transaction.noted_text("mail_from"),
-            rcpt_to: transaction.all_noted("rcpt_to").map(Text::from).collect(),
+            mail_from: transaction.noted_text("smtp.mail_from"),
+            rcpt_to: transaction.all_noted("smtp.rcpt_to").map(Text::from).collect(),
         },
         email: Email {
             from: transaction.noted_text("from"),

@@ -112,19 +112,18 @@ impl Transaction {
     pub(crate) fn note_span(&mut self, name: &'static str, span: Span) {
         if self.notes.len() < MAX_VALUES {
             self.notes.push((name, span));
+            self.touch();
         }
     }
 
-    /// Keeps something for logs alone.
+    /// Keeps a value for logs, and for the keyword of this name if there is one.
     pub(crate) fn note(&mut self, name: &'static str, value: &[u8]) {
         if self.notes.len() < MAX_VALUES && self.bytes.len() < MAX_REPEATED_BYTES {
             let span = self.store(value);
-            self.notes.push((name, span));
+            self.note_span(name, span);
+        } else {
+            self.truncated = true;
         }
-    }
-
-    pub(crate) fn all_noted(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {
-        self.notes.iter().filter(move |note| note.0 == name).map(|note| self.get(note.1))
     }
 
     pub(crate) fn noted(&self, name: &'static str) -> Option<&[u8]> {

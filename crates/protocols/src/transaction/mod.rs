@@ -32,7 +32,7 @@ pub struct Transaction {
     /// The storage of all fields and notes, which may overlap.
     pub(crate) bytes: Vec<u8>,
     pub(crate) fields: Vec<(Buffer, Direction, Span)>,
-    /// What only logs need, left undecoded until one is written.
+    /// Values by name, for logs and for the buffers that [`Buffer`] lacks.
     pub(crate) notes: Vec<(&'static str, Span)>,
     pub(crate) bodies: Vec<Body>,
     /// How many bytes the body of its response has had on the wire.
@@ -84,6 +84,24 @@ impl Transaction {
     pub fn values(&self, buffer: Buffer, direction: Direction) -> impl Iterator<Item = &[u8]> + Clone {
         let fields = &self.fields[if direction == Direction::ToClient { self.superseded as usize } else { 0 }..];
         fields.iter().filter(move |field| field.0 == buffer && field.1 == direction).map(|field| self.get(field.2))
+    }
+
+    /// How many notes it has so far: values that go by name, such as those of the buffers that [`Buffer`] lacks.
+    #[inline]
+    pub fn note_count(&self) -> usize {
+        self.notes.len()
+    }
+
+    /// One note's name and value. Panics unless `index` is under [`note_count`](Self::note_count).
+    #[inline]
+    pub fn note_at(&self, index: usize) -> (&'static str, &[u8]) {
+        (self.notes[index].0, self.get(self.notes[index].1))
+    }
+
+    /// The values of the notes of one name.
+    #[inline]
+    pub fn all_noted(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {
+        self.notes.iter().filter(move |note| note.0 == name).map(|note| self.get(note.1))
     }
 
     /// Its bodies and files.

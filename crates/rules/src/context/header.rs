@@ -6,12 +6,17 @@ use crate::syntax::value::{end_of, first_word};
 use crate::syntax::{Fault, Result, shorten};
 use crate::{Action, AppProto, Cause, Endpoints, Scope, Transport};
 
+/// Looks up a protocol that [`AppProto`] lacks.
+pub(super) type FindProtocol = fn(&str) -> Option<&'static str>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Header {
     pub(crate) action: Action,
     pub(crate) transport: Transport,
     pub(crate) scope: Scope,
     pub(crate) apps: &'static [AppProto],
+    /// Its protocol, if [`AppProto`] lacks it.
+    pub(crate) named_protocol: Option<&'static str>,
     pub(crate) endpoints: Endpoints,
     /// Snort 3's short form, as in `alert http (...)`.
     pub(crate) short: bool,
@@ -21,10 +26,10 @@ pub(crate) struct Header {
 
 impl Header {
     /// Fills in every part that it can, and returns the first fault.
-    pub(super) fn parse(&mut self, text: &str, variables: &mut Variables) -> Result {
+    pub(super) fn parse(&mut self, text: &str, variables: &mut Variables, find: FindProtocol) -> Result {
         let (action, rest) = first_word(text);
         let (protocol, rest) = first_word(rest);
-        let results = [self.set_action(action), self.set_protocol(protocol), self.set_endpoints(rest, variables)];
+        let results = [self.set_action(action), self.set_protocol(protocol, find), self.set_endpoints(rest, variables)];
         results.into_iter().collect()
     }
 
@@ -38,14 +43,17 @@ impl Header {
         Ok(())
     }
 
-    fn set_protocol(&mut self, word: &str) -> Result {
+    fn set_protocol(&mut self, word: &str, find: FindProtocol) -> Result {
         if word.is_empty() {
             let reason = "a rule without a protocol names an event built into Snort, which is not supported";
             return Err(Fault::new(Cause::Unsupported, word, reason));
         }
         match TRANSPORTS.iter().find(|entry| entry.0.eq_ignore_ascii_case(word)) {
             Some(&(_, transport, scope)) => (self.transport, self.scope) = (transport, scope),
-            None => self.apps = apps_named(word).ok_or_else(|| unknown_protocol(word))?,
+            None => match apps_named(word) {
+                Some(apps) => self.apps = apps,
+                None => self.named_protocol = Some(find(word).ok_or_else(|| unknown_protocol(word))?),
+            },
         }
         self.file = word == "file";
         Ok(())

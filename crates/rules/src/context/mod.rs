@@ -36,12 +36,12 @@ impl Context {
         self.headers.clear();
     }
 
-    pub(crate) fn header(&mut self, text: &str) -> (Header, Result) {
+    pub(crate) fn header(&mut self, text: &str, find: header::FindProtocol) -> (Header, Result) {
         if let Some(header) = self.headers.get(text) {
             return (header.clone(), Ok(()));
         }
         let mut header = Header::default();
-        let result = header.parse(text, &mut self.variables);
+        let result = header.parse(text, &mut self.variables, find);
         if result.is_ok() {
             self.headers.insert(text.into(), header.clone());
         }

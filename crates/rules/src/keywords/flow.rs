@@ -102,6 +102,9 @@ fn app_protocol(draft: &mut Draft, text: &str) -> Result {
     if matches!(word, "failed" | "unknown") {
         return Err(Fault::new(Cause::Unsupported, word, format!("`{word}` is not supported")));
     }
+    if let (false, None, Some(protocol)) = (negated, apps_named(word), draft.keywords.named_protocol(word)) {
+        return draft.require_protocol(protocol);
+    }
     let apps: &[AppProto] = match word {
         "dcerpc" => &[AppProto::Dcerpc],
         _ => apps_named(word).ok_or_else(|| unknown_protocol(word))?,

@@ -3,7 +3,7 @@
 use crate::Dialect::{self, Snort2, Snort3, Suricata};
 use crate::draft::Draft;
 use crate::syntax::Result;
-use crate::{AppProto, Buffer, HeaderField, Transform};
+use crate::{AppProto, Buffer, Direction, HeaderField, Transform};
 
 /// Keywords that belong together.
 pub(super) struct Family {
@@ -29,6 +29,8 @@ pub(crate) enum Kind {
     Optional(for<'a> fn(&mut Draft<'a>, &'a str) -> Result),
     /// Selects the buffer of the matches that follow.
     Sticky(Buffer),
+    /// The same for a buffer that [`Buffer`] lacks: what this protocol's parser notes under the keyword's first name.
+    Named(&'static str, Direction),
     /// Moves the content before it into the buffer. In Snort 3 it is sticky.
     Modifier(Buffer),
     /// Compares a buffer that holds a number.

@@ -48,12 +48,14 @@ table! {
     quic,
     dns,
     ssh,
+    smtp,
     ftp,
     smb,
     dcerpc,
     sip,
     snmp,
     kerberos,
+    ldap,
     ike,
     nfs,
     mqtt,
@@ -88,6 +90,10 @@ pub(crate) fn apply<'a>(keyword: &Keyword, draft: &mut Draft<'a>, value: Option<
         (&Kind::Modifier(buffer), "") => draft.move_content(buffer),
         (Kind::Flag(read), "") => read(draft),
         (&Kind::Sticky(buffer), "") => draft.select(buffer),
+        (&Kind::Named(protocol, direction), "") => {
+            let selected = draft.select_named(keyword.names[0]);
+            selected.and(draft.require_protocol(protocol)).and(draft.require_direction(direction))
+        }
         (Kind::Transform(transform), "") => draft.transform(transform.clone()),
         _ => Err(Fault::expected("no value", given)),
     }
@@ -133,6 +139,13 @@ impl KeywordTable for Table {
             Buffer::ALL.iter().map(|&buffer| family(buffer).map_or(&[][..], |family| family.apps)).collect()
         });
         APPS[buffer as usize]
+    }
+
+    fn named_protocol(&self, name: &str) -> Option<&'static str> {
+        all().find_map(|keyword| match keyword.kind {
+            Kind::Named(protocol, _) => Some(protocol).filter(|protocol| protocol.eq_ignore_ascii_case(name)),
+            _ => None,
+        })
     }
 }
 

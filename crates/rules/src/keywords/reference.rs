@@ -39,7 +39,7 @@ fn row(keyword: &Keyword) -> String {
         Kind::Flag(_) => "flag",
         Kind::Value(_) => "value",
         Kind::Optional(_) => "optional value",
-        Kind::Sticky(_) => "buffer",
+        Kind::Sticky(_) | Kind::Named(..) => "buffer",
         Kind::Modifier(_) => "modifier",
         Kind::Number(_) | Kind::Field(..) => "comparison",
         Kind::Transform(_) => "transform",

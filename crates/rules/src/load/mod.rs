@@ -159,8 +159,13 @@ impl Loader {
                 return Err(Fault::new(Cause::Unsupported, word, format!("`{word}` lines are not supported")).into());
             }
             _ => {
-                let origin =
-                    Origin { file: file.clone(), line: statement.line(), dialect: Dialect::default(), pattern: None };
+                let origin = Origin {
+                    file: file.clone(),
+                    line: statement.line(),
+                    dialect: Dialect::default(),
+                    pattern: None,
+                    names: None,
+                };
                 let rule = parse::rule(statement, origin, &mut self.context)?;
                 self.add(rule, statement);
                 return Ok(());

@@ -54,11 +54,20 @@ pub struct Origin {
     pub dialect: Dialect,
     /// The line and column of its regular expression, if it has just one.
     pub(crate) pattern: Option<(u32, u32)>,
+    pub(crate) names: Option<Box<Names>>,
+}
+
+/// What a rule names that the released enums of protocols and buffers, which cannot grow, do not have.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Names {
+    pub(crate) protocol: Option<&'static str>,
+    /// Each with the index of its search.
+    pub(crate) buffers: Vec<(usize, &'static str)>,
 }
 
 impl Default for Origin {
     fn default() -> Self {
-        Origin { file: Path::new("").into(), line: 0, dialect: Dialect::default(), pattern: None }
+        Origin { file: Path::new("").into(), line: 0, dialect: Dialect::default(), pattern: None, names: None }
     }
 }
 

@@ -13,6 +13,7 @@ pub use buffer::{AppProto, Buffer, BufferSet, Direction, EVENTS};
 pub use dataset::Dataset;
 pub use endpoints::{AddressSet, Endpoints, PortSet, Side, Transport};
 pub use header::{BitTest, Checksum, HeaderField, HeaderTest, NumberTest};
+pub(crate) use info::Names;
 pub use info::{Dialect, Info, Metadata, Origin};
 pub use probe::{Asn1, Probe};
 pub use search::*;
@@ -48,6 +49,22 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// The protocol that the flow must be, if that is one which [`AppProto`] lacks.
+    pub fn named_protocol(&self) -> Option<&'static str> {
+        self.origin.names.as_ref()?.protocol
+    }
+
+    /// Whether it is for flows of certain protocols only.
+    pub fn names_a_protocol(&self) -> bool {
+        !self.apps.is_empty() || self.named_protocol().is_some()
+    }
+
+    /// The name of the buffer of the search at `index`, if that is one which [`Buffer`] lacks. The search then has
+    /// [`Buffer::Event`] in its place.
+    pub fn named_buffer(&self, index: usize) -> Option<&'static str> {
+        self.origin.names.as_ref()?.buffers.iter().find(|entry| entry.0 == index).map(|entry| entry.1)
+    }
+
     /// Whether it can match only where there is payload. Suricata never searches an empty payload, while to Snort
     /// a negated match holds there.
     pub fn needs_payload(&self) -> bool {

@@ -3,7 +3,7 @@
 mod options;
 
 use crate::context::{Context, DEFAULT_PRIORITY, Header};
-use crate::draft::Draft;
+use crate::draft::{Draft, KeywordTable};
 use crate::outline::Outline;
 use crate::syntax::statements::Statement;
 use crate::syntax::{Fault, Result, names, value};
@@ -32,12 +32,12 @@ pub(crate) fn rule(
 ) -> std::result::Result<Rule, Failure> {
     let text = &*statement.text;
     let (head, body) = parts(text)?;
-    let (header, mut result) = context.header(head);
+    let (header, mut result) = context.header(head, |name| keywords::Table.named_protocol(name));
     let options = options::split(body);
 
     let mut evidence = Evidence::default();
     evidence.snort3 = header.short;
-    evidence.suricata = !header.apps.is_empty();
+    evidence.suricata = !header.apps.is_empty() || header.named_protocol.is_some();
     evidence.padded = body.starts_with(' ');
     evidence.gather(&options);
     origin.dialect = evidence.dialect();
@@ -53,8 +53,11 @@ pub(crate) fn rule(
         origin.pattern = Some(statement.position(only.name.as_ptr().addr() - text.as_ptr().addr()));
     }
 
-    let in_files = header.file;
+    let (in_files, named_protocol) = (header.file, header.named_protocol);
     let mut draft = Draft::new(blank_rule(header, origin), context, &keywords::Table, statement.latin1);
+    if let Some(protocol) = named_protocol {
+        result = result.and(draft.require_protocol(protocol));
+    }
     if in_files {
         result = result.and(draft.select(Buffer::FileData));
     }

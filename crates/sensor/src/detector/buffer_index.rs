@@ -17,17 +17,21 @@ pub(crate) struct Engine {
     pub(crate) direction: Direction,
 }
 
-pub(crate) struct BufferIndex(Vec<[Vec<Engine>; 2]>);
+pub(crate) struct BufferIndex {
+    by_buffer: Vec<[Vec<Engine>; 2]>,
+    /// For the buffers that [`Buffer`] lacks.
+    pub(crate) by_name: Map<&'static str, Vec<Engine>>,
+}
 
 impl BufferIndex {
     /// The engines for a value of `buffer` that travels in `direction`.
     #[inline]
     pub(crate) fn engines(&self, buffer: Buffer, direction: Direction) -> &[Engine] {
-        &self.0[buffer as usize][direction as usize]
+        &self.by_buffer[buffer as usize][direction as usize]
     }
 }
 
-type Key = (Buffer, Direction, Vec<Transform>);
+type Key = (Buffer, Option<&'static str>, Direction, Vec<Transform>);
 
 #[derive(Default)]
 pub(super) struct Builder(Map<Key, (Transforms, Vec<Member>)>);
@@ -38,7 +42,7 @@ impl Builder {
         let implied = rule.searches.iter().find_map(|search| search.buffer.direction());
         let either_way = signature.flow.direction.is_none();
         for direction in signature.directions().filter(|&it| !either_way || implied.is_none_or(|only| only == it)) {
-            let group = self.0.entry((search.buffer, direction, search.transforms.clone()));
+            let group = self.0.entry((search.buffer, compiled.name, direction, search.transforms.clone()));
             let (_, members) = group.or_insert_with(|| (compiled.transforms.clone(), Vec::new()));
             members.push(Member { rule: id, gate: signature.gate, literal: trigger.literal.clone() });
         }
@@ -46,7 +50,8 @@ impl Builder {
 
     pub(super) fn build(self, backend: Backend) -> Result<BufferIndex, CompileError> {
         let mut index: Vec<[Vec<Engine>; 2]> = Buffer::ALL.iter().map(|_| Default::default()).collect();
-        for ((buffer, direction, _), (transforms, members)) in self.0 {
+        let mut by_name: Map<_, Vec<Engine>> = Map::default();
+        for ((buffer, name, direction, _), (transforms, members)) in self.0 {
             let prefilter = Prefilter::new(&members, |literals| match buffer {
                 Buffer::FileData => LiteralSet::for_documents(literals, backend),
                 Buffer::HttpRequestBody | Buffer::TlsCertificate | Buffer::DceStubData => {
@@ -55,8 +60,11 @@ impl Builder {
                 _ => LiteralSet::new(literals, Backend::Table),
             })?;
             let engine = Engine { transforms, prefilter, direction };
-            index[buffer as usize][buffer.direction().unwrap_or(direction) as usize].push(engine);
+            match name {
+                Some(name) => by_name.entry(name).or_default().push(engine),
+                None => index[buffer as usize][buffer.direction().unwrap_or(direction) as usize].push(engine),
+            }
         }
-        Ok(BufferIndex(index))
+        Ok(BufferIndex { by_buffer: index, by_name })
     }
 }

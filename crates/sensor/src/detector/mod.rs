@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use weir_matcher::Backend;
 use weir_rules::{Action, AppProto, BufferSet, Condition, Effect, Endpoints, Refusal, Rule, RuleSet};
 
-pub(crate) use buffer_index::BufferIndex;
+pub(crate) use buffer_index::{BufferIndex, Engine};
 pub use ids::CompileError;
 pub(crate) use ids::{RuleId, RuleKey};
 pub(crate) use prefilter::{Hit, Prefilter};

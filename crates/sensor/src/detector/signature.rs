@@ -70,6 +70,8 @@ fn bit(app: AppProto) -> u32 {
 
 pub(crate) struct Search {
     pub(crate) buffer: Buffer,
+    /// The name of its buffer, if [`Buffer`] lacks that.
+    pub(crate) name: Option<&'static str>,
     pub(crate) transforms: Transforms,
     pub(crate) program: Program,
 }
@@ -90,13 +92,32 @@ pub(crate) enum Amount {
 
 /// A [`Condition`] with its names hashed.
 pub(crate) enum StateTest {
-    Flowbits { names: Box<[Name]>, set: bool },
-    HostBit { name: Name, owner: BitOwner, set: bool },
-    FlowintSet { name: Name, set: bool },
-    Flowint { name: Name, accepted: [bool; 3], value: Amount },
-    StreamSize { of: StreamSide, test: NumberTest },
+    Flowbits {
+        names: Box<[Name]>,
+        set: bool,
+    },
+    HostBit {
+        name: Name,
+        owner: BitOwner,
+        set: bool,
+    },
+    FlowintSet {
+        name: Name,
+        set: bool,
+    },
+    Flowint {
+        name: Name,
+        accepted: [bool; 3],
+        value: Amount,
+    },
+    StreamSize {
+        of: StreamSide,
+        test: NumberTest,
+    },
     FlowAge(NumberTest),
     NotApp(AppProto),
+    /// The flow is of this protocol, which [`AppProto`] lacks.
+    NamedApp(&'static str),
 }
 
 /// An [`Effect`] with its names hashed.
@@ -132,14 +153,16 @@ impl Signature {
         endpoints: u32,
         regexes: &mut Regexes,
     ) -> Result<Signature, weir_matcher::Error> {
-        let compile = |search: &weir_rules::Search| {
+        let compile = |(index, search): (usize, &weir_rules::Search)| {
             let transforms = Transforms::new(&search.transforms, regexes)?;
-            Ok(Search { buffer: search.buffer, transforms, program: Program::new(&search.steps, regexes)? })
+            let program = Program::new(&search.steps, regexes)?;
+            Ok(Search { buffer: search.buffer, name: rule.named_buffer(index), transforms, program })
         };
         let mut payload = rule.searches.iter().filter(|search| search.buffer == Buffer::Payload);
         let is_anchored = payload.any(|search| !search.transforms.is_empty() || Program::is_anchored(&search.steps));
         let kind = kind(rule, is_anchored);
         let mask = |apps: &[AppProto]| apps.iter().fold(0, |mask, &app| mask | bit(app));
+        let named_app = rule.named_protocol().map(StateTest::NamedApp);
         Ok(Signature {
             key: u64::from(rule.info.gid) << 32 | u64::from(rule.info.sid),
             index,
@@ -150,8 +173,8 @@ impl Signature {
             has_header_tests: !rule.header_tests.is_empty(),
             needs_whole_block: rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
             is_anchored,
-            searches: rule.searches.iter().map(compile).collect::<Result<_, _>>()?,
-            conditions: rule.conditions.iter().map(StateTest::new).collect(),
+            searches: rule.searches.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
+            conditions: rule.conditions.iter().map(StateTest::new).chain(named_app).collect(),
             effects: rule.effects.iter().map(StateChange::new).collect(),
         })
     }
@@ -176,7 +199,7 @@ fn kind(rule: &Rule, is_anchored: bool) -> Kind {
     if has(|buffer| !buffer.is_raw()) {
         Kind::Transaction
     } else if !rule.needs_payload() {
-        let needs_flow = rule.flow != Default::default() || !rule.conditions.is_empty() || !rule.apps.is_empty();
+        let needs_flow = rule.flow != Default::default() || !rule.conditions.is_empty() || rule.names_a_protocol();
         let counts = rule.effects.iter().any(|it| !matches!(it, Effect::Flowbit { change: BitChange::Set, .. }));
         if needs_packet || needs_flow || counts || !rule.searches.is_empty() { Kind::Header } else { Kind::Once }
     } else if needs_packet {

@@ -26,7 +26,7 @@ pub(crate) struct FlowState {
     icmp: Option<[u8; 2]>,
     pub(crate) tcp: Connection,
     pub(crate) app: Option<AppProto>,
-    /// Its protocol, if that is one which rules cannot name.
+    /// Its protocol, if [`AppProto`] lacks it.
     pub(crate) named_app: Option<NamedProtocol>,
     /// Whether a `pass` rule has exempted the rest of it.
     pub(crate) passed: bool,
@@ -167,10 +167,15 @@ impl FlowState {
         flow.tcp_flags = self.tcp_flags;
         flow.vlans = self.vlans[self.first_sender.index()];
         flow.icmp = self.icmp;
-        flow.app_proto = self.app.map(AppProto::name).or(self.named_app.map(NamedProtocol::name));
+        flow.app_proto = self.app_name();
         flow.established = self.is_established();
         flow.alerted = self.alerted;
         flow
+    }
+
+    /// Its protocol's name in logs.
+    pub(crate) fn app_name(&self) -> Option<&'static str> {
+        self.app.map(AppProto::name).or(self.named_app.map(NamedProtocol::name))
     }
 
     pub(crate) fn has_bit(&self, name: Name) -> bool {

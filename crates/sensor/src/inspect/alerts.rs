@@ -30,7 +30,7 @@ pub(super) fn raise(
         }
         if rule.action != Action::Alert {
             passed = true;
-            let is_about_flow = signature.kind == Kind::Once || !rule.apps.is_empty();
+            let is_about_flow = signature.kind == Kind::Once || rule.names_a_protocol();
             flow.passed |= is_about_flow || !matches!(found.source, Source::Packet);
         }
         if rule.action == Action::Pass || rule.no_alert {

@@ -53,6 +53,7 @@ fn could_match(detector: &Detector, signature: &Signature, flow: &FlowState) -> 
     let state_allows = |test: &StateTest| match test {
         StateTest::Flowbits { names, set } => names.iter().any(|&name| flow.has_bit(name) == *set),
         StateTest::NotApp(app) => flow.app != Some(*app),
+        StateTest::NamedApp(name) => flow.app_name() == Some(*name),
         _ => true,
     };
     signature.flow.established != Some(false)

@@ -37,6 +37,7 @@ pub(super) fn holds(cx: &Context<'_>, test: &StateTest, input: &Input<'_>, flow:
         }
         StateTest::FlowAge(test) => test.holds(cx.now.as_secs().saturating_sub(flow.started.as_secs())),
         StateTest::NotApp(app) => flow.app.is_some_and(|known| known != app),
+        StateTest::NamedApp(name) => flow.app_name() == Some(name),
     }
 }
 

@@ -10,7 +10,7 @@ use super::candidates::Candidates;
 use super::context::Context;
 use super::evaluator::{Evaluator, Source, applies};
 use super::input::{Input, PacketInput};
-use crate::detector::{Detector, Kind, Search, Signature};
+use crate::detector::{Detector, Engine, Kind, Search, Signature};
 use crate::flow::{BodyGaps, FlowState, PayloadState, Progress, Window};
 
 #[derive(PartialEq, Eq)]
@@ -93,13 +93,13 @@ impl TransactionStage {
         settle: bool,
     ) -> bool {
         let tuples = Direction::BOTH.map(|direction| flow.tuple(direction));
-        let mut scan = |buffer, direction, value: &[u8]| {
-            for engine in detector.buffers.engines(buffer, direction) {
+        let mut scan = |engines: &[Engine], value: &[u8]| {
+            for engine in engines {
                 let tuple = &tuples[engine.direction as usize];
                 let value = engine.transforms.apply(value, &mut evaluator.transformed, &mut evaluator.searcher);
                 engine.prefilter.search(value, &mut evaluator.searcher.scratch, |hit| {
                     let admits = |app| hit.gate.admits(&detector.endpoints, tuple, app);
-                    if admits(Some(transaction.proto())) || flow.app != Some(transaction.proto()) && admits(flow.app) {
+                    if admits(transaction.app()) || flow.app != transaction.app() && admits(flow.app) {
                         self.candidates.entry(hit.rule);
                     }
                 });
@@ -111,7 +111,13 @@ impl TransactionStage {
         };
         for index in std::mem::replace(&mut progress.fields, transaction.field_count())..transaction.field_count() {
             let (buffer, direction, value) = transaction.field(index);
-            scan(buffer, direction, value);
+            scan(detector.buffers.engines(buffer, direction), value);
+        }
+        if !detector.buffers.by_name.is_empty() {
+            for index in std::mem::replace(&mut progress.notes, transaction.note_count())..transaction.note_count() {
+                let (name, value) = transaction.note_at(index);
+                scan(detector.buffers.by_name.get(name).map_or(&[], Vec::as_slice), value);
+            }
         }
         let mut grown = false;
         progress.bodies.resize(transaction.bodies().len(), 0);
@@ -119,7 +125,7 @@ impl TransactionStage {
             if *scanned != Progress::WHOLE && (body.complete || settle && body.data.len() > *scanned) {
                 *scanned = if body.complete { Progress::WHOLE } else { body.data.len() };
                 grown |= !body.complete;
-                scan(body.buffer, body.direction, &body.data);
+                scan(detector.buffers.engines(body.buffer, body.direction), &body.data);
             }
         }
         grown
@@ -202,6 +208,10 @@ impl Message<'_> {
         gaps: &BodyGaps,
     ) -> Outcome {
         let (buffer, transaction) = (search.buffer, self.transaction);
+        if let Some(name) = search.name {
+            let is_found = transaction.all_noted(name).any(|value| evaluator.search(search, value).is_some());
+            return if is_found { Outcome::Match } else { Outcome::Open };
+        }
         let direction = buffer.direction().unwrap_or(self.input.direction);
         let growing_counts = self.growing_counts && !signature.needs_whole_block;
         let bodies = transaction.bodies().iter().enumerate().filter(|(_, body)| {

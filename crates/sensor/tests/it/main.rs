@@ -5,6 +5,7 @@ mod floods;
 mod kernel_shunt;
 mod keywords;
 mod memory;
+mod named;
 mod order;
 mod parallel;
 mod records;

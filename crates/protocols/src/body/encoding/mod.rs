@@ -74,7 +74,8 @@ impl Decoder {
     /// For lists of encodings in the order in which they were applied. `limit` bytes are wanted in the end.
     pub(crate) fn new(cx: &mut Context, lists: [&[u8]; 2], limit: usize, expansion: &Expansion) -> Decoder {
         let known = |name: &[u8]| NAMES.iter().find(|known| name.eq_ignore_ascii_case(known.0.as_bytes()));
-        let encodings = lists.iter().flat_map(|list| list.split(|byte| b",; \t".contains(byte))).rev().filter_map(known);
+        let encodings =
+            lists.iter().flat_map(|list| list.split(|byte| b",; \t".contains(byte))).rev().filter_map(known);
         let layer = |&(_, encoding)| Layer { encoding, state: State::Starting(Vec::new()), limit: MAX_INNER, given: 0 };
         let mut layers: Vec<_> = encodings.take(cx.config.decompression_layers).map(layer).collect();
         match layers.last_mut() {

@@ -1,9 +1,12 @@
 //! A rule while its options are read. It decides which search each match belongs to.
 
+mod requirements;
+
 use crate::context::Context;
+use crate::model::Names;
 use crate::syntax::value::number;
 use crate::syntax::{Fault, Result, shorten};
-use crate::{AppProto, Buffer, Cause, Content, Dialect, Direction, Operand, Rule, Search, Step, Transform, Variable};
+use crate::{AppProto, Buffer, Cause, Content, Dialect, Operand, Rule, Search, Step, Transform, Variable};
 
 /// What a keyword may ask about all the others.
 pub(crate) trait KeywordTable {
@@ -12,6 +15,9 @@ pub(crate) trait KeywordTable {
 
     /// The protocols that have `buffer`. None means any.
     fn apps_with(&self, buffer: Buffer) -> &'static [AppProto];
+
+    /// The protocol of this name, if it has a buffer that goes by name. Rules can name it even if [`AppProto`] lacks it.
+    fn named_protocol(&self, name: &str) -> Option<&'static str>;
 }
 
 /// A list of steps: those of a search, or those inside the `base64_decode` at an index of it.
@@ -25,6 +31,8 @@ struct List {
 struct Sticky<'a> {
     at: &'a str,
     buffer: Buffer,
+    /// The name of a buffer that [`Buffer`] lacks.
+    name: Option<&'static str>,
     transforms: Vec<Transform>,
     /// Known from its first match on, when its transforms are complete.
     list: Option<List>,
@@ -40,6 +48,7 @@ pub(crate) struct Draft<'a> {
     pub(crate) has_priority: bool,
     /// Whether the statement was decoded from Latin-1, so that each character of a pattern is one byte.
     latin1: bool,
+    names: Names,
     sticky: Option<Sticky<'a>>,
     last_step: Option<List>,
     last_content: Option<(List, usize)>,
@@ -56,6 +65,7 @@ impl<'a> Draft<'a> {
             option: "",
             has_priority: false,
             latin1,
+            names: Names::default(),
             sticky: None,
             last_step: None,
             last_content: None,
@@ -77,52 +87,27 @@ impl<'a> Draft<'a> {
         if self.latin1 { out.extend(text.chars().map(|c| c as u8)) } else { out.extend_from_slice(text.as_bytes()) }
     }
 
-    /// Narrows the rule to flows of these protocols; none means any.
-    pub(crate) fn require_apps(&mut self, apps: &[AppProto]) -> Result {
-        if self.rule.apps.is_empty() {
-            self.rule.apps.extend(apps);
-        } else if self.rule.apps.iter().any(|app| apps.contains(app)) {
-            self.rule.apps.retain(|app| apps.contains(app));
-        } else if let Some(app) = apps.first() {
-            return Err(self.conflict(format!(
-                "is for {}, but the rule is for {}",
-                app.name(),
-                self.rule.apps[0].name()
-            )));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn require_direction(&mut self, direction: Direction) -> Result {
-        if self.rule.flow.direction.replace(direction).is_some_and(|earlier| earlier != direction) {
-            return Err(self.conflict("looks at one direction of the flow, and an earlier option at the other"));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn require_http_response(&mut self) -> Result {
-        self.require_apps(&[AppProto::Http, AppProto::Http2])?;
-        self.require_direction(Direction::ToClient)
-    }
-
-    fn require_buffer(&mut self, buffer: Buffer) -> Result {
-        self.require_apps(self.keywords.apps_with(buffer))?;
-        buffer.direction().map_or(Ok(()), |direction| self.require_direction(direction))
-    }
-
     /// Makes `buffer` the one that the following matches are in.
     pub(crate) fn select(&mut self, buffer: Buffer) -> Result {
         self.deselect()?;
         if buffer != Buffer::Payload || self.dialect() == Dialect::Snort3 {
-            self.sticky = Some(Sticky { at: self.option, buffer, transforms: Vec::new(), list: None });
+            self.sticky = Some(Sticky { at: self.option, buffer, name: None, transforms: Vec::new(), list: None });
         }
         self.require_buffer(buffer)
+    }
+
+    /// As [`select`](Self::select), for a buffer that [`Buffer`] lacks.
+    pub(crate) fn select_named(&mut self, name: &'static str) -> Result {
+        self.deselect()?;
+        let (buffer, name) = (Buffer::Event, Some(name));
+        self.sticky = Some(Sticky { at: self.option, buffer, name, transforms: Vec::new(), list: None });
+        Ok(())
     }
 
     /// To Snort, a buffer without a match after it must merely be present. To Suricata it is a mistake.
     fn deselect(&mut self) -> Result {
         match self.sticky.take() {
-            Some(Sticky { at, buffer, transforms, list: None }) if buffer != Buffer::Payload => {
+            Some(Sticky { at, buffer, transforms, list: None, .. }) if buffer != Buffer::Payload => {
                 self.new_search(buffer, transforms);
                 if self.dialect() == Dialect::Suricata {
                     return Err(Fault::new(Cause::Conflict, at, format!("no match follows the buffer `{at}`")));
@@ -179,7 +164,10 @@ impl<'a> Draft<'a> {
         let Some(mut sticky) = self.sticky.take() else { return self.shared_search(Buffer::Payload, Vec::new()) };
         let list = *sticky.list.get_or_insert_with(|| {
             let transforms = std::mem::take(&mut sticky.transforms);
-            if self.dialect() != Dialect::Suricata || has_several_values(sticky.buffer) {
+            if let Some(name) = sticky.name {
+                self.names.buffers.push((self.rule.searches.len(), name));
+                self.new_search(sticky.buffer, transforms)
+            } else if self.dialect() != Dialect::Suricata || has_several_values(sticky.buffer) {
                 self.new_search(sticky.buffer, transforms)
             } else {
                 self.shared_search(sticky.buffer, transforms)
@@ -254,7 +242,7 @@ impl<'a> Draft<'a> {
         let list = self.last_base64.ok_or_else(|| self.conflict("needs a `base64_decode` before it"))?;
         self.deselect()?;
         let buffer = self.rule.searches[list.search].buffer;
-        self.sticky = Some(Sticky { at: self.option, buffer, transforms: Vec::new(), list: Some(list) });
+        self.sticky = Some(Sticky { at: self.option, buffer, name: None, transforms: Vec::new(), list: Some(list) });
         Ok(())
     }
 
@@ -281,6 +269,7 @@ impl<'a> Draft<'a> {
         let content = self.steps(list).remove(index);
         if self.rule.searches[list.search].steps.is_empty() && list.search + 1 == self.rule.searches.len() {
             self.rule.searches.pop();
+            self.names.buffers.retain(|entry| entry.0 != list.search);
             if let Some(sticky) = &mut self.sticky {
                 sticky.list = sticky.list.filter(|&own| own != list);
             }
@@ -312,16 +301,32 @@ impl<'a> Draft<'a> {
     pub(crate) fn finish(&mut self) -> Result {
         let result = self.deselect();
         let searches = &mut self.rule.searches;
-        searches.retain(|search| search.buffer != Buffer::Payload || !search.steps.is_empty());
+        if self.names != Names::default() {
+            let mut order: Vec<usize> = (0..searches.len()).filter(|&index| is_kept(&searches[index])).collect();
+            order.sort_by_key(|&index| rank(&searches[index]));
+            for (index, _) in &mut self.names.buffers {
+                *index = order.iter().take_while(|earlier| *earlier != index).count();
+            }
+            self.rule.origin.names = Some(Box::new(std::mem::take(&mut self.names)));
+        }
+        searches.retain(is_kept);
         for search in searches.iter_mut() {
             search.steps.sort_by_key(|step| !matches!(step, Step::Length { relative: false, .. }));
             search.steps.shrink_to_fit();
         }
-        let assigns = |step: &Step| matches!(step, Step::ByteExtract { .. } | Step::ByteMath { .. });
-        searches.sort_by_key(|search| !search.steps.iter().any(assigns));
+        searches.sort_by_key(rank);
         searches.shrink_to_fit();
         result
     }
+}
+
+fn is_kept(search: &Search) -> bool {
+    search.buffer != Buffer::Payload || !search.steps.is_empty()
+}
+
+/// The searches that assign variables run first.
+fn rank(search: &Search) -> bool {
+    !search.steps.iter().any(|step| matches!(step, Step::ByteExtract { .. } | Step::ByteMath { .. }))
 }
 
 /// Whether one message can have several values of `buffer`, so that two searches may match in different ones.
