@@ -30,7 +30,7 @@ pub use config::Config;
 pub use context::Context;
 pub use expectation::Expectation;
 pub use log::Text;
-pub use protocols::{NamedProtocol, Settings};
+pub use protocols::{NamedProtocol, Settings, log_types};
 pub use record::Record;
 pub use session::Session;
 pub use stats::{Counters, Stats};

@@ -1,11 +1,12 @@
 //! The sensor's settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use weir_packet::Address;
 use weir_stream::{HostOs, StreamLimits};
 
@@ -136,7 +137,7 @@ impl Default for DetectConfig {
 }
 
 /// A kind of EVE record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum RecordType {
@@ -154,6 +155,36 @@ pub enum RecordType {
     Packet,
     /// The counters, at intervals.
     Stats,
+    /// A transaction of any other protocol, by its record's `event_type`.
+    #[serde(untagged)]
+    Other(&'static str),
+}
+
+impl RecordType {
+    fn named(event_type: &'static str) -> RecordType {
+        match event_type {
+            "alert" => RecordType::Alert,
+            "flow" => RecordType::Flow,
+            "http" => RecordType::Http,
+            "dns" => RecordType::Dns,
+            "tls" => RecordType::Tls,
+            "packet" => RecordType::Packet,
+            "stats" => RecordType::Stats,
+            other => RecordType::Other(other),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for RecordType {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RecordType, D::Error> {
+        static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+            let of_protocols: BTreeSet<_> = weir_protocols::log_types().collect();
+            ["alert", "flow"].into_iter().chain(of_protocols).chain(["packet", "stats"]).collect()
+        });
+        let given = String::deserialize(deserializer)?;
+        let name = NAMES.iter().find(|&&name| name == given);
+        name.map(|name| RecordType::named(name)).ok_or_else(|| de::Error::unknown_variant(&given, &NAMES))
+    }
 }
 
 /// What is logged.
@@ -188,12 +219,7 @@ impl Records {
     }
 
     /// Whether a transaction whose record has this `event_type` is logged.
-    pub(crate) fn wants_transaction(&self, event_type: &str) -> bool {
-        match event_type {
-            "http" => self.wants(RecordType::Http),
-            "dns" => self.wants(RecordType::Dns),
-            "tls" => self.wants(RecordType::Tls),
-            _ => false,
-        }
+    pub(crate) fn wants_transaction(&self, event_type: &'static str) -> bool {
+        self.wants(RecordType::named(event_type))
     }
 }

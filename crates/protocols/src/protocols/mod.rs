@@ -86,6 +86,11 @@ impl Context {
     }
 }
 
+/// The `event_type` of each protocol that has records of its own. Two protocols may share one.
+pub fn log_types() -> impl Iterator<Item = &'static str> {
+    PROTOCOLS.iter().filter_map(|protocol| protocol.log_type)
+}
+
 pub(crate) fn find(id: ProtocolId) -> Option<&'static Protocol> {
     PROTOCOLS.iter().copied().find(|protocol| protocol.id == id)
 }
