@@ -4,6 +4,7 @@ use serde::Serialize;
 use weir_rules::AppProto;
 use weir_rules::Direction::{ToClient, ToServer};
 
+use super::tls::HANDSHAKE;
 use crate::log::{NO_RECORD, Placement};
 use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Recognition};
 use crate::protocol_id::ProtocolId;
@@ -20,6 +21,8 @@ pub(super) static PROTOCOL: Protocol = Protocol {
 
 const GSS_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x30];
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+/// How much a client may send before the answer to its request for TLS is no longer awaited.
+const MAX_EARLY_DATA: usize = 16 << 10;
 
 fn recognise(probe: &Probe) -> Recognition {
     match probe.data {
@@ -39,6 +42,8 @@ impl Parser for Pgsql {
         match out.direction {
             // A client that is refused one kind of encryption may ask for the other.
             ToServer if matches!(input.peek()?, SSL_REQUEST | GSS_REQUEST) => input.skip(8),
+            // A hello that comes before the answer waits for it.
+            ToServer if input.peek()? == [HANDSHAKE] && input.defer() <= MAX_EARLY_DATA => return None,
             ToServer => out.next = Next::Opaque,
             ToClient => match input.take(1)? {
                 b"S" => out.next = Next::Recognise,

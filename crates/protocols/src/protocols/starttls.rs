@@ -1,12 +1,12 @@
 //! Following a protocol of text lines into TLS.
 
-use crate::parser::{Input, Next, Output, Parser};
 use weir_rules::Direction::ToClient;
+
+use super::tls::HANDSHAKE;
+use crate::parser::{Input, Next, Output, Parser};
 
 /// A longer line is taken as several.
 const MAX_LINE: usize = 4096;
-/// The first byte of a TLS handshake record, which starts no command.
-const HANDSHAKE: u8 = 22;
 
 /// Tells whether a client that asked for TLS has started it.
 ///

@@ -92,6 +92,8 @@ fn every_interim_status_is_searched_and_answers_no_request() {
             .run();
         assert_eq!(outcome.texts(HttpStatusCode), [status, "200", "404"]);
         assert_eq!(exchanges(&outcome), [json!(["/", 200, 2]), json!(["/2", 404, 0])]);
+        let unfinished = Flow::tcp(80).client(GET).server(join!("HTTP/1.1 ", status, " Soon\r\n\r\n")).run();
+        assert_eq!(exchanges(&unfinished), [json!(["/", status.parse::<u64>().unwrap(), 0])]);
     }
 }
 

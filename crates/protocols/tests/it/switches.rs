@@ -91,3 +91,10 @@ fn the_code_that_accepts_tls_means_nothing_inside_another_ftp_reply() {
     let flow = Flow::tcp(21).client("USER a\r\n").server("230-hello\r\n234 users\r\n230 ok\r\n").client("CWD b\r\n");
     assert_eq!(flow.run().transactions[1].context["ftp"]["command"], "CWD");
 }
+
+#[test]
+fn a_hello_may_come_before_postgresql_has_agreed_to_tls() {
+    let flow = Flow::tcp(5432).client(join!([0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f], record(22, client_hello())));
+    let outcome = flow.server(join!("S", record(22, server_hello()))).assert_same_in(1);
+    assert_eq!([TlsSni, Ja3sString].map(|it| outcome.texts(it)), [["example.com"], ["771,49199,23"]]);
+}

@@ -98,7 +98,9 @@ pub(super) fn add_response(transaction: &mut Transaction, line: &[u8]) -> u64 {
     let (code, message) = word(rest);
     let status = text::number(code, 10).unwrap_or(0);
     let span = transaction.store(line);
-    if !is_interim(status) {
+    if is_interim(status) {
+        transaction.note_span("interim status", span.locate(line, code));
+    } else {
         transaction.note_span(fields::start_line(ToClient), span);
         transaction.note_span("status", span.locate(line, code));
     }

@@ -336,10 +336,7 @@ fn add_message(transaction: &mut Transaction, direction: Direction, headers: &He
         transaction.add(Buffer::HttpStatusMessage, direction, b"");
         transaction.add(Buffer::HttpProtocol, direction, VERSION);
         transaction.add_with(Buffer::HttpResponseLine, direction, |out| push_all(out, &[b"HTTP/2 ", &status, b"\r\n"]));
-        // An interim response is followed by the one to log.
-        if !status.starts_with(b"1") {
-            transaction.note("status", &status);
-        }
+        transaction.note(if status.starts_with(b"1") { "interim status" } else { "status" }, &status);
     }
     for (name, _) in headers.lines() {
         transaction.add(Buffer::Http2HeaderName, direction, name);

@@ -26,6 +26,7 @@ records! {
 pub(in crate::protocols) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
     let number = |name| transaction.noted(name).and_then(|digits| text::number(digits, 10));
     let media_type = transaction.noted("http_content_type").and_then(|kind| kind.split(|&byte| byte == b';').next());
+    let status = if transaction.noted("status").is_some() { "status" } else { "interim status" };
     let record = HttpRecord {
         hostname: transaction.noted_text("hostname"),
         http_port: number("http_port"),
@@ -36,9 +37,9 @@ pub(in crate::protocols) fn record(transaction: &Transaction, _: Placement) -> i
         http_refer: transaction.noted_text("http_refer"),
         http_method: transaction.noted_text("http_method"),
         protocol: transaction.noted_text("protocol"),
-        status: number("status"),
+        status: number(status),
         redirect: transaction.noted_text("redirect"),
-        length: transaction.noted("status").map(|_| transaction.response_length),
+        length: transaction.noted(status).map(|_| transaction.response_length),
     };
     Member("http", record)
 }

@@ -29,6 +29,8 @@ pub(crate) fn all() -> Vec<Flow> {
         services::smtp(),
         services::ftp(),
         services::imap(),
+        Flow::tcp(110).server("+OK ready\r\n").client("USER a\r\n"),
+        Flow::tcp(389).client(der(0x30, join!(der(2, [1]), der(0x60, join!(der(2, [3]), der(4, "cn=a")))))),
         services::sip(Flow::udp(5060)),
         services::sip(Flow::tcp(5060)),
         services::snmp(),
