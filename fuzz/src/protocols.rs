@@ -4,7 +4,7 @@ use libfuzzer_sys::Corpus;
 use weir_protocols::{Carrier, Session};
 use weir_rules::{AppProto, Direction};
 
-use crate::flow::{Event, Flow};
+use crate::flow::{Event, Flow, Outcome};
 use crate::samples::{self, secure};
 use crate::{record, records};
 
@@ -14,6 +14,11 @@ const MIDSTREAM: u8 = 0x40;
 const GAP: u8 = 2;
 /// The record is QUIC frames, to be sealed: no fuzzer would get past the authentication by itself.
 const SEALED: u8 = 4;
+
+/// Whether a flow ended in one of these protocols. Those that [`AppProto`] lacks go with IMAP, among the small services.
+fn is_of(outcome: &Outcome, family: &[AppProto]) -> bool {
+    outcome.name.is_some() && family.contains(&outcome.proto.unwrap_or(AppProto::Imap))
+}
 
 /// The sample flows that end in one of these protocols.
 pub fn seeds(family: &[AppProto]) -> Vec<Vec<u8>> {
@@ -25,7 +30,7 @@ pub fn seeds(family: &[AppProto]) -> Vec<Vec<u8>> {
         let mode = if flow.carrier == Carrier::Udp { UDP } else { 0 };
         [mode].into_iter().chain(flow.port.to_be_bytes()).chain(events).collect()
     };
-    let flows = samples::all().into_iter().filter(|flow| flow.run().proto.is_some_and(|it| family.contains(&it)));
+    let flows = samples::all().into_iter().filter(|flow| is_of(&flow.run(), family));
     let frames = record(SEALED, &secure::crypto_frame(0, &secure::client_hello()));
     flows.map(|flow| encode(&flow)).chain([[&[UDP, 1, 187][..], &frames].concat()]).collect()
 }
@@ -40,12 +45,14 @@ pub fn check(data: &[u8], family: &[AppProto]) -> Corpus {
         direction => Event::Data(direction, data.to_vec()),
     });
     let port = u16::from_be_bytes([*high, *low]);
-    let flow = Flow { carrier, port, midstream: mode & MIDSTREAM != 0, reads_proxied_hellos: low & 1 != 0, events: events.collect() };
+    let (midstream, reads_proxied_hellos) = (mode & MIDSTREAM != 0, low & 1 != 0);
+    let flow = Flow { carrier, port, midstream, reads_proxied_hellos, events: events.collect() };
     let outcome = flow.assert_same_in(usize::from(mode & 0x3f) + 1);
     assert_eq!(outcome.transactions.len() as u64, outcome.stats.transactions, "every transaction is retired once");
     assert!(outcome.peak_memory < 64 << 20);
+    let is_kept = is_of(&outcome, family);
     if let Some(expectation) = outcome.expectation {
         flow.run_in(Session::expected(expectation), 7);
     }
-    if outcome.proto.is_some_and(|proto| family.contains(&proto)) { Corpus::Keep } else { Corpus::Reject }
+    if is_kept { Corpus::Keep } else { Corpus::Reject }
 }
