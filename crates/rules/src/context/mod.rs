@@ -13,6 +13,9 @@ use crate::Dataset;
 use crate::syntax::{Fault, Result};
 use std::sync::Arc;
 
+/// A search among hundreds of names is slow, and past this many faults nobody reads the suggestions.
+const MAX_SUGGESTIONS: usize = 1000;
+
 /// What rules refer to, and what they share.
 #[derive(Default)]
 pub(crate) struct Context {
@@ -25,6 +28,7 @@ pub(crate) struct Context {
     pub(crate) warnings: Vec<Fault>,
     /// Whether the file being read has had a Snort 3 rule.
     pub(crate) file_has_snort3: bool,
+    suggestions: usize,
     /// Most rules have one of a few headers, so these are parsed once and share their address sets.
     headers: hashbrown::HashMap<Box<str>, Header, ahash::RandomState>,
 }
@@ -34,6 +38,12 @@ impl Context {
     pub(crate) fn define(&mut self, name: &str, value: &str) {
         self.variables.define(name, value);
         self.headers.clear();
+    }
+
+    /// Counts a misspelt keyword or classtype, and answers whether to search for what was meant.
+    pub(crate) fn may_suggest(&mut self) -> bool {
+        self.suggestions += 1;
+        self.suggestions <= MAX_SUGGESTIONS
     }
 
     pub(crate) fn header(&mut self, text: &str, find: header::FindProtocol) -> (Header, Result) {

@@ -56,14 +56,17 @@ fn classtype(draft: &mut Draft, text: &str) -> Result {
         Some(class) => class.clone(),
         None => {
             let reason = format!("unknown classtype `{}`: it gets priority {DEFAULT_PRIORITY}", shorten(name(text)?));
-            context
-                .warnings
-                .push(*Fault::new(Cause::BadValue, text, reason).suggest(text, context.classes.names().take(200)));
+            let mut fault = Fault::new(Cause::BadValue, text, reason);
+            if context.may_suggest() {
+                fault = fault.suggest(text, context.classes.names().take(200));
+            }
+            context.warnings.push(*fault);
             context.classes.insert(text, text, DEFAULT_PRIORITY)
         }
     };
     let info = &mut draft.rule.info;
-    (info.classtype, info.category) = (class.name, class.description);
+    info.classtype = class.name;
+    info.category = class.description;
     if !draft.has_priority {
         info.priority = class.priority;
     }
@@ -71,7 +74,8 @@ fn classtype(draft: &mut Draft, text: &str) -> Result {
 }
 
 fn priority(draft: &mut Draft, text: &str) -> Result {
-    (draft.rule.info.priority, draft.has_priority) = (number(text)?, true);
+    draft.rule.info.priority = number(text)?;
+    draft.has_priority = true;
     Ok(())
 }
 

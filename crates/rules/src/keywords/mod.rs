@@ -110,7 +110,7 @@ pub(crate) fn find(name: &str) -> Option<&'static Keyword> {
 }
 
 /// The fault for a name that [`find`] does not know.
-pub(crate) fn unknown(name: &str) -> Box<Fault> {
+pub(crate) fn unknown(draft: &mut Draft, name: &str) -> Box<Fault> {
     let covers = |entry: &str| entry == name || (entry.ends_with(['.', '_']) && name.starts_with(entry));
     if UNSUPPORTED.split(' ').any(covers) {
         return Fault::new(Cause::Unsupported, name, format!("the keyword `{}` is not supported", shorten(name)));
@@ -120,7 +120,11 @@ pub(crate) fn unknown(name: &str) -> Box<Fault> {
         return Fault::new(Cause::Syntax, rest, format!("`:` or `;` is missing after `{word}`"));
     }
     let fault = Fault::new(Cause::UnknownKeyword, name, format!("unknown keyword `{}`", shorten(name)));
-    fault.suggest(name, all().flat_map(|keyword| keyword.names).copied())
+    if draft.context.may_suggest() {
+        fault.suggest(name, all().flat_map(|keyword| keyword.names).copied())
+    } else {
+        fault
+    }
 }
 
 /// All the families as one table.

@@ -106,7 +106,7 @@ fn blank_rule(header: Header, origin: Origin) -> Rule {
 }
 
 fn apply<'a>(draft: &mut Draft<'a>, option: &RuleOption<'a>) -> Result {
-    let keyword = option.keyword.ok_or_else(|| keywords::unknown(option.name))?;
+    let keyword = option.keyword.ok_or_else(|| keywords::unknown(draft, option.name))?;
     draft.option = option.name;
     keywords::apply(keyword, draft, option.value).map_err(|mut fault| {
         fault.reason = format!("{}: {}", option.name, fault.reason);

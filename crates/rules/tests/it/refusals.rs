@@ -143,3 +143,10 @@ fn mutated_rules_never_panic() {
         assert!(set.refusals().iter().all(|refusal| !refusal.to_string().contains('\n')));
     }
 }
+
+#[test]
+fn only_the_first_thousand_misspellings_cost_a_search() {
+    let set = RuleSet::from_text("alert tcp any any -> any any (contnet:a; sid:1;)\n".repeat(1500));
+    let suggested: Vec<_> = set.refusals().iter().map(|refusal| refusal.to_string().contains("`content`")).collect();
+    assert_eq!(suggested, [vec![true; 1000], vec![false; 500]].concat());
+}
