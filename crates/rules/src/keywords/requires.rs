@@ -39,7 +39,8 @@ fn allows(range: &str) -> Result<bool> {
         for (slot, part) in version.iter_mut().zip(text.splitn(3, '.')) {
             *slot = number(part)?;
         }
-        (rest, holds) = (next, holds && orders.contains(&VERSION.cmp(&version)));
+        rest = next;
+        holds &= orders.contains(&VERSION.cmp(&version));
     }
     Ok(holds)
 }

@@ -82,7 +82,8 @@ impl Evidence {
             self.snort |= !keyword.dialects.contains(&Dialect::Suricata);
             if matches!(keyword.kind, Kind::Modifier(_)) {
                 self.snort3 |= !free_content || option.value.is_some();
-                (free_content, awaits_match) = (false, true);
+                free_content = false;
+                awaits_match = true;
                 continue;
             }
             match keyword.names[0] {

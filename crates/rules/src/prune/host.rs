@@ -13,7 +13,8 @@ impl RuleSet {
         let is_home = |set: &AddressSet| !home.is_any() && ranges::subtract(set.ranges(), home.ranges()).is_empty();
         for ends in self.rules.iter_mut().map(|rule| &mut rule.endpoints) {
             if is_home(&ends.source) && is_home(&ends.destination) {
-                (ends.source, ends.destination) = (AddressSet::any(), AddressSet::any());
+                ends.source = AddressSet::any();
+                ends.destination = AddressSet::any();
             }
         }
         // Where one end is the machine the other is not, so `any -> $HOME_NET 25` is no rule for it as a client.
@@ -28,7 +29,8 @@ impl RuleSet {
         let selection = Selection { services: Some(services), keep_clients: true, ..Selection::default() };
         let mut verdicts = selection.judge(&judged).into_iter();
         self.rules.retain(|_| verdicts.next().is_some_and(|verdict| verdict.is_kept()));
-        (self.texts, self.others) = Default::default();
+        self.texts = Default::default();
+        self.others = Vec::new();
         self
     }
 }

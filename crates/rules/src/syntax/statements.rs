@@ -84,7 +84,8 @@ impl<'a> Statements<'a> {
             }
             if let Some(end) = self.comment_end {
                 let Some(at) = memchr::memmem::find(line, end) else { continue };
-                (line, self.comment_end) = (&line[at + end.len()..], None);
+                line = &line[at + end.len()..];
+                self.comment_end = None;
             }
             if !matches!(line.trim_ascii_start(), [] | [b'#', ..] | [0x1a]) {
                 return Some(line);

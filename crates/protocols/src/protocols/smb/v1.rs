@@ -41,7 +41,8 @@ pub(super) fn message(files: &mut Files, out: &mut Output, message: &[u8]) -> Op
         if !CHAINING.contains(&kind) || *message.get(at)? < 2 {
             break;
         }
-        (kind, at) = (*message.get(at + 1)?, number(message, at + 3, 2).filter(|&next| next > at)?);
+        kind = *message.get(at + 1)?;
+at = number(message, at + 3, 2).filter(|&next| next > at)?;
     }
     Some(())
 }
