@@ -1,9 +1,11 @@
 //! What the fuzz targets share: their seeds, and the protocol tests' way of running a flow.
 
+#[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../../crates/protocols/tests/it/flow.rs"]
 mod flow;
 pub mod pipeline;
 pub mod protocols;
+#[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../../crates/protocols/tests/it/samples/mod.rs"]
 mod samples;
 
