@@ -1,5 +1,7 @@
 //! How much of a transaction has been inspected.
 
+use weir_rules::Direction;
+
 use super::gaps::BodyGaps;
 use crate::detector::{RuleId, RuleKey};
 
@@ -19,8 +21,8 @@ pub(crate) struct Progress {
     pub(crate) pending: [Vec<RuleId>; 2],
     /// The directions that were done when it was last inspected.
     pub(crate) closed: [bool; 2],
-    /// The rules that have matched it, since a rule fires once on a transaction.
-    pub(crate) fired: Vec<RuleKey>,
+    /// The rules that have matched it, each for one direction or for both.
+    pub(crate) fired: Vec<(RuleKey, Option<Direction>)>,
     pub(crate) gaps: BodyGaps,
 }
 
@@ -43,7 +45,7 @@ impl Progress {
     pub(super) fn memory(&self) -> usize {
         let pending = self.pending[0].capacity() + self.pending[1].capacity();
         pending * size_of::<RuleId>()
-            + (self.bodies.capacity() + self.fired.capacity()) * size_of::<u64>()
+            + (self.bodies.capacity() + 2 * self.fired.capacity()) * size_of::<u64>()
             + self.gaps.memory()
     }
 }

@@ -256,9 +256,13 @@ impl<'c> Pass<'_, 'c> {
         let floor = window.floor(signature.key);
         for at in blocks.into_iter().flatten().filter(|&at| at >= floor || !signature.is_anchored) {
             let (start, block) = window.from(at.max(floor));
-            if !block.is_empty()
-                && let Some(end) = self.search(rule, signature, block)
-            {
+            if block.is_empty() {
+                continue;
+            }
+            self.evaluator.searcher.has_earlier_bytes = start != 0 && start != window.turn;
+            let found = self.search(rule, signature, block);
+            self.evaluator.searcher.has_earlier_bytes = false;
+            if let Some(end) = found {
                 // A match that ends nowhere, such as one of negations alone, has used up the whole block.
                 window.raise_floor(signature.key, start + if end == 0 { block.len() } else { end } as u64);
                 self.evaluator.record(self.cx, rule, self.input, self.flow, Source::Stream(start));

@@ -21,10 +21,25 @@ enum Outcome {
     Open,
 }
 
+fn is_http(buffer: Buffer) -> bool {
+    (Buffer::HttpMethod..=Buffer::HttpContentLength).contains(&buffer)
+}
+
+/// Whether a value is searched. As in Suricata, a message without headers has no buffer of them for a negation to hold in.
+fn is_present(buffer: Buffer, value: &[u8]) -> bool {
+    !value.is_empty() || !matches!(buffer, Buffer::HttpHeader | Buffer::HttpHeaderNames)
+}
+
+/// The one direction for which a match uses a rule up, if it is not both. A rule that fits an HTTP request and a
+/// response alike can match each.
+fn spent_in(signature: &Signature, direction: Direction) -> Option<Direction> {
+    let fits_both = |search: &Search| is_http(search.buffer) && search.buffer.direction().is_none();
+    signature.searches.iter().all(fits_both).then_some(direction)
+}
+
 /// Whether a transaction can gain another value of `buffer` after its first.
 fn may_repeat(buffer: Buffer) -> bool {
-    let is_http = (Buffer::HttpMethod..=Buffer::HttpContentLength).contains(&buffer);
-    !is_http || matches!(buffer, Buffer::HttpRequestHeader | Buffer::HttpResponseHeader | Buffer::HttpRequestBody)
+    !is_http(buffer) || matches!(buffer, Buffer::HttpRequestHeader | Buffer::HttpResponseHeader | Buffer::HttpRequestBody)
 }
 
 #[derive(Default)]
@@ -157,7 +172,8 @@ impl Message<'_> {
         pending.dedup();
         pending.retain(|&rule| {
             let signature = cx.detector.signature(rule);
-            let outcome = if progress.fired.contains(&signature.key) {
+            let fired = || (signature.key, spent_in(signature, input.direction));
+            let outcome = if !progress.fired.is_empty() && progress.fired.contains(&fired()) {
                 Outcome::NoMatch
             } else if applies(cx, signature, input, flow) {
                 evaluator.check(cx, rule, input, flow, |evaluator| self.search(evaluator, signature, &progress.gaps))
@@ -165,7 +181,7 @@ impl Message<'_> {
                 Outcome::Open
             };
             if outcome == Outcome::Match {
-                progress.fired.push(signature.key);
+                progress.fired.push(fired());
                 evaluator.record(cx, rule, input, flow, Source::Transaction(transaction.id()));
             }
             outcome == Outcome::Open && (!transaction.is_done(input.direction) || flow.is_opening())
@@ -217,7 +233,7 @@ impl Message<'_> {
         let bodies = transaction.bodies().iter().enumerate().filter(|(_, body)| {
             body.buffer == buffer && body.direction == direction && (body.complete || growing_counts)
         });
-        let fields = transaction.values(buffer, direction).map(|value| (None, value));
+        let fields = transaction.values(buffer, direction).filter(|value| is_present(buffer, value)).map(|value| (None, value));
         let mut outcome = Outcome::Open;
         for (body, value) in fields.chain(bodies.map(|(index, body)| (Some(index), &body.data[..]))) {
             if evaluator.search(search, value).is_some()

@@ -41,6 +41,8 @@ pub(crate) struct Searcher {
     pub(crate) source: Address,
     /// The byte order that `dce` stands for.
     pub(crate) dce_little_endian: bool,
+    /// Whether the block is a window on a stream, so that its start is not that of what was sent.
+    pub(crate) has_earlier_bytes: bool,
     pub(crate) step_limit_reached: u64,
     pub(crate) pcre_limit_reached: u64,
 }
@@ -55,6 +57,7 @@ impl Searcher {
             reach: 0,
             source: Address::default(),
             dce_little_endian: false,
+            has_earlier_bytes: false,
             step_limit_reached: 0,
             pcre_limit_reached: 0,
         }
@@ -143,7 +146,12 @@ impl Searcher {
     fn content(&mut self, content: &Content, retry: bool, rest: &[Instruction], data: &[u8], cursor: usize) -> Outcome {
         let within = |offset: i64| offset.clamp(0, data.len() as i64) as usize;
         let start = self.signed(content.start).saturating_add(if content.relative { cursor as i64 } else { 0 });
-        let end = content.span.map_or(data.len(), |span| within(start.saturating_add(self.signed(span))));
+        let end = match content.span.map(|span| start.saturating_add(self.signed(span))) {
+            // As in Suricata, a `within` that ends before the buffer begins sets no limit.
+            Some(..0) if content.relative && !self.has_earlier_bytes => data.len(),
+            Some(end) => within(end),
+            None => data.len(),
+        };
         let len = content.needle.bytes().len();
         let mut from = within(start).max(if content.ends_with { data.len().saturating_sub(len) } else { 0 });
         loop {

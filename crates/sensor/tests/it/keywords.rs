@@ -8,6 +8,8 @@ const CASES: &[(&str, &[u8], &[u8])] = &[
     (r#"content:"bc"; offset:1; depth:2;"#, b"abc", b"aabc"),
     (r#"content:"a"; content:"b"; distance:1; within:1;"#, b"a..a.b", b"a..b ab"),
     (r#"content:"c"; content:"a"; distance:-3; within:1;"#, b"abc", b"a.bc"),
+    (r#"content:"cd"; content:"gh"; distance:-8; within:3;"#, b"abcdefgh", b"....abcdefgh"),
+    (r#"content:"cd"; content:!"gh"; distance:-8; within:3;"#, b"....abcdefgh", b"abcdefgh"),
     (r#"content:"a"; content:!"b"; within:1;"#, b"abac", b"abab"),
     (r#"content:"ab"; startswith; content:"yz"; endswith;"#, b"abyzyz", b"abyz."),
     (r#"content:"a"; content:!"yz"; endswith;"#, b"ayz.", b"ayz"),
@@ -95,4 +97,27 @@ fn a_regex_that_does_not_compile_costs_only_its_rule() {
     let detector = Detector::new(Arc::new(RuleSet::from_text(rules))).unwrap();
     assert_eq!(detector.len(), 1);
     assert!(detector.refusals()[0].to_string().contains("missing closing parenthesis"));
+}
+
+#[test]
+fn a_negation_on_http_headers_is_tried_on_each_message_that_has_some() {
+    let count = |buffer: &str, request: &str, response: &str| {
+        let rule = format!(r#"alert http any any -> any any ({buffer}; content:!"Referer"; sid:1;)"#);
+        let (request, response) = (format!("GET / HTTP/1.0\r\n{request}\r\n"), format!("HTTP/1.0 200 OK\r\n{response}\r\n"));
+        sids(&rule, &conversation().request(request.as_bytes()).response(response.as_bytes()).close().take()).len()
+    };
+    for buffer in ["http.header", "http.header_names"] {
+        assert_eq!(count(buffer, "", ""), 0);
+        assert_eq!(count(buffer, "Referer: r\r\n", "Server: s\r\n"), 1);
+        assert_eq!(count(buffer, "Host: h\r\n", "Server: s\r\n"), 2);
+    }
+    assert_eq!(count("http.header", "Cookie: c\r\n", ""), 0, "a cookie is no part of that buffer");
+}
+
+#[test]
+fn a_window_that_slides_is_no_buffer_start_for_a_distance_to_reach_before() {
+    let rule = r#"alert tcp any any -> any any (content:"cd"; fast_pattern; content:"z"; distance:-3000; within:1; sid:1;)"#;
+    let mut talk = conversation();
+    talk.mss(100).request(&[&[b'.'; 9000][..], b"cdz", &[b'.'; 9000]].concat());
+    assert_eq!(sids(rule, &talk.take()), [0; 0]);
 }
