@@ -5,6 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use weir_packet::Burst;
+use weir_sensor::{Sequencer, Ticket};
 
 use crate::shunt_mailbox::ShuntMailbox;
 use crate::threads::lock;
@@ -29,6 +30,15 @@ struct State {
     closed: bool,
     sleeping_readers: usize,
     sleeping_writers: usize,
+    sequencer: Option<Sequencer>,
+    /// With a sequencer, a ticket for each burst and then one for the close.
+    tickets: VecDeque<Ticket>,
+}
+
+impl State {
+    fn take_ticket(&mut self) {
+        self.tickets.extend(self.sequencer.as_ref().map(Sequencer::ticket));
+    }
 }
 
 pub(crate) enum Popped {
@@ -39,6 +49,23 @@ pub(crate) enum Popped {
 }
 
 impl Queue {
+    /// Has each burst, and the close, take a place in `sequencer`'s order, which other queues share.
+    pub(crate) fn set_sequencer(&self, sequencer: Option<Sequencer>) {
+        lock(&self.state).sequencer = sequencer;
+    }
+
+    /// The place of what was popped last.
+    pub(crate) fn pop_ticket(&self) -> Option<Ticket> {
+        lock(&self.state).tickets.pop_front()
+    }
+
+    /// Gives up all places, present and future, so that no other sensor waits for this queue.
+    pub(crate) fn leave_order(&self) {
+        let mut state = lock(&self.state);
+        state.sequencer = None;
+        state.tickets.clear();
+    }
+
     pub(crate) fn set_limit(&self, bytes: usize) {
         lock(&self.state).limit = bytes;
     }
@@ -79,6 +106,7 @@ impl Queue {
         }
         state.bytes += size;
         state.bursts.push_back(burst);
+        state.take_ticket();
         // A reader that sleeps beside a waiting burst has been woken already.
         let wake = state.sleeping_readers >= state.bursts.len();
         drop(state);
@@ -108,7 +136,11 @@ impl Queue {
 
     /// Refuses further bursts. Those that wait can still be popped.
     pub(crate) fn close(&self) {
-        lock(&self.state).closed = true;
+        let mut state = lock(&self.state);
+        if !std::mem::replace(&mut state.closed, true) {
+            state.take_ticket();
+        }
+        drop(state);
         self.has_burst.notify_all();
         self.has_room.notify_all();
     }

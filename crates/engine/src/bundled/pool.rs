@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use weir_packet::Time;
-use weir_sensor::{Job, Load, Spread, Stats, Tracker, Worker};
+use weir_sensor::{Job, Load, Sequencer, Spread, Stats, Tracker, Worker};
 
 use super::shared::Bundled;
 use crate::error::{Error, Result};
@@ -19,6 +19,8 @@ use crate::threads::{TICK, lock};
 const SHORT_QUEUE: usize = 2 << 20;
 /// Nobody reads while the queues weigh this much for each worker, as they come to when one flow has all the work.
 const READ_AHEAD: usize = 4 << 20;
+/// Nor while they weigh this fraction of `flow.memory`.
+const MEMORY_SHARE: u64 = 8;
 
 /// Gives the next burst, waiting for it at most as long as it is told.
 pub(crate) type Feed<'a> = Box<dyn FnMut(Duration) -> Result<Popped> + Send + 'a>;
@@ -40,6 +42,8 @@ struct Scheduler<'a> {
     is_abandoned: bool,
     queues: Vec<VecDeque<Job>>,
     loads: Vec<Load>,
+    /// The weight of queued jobs at which reading waits.
+    read_ahead: usize,
     /// With the worker and round of their job, oldest first.
     spreads: VecDeque<(usize, u64, Arc<Spread>)>,
     asleep: Vec<bool>,
@@ -62,16 +66,21 @@ pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>, queue: Option<&Queue
     let workers = bundled.settings.workers;
     let schedule =
         weir_sensor::Schedule { parallel: bundled.settings.parallel, spread_after: bundled.settings.spread_after };
+    let mut tracker = Tracker::new(bundled.config.clone(), schedule);
+    if workers > 1 || queue.is_some() && bundled.file_order.is_some() {
+        tracker.set_sequencer(bundled.file_order.clone().unwrap_or_else(|| Sequencer::new(false)));
+    }
     let scheduler = Scheduler {
         reader: Some(Reader {
             feed: Some(feed),
-            tracker: Tracker::new(bundled.config.clone(), schedule),
+            tracker,
             latest: None,
         }),
         is_drained: false,
         is_abandoned: false,
         queues: (0..workers).map(|_| VecDeque::new()).collect(),
         loads: vec![Load::default(); workers],
+        read_ahead: (READ_AHEAD * workers).min((bundled.config.flow.memory.0 / MEMORY_SHARE) as usize).max(1),
         spreads: VecDeque::new(),
         asleep: vec![false; workers],
         is_idle: false,
@@ -103,7 +112,13 @@ struct AbandonOnDrop<'p, 'a>(&'p Pool<'a>);
 
 impl Drop for AbandonOnDrop<'_, '_> {
     fn drop(&mut self) {
-        lock(&self.0.scheduler).is_abandoned = true;
+        let mut scheduler = lock(&self.0.scheduler);
+        scheduler.is_abandoned = true;
+        scheduler.discard_work();
+        drop(scheduler);
+        if let Some(queue) = self.0.queue {
+            queue.leave_order();
+        }
         self.0.changed.notify_all();
     }
 }
@@ -137,6 +152,9 @@ impl<'a> Pool<'a> {
                 scheduler.asleep[index] = false;
                 scheduler
             };
+        }
+        if scheduler.is_abandoned {
+            scheduler.discard_work();
         }
         *lock(&self.stats[index]) = worker.stats();
         std::mem::forget(on_panic);
@@ -179,6 +197,17 @@ impl<'a> Pool<'a> {
         let has_failed = scheduler.error.is_some();
         self.release(scheduler);
         let next = reader.feed.as_mut().filter(|_| !has_failed).map_or(Ok(Popped::Closed), |feed| feed(patience));
+        if let Some(queue) = self.queue.filter(|_| self.bundled.file_order.is_some()) {
+            match next {
+                Ok(Popped::Empty) => {}
+                Ok(_) if !has_failed => {
+                    if let Some(ticket) = queue.pop_ticket() {
+                        reader.tracker.set_ticket(ticket);
+                    }
+                }
+                _ => queue.leave_order(),
+            }
+        }
         let loads = lock(&self.scheduler).loads.clone();
         let mailbox = self.queue.map(|queue| &queue.shunt_mailbox).filter(|mailbox| mailbox.is_open());
         if let Some(mailbox) = mailbox {
@@ -235,7 +264,7 @@ impl<'a> Scheduler<'a> {
     fn may_read(&self, index: usize) -> bool {
         let is_free = self.queues[index].is_empty() && (self.spreads.is_empty() || !self.is_idle);
         let runs_short = self.loads.len() > 1 && self.loads[index].queued < SHORT_QUEUE && !self.is_idle;
-        let has_room = self.loads.iter().map(|load| load.queued).sum::<usize>() < READ_AHEAD * self.loads.len();
+        let has_room = self.loads.iter().map(|load| load.queued).sum::<usize>() < self.read_ahead;
         self.reader.is_some() && has_room && (is_free || runs_short)
     }
 
@@ -253,6 +282,14 @@ impl<'a> Scheduler<'a> {
         self.spreads.extend(job.spread().map(|spread| (job.worker(), job.round(), spread.clone())));
         self.loads[job.worker()].queued += job.weight();
         self.queues[job.worker()].push_back(job);
+    }
+
+    /// Drops the jobs that will never be run, since other workers may be waiting for their turn after them.
+    fn discard_work(&mut self) {
+        self.reader = None;
+        for queue in &mut self.queues {
+            queue.clear();
+        }
     }
 
     /// The first error ends the input. What has been read is still inspected.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use weir_io::{Stop, WhenFull};
-use weir_sensor::{Detector, RecordType, Shared, Stats, Worker};
+use weir_sensor::{Detector, RecordType, Sequencer, Shared, Stats, Worker};
 
 use super::logs::Logs;
 use crate::budget::Budget;
@@ -19,6 +19,8 @@ pub(crate) struct Bundled {
     pub(super) settings: SensorConfig,
     detector: Mutex<Arc<Detector>>,
     pub(super) shared: Arc<Shared>,
+    /// With files, one order for the bursts of all sensors. Live, one sensor's backlog must not hold up the others.
+    pub(crate) file_order: Option<Sequencer>,
     pub(crate) logs: Logs,
     pub(crate) budget: Option<Budget>,
     checksums: Checksums,
@@ -41,6 +43,7 @@ impl Bundled {
             settings: config.sensor.clone(),
             detector: Mutex::new(detector),
             shared: Arc::new(Shared::new(&config.detect)),
+            file_order: (!config.is_live()).then(|| Sequencer::new(true)),
             logs: Logs::open(config, when_full)?,
             budget: config.sensor.cpu_budget.map(|share| Budget::new(share, stop)),
             checksums: config.checksums,

@@ -63,6 +63,7 @@ impl Output {
             driver: Mutex::new(driver),
             delivered: Mutex::new(delivered),
         });
+        shared.queue.set_sequencer(bundled.as_ref().and_then(|bundled| bundled.file_order.clone()));
         // If the thread ends early, dropping a sender of its own frees the capture threads that wait for room.
         let own = OutputSender(shared.clone());
         let thread = match bundled {

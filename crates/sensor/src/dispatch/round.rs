@@ -51,6 +51,8 @@ pub(super) struct Dispatcher {
     /// The place of the next round, if its burst came with one.
     pub(super) ticket: Option<Ticket>,
     position: Position,
+    /// Whether another round follows at once, so that other sensors' later bursts must wait for that too.
+    pub(super) has_sequel: bool,
     pub(super) verify_checksums: bool,
     pub(super) moves: u64,
 }
@@ -66,6 +68,7 @@ impl Dispatcher {
             sequencer: None,
             ticket: None,
             position: (0, 0),
+            has_sequel: false,
             verify_checksums: false,
             moves: 0,
         }
@@ -111,6 +114,7 @@ impl Dispatcher {
         let Some(sequencer) = &self.sequencer else { return };
         let ticket = self.ticket.take().unwrap_or_else(|| sequencer.ticket_after(self.position));
         self.position = ticket.position();
+        self.ticket = self.has_sequel.then(|| sequencer.ticket_after(self.position));
         let order = |ranked: &Vec<u64>| {
             let mut order = StepOrder::default();
             for &rank in ranked {

@@ -81,7 +81,7 @@ impl Tracker {
         self.dispatcher.sequencer = Some(sequencer);
     }
 
-    /// Gives the next burst the place that was reserved for it in the order of this tracker's sequencer.
+    /// Gives the next burst, or the end of all flows, the place that was reserved for it in the order of this tracker's sequencer.
     pub fn set_ticket(&mut self, ticket: Ticket) {
         self.dispatcher.ticket = self.dispatcher.sequencer.is_some().then_some(ticket);
     }
@@ -120,14 +120,18 @@ impl Tracker {
 
     /// Ends some of the flows. Call it until it returns nothing.
     pub fn finish(&mut self, loads: &[Load]) -> Option<Vec<Job>> {
-        (!self.intake.flows.table.is_empty()).then(|| {
-            self.deal(Burst::default(), loads, |Intake { flows, .. }, round, _| {
-                for _ in 0..FINISH_BATCH {
-                    let Some(id) = flows.table.sweep() else { break };
-                    flows.end(round, id, EndReason::Shutdown);
-                }
-            })
-        })
+        let left = self.intake.flows.table.len();
+        if left == 0 {
+            self.dispatcher.ticket = None;
+            return None;
+        }
+        self.dispatcher.has_sequel = left > FINISH_BATCH;
+        Some(self.deal(Burst::default(), loads, |Intake { flows, .. }, round, _| {
+            for _ in 0..FINISH_BATCH {
+                let Some(id) = flows.table.sweep() else { break };
+                flows.end(round, id, EndReason::Shutdown);
+            }
+        }))
     }
 
     fn deal(

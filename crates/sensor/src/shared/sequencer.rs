@@ -6,6 +6,7 @@
 //! nothing can deadlock.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -106,6 +107,10 @@ impl Registry {
         self.batches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn first_batch(&self, range: (Bound<Position>, Bound<Position>)) -> Option<(Position, Arc<BatchProgress>)> {
+        self.lock().range(range).next().map(|(position, batch)| (*position, batch.clone()))
+    }
+
     fn wait_until(&self, is_ready: impl Fn() -> bool) {
         drop(self.advanced.wait_while(self.lock(), |_| !is_ready()));
     }
@@ -189,8 +194,10 @@ impl JobPlace {
             Scope::Hosts(hosts) => Some(hosts.map(StepOrder::hash)).filter(|&it| has(&own.order.hosts[step], it)),
             Scope::All => None,
         };
-        let earlier: Vec<_> = registry.lock().range(..=position).map(|(_, batch)| batch.clone()).collect();
-        for batch in earlier {
+        // A batch may reserve a place for its sequel, so the next one is looked up only when this one is known.
+        let mut passed = Bound::Unbounded;
+        while let Some((at, batch)) = registry.first_batch((passed, Bound::Included(*position))) {
+            passed = Bound::Excluded(at);
             if batch.get().is_none() {
                 registry.wait_until(|| batch.get().is_some());
             }
