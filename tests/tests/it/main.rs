@@ -17,6 +17,7 @@ mod peer;
 mod rings;
 mod rules;
 mod sense;
+mod sense_load;
 mod shim;
 mod shunt_log;
 mod sinks;
