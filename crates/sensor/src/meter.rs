@@ -17,15 +17,14 @@ const LARGE: usize = 16 << 10;
 /// One job's use of the account. What is left over is charged when it is dropped.
 pub(crate) struct Meter<'a> {
     account: &'a MemoryAccount,
-    limit: u64,
     uncharged: i64,
     /// The job's large flows by their index, in the order in which they grew. One may be here many times.
     large: VecDeque<u32>,
 }
 
 impl<'a> Meter<'a> {
-    pub(crate) fn new(account: &'a MemoryAccount, limit: u64) -> Self {
-        Meter { account, limit, uncharged: 0, large: VecDeque::new() }
+    pub(crate) fn new(account: &'a MemoryAccount) -> Self {
+        Meter { account, uncharged: 0, large: VecDeque::new() }
     }
 
     /// Charges the job's flow at `index` for its growth, and answers whether memory is now past the limit.
@@ -54,7 +53,7 @@ impl<'a> Meter<'a> {
 
     fn is_over(&mut self) -> bool {
         self.account.charge(std::mem::take(&mut self.uncharged));
-        self.account.total() > self.limit
+        self.account.is_over()
     }
 }
 

@@ -32,8 +32,8 @@ impl Sensor {
 
     /// Runs rules that are already compiled.
     pub fn with_detector(detector: Arc<Detector>, config: Arc<Config>) -> Sensor {
-        let (tracker, shared) =
-            (Tracker::new(config.clone(), Schedule::default()), Arc::new(Shared::new(&config.detect)));
+        let tracker = Tracker::new(config.clone(), Schedule::default());
+        let shared = Arc::new(Shared::for_config(&config));
         Sensor { tracker, worker: Worker::new(detector, config, shared.clone()), shared }
     }
 

@@ -91,7 +91,7 @@ impl Worker {
         let mut flows = lock_flows(&job);
         let shared = SharedAccess::new(shared, job.place.as_ref());
         let cx = &mut Context { detector, config, shared, stats, observer, now: Time::ZERO };
-        let mut meter = Meter::new(&job.memory, config.flow.memory.0);
+        let mut meter = Meter::new(&job.memory);
         let mut ended = 0;
         for (at, step) in job.steps.iter().enumerate() {
             prefetch_ahead(&job, &flows, at);

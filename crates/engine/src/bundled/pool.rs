@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use weir_io::EventLog;
 use weir_packet::Time;
 use weir_sensor::{Job, Load, Sequencer, Spread, Stats, Tracker, Worker};
 
@@ -19,8 +20,6 @@ use crate::threads::{TICK, lock};
 const SHORT_QUEUE: usize = 2 << 20;
 /// Nobody reads while the queues weigh this much for each worker, as they come to when one flow has all the work.
 const READ_AHEAD: usize = 4 << 20;
-/// Nor while they weigh this fraction of `flow.memory`.
-const MEMORY_SHARE: u64 = 8;
 
 /// Gives the next burst, waiting for it at most as long as it is told.
 pub(crate) type Feed<'a> = Box<dyn FnMut(Duration) -> Result<Popped> + Send + 'a>;
@@ -42,8 +41,6 @@ struct Scheduler<'a> {
     is_abandoned: bool,
     queues: Vec<VecDeque<Job>>,
     loads: Vec<Load>,
-    /// The weight of queued jobs at which reading waits.
-    read_ahead: usize,
     /// With the worker and round of their job, oldest first.
     spreads: VecDeque<(usize, u64, Arc<Spread>)>,
     asleep: Vec<bool>,
@@ -80,7 +77,6 @@ pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>, queue: Option<&Queue
         is_abandoned: false,
         queues: (0..workers).map(|_| VecDeque::new()).collect(),
         loads: vec![Load::default(); workers],
-        read_ahead: (READ_AHEAD * workers).min((bundled.config.flow.memory.0 / MEMORY_SHARE) as usize).max(1),
         spreads: VecDeque::new(),
         asleep: vec![false; workers],
         is_idle: false,
@@ -213,6 +209,7 @@ impl<'a> Pool<'a> {
         if let Some(mailbox) = mailbox {
             mailbox.deliver_reports(&mut reader.tracker, &self.bundled.detector());
         }
+        reader.tracker.set_queued_events(self.bundled.logs.all().map(EventLog::queued_bytes).sum());
         let (jobs, result, idle) = match next {
             Ok(Popped::Burst(burst)) => {
                 let last = burst.len().checked_sub(1).map(|index| burst.get(index).time());
@@ -264,8 +261,9 @@ impl<'a> Scheduler<'a> {
     fn may_read(&self, index: usize) -> bool {
         let is_free = self.queues[index].is_empty() && (self.spreads.is_empty() || !self.is_idle);
         let runs_short = self.loads.len() > 1 && self.loads[index].queued < SHORT_QUEUE && !self.is_idle;
-        let has_room = self.loads.iter().map(|load| load.queued).sum::<usize>() < self.read_ahead;
-        self.reader.is_some() && has_room && (is_free || runs_short)
+        let has_room = self.loads.iter().map(|load| load.queued).sum::<usize>() < READ_AHEAD * self.loads.len();
+        let has_memory = self.reader.as_ref().is_some_and(|reader| reader.tracker.has_room_for_jobs());
+        has_memory && has_room && (is_free || runs_short)
     }
 
     fn has_work_for_sleepers(&self) -> bool {

@@ -38,11 +38,12 @@ pub(crate) struct Bundled {
 impl Bundled {
     pub(crate) fn open(config: &Config, detector: Arc<Detector>, when_full: &WhenFull, stop: &Stop) -> Result<Self> {
         let wants_stats = config.eve.types.contains(&RecordType::Stats);
+        let logic = Arc::new(config.sensor_logic());
         Ok(Self {
-            config: Arc::new(config.sensor_logic()),
+            shared: Arc::new(Shared::for_config(&logic)),
+            config: logic,
             settings: config.sensor.clone(),
             detector: Mutex::new(detector),
-            shared: Arc::new(Shared::new(&config.detect)),
             file_order: (!config.is_live()).then(|| Sequencer::new(true)),
             logs: Logs::open(config, when_full)?,
             budget: config.sensor.cpu_budget.map(|share| Budget::new(share, stop)),

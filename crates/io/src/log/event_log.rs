@@ -107,6 +107,12 @@ impl EventLog {
         self.queue().lock().stats
     }
 
+    /// The bytes of the lines that are held in memory because the target has yet to take them.
+    pub fn queued_bytes(&self) -> usize {
+        let state = self.queue().lock();
+        state.lines.len() + state.outgoing
+    }
+
     fn queue(&self) -> &Queue {
         &self.0.0
     }

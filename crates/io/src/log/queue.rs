@@ -37,6 +37,8 @@ pub(super) struct Queue {
 pub(super) struct State {
     /// Lines that the writer thread has not taken yet.
     pub(super) lines: Vec<u8>,
+    /// The bytes that the writer thread has taken and still holds.
+    pub(super) outgoing: usize,
     /// How many lines are queued or on their way out.
     pub(super) pending: u64,
     /// When the target last took or refused a line, or when the first pending line came if that is later.
@@ -57,6 +59,7 @@ impl Queue {
     pub(super) fn new(target: LogTarget, when_full: WhenFull) -> Self {
         let state = State {
             lines: Vec::new(),
+            outgoing: 0,
             pending: 0,
             last_progress: Instant::now(),
             stats: LogStats::default(),

@@ -64,6 +64,7 @@ impl Writer {
 
             let mut state = self.queue.lock();
             state.reopens_done = reopens_asked;
+            state.outgoing = self.batch.len();
             if self.batch.is_empty() && state.lines.len() < CHUNK && !state.abandoned {
                 self.queue.stalled.clear();
             }
@@ -102,6 +103,7 @@ impl Writer {
         }
         if self.batch.is_empty() {
             std::mem::swap(&mut self.batch, &mut state.lines);
+            state.outgoing = self.batch.len();
             self.queue.has_progressed.notify_all();
         }
         Some(state.reopens_asked)

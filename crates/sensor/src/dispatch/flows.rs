@@ -36,8 +36,6 @@ pub(super) struct Flows {
     pub(super) memory: MemoryAccount,
     timeouts: Timeouts,
     max_flows: usize,
-    /// The memory past which flows are evicted. The rest of `flow.memory` is for what they gain within a job.
-    memory_mark: u64,
     /// The size of the largest flow that eviction has met lately.
     large: u32,
     swept: Tick,
@@ -52,10 +50,9 @@ impl Flows {
             table: Table::default(),
             clock: Clock::default(),
             kernel: KernelShunt::default(),
-            memory: MemoryAccount::default(),
+            memory: MemoryAccount::new(config.memory.0),
             timeouts: Timeouts::new(config),
             max_flows: config.max as usize,
-            memory_mark: config.memory.0 - config.memory.0 / 8,
             large: 0,
             swept: 0,
             credit: 0,
@@ -66,7 +63,7 @@ impl Flows {
     pub(super) fn stats(&self) -> Stats {
         Stats {
             flows_active: self.table.len() as u64,
-            flow_memory: self.memory.total(),
+            flow_memory: self.memory.held_by_flows(),
             joined_across_vlans: self.table.joined_across_vlans(),
             ..self.stats.clone()
         }
@@ -180,9 +177,10 @@ impl Flows {
 
     /// Ends flows until the rest fit in their share of `flow.memory`.
     pub(super) fn free_memory(&mut self, round: &mut Round<'_>) {
+        let room = self.memory.room_for_flows();
         for _ in 0..self.table.len().saturating_add(MIN_SAMPLES) {
             let (entries, buffers) = (self.entry_memory(), self.memory.lasting_buffers());
-            if entries + buffers <= self.memory_mark || self.table.is_empty() {
+            if entries + buffers <= room || self.table.is_empty() {
                 break;
             }
             // If it is the number of flows that fills the memory, ending the largest would let SYNs drive out real ones.

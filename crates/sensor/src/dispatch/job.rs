@@ -6,10 +6,10 @@ use weir_packet::Burst;
 use weir_packet::kernel_shunt::Report;
 
 use super::cell::FlowCell;
-use super::memory::MemoryAccount;
+use super::memory::{JobCharge, MemoryAccount};
 use super::spread::Spread;
 use super::step::Step;
-use crate::shared::JobPlace;
+use crate::shared::{JobPlace, StepOrder};
 
 /// Work for one worker, in the order to do it.
 pub struct Job {
@@ -24,6 +24,7 @@ pub struct Job {
     pub(crate) reports: Vec<Report>,
     pub(crate) place: Option<JobPlace>,
     pub(crate) memory: MemoryAccount,
+    pub(super) charge: Option<Arc<JobCharge>>,
     pub(crate) verify_checksums: bool,
 }
 
@@ -41,6 +42,14 @@ impl Job {
     /// What it adds to that worker's [`Load::queued`](crate::Load::queued) until then.
     pub fn weight(&self) -> usize {
         self.weight
+    }
+
+    /// The memory that it holds, apart from the burst.
+    pub(super) fn own_memory(&self) -> usize {
+        let order = if self.place.is_some() { StepOrder::STEP_MEMORY } else { 0 };
+        self.steps.len() * (size_of::<Step>() + order)
+            + self.flows.capacity() * size_of::<Arc<FlowCell>>()
+            + self.datagrams.allocated()
     }
 
     /// The part of it that any idle worker may [help](crate::Worker::help) with.

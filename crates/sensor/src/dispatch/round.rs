@@ -96,6 +96,7 @@ impl Dispatcher {
             reports: Vec::new(),
             place: None,
             memory: memory.clone(),
+            charge: None,
             verify_checksums: self.verify_checksums,
         };
         Round {
@@ -219,7 +220,12 @@ impl Round<'_> {
             }
         }
         self.dispatcher.sequence(&mut self.jobs, &self.ranked);
+        let bytes = self.jobs[0].burst.allocated() + self.jobs.iter().map(Job::own_memory).sum::<usize>();
+        let charge = Arc::new(self.jobs[0].memory.charge_jobs(bytes as u64));
         self.jobs.retain(|job| !job.steps.is_empty());
+        for job in &mut self.jobs {
+            job.charge = Some(charge.clone());
+        }
         self.jobs
     }
 

@@ -32,6 +32,8 @@ const USUAL_HEADERS: usize = 50;
 pub struct Tracker {
     intake: Intake,
     dispatcher: Dispatcher,
+    /// The bytes of events that wait for a log.
+    queued_events: usize,
 }
 
 /// Takes each packet to its datagram or its flow.
@@ -43,14 +45,15 @@ struct Intake {
 }
 
 impl Tracker {
-    /// One with no flow.
+    /// A tracker whose flow table is empty.
     pub fn new(config: Arc<Config>, schedule: Schedule) -> Tracker {
-        let limits =
-            DefragLimits { memory: config.stream.fragment_memory.0 as usize, timeout: config.stream.fragment_timeout };
-        let (fragments, flows) = (Defragmenter::new(limits), Flows::new(&config.flow));
+        let flows = Flows::new(&config.flow);
+        let memory = config.stream.fragment_memory.0.min(flows.memory.room_for_fragments()) as usize;
+        let fragments = Defragmenter::new(DefragLimits { memory, timeout: config.stream.fragment_timeout });
         Tracker {
             intake: Intake { config, fragments, flows, stats: Stats::default() },
             dispatcher: Dispatcher::new(schedule),
+            queued_events: 0,
         }
     }
 
@@ -76,12 +79,22 @@ impl Tracker {
         self.dispatcher.verify_checksums = verify;
     }
 
+    /// Charges `flow.memory` for this many bytes of events that wait for a log, in place of the last figure.
+    pub fn set_queued_events(&mut self, bytes: usize) {
+        self.queued_events = bytes;
+    }
+
+    /// Whether the jobs that have yet to be run are within their share of `flow.memory`. Read no further until they are.
+    pub fn has_room_for_jobs(&self) -> bool {
+        self.intake.flows.memory.has_room_for_jobs()
+    }
+
     /// Has later jobs use the state that flows share in `sequencer`'s order.
     pub fn set_sequencer(&mut self, sequencer: Sequencer) {
         self.dispatcher.sequencer = Some(sequencer);
     }
 
-    /// Gives the next burst, or the end of all flows, the place that was reserved for it in the order of this tracker's sequencer.
+    /// Gives the next burst, or the end of all flows, the place that was reserved for it in the sequencer's order.
     pub fn set_ticket(&mut self, ticket: Ticket) {
         self.dispatcher.ticket = self.dispatcher.sequencer.is_some().then_some(ticket);
     }
@@ -141,6 +154,7 @@ impl Tracker {
         fill: impl FnOnce(&mut Intake, &mut Round<'_>, &Burst),
     ) -> Vec<Job> {
         let (burst, flows) = (Arc::new(burst), &mut self.intake.flows);
+        flows.memory.set_waiting((self.intake.fragments.stats().memory + self.queued_events) as u64);
         let mut round = self.dispatcher.begin_round(&burst, loads, &flows.memory);
         flows.kernel.apply_reports(&mut flows.table, &mut round, flows.clock.flow_time());
         flows.free_memory(&mut round);

@@ -51,6 +51,8 @@ pub(crate) struct StepOrder {
 }
 
 impl StepOrder {
+    pub(crate) const STEP_MEMORY: usize = size_of::<u64>() + size_of::<[u16; 2]>();
+
     /// Adds the job's next step, whose rank is the highest so far.
     pub(crate) fn push(&mut self, rank: u64, hosts: [u16; 2]) {
         self.ranks.push(rank);

@@ -4,9 +4,16 @@ use weir_packet::Address;
 use weir_protocols::Expectation;
 
 use super::expiring::Table;
-use crate::config::DetectConfig;
+use crate::config::{Config, DetectConfig};
 use crate::detector::{Name, RuleKey};
 use crate::tag::Tag;
+
+/// The most that an announced flow takes, which is mostly its file name.
+const EXPECTATION_MEMORY: u64 = 4300;
+/// The fraction of `flow.memory` that announced flows may take.
+const EXPECTATION_SHARE: u64 = 8;
+/// However little that is, there is room for this many.
+const MIN_EXPECTATIONS: usize = 256;
 
 /// One host, twice, or a pair.
 pub(super) type Hosts = [Address; 2];
@@ -29,6 +36,13 @@ impl Shared {
             tags: Table::new(config.host_entries),
             expectations: Table::new(config.host_entries),
         }
+    }
+
+    /// Empty tables, in which announced flows are also held to a share of `flow.memory`.
+    pub fn for_config(config: &Config) -> Shared {
+        let fitting = (config.flow.memory.0 / EXPECTATION_SHARE / EXPECTATION_MEMORY) as usize;
+        let expectations = Table::new(config.detect.host_entries.min(fitting.max(MIN_EXPECTATIONS)));
+        Shared { expectations, ..Shared::new(&config.detect) }
     }
 
     /// How many live entries its tables have dropped to stay under their cap.

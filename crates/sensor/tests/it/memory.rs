@@ -85,6 +85,35 @@ fn flows_without_payload_count_and_do_not_drive_out_one_that_has_some() {
 }
 
 #[test]
+fn a_light_job_is_charged_for_the_whole_burst_that_it_holds() {
+    let mut config = Config::default();
+    config.flow.memory.0 = CAP;
+    let mut tracker = Tracker::new(Arc::new(config), Schedule::default());
+    let mut frames = vec![vec![0; 1500]; 200];
+    frames.push(datagram(b"x"));
+    let mut jobs = Vec::new();
+    while tracker.has_room_for_jobs() && jobs.len() < 100 {
+        jobs.extend(tracker.handle_burst(burst(&frames, START), &[Load::default()]));
+    }
+    assert!((1..=2).contains(&jobs.len()), "{} jobs", jobs.len());
+    jobs.clear();
+    assert!(tracker.has_room_for_jobs());
+}
+
+#[test]
+fn queued_events_and_fragments_leave_less_for_flows_but_never_under_half() {
+    let held = |events: u64, fragments: u32| {
+        let mut bench = Bench::with(RULE, |config| config.flow.memory.0 = CAP);
+        bench.sensor.tracker().set_queued_events(events as usize);
+        let fragment = |n| build::fragment(&stranger(n).udp(b""), n, 0, true, &[0; 1000]);
+        let syn = |n| stranger(n).tcp(build::Segment::new(TcpFlags::SYN, n, 0), b"");
+        bench.feed(&(0..fragments).map(fragment).chain((0..10_000).map(syn)).collect::<Vec<_>>());
+        bench.stats().flow_memory * 8 / CAP
+    };
+    assert_eq!([held(0, 0), held(CAP / 8, 0), held(0, 3000), held(10 * CAP, 3000)], [7, 6, 5, 4], "in eighths");
+}
+
+#[test]
 fn an_encrypted_flow_with_a_hole_gives_its_memory_back() {
     let mut bench = Bench::new(RULE);
     let entry_alone = bench.feed(&encrypted().take()).stats().flow_memory;
