@@ -34,7 +34,7 @@ fn rules() -> Arc<RuleSet> {
     let rule = |(sid, (protocol, buffer))| {
         format!("alert {protocol} any any -> any any ({buffer} content:\"{}\"; sid:{sid};)\n", word(rng, 10))
     };
-    Arc::new(RuleSet::from_text(&(1..=4000).zip(kinds.into_iter().cycle()).map(rule).collect::<String>()))
+    Arc::new(RuleSet::from_text((1..=4000).zip(kinds.into_iter().cycle()).map(rule).collect::<String>()))
 }
 
 fn bursts(frames: &[Vec<u8>]) -> Vec<Burst> {
@@ -51,7 +51,12 @@ fn bursts(frames: &[Vec<u8>]) -> Vec<Burst> {
 /// Connections to `port` that each carry one exchange.
 fn exchanges(port: u16, request: &str, response: &str) -> Vec<Vec<Vec<u8>>> {
     let exchange = |n| {
-        Conversation::over(path(n, port)).open().request(request.as_bytes()).response(response.as_bytes()).close().take()
+        Conversation::over(path(n, port))
+            .open()
+            .request(request.as_bytes())
+            .response(response.as_bytes())
+            .close()
+            .take()
     };
     (0..FLOWS).map(exchange).collect()
 }
@@ -70,7 +75,9 @@ fn tracker(c: &mut Criterion) {
                 black_box(tracker.handle_burst(burst, &[Load { queued: 0, done: u64::MAX }]));
             }
         };
-        group.bench_function(format!("{flows} flows"), |b| b.iter_batched(|| bursts(&frames), &mut deal, BatchSize::LargeInput));
+        group.bench_function(format!("{flows} flows"), |b| {
+            b.iter_batched(|| bursts(&frames), &mut deal, BatchSize::LargeInput)
+        });
     }
 }
 

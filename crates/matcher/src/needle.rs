@@ -94,7 +94,9 @@ impl Needle {
             let (left, right) = (left[start..].first_chunk::<N>()?, right[start..].first_chunk::<N>()?);
             let is_pair = |at: usize| (left[at] | left_fold == left_byte) & (right[at] | right_fold == right_byte);
             let mut pairs = [0; N];
-            pairs.iter_mut().enumerate().for_each(|(at, pair)| *pair = is_pair(at).into());
+            for (at, pair) in pairs.iter_mut().enumerate() {
+                *pair = is_pair(at).into();
+            }
             if pairs.iter().fold(0, |any, pair| any | pair) != 0
                 && let Some(at) = self.confirm(data, start, &pairs)
             {

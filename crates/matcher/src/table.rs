@@ -165,7 +165,9 @@ impl<const WIDTH: usize, const STRIDE: usize> Level<WIDTH, STRIDE> {
         entries.sort_by_key(|&(hash, _)| mark(hash, words).0);
         let (hashes, entries): (Vec<u64>, _) = entries.into_iter().unzip();
         let mut filter = vec![0; words];
-        hashes.iter().map(|&hash| mark(hash, words)).for_each(|(word, bits)| filter[word] |= bits);
+        for (word, bits) in hashes.iter().map(|&hash| mark(hash, words)) {
+            filter[word] |= bits;
+        }
         let start = |word| hashes.partition_point(|&hash| mark(hash, words).0 < word) as u32;
         Level { filter, starts: (0..=words).map(start).collect(), entries, tags: hashes.into_iter().map(tag).collect() }
     }

@@ -75,17 +75,17 @@ impl Sensor {
         }
     }
 
-    /// Its tracker, to have checksums verified or to use the kernel's shunt.
+    /// The sensor's tracker, to have checksums verified or to use the kernel's shunt.
     pub fn tracker(&mut self) -> &mut Tracker {
         &mut self.tracker
     }
 
-    /// Its worker, to reload or profile the rules.
+    /// The sensor's worker, to reload or profile the rules.
     pub fn worker(&mut self) -> &mut Worker {
         &mut self.worker
     }
 
-    /// Its counters.
+    /// The sensor's counters.
     pub fn stats(&self) -> Stats {
         let mut stats = self.tracker.stats();
         stats.merge(&self.worker.stats());

@@ -64,7 +64,7 @@ impl Worker {
         self.pipeline.evaluator().profile.as_ref().map_or(&[], |profile| &profile.costs)
     }
 
-    /// Its counters.
+    /// The worker's counters.
     pub fn stats(&self) -> Stats {
         Stats {
             step_limit_reached: self.pipeline.evaluator().searcher.step_limit_reached,

@@ -66,12 +66,12 @@ pub struct Defragmenter {
 }
 
 impl Defragmenter {
-    /// One with nothing waiting.
+    /// A defragmenter that holds no datagram.
     pub fn new(limits: DefragLimits) -> Defragmenter {
         Defragmenter { limits, datagrams: Default::default(), by_age: BTreeMap::new(), stats: DefragStats::default() }
     }
 
-    /// Its counters.
+    /// The defragmenter's counters.
     pub fn stats(&self) -> DefragStats {
         self.stats
     }

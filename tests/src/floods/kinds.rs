@@ -16,7 +16,9 @@ fn flood(name: &'static str, kilobytes: u64, port: u16, flow: impl Fn(Path) -> F
 }
 
 fn exchange(name: &'static str, kilobytes: u64, port: u16, request: Vec<u8>, response: Vec<u8>) -> Flood {
-    flood(name, kilobytes, port, move |path| Conversation::over(path).open().request(&request).response(&response).take())
+    flood(name, kilobytes, port, move |path| {
+        Conversation::over(path).open().request(&request).response(&response).take()
+    })
 }
 
 fn upload(name: &'static str, kilobytes: u64, port: u16, request: Vec<u8>) -> Flood {
@@ -40,7 +42,12 @@ fn encodings() -> Vec<Flood> {
         download("brotli", 100, "br", BROTLI_BOMB),
         download("brotli-start", 50, "br", &BROTLI_BOMB[..10]),
         download("zstd", 100, "zstd", &open_zstd(90_000)),
-        upload("gzip-request", 140, 80, join!("POST / HTTP/1.1\r\nContent-Encoding: gzip\r\nContent-Length: 999\r\n\r\n", body)),
+        upload(
+            "gzip-request",
+            140,
+            80,
+            join!("POST / HTTP/1.1\r\nContent-Encoding: gzip\r\nContent-Length: 999\r\n\r\n", body),
+        ),
     ]
 }
 
@@ -48,7 +55,8 @@ fn web() -> Vec<Flood> {
     let http2 = |name, kilobytes, frames| exchange(name, kilobytes, 80, join!(HTTP2_PREFACE), frames);
     let body = open_gzip(&filler(90_000));
     let stream = |id| join!(http2_frame(1, 4, id, b"\x88\x5a\x04gzip"), http2_frame(0, 0, id, &body));
-    let form = "POST / HTTP/1.1\r\nContent-Length: 99999\r\nContent-Type: multipart/form-data; boundary=B\r\n\r\n--B\r\n";
+    let form =
+        "POST / HTTP/1.1\r\nContent-Length: 99999\r\nContent-Type: multipart/form-data; boundary=B\r\n\r\n--B\r\n";
     // One header of 4 kB enters the table, and each later byte repeats it.
     let repeats = join!(b"\x40\x01x\x7f\xa1\x1e", filler(4000), [0xbe; 50]);
     vec![
@@ -56,7 +64,13 @@ fn web() -> Vec<Flood> {
         upload("http-headers", 60, 80, join!("GET / HTTP/1.1\r\n", "A: 0123456789abcdef\r\n".repeat(2000))),
         upload("http-pipeline", 200, 80, join!("GET / HTTP/1.1\r\n\r\n".repeat(600))),
         upload("http-form", 120, 80, join!(form, "Content-Disposition: a; filename=b\r\n\r\n", filler(60_000))),
-        exchange("http-body", 90, 80, join!("GET / HTTP/1.1\r\n\r\n"), join!("HTTP/1.1 200 OK\r\n\r\n", filler(90_000))),
+        exchange(
+            "http-body",
+            90,
+            80,
+            join!("GET / HTTP/1.1\r\n\r\n"),
+            join!("HTTP/1.1 200 OK\r\n\r\n", filler(90_000)),
+        ),
         http2("http2-streams", 6000, numbered(60, stream)),
         http2("http2-hpack", 2000, numbered(10, |id| http2_frame(1, 4, id, &repeats))),
         http2("http2-continuation", 60, http2_frame(1, 0, 1, filler(60_000))),

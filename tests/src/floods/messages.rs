@@ -12,7 +12,8 @@ pub(super) const HTTP2_PREFACE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// A Brotli stream with a window of 16 MiB, which one copy fills.
 pub(super) const BROTLI_BOMB: &[u8] = b"\x9f\xff\xff\xff\x00\x20\x60\xe2\xb1\x80\x72\xef\xff";
 /// An Initial packet, under the connection id of RFC 9001's example, whose one CRYPTO byte lies at offset 16,000.
-pub(super) const QUIC_INITIAL: &[u8] = b"\xc9\0\0\0\x01\x08\x83\x94\xc8\xf0\x3e\x51\x57\x08\0\0\x16\x55\x46\xca\x91\xdb\
+pub(super) const QUIC_INITIAL: &[u8] =
+    b"\xc9\0\0\0\x01\x08\x83\x94\xc8\xf0\x3e\x51\x57\x08\0\0\x16\x55\x46\xca\x91\xdb\
     \xe2\x3e\x06\xae\x8f\xd6\xba\x7d\x2a\x66\x93\x10\xab\xfb\x96\x90\x87";
 pub(super) const DNS_QUERY: &[u8] = b"\x12\x34\x01\0\0\x01\0\0\0\0\0\0\x04weir\x04test\0\0\x01\0\x01";
 

@@ -26,7 +26,8 @@ fn floods_that_inflate_stay_near_flow_memory_and_hide_no_attack() {
         let flood = Flood::named(name);
         flood.write(&capture, flood.flows_for(3 * CAP));
         let flags = ["--set", &format!("flow.memory={CAP}"), "--workers", workers];
-        let (idle, outcome) = (floods::idle_size(floods::RULES, &flags), floods::measure(&capture, floods::RULES, &flags));
+        let (idle, outcome) =
+            (floods::idle_size(floods::RULES, &flags), floods::measure(&capture, floods::RULES, &flags));
         let is_bounded = outcome.given_up > 0 && outcome.peak < idle + CAP * 3 / 2;
         assert!(is_bounded && outcome.attacks_found == ATTACKS, "{name}, {workers} workers: {outcome:?}, {idle} idle");
     }
@@ -35,7 +36,8 @@ fn floods_that_inflate_stay_near_flow_memory_and_hide_no_attack() {
 #[test]
 fn suppress_lines_are_not_copied_for_each_rule() {
     let dir = scratch();
-    let rules: String = (10..510).map(|sid| format!("alert udp any any -> any {sid} (dsize:1; sid:{sid};)\n")).collect();
+    let rules: String =
+        (10..510).map(|sid| format!("alert udp any any -> any {sid} (dsize:1; sid:{sid};)\n")).collect();
     let line = |n: u32| format!("suppress gen_id 0, sig_id 0, track by_src, ip 172.16.{}.{}\n", n >> 7, n * 2 % 256);
     fs::write(dir.path().join("threshold.config"), (0..10_000).map(line).collect::<String>()).unwrap();
     let setting = format!("rules.threshold={}", dir.path().join("threshold.config").display());
@@ -50,15 +52,18 @@ fn ftp_transfers_are_found_by_any_number_of_workers_and_sensors() {
         control.open().response(b"220 ready\r\n").request(b"USER a\r\n").response(b"230 ok\r\n").request(b"PASV\r\n");
         control.response(b"227 Entering Passive Mode (198,18,0,1,19,136)\r\n").request(b"RETR a\r\n");
         let file = [&vec![b'x'; n as usize * 20][..], b"marker"].concat();
-        [control.take(), Conversation::new(&client(n, 2001), "198.18.0.1:5000").open().response(&file).close().take()].concat()
+        [control.take(), Conversation::new(&client(n, 2001), "198.18.0.1:5000").open().response(&file).close().take()]
+            .concat()
     };
     let dir = scratch();
     let frames = traffic::interleave((0..500).map(transfer).collect(), 10);
-    let (capture, rules) = (traffic::write(dir.path().join("in.pcap"), &traffic::timed(frames)), dir.path().join("rules"));
+    let (capture, rules) =
+        (traffic::write(dir.path().join("in.pcap"), &traffic::timed(frames)), dir.path().join("rules"));
     fs::write(&rules, RULES).unwrap();
     let found = |arguments: &str| {
         let logs = scratch();
-        run(weir().args(arguments.split(' ')).arg("-r").arg(&capture).arg("-S").arg(&rules).arg("-l").arg(logs.path())).success();
+        run(weir().args(arguments.split(' ')).arg("-r").arg(&capture).arg("-S").arg(&rules).arg("-l").arg(logs.path()))
+            .success();
         findings([logs.path().join("eve.json")])
     };
     let files = |found: &weir_tests::Findings| found.iter().filter(|finding| finding.starts_with("3 ")).count();

@@ -68,11 +68,7 @@ pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>, queue: Option<&Queue
         tracker.set_sequencer(bundled.file_order.clone().unwrap_or_else(|| Sequencer::new(false)));
     }
     let scheduler = Scheduler {
-        reader: Some(Reader {
-            feed: Some(feed),
-            tracker,
-            latest: None,
-        }),
+        reader: Some(Reader { feed: Some(feed), tracker, latest: None }),
         is_drained: false,
         is_abandoned: false,
         queues: (0..workers).map(|_| VecDeque::new()).collect(),

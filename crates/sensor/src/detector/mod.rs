@@ -21,7 +21,7 @@ pub(crate) use buffer_index::{BufferIndex, Engine};
 pub use ids::CompileError;
 pub(crate) use ids::{RuleId, RuleKey};
 pub(crate) use prefilter::{Hit, Prefilter};
-pub(crate) use raw_index::{Groups, Lane, RawIndex};
+pub(crate) use raw_index::{Groups, RawIndex, RawRules};
 pub(crate) use signature::{Amount, Kind, Name, Search, Signature, StateChange, StateTest};
 pub(crate) use trigger::MAX_LITERAL;
 

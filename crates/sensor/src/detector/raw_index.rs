@@ -87,17 +87,17 @@ impl Groups {
 }
 
 /// The rules for one transport and direction.
-pub(crate) struct Lane {
+pub(crate) struct RawRules {
     pub(crate) once: Groups,
     pub(crate) header: Groups,
     pub(crate) payload: Groups,
 }
 
-pub(crate) struct RawIndex(Vec<Lane>);
+pub(crate) struct RawIndex(Vec<RawRules>);
 
 const TRANSPORTS: usize = 3;
 
-fn lane(protocol: u8, direction: Direction) -> usize {
+fn position(protocol: u8, direction: Direction) -> usize {
     let transport = match protocol {
         protocol::TCP => 0,
         protocol::UDP => 1,
@@ -108,8 +108,8 @@ fn lane(protocol: u8, direction: Direction) -> usize {
 
 impl RawIndex {
     #[inline]
-    pub(crate) fn lane(&self, protocol: u8, direction: Direction) -> &Lane {
-        &self.0[lane(protocol, direction)]
+    pub(crate) fn rules(&self, protocol: u8, direction: Direction) -> &RawRules {
+        &self.0[position(protocol, direction)]
     }
 }
 
@@ -121,7 +121,7 @@ enum Key {
     Address(usize, u128, u128),
 }
 
-/// For each lane, the groups of its `once`, `header` and `payload` rules.
+/// For each transport and direction, the groups of its `once`, `header` and `payload` rules.
 #[derive(Default)]
 pub(super) struct Builder([[BTreeMap<Key, Vec<Rc<Member>>>; 3]; 2 * TRANSPORTS]);
 
@@ -153,7 +153,7 @@ impl Builder {
         let member = Rc::new(Member { rule: id, gate: signature.gate, literal: trigger.literal });
         for direction in signature.directions() {
             for &protocol in protocols.iter().filter(|&&number| !is_excluded(number)) {
-                let groups = &mut self.0[lane(protocol, direction)][set];
+                let groups = &mut self.0[position(protocol, direction)][set];
                 let is_download = protocol == protocol::TCP && direction == Direction::ToClient;
                 let keys = if joins_general && is_download { &[Key::General] } else { &keys[..] };
                 for &key in keys {
@@ -164,10 +164,14 @@ impl Builder {
     }
 
     pub(super) fn build(self, backend: Backend) -> Result<RawIndex, CompileError> {
-        let lanes = self.0.into_iter().map(|[once, header, payload]| {
-            Ok(Lane { once: build(once, backend)?, header: build(header, backend)?, payload: build(payload, backend)? })
+        let built = self.0.into_iter().map(|[once, header, payload]| {
+            Ok(RawRules {
+                once: build(once, backend)?,
+                header: build(header, backend)?,
+                payload: build(payload, backend)?,
+            })
         });
-        lanes.collect::<Result<_, _>>().map(RawIndex)
+        built.collect::<Result<_, _>>().map(RawIndex)
     }
 }
 

@@ -57,7 +57,7 @@ impl Tracker {
         }
     }
 
-    /// Its counters.
+    /// The tracker's counters.
     pub fn stats(&self) -> Stats {
         let fragments = self.intake.fragments.stats();
         let mut stats = Stats {

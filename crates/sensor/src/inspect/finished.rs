@@ -30,7 +30,7 @@ pub(super) fn consider(cx: &mut Context<'_>, flow: &mut FlowState, packet: &Pack
 fn has_header_rule(detector: &Detector, flow: &FlowState) -> bool {
     let mut any = false;
     for direction in Direction::BOTH {
-        let (tuple, rules) = (flow.tuple(direction), &detector.raw.lane(flow.key.protocol, direction).header);
+        let (tuple, rules) = (flow.tuple(direction), &detector.raw.rules(flow.key.protocol, direction).header);
         detector.for_each_covering(rules, &tuple, flow.app, |rule| {
             let signature = detector.signature(rule);
             any |= tuple.is_over(signature.transport) && could_match(detector, signature, flow);

@@ -6,7 +6,7 @@ use super::candidates::{Candidate, Candidates};
 use super::context::Context;
 use super::evaluator::{Evaluator, Source, applies};
 use super::input::Input;
-use crate::detector::{Detector, Groups, Hit, Kind, Lane, MAX_LITERAL, Prefilter, RuleId, Signature};
+use crate::detector::{Detector, Groups, Hit, Kind, MAX_LITERAL, Prefilter, RawRules, RuleId, Signature};
 use crate::flow::{CHUNK, FlowState, Window};
 
 /// A candidate's `until` that has passed as soon as there is a byte.
@@ -53,7 +53,7 @@ impl RawStage {
         self.gather_headers(pass);
         let (input, payload) = (pass.input, pass.input.payload());
         if rules != PayloadRules::None && !payload.is_empty() {
-            let (ends, groups, app) = (&pass.cx.detector.endpoints, &pass.lane().payload, pass.flow.app);
+            let (ends, groups, app) = (&pass.cx.detector.endpoints, &pass.rules().payload, pass.flow.app);
             let scratch = &mut pass.evaluator.searcher.scratch;
             let mut found = |hit: &Hit| {
                 if (hit.gate.kind.is_per_packet() || rules == PayloadRules::All && hit.gate.kind == Kind::Floating)
@@ -143,12 +143,12 @@ impl RawStage {
 
     #[inline]
     fn gather_headers(&mut self, pass: &mut Pass<'_, '_>) {
-        let (lane, stamp, direction) = (pass.lane(), pass.flow.stamp(pass.cx.detector), pass.input.direction);
-        if pass.flow.uncovered[direction as usize] != stamp && !self.gather_covering(pass, &lane.header) {
+        let (rules, stamp, direction) = (pass.rules(), pass.flow.stamp(pass.cx.detector), pass.input.direction);
+        if pass.flow.uncovered[direction as usize] != stamp && !self.gather_covering(pass, &rules.header) {
             pass.flow.uncovered[direction as usize] = stamp;
         }
         if pass.flow.packets[pass.flow.sender(direction).index()] <= 1 {
-            self.gather_covering(pass, &lane.once);
+            self.gather_covering(pass, &rules.once);
         }
     }
 
@@ -165,7 +165,7 @@ impl RawStage {
     /// Finds the literals that end in the window's new bytes.
     fn scan(&mut self, pass: &mut Pass<'_, '_>, window: &mut Window, Origins { segment, anchors }: Origins) {
         let (input, app, hint) = (pass.input, pass.flow.app, pass.input.hint());
-        let (ends, groups, size) = (&pass.cx.detector.endpoints, &pass.lane().payload, pass.cx.config.stream.window.0);
+        let (ends, groups, size) = (&pass.cx.detector.endpoints, &pass.rules().payload, pass.cx.config.stream.window.0);
         let (run, left) = window.promised;
         let follows = hint.filter(|hint| hint.run == run && hint.after + input.payload().len() as u32 == left);
         if left > 0 && follows.is_none() && window.scanned < window.end() {
@@ -209,7 +209,7 @@ impl RawStage {
 
     /// Finds the rules that are not scanned for. These are never left pending, since the next pass finds them again.
     fn probe(&mut self, pass: &Pass<'_, '_>, window: &Window, Origins { segment, anchors }: Origins) {
-        let (ends, groups) = (&pass.cx.detector.endpoints, &pass.lane().payload);
+        let (ends, groups) = (&pass.cx.detector.endpoints, &pass.rules().payload);
         let (tuple, app) = (&pass.input.tuple, pass.flow.app);
         let others = anchors.into_iter().flatten().filter(|&at| Some(at) != segment);
         // A floating rule without a literal is found by any probe, so there is always one.
@@ -231,8 +231,8 @@ impl RawStage {
 
 impl<'c> Pass<'_, 'c> {
     #[inline]
-    fn lane(&self) -> &'c Lane {
-        self.cx.detector.raw.lane(self.input.tuple.protocol, self.input.direction)
+    fn rules(&self) -> &'c RawRules {
+        self.cx.detector.raw.rules(self.input.tuple.protocol, self.input.direction)
     }
 
     #[inline]

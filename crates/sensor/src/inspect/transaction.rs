@@ -39,7 +39,8 @@ fn spent_in(signature: &Signature, direction: Direction) -> Option<Direction> {
 
 /// Whether a transaction can gain another value of `buffer` after its first.
 fn may_repeat(buffer: Buffer) -> bool {
-    !is_http(buffer) || matches!(buffer, Buffer::HttpRequestHeader | Buffer::HttpResponseHeader | Buffer::HttpRequestBody)
+    !is_http(buffer)
+        || matches!(buffer, Buffer::HttpRequestHeader | Buffer::HttpResponseHeader | Buffer::HttpRequestBody)
 }
 
 #[derive(Default)]
@@ -233,7 +234,8 @@ impl Message<'_> {
         let bodies = transaction.bodies().iter().enumerate().filter(|(_, body)| {
             body.buffer == buffer && body.direction == direction && (body.complete || growing_counts)
         });
-        let fields = transaction.values(buffer, direction).filter(|value| is_present(buffer, value)).map(|value| (None, value));
+        let fields =
+            transaction.values(buffer, direction).filter(|value| is_present(buffer, value)).map(|value| (None, value));
         let mut outcome = Outcome::Open;
         for (body, value) in fields.chain(bodies.map(|(index, body)| (Some(index), &body.data[..]))) {
             if evaluator.search(search, value).is_some()

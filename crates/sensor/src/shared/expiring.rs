@@ -82,7 +82,9 @@ mod tests {
         let table = Table::new(160);
         let put = |key: u64, until| table.update(key, Time::ZERO, |entry| *entry = Some((Time::new(until, 0), ())));
         put(0, 100_000);
-        (1..5000).for_each(|key| put(key, key));
+        for key in 1..5000 {
+            put(key, key);
+        }
         let live = |key, now| table.update(key, Time::new(now, 0), |entry| entry.is_some());
         let kept = (0..5000).filter(|&key| live(key, 0)).count() as u64;
         assert!(kept <= 160 && live(0, 0));

@@ -85,7 +85,8 @@ fn an_alert_storm() {
     let limited =
         "\nalert udp any any -> any any (threshold:type threshold, track by_src, count 9, seconds 99; sid:12;)";
     let bench = &mut Bench::with(&(RULE.to_owned() + &noisy.collect::<String>() + limited), |config| {
-        (config.detect.packet_alerts, config.detect.host_entries) = (4, 160);
+        config.detect.packet_alerts = 4;
+        config.detect.host_entries = 160;
     });
     let stats = survive(bench, (0..3000).map(|n| stranger(n).udp(b"x")), |_| {});
     assert_eq!((stats.alerts, stats.alerts_overflowed), (4 * 3000 + 1, 6 * 3000));

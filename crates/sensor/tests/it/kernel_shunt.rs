@@ -22,7 +22,7 @@ impl Bench {
 }
 
 fn ciphertext(talk: &mut Conversation) -> Vec<Vec<u8>> {
-    talk.response(&tls_record(23, &[0; 16_000])).take()
+    talk.response(&tls_record(23, [0; 16_000])).take()
 }
 
 /// A bench that has been given `seen`, and the offer that it made.

@@ -103,7 +103,8 @@ fn a_regex_that_does_not_compile_costs_only_its_rule() {
 fn a_negation_on_http_headers_is_tried_on_each_message_that_has_some() {
     let count = |buffer: &str, request: &str, response: &str| {
         let rule = format!(r#"alert http any any -> any any ({buffer}; content:!"Referer"; sid:1;)"#);
-        let (request, response) = (format!("GET / HTTP/1.0\r\n{request}\r\n"), format!("HTTP/1.0 200 OK\r\n{response}\r\n"));
+        let (request, response) =
+            (format!("GET / HTTP/1.0\r\n{request}\r\n"), format!("HTTP/1.0 200 OK\r\n{response}\r\n"));
         sids(&rule, &conversation().request(request.as_bytes()).response(response.as_bytes()).close().take()).len()
     };
     for buffer in ["http.header", "http.header_names"] {
@@ -116,7 +117,8 @@ fn a_negation_on_http_headers_is_tried_on_each_message_that_has_some() {
 
 #[test]
 fn a_window_that_slides_is_no_buffer_start_for_a_distance_to_reach_before() {
-    let rule = r#"alert tcp any any -> any any (content:"cd"; fast_pattern; content:"z"; distance:-3000; within:1; sid:1;)"#;
+    let rule =
+        r#"alert tcp any any -> any any (content:"cd"; fast_pattern; content:"z"; distance:-3000; within:1; sid:1;)"#;
     let mut talk = conversation();
     talk.mss(100).request(&[&[b'.'; 9000][..], b"cdz", &[b'.'; 9000]].concat());
     assert_eq!(sids(rule, &talk.take()), [0; 0]);

@@ -20,10 +20,7 @@ use weir_packet::build::{self, Conversation, Path};
 use weir_packet::{Burst, Frame, LinkType, Packet, Time};
 use weir_rules::RuleSet;
 use weir_sensor::{Config, Detector, Events, Sensor, Stats};
-
-const CLIENT: &str = "10.128.0.1:40000";
-const SERVER: &str = "198.18.0.1:8000";
-const START: Time = Time::new(1_750_000_000, 0);
+use weir_testkit::frames::{CLIENT, SERVER, START, burst, conversation, datagram, handshake, segment, tls_record};
 
 fn detector(rules: &str) -> Arc<Detector> {
     let set = RuleSet::from_text(rules);
@@ -31,14 +28,6 @@ fn detector(rules: &str) -> Arc<Detector> {
     let detector = Detector::new(Arc::new(set)).unwrap();
     assert!(detector.refusals().is_empty(), "{}", detector.refusals()[0]);
     Arc::new(detector)
-}
-
-fn burst<'a>(frames: impl IntoIterator<Item = &'a Vec<u8>>, time: Time) -> Burst {
-    let mut burst = Burst::default();
-    for data in frames {
-        burst.push(&Packet::decode(Frame { data, time, wire_len: data.len() as u32, link: LinkType::ETHERNET }));
-    }
-    burst
 }
 
 /// A sensor with a clock that the test moves, and all that it has logged.
@@ -107,26 +96,6 @@ fn sids(rules: &str, frames: &[Vec<u8>]) -> Vec<u32> {
     Bench::new(rules).feed(frames).finish().sids()
 }
 
-fn conversation() -> Conversation {
-    let mut conversation = Conversation::new(CLIENT, SERVER);
-    conversation.open();
-    conversation
-}
-
-fn datagram(payload: &[u8]) -> Vec<u8> {
-    Path::new(CLIENT, SERVER).udp(payload)
-}
-
-/// A segment of the client's stream at `offset`, in a connection whose sequence numbers both start at 0.
-fn segment(offset: usize, payload: &[u8]) -> Vec<u8> {
-    Path::new(CLIENT, SERVER).tcp(build::Segment::new(weir_packet::TcpFlags::ACK, 1 + offset as u32, 1), payload)
-}
-
-/// The handshake of that connection.
-fn handshake() -> Vec<Vec<u8>> {
-    Conversation::new(CLIENT, SERVER).sequence(0, 0).open().take()
-}
-
 /// The `n`th of a flood's clients.
 fn stranger(n: u32) -> Path {
     Path::new(&format!("10.{}.{}.{}:{}", 129 + (n >> 16), n >> 8 & 255, n & 255, 1024 + n % 60000), "198.18.0.9:80")
@@ -135,14 +104,10 @@ fn stranger(n: u32) -> Path {
 /// A connection whose TLS 1.3 handshake is over, and whose sequence numbers both start at 0.
 fn encrypted() -> Conversation {
     let hello = |kind, choices: &[u8]| {
-        tls_record(22, &[&[kind, 0, 0, 35 + choices.len() as u8, 3, 3][..], &[0; 33], choices].concat())
+        tls_record(22, [&[kind, 0, 0, 35 + choices.len() as u8, 3, 3][..], &[0; 33], choices].concat())
     };
     let mut talk = Conversation::new(CLIENT, SERVER);
     talk.sequence(0, 0).open().request(&hello(1, &[0, 2, 0x13, 1, 1, 0])).response(&hello(2, &[0x13, 1, 0]));
-    talk.response(&tls_record(23, &[0; 50])).request(&tls_record(23, &[0; 50]));
+    talk.response(&tls_record(23, [0; 50])).request(&tls_record(23, [0; 50]));
     talk
-}
-
-fn tls_record(kind: u8, body: &[u8]) -> Vec<u8> {
-    [&[kind, 3, 3][..], &(body.len() as u16).to_be_bytes(), body].concat()
 }

@@ -22,9 +22,9 @@ fn traffic(rng: &mut fastrand::Rng) -> Vec<Vec<u8>> {
         let text: String = (0..120).map(|_| ".".repeat(rng.usize(..3000)) + words[rng.usize(..words.len())]).collect();
         let mut conversation = Conversation::new(&format!("10.128.0.1:{}", 2000 + port), SERVER);
         conversation.open();
-        text.as_bytes()
-            .chunks(rng.usize(200..700))
-            .for_each(|data| _ = conversation.server(weir_packet::TcpFlags::ACK, data));
+        for data in text.as_bytes().chunks(rng.usize(200..700)) {
+            conversation.server(weir_packet::TcpFlags::ACK, data);
+        }
         let mut own = conversation.take();
         for _ in 0..3 {
             let at = rng.usize(3..own.len() - 1);
@@ -75,7 +75,9 @@ fn run(
         }
     }
     stats.merge(&tracker.stats());
-    workers.iter().for_each(|worker| stats.merge(&worker.stats()));
+    for worker in &workers {
+        stats.merge(&worker.stats());
+    }
     log.alerts.sort_by_key(|alert| alert.destination.port());
     log.alerts.iter().map(|alert| (alert.destination.port(), alert.sid)).collect()
 }
