@@ -114,7 +114,7 @@ impl Worker {
                 }
             }
             if step.flow().is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
-                while let Some(flow) = meter.next_to_trim(|flow| flows[flow as usize].charged()) {
+                while let Some(flow) = meter.next_to_trim(|flow| &flows[flow as usize]) {
                     pipeline.trim(cx, &mut flows[flow as usize]);
                     meter.credit(&mut flows[flow as usize]);
                 }

@@ -160,12 +160,14 @@ impl Flows {
 
     /// One of the largest flows, the longest idle first, if the next sample has one.
     fn largest(&mut self) -> Option<FlowId> {
-        let large = self.large;
-        let id = self.table.sample(|entry| {
-            let memory = entry.assignment.cell.memory();
-            (Reverse(memory.min(large / 2)), entry.latest)
-        })?;
-        let memory = self.table[id].assignment.cell.memory();
+        let (large, next_serial, room) = (self.large, (self.stats.flows + 1) as u32, self.memory.room_for_fresh_flows());
+        // A flow is fresh, and counts as empty, while it and all newer flows would fit in `room` if they had its size.
+        let size = |entry: &Entry| {
+            let (memory, age) = (entry.assignment.cell.memory(), next_serial.wrapping_sub(entry.serial));
+            if u64::from(memory) * u64::from(age) <= room { 0 } else { memory }
+        };
+        let id = self.table.sample(|entry| (Reverse(size(entry).min(large / 2)), entry.latest))?;
+        let memory = size(&self.table[id]);
         let is_large = memory > 0 && memory >= large / 2;
         self.large = memory.max(large - large.div_ceil(LARGE_DECAY));
         is_large.then_some(id)

@@ -8,6 +8,10 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 const BACKLOG_SHARE: u64 = 2;
 /// The fraction of the limit that is for queued jobs, and for what flows gain while those are run.
 const JOB_SHARE: u64 = 8;
+/// The fraction of the limit that one job's flows may gain although the limit has been reached.
+const SPARED_SHARE: u64 = 64;
+/// The fraction of the limit that is kept for the newest flows.
+const FRESH_SHARE: u64 = 4;
 /// The fraction of the limit that unfinished datagrams may take.
 const FRAGMENT_SHARE: u64 = 4;
 
@@ -65,10 +69,14 @@ impl MemoryAccount {
         self.0.buffers.load(Relaxed).max(0) as u64 + self.0.entries.load(Relaxed)
     }
 
-    /// Whether all that is charged is past the limit.
-    pub(crate) fn is_over(&self) -> bool {
-        let backlog = self.0.jobs.load(Relaxed) + self.0.waiting.load(Relaxed);
-        self.held_by_flows() + backlog.min(self.0.limit / BACKLOG_SHARE) > self.0.limit
+    /// Whether a job whose flows have `gained` this much must trim some of them.
+    ///
+    /// A job can trim only its own flows. If it has gained little, the memory is with older flows whose end is yet to be
+    /// run, and its own are likely to be fresh. They are then spared, unless the limit is passed by a margin.
+    pub(crate) fn calls_for_trimming(&self, gained: u64) -> bool {
+        let (limit, backlog) = (self.0.limit, self.0.jobs.load(Relaxed) + self.0.waiting.load(Relaxed));
+        let margin = if gained < limit / SPARED_SHARE { limit / JOB_SHARE } else { 0 };
+        self.held_by_flows() + backlog.min(limit / BACKLOG_SHARE) > limit.saturating_add(margin)
     }
 
     pub(super) fn has_room_for_jobs(&self) -> bool {
@@ -79,6 +87,10 @@ impl MemoryAccount {
     pub(super) fn room_for_flows(&self) -> u64 {
         let limit = self.0.limit;
         limit - (limit / JOB_SHARE + self.0.waiting.load(Relaxed)).min(limit / BACKLOG_SHARE)
+    }
+
+    pub(super) fn room_for_fresh_flows(&self) -> u64 {
+        self.0.limit / FRESH_SHARE
     }
 
     pub(super) fn room_for_fragments(&self) -> u64 {
