@@ -1,40 +1,50 @@
 //! Charging flows for their memory as a job makes them grow.
 //!
 //! The tracker evicts flows between bursts, but one burst of compressed bodies can inflate a hundredfold. So a worker
-//! checks the account as it goes, and past `flow.memory` has its job's large flows trimmed, the longest idle first.
-//! That leaves a fresh flow as long as possible to show what it carries.
+//! checks the account as it goes, and past `flow.memory` has its job's large flows trimmed: first those with no more
+//! packets in the job, and of these the longest idle. That leaves a fresh flow as long as possible to show what it carries.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
-use weir_packet::Time;
-
-use crate::dispatch::MemoryAccount;
+use crate::dispatch::{MemoryAccount, Step};
 use crate::flow::Flow;
 
 /// Growth is added to the shared account in steps of this much, so that workers seldom contend for it.
 const BATCH: i64 = 32 << 10;
 /// A flow that holds less is not worth trimming.
 const LARGE: usize = 16 << 10;
+/// One sorting of the large flows picks this fraction of them.
+const VICTIM_SHARE: usize = 8;
 
-/// One job's use of the account. What is left over is charged when it is dropped.
+/// One job's use of the account. What is left over is charged when it is dropped. Flows go by their index in the job.
 pub(crate) struct Meter<'a> {
     account: &'a MemoryAccount,
+    steps: &'a [Step],
     uncharged: i64,
     /// What the job's flows have gained, less what trimming has freed.
     gained: u64,
-    /// The job's large flows that have grown, by the time of their latest packet and their index.
-    large: BinaryHeap<Reverse<(Time, u32)>>,
-    /// The flow that was added to `large` last, if it is still there.
-    newest: Option<u32>,
+    /// The large flows that have grown. One may be here many times.
+    large: Vec<u32>,
+    /// Those that are to be trimmed next, the first last.
+    victims: Vec<u32>,
+    /// The place of each flow's last step, once a flow has had to be trimmed.
+    last_steps: Vec<usize>,
 }
 
 impl<'a> Meter<'a> {
-    pub(crate) fn new(account: &'a MemoryAccount) -> Self {
-        Meter { account, uncharged: 0, gained: 0, large: BinaryHeap::new(), newest: None }
+    pub(crate) fn new(account: &'a MemoryAccount, steps: &'a [Step]) -> Self {
+        Meter {
+            account,
+            steps,
+            uncharged: 0,
+            gained: 0,
+            large: Vec::new(),
+            victims: Vec::new(),
+            last_steps: Vec::new(),
+        }
     }
 
-    /// Charges the job's flow at `index` for its growth, and answers whether flows must now be trimmed.
+    /// Charges the flow at `index` for its growth, and answers whether flows must now be trimmed.
     #[inline]
     pub(crate) fn charge(&mut self, index: u32, flow: &mut Flow) -> bool {
         let growth = flow.take_growth();
@@ -43,26 +53,28 @@ impl<'a> Meter<'a> {
         }
         self.uncharged += growth;
         self.gained += growth.max(0) as u64;
-        if growth > 0 && flow.charged() >= LARGE && self.newest.replace(index) != Some(index) {
-            self.large.push(Reverse((flow.state.latest, index)));
+        if growth > 0 && flow.charged() >= LARGE && self.large.last() != Some(&index) {
+            self.large.push(index);
         }
         self.uncharged.abs() >= BATCH && self.is_over()
     }
 
-    /// The index of the next flow to trim, while memory is short.
-    pub(crate) fn next_to_trim<'f>(&mut self, flow_at: impl Fn(u32) -> &'f Flow) -> Option<u32> {
+    /// The next flow to trim after the step `at`, while memory is short.
+    #[cold]
+    pub(crate) fn next_to_trim<'f>(&mut self, at: usize, flow_at: impl Fn(u32) -> &'f Flow) -> Option<u32> {
         if !self.is_over() {
             return None;
         }
-        self.newest = None;
-        loop {
-            let Reverse((listed, index)) = self.large.pop()?;
-            match flow_at(index) {
-                flow if flow.charged() < LARGE => {}
-                flow if flow.state.latest > listed => self.large.push(Reverse((flow.state.latest, index))),
-                _ => return Some(index),
-            }
+        self.victims.retain(|&index| flow_at(index).charged() >= LARGE);
+        if self.victims.is_empty() {
+            self.find_last_steps();
+            self.large.retain(|&index| flow_at(index).charged() >= LARGE);
+            let worth = |index: u32| (self.last_steps[index as usize] > at, flow_at(index).state.latest, index);
+            self.large.sort_by_cached_key(|&index| Reverse(worth(index)));
+            self.large.dedup();
+            self.victims = self.large.split_off(self.large.len() - self.large.len().div_ceil(VICTIM_SHARE));
         }
+        self.victims.pop()
     }
 
     /// Credits a flow that has been trimmed.
@@ -70,6 +82,16 @@ impl<'a> Meter<'a> {
         let growth = flow.take_growth();
         self.uncharged += growth;
         self.gained = self.gained.saturating_add_signed(growth);
+    }
+
+    fn find_last_steps(&mut self) {
+        if self.last_steps.is_empty() {
+            // Every flow of a job has a step.
+            self.last_steps.resize(self.steps.len(), 0);
+            for (at, flow) in self.steps.iter().enumerate().filter_map(|(at, step)| Some((at, step.flow()?))) {
+                self.last_steps[flow as usize] = at;
+            }
+        }
     }
 
     fn is_over(&mut self) -> bool {

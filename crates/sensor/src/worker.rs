@@ -91,7 +91,7 @@ impl Worker {
         let mut flows = lock_flows(&job);
         let shared = SharedAccess::new(shared, job.place.as_ref());
         let cx = &mut Context { detector, config, shared, stats, observer, now: Time::ZERO };
-        let mut meter = Meter::new(&job.memory);
+        let mut meter = Meter::new(&job.memory, &job.steps);
         let mut ended = 0;
         for (at, step) in job.steps.iter().enumerate() {
             prefetch_ahead(&job, &flows, at);
@@ -114,7 +114,7 @@ impl Worker {
                 }
             }
             if step.flow().is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
-                while let Some(flow) = meter.next_to_trim(|flow| &flows[flow as usize]) {
+                while let Some(flow) = meter.next_to_trim(at, |flow| &flows[flow as usize]) {
                     pipeline.trim(cx, &mut flows[flow as usize]);
                     meter.credit(&mut flows[flow as usize]);
                 }

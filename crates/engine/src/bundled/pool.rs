@@ -20,6 +20,9 @@ use crate::threads::{TICK, lock};
 const SHORT_QUEUE: usize = 2 << 20;
 /// Nobody reads while the queues weigh this much for each worker, as they come to when one flow has all the work.
 const READ_AHEAD: usize = 4 << 20;
+/// What `flow.memory` is charged for each worker's part of the heap, which has half-used pages of up to 4 MiB for each
+/// size of block. Under floods, the peak passed the sum of the blocks by about this much for each worker.
+const ALLOCATOR_RESERVE: usize = 8 << 20;
 
 /// Gives the next burst, waiting for it at most as long as it is told.
 pub(crate) type Feed<'a> = Box<dyn FnMut(Duration) -> Result<Popped> + Send + 'a>;
@@ -205,7 +208,8 @@ impl<'a> Pool<'a> {
         if let Some(mailbox) = mailbox {
             mailbox.deliver_reports(&mut reader.tracker, &self.bundled.detector());
         }
-        reader.tracker.set_queued_events(self.bundled.logs.all().map(EventLog::queued_bytes).sum());
+        let events: usize = self.bundled.logs.all().map(EventLog::queued_bytes).sum();
+        reader.tracker.set_outside_memory(events + loads.len() * ALLOCATOR_RESERVE);
         let (jobs, result, idle) = match next {
             Ok(Popped::Burst(burst)) => {
                 let last = burst.len().checked_sub(1).map(|index| burst.get(index).time());

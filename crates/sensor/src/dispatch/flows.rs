@@ -160,7 +160,8 @@ impl Flows {
 
     /// One of the largest flows, the longest idle first, if the next sample has one.
     fn largest(&mut self) -> Option<FlowId> {
-        let (large, next_serial, room) = (self.large, (self.stats.flows + 1) as u32, self.memory.room_for_fresh_flows());
+        let (large, next_serial, room) =
+            (self.large, (self.stats.flows + 1) as u32, self.memory.room_for_fresh_flows());
         // A flow is fresh, and counts as empty, while it and all newer flows would fit in `room` if they had its size.
         let size = |entry: &Entry| {
             let (memory, age) = (entry.assignment.cell.memory(), next_serial.wrapping_sub(entry.serial));

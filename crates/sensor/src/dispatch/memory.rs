@@ -3,17 +3,22 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
-/// Queued jobs, queued events and unfinished datagrams together count for at most this fraction of the limit. Each has
-/// a cap of its own, and one large burst or a stalled log must not leave the flows with nothing.
-const BACKLOG_SHARE: u64 = 2;
-/// The fraction of the limit that is for queued jobs, and for what flows gain while those are run.
+// The shares are fractions of the limit.
+
+/// The most that is set aside for anything but flows. Those things have caps of their own, and one large burst or a
+/// stalled log must not leave the flows with nothing.
+const ASIDE_SHARE: u64 = 2;
+/// The most for queued jobs.
 const JOB_SHARE: u64 = 8;
-/// The fraction of the limit that one job's flows may gain although the limit has been reached.
-const SPARED_SHARE: u64 = 64;
-/// The fraction of the limit that is kept for the newest flows.
-const FRESH_SHARE: u64 = 4;
-/// The fraction of the limit that unfinished datagrams may take.
+/// The most for unfinished datagrams.
 const FRAGMENT_SHARE: u64 = 4;
+/// What is kept free for flows to gain while a round's jobs are run.
+const GROWTH_SHARE: u64 = 8;
+/// The newest flows are not evicted while they fit in this.
+const FRESH_SHARE: u64 = 8;
+/// What one job's flows may gain although the limit has been reached, and what all jobs' may.
+const SPARED_SHARE: u64 = 64;
+const MARGIN_SHARE: u64 = 4;
 
 /// The memory that the flows of one tracker hold, with the work that waits on either side of them. Clones share it.
 #[derive(Clone)]
@@ -30,8 +35,8 @@ struct Balances {
     entries: AtomicU64,
     /// Jobs that have not been run, with their bursts.
     jobs: AtomicU64,
-    /// Unfinished datagrams, and events that no log has taken.
-    waiting: AtomicU64,
+    /// Unfinished datagrams, and what the tracker's owner holds for it.
+    others: AtomicU64,
 }
 
 impl MemoryAccount {
@@ -54,8 +59,8 @@ impl MemoryAccount {
         self.0.entries.store(bytes, Relaxed);
     }
 
-    pub(super) fn set_waiting(&self, bytes: u64) {
-        self.0.waiting.store(bytes, Relaxed);
+    pub(super) fn set_others(&self, bytes: u64) {
+        self.0.others.store(bytes, Relaxed);
     }
 
     /// Charges for the jobs of one round.
@@ -74,9 +79,13 @@ impl MemoryAccount {
     /// A job can trim only its own flows. If it has gained little, the memory is with older flows whose end is yet to be
     /// run, and its own are likely to be fresh. They are then spared, unless the limit is passed by a margin.
     pub(crate) fn calls_for_trimming(&self, gained: u64) -> bool {
-        let (limit, backlog) = (self.0.limit, self.0.jobs.load(Relaxed) + self.0.waiting.load(Relaxed));
-        let margin = if gained < limit / SPARED_SHARE { limit / JOB_SHARE } else { 0 };
-        self.held_by_flows() + backlog.min(limit / BACKLOG_SHARE) > limit.saturating_add(margin)
+        let margin = if gained < self.0.limit / SPARED_SHARE { self.0.limit / MARGIN_SHARE } else { 0 };
+        self.held_by_flows() > self.left_for_flows().saturating_add(margin)
+    }
+
+    fn left_for_flows(&self) -> u64 {
+        let aside = self.0.jobs.load(Relaxed) + self.0.others.load(Relaxed);
+        self.0.limit - aside.min(self.0.limit / ASIDE_SHARE)
     }
 
     pub(super) fn has_room_for_jobs(&self) -> bool {
@@ -85,8 +94,7 @@ impl MemoryAccount {
 
     /// What flows may hold when a round begins.
     pub(super) fn room_for_flows(&self) -> u64 {
-        let limit = self.0.limit;
-        limit - (limit / JOB_SHARE + self.0.waiting.load(Relaxed)).min(limit / BACKLOG_SHARE)
+        self.left_for_flows() - self.0.limit / GROWTH_SHARE
     }
 
     pub(super) fn room_for_fresh_flows(&self) -> u64 {

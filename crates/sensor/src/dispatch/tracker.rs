@@ -32,8 +32,8 @@ const USUAL_HEADERS: usize = 50;
 pub struct Tracker {
     intake: Intake,
     dispatcher: Dispatcher,
-    /// The bytes of events that wait for a log.
-    queued_events: usize,
+    /// The bytes that the tracker's owner has charged.
+    outside_memory: usize,
 }
 
 /// Takes each packet to its datagram or its flow.
@@ -53,7 +53,7 @@ impl Tracker {
         Tracker {
             intake: Intake { config, fragments, flows, stats: Stats::default() },
             dispatcher: Dispatcher::new(schedule),
-            queued_events: 0,
+            outside_memory: 0,
         }
     }
 
@@ -79,9 +79,10 @@ impl Tracker {
         self.dispatcher.verify_checksums = verify;
     }
 
-    /// Charges `flow.memory` for this many bytes of events that wait for a log, in place of the last figure.
-    pub fn set_queued_events(&mut self, bytes: usize) {
-        self.queued_events = bytes;
+    /// Charges `flow.memory` for bytes that the caller holds on the sensor's behalf, such as events that wait for a
+    /// log. The figure replaces the last one.
+    pub fn set_outside_memory(&mut self, bytes: usize) {
+        self.outside_memory = bytes;
     }
 
     /// Whether the jobs that have yet to be run are within their share of `flow.memory`. Read no further until they are.
@@ -154,7 +155,7 @@ impl Tracker {
         fill: impl FnOnce(&mut Intake, &mut Round<'_>, &Burst),
     ) -> Vec<Job> {
         let (burst, flows) = (Arc::new(burst), &mut self.intake.flows);
-        flows.memory.set_waiting((self.intake.fragments.stats().memory + self.queued_events) as u64);
+        flows.memory.set_others((self.intake.fragments.stats().memory + self.outside_memory) as u64);
         let mut round = self.dispatcher.begin_round(&burst, loads, &flows.memory);
         flows.kernel.apply_reports(&mut flows.table, &mut round, flows.clock.flow_time());
         flows.free_memory(&mut round);

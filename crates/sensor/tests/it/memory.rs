@@ -75,6 +75,25 @@ fn a_fresh_flow_keeps_its_decompressor_during_a_flood() {
 }
 
 #[test]
+fn a_download_in_the_middle_of_a_burst_of_floods_is_not_trimmed_whenever_it_is_run() {
+    let flood: Vec<_> = (0..100).flat_map(|n| download(Conversation::over(stranger(n)), &[b'a'; 90_000])).collect();
+    // Steps are grouped by service, so the port decides whether the attack is run before the flood or after it.
+    for port in [81, 82, 83, 84] {
+        let mut talk = Conversation::new(CLIENT, &format!("198.18.0.1:{port}"));
+        talk.mss(20);
+        let attack = download(talk, b"a harmless start, and then the evil-marker");
+        let mut mixed = Burst::default();
+        for (micros, frame) in (0..).zip(flood[..100].iter().chain(&attack).chain(&flood[100..])) {
+            mixed.push(&Packet::decode(Frame::ethernet(frame, START + Duration::from_micros(micros))));
+        }
+        let mut bench = Bench::with(RULE, |config| config.flow.memory.0 = CAP);
+        bench.sensor.handle_burst(mixed, &mut keep(&mut bench.log));
+        assert!(bench.stats().flows_trimmed_for_memory > 0);
+        assert_eq!(bench.finish().sids(), [1], "port {port}");
+    }
+}
+
+#[test]
 fn flows_without_payload_count_and_do_not_drive_out_one_that_has_some() {
     let rule = r#"alert tcp any any -> any any (content:"evil-marker"; sid:1;)"#;
     let mut bench = Bench::with(rule, |config| config.flow.memory.0 = 1 << 20);
@@ -101,16 +120,16 @@ fn a_light_job_is_charged_for_the_whole_burst_that_it_holds() {
 }
 
 #[test]
-fn queued_events_and_fragments_leave_less_for_flows_but_never_under_half() {
+fn queued_events_and_fragments_leave_less_for_flows_but_never_nothing() {
     let held = |events: u64, fragments: u32| {
         let mut bench = Bench::with(RULE, |config| config.flow.memory.0 = CAP);
-        bench.sensor.tracker().set_queued_events(events as usize);
+        bench.sensor.tracker().set_outside_memory(events as usize);
         let fragment = |n| build::fragment(&stranger(n).udp(b""), n, 0, true, &[0; 1000]);
         let syn = |n| stranger(n).tcp(build::Segment::new(TcpFlags::SYN, n, 0), b"");
         bench.feed(&(0..fragments).map(fragment).chain((0..10_000).map(syn)).collect::<Vec<_>>());
         bench.stats().flow_memory * 8 / CAP
     };
-    assert_eq!([held(0, 0), held(CAP / 8, 0), held(0, 3000), held(10 * CAP, 3000)], [7, 6, 5, 4], "in eighths");
+    assert_eq!([held(0, 0), held(CAP / 8, 0), held(0, 3000), held(10 * CAP, 3000)], [7, 6, 5, 3], "in eighths");
 }
 
 #[test]
