@@ -119,6 +119,12 @@ pub fn pin_thread(cpu: usize) -> Result<()> {
         .context(format_args!("cannot pin a thread to processor {cpu}"))
 }
 
+/// Has this process, and those that it starts, take further memory in ordinary pages. Huge pages are faster, but each
+/// is resident as a whole once a byte of it is used.
+pub fn stop_using_huge_pages() -> Result<()> {
+    nix::sys::prctl::set_thp_disable(true).context(format_args!("cannot turn huge pages off"))
+}
+
 /// User and system time used so far by all threads of this process.
 pub fn cpu_time() -> Duration {
     usage(UsageWho::RUSAGE_SELF)

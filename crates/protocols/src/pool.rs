@@ -1,7 +1,7 @@
 //! Values kept for their allocations.
 
-/// Enough for the flows that a worker serves in one burst, and a few megabytes at most.
-const MAX_SPARE: usize = 64;
+/// No flow is charged for spare values, so a worker's bodies and decompressors must come to a few megabytes at most.
+const MAX_SPARE: usize = 16;
 
 /// A bounded stack of spare values.
 pub(crate) struct Pool<T>(Vec<T>);

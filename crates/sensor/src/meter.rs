@@ -1,7 +1,7 @@
 //! Charging flows for their memory as a job makes them grow.
 //!
 //! The tracker evicts flows between bursts, but one burst of compressed bodies can inflate a hundredfold. So a worker
-//! checks the account as it goes, and past `flow.memory` has its job's large flows trimmed: first those with no more
+//! checks the account as it goes, and past `flow.memory` has its job's flows trimmed: first those with no more
 //! packets in the job, and of these the longest idle. That leaves a fresh flow as long as possible to show what it carries.
 
 use std::cmp::Reverse;
@@ -11,9 +11,10 @@ use crate::flow::Flow;
 
 /// Growth is added to the shared account in steps of this much, so that workers seldom contend for it.
 const BATCH: i64 = 32 << 10;
-/// A flow that holds less is not worth trimming.
-const LARGE: usize = 16 << 10;
-/// One sorting of the large flows picks this fraction of them.
+/// A flow that holds less is not worth trimming. With a higher mark, a burst of one-packet flows just under it
+/// could take a good part of a small `flow.memory`.
+const WORTH_TRIMMING: usize = 6 << 10;
+/// One sorting of the candidates picks this fraction of them.
 const VICTIM_SHARE: usize = 8;
 
 /// One job's use of the account. What is left over is charged when it is dropped. Flows go by their index in the job.
@@ -21,10 +22,8 @@ pub(crate) struct Meter<'a> {
     account: &'a MemoryAccount,
     steps: &'a [Step],
     uncharged: i64,
-    /// What the job's flows have gained, less what trimming has freed.
-    gained: u64,
-    /// The large flows that have grown. One may be here many times.
-    large: Vec<u32>,
+    /// The flows that have grown and are worth trimming. One may be here many times.
+    candidates: Vec<u32>,
     /// Those that are to be trimmed next, the first last.
     victims: Vec<u32>,
     /// The place of each flow's last step, once a flow has had to be trimmed.
@@ -33,15 +32,7 @@ pub(crate) struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub(crate) fn new(account: &'a MemoryAccount, steps: &'a [Step]) -> Self {
-        Meter {
-            account,
-            steps,
-            uncharged: 0,
-            gained: 0,
-            large: Vec::new(),
-            victims: Vec::new(),
-            last_steps: Vec::new(),
-        }
+        Meter { account, steps, uncharged: 0, candidates: Vec::new(), victims: Vec::new(), last_steps: Vec::new() }
     }
 
     /// Charges the flow at `index` for its growth, and answers whether flows must now be trimmed.
@@ -52,9 +43,8 @@ impl<'a> Meter<'a> {
             return false;
         }
         self.uncharged += growth;
-        self.gained += growth.max(0) as u64;
-        if growth > 0 && flow.charged() >= LARGE && self.large.last() != Some(&index) {
-            self.large.push(index);
+        if growth > 0 && flow.charged() >= WORTH_TRIMMING && self.candidates.last() != Some(&index) {
+            self.candidates.push(index);
         }
         self.uncharged.abs() >= BATCH && self.is_over()
     }
@@ -65,23 +55,29 @@ impl<'a> Meter<'a> {
         if !self.is_over() {
             return None;
         }
-        self.victims.retain(|&index| flow_at(index).charged() >= LARGE);
+        let memory = |index: u32| flow_at(index).charged();
+        self.victims.retain(|&index| memory(index) >= WORTH_TRIMMING);
         if self.victims.is_empty() {
             self.find_last_steps();
-            self.large.retain(|&index| flow_at(index).charged() >= LARGE);
-            let worth = |index: u32| (self.last_steps[index as usize] > at, flow_at(index).state.latest, index);
-            self.large.sort_by_cached_key(|&index| Reverse(worth(index)));
-            self.large.dedup();
-            self.victims = self.large.split_off(self.large.len() - self.large.len().div_ceil(VICTIM_SHARE));
+            self.candidates.retain(|&index| memory(index) >= WORTH_TRIMMING);
+            self.candidates.sort_by_cached_key(|&index| {
+                let has_more_steps = self.last_steps[index as usize] > at;
+                Reverse((has_more_steps, flow_at(index).state.latest, index))
+            });
+            self.candidates.dedup();
+            let total: usize = self.candidates.iter().map(|&index| memory(index)).sum();
+            if self.account.spares(total as u64) {
+                return None;
+            }
+            let count = self.candidates.len();
+            self.victims = self.candidates.split_off(count - count.div_ceil(VICTIM_SHARE));
         }
         self.victims.pop()
     }
 
     /// Credits a flow that has been trimmed.
     pub(crate) fn credit(&mut self, flow: &mut Flow) {
-        let growth = flow.take_growth();
-        self.uncharged += growth;
-        self.gained = self.gained.saturating_add_signed(growth);
+        self.uncharged += flow.take_growth();
     }
 
     fn find_last_steps(&mut self) {
@@ -96,7 +92,7 @@ impl<'a> Meter<'a> {
 
     fn is_over(&mut self) -> bool {
         self.account.charge(std::mem::take(&mut self.uncharged));
-        self.account.calls_for_trimming(self.gained)
+        self.account.is_over()
     }
 }
 

@@ -9,12 +9,14 @@ macro_rules! join {
 pub(super) use join;
 
 pub(super) const HTTP2_PREFACE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/// A Brotli stream with a window of 16 MiB, which one copy fills.
-pub(super) const BROTLI_BOMB: &[u8] = b"\x9f\xff\xff\xff\x00\x20\x60\xe2\xb1\x80\x72\xef\xff";
 /// An Initial packet, under the connection id of RFC 9001's example, whose one CRYPTO byte lies at offset 16,000.
 pub(super) const QUIC_INITIAL: &[u8] =
     b"\xc9\0\0\0\x01\x08\x83\x94\xc8\xf0\x3e\x51\x57\x08\0\0\x16\x55\x46\xca\x91\xdb\
     \xe2\x3e\x06\xae\x8f\xd6\xba\x7d\x2a\x66\x93\x10\xab\xfb\x96\x90\x87";
+/// The same with offset 6,000.
+pub(super) const QUIC_INITIAL_SMALL: &[u8] =
+    b"\xc8\x00\x00\x00\x01\x08\x83\x94\xc8\xf0\x3e\x51\x57\x08\x00\x00\x16\xfb\
+    \x46\xe3\x61\xdb\xe2\x20\x88\x14\x42\x36\xfb\x41\x2c\x79\x19\x17\x61\x4e\x62\x73\x18";
 pub(super) const DNS_QUERY: &[u8] = b"\x12\x34\x01\0\0\x01\0\0\0\0\0\0\x04weir\x04test\0\0\x01\0\x01";
 
 pub(super) fn filler(length: usize) -> Vec<u8> {
@@ -43,9 +45,15 @@ pub(super) fn open_gzip(data: &[u8]) -> Vec<u8> {
     packed[..packed.len() - 10].to_vec()
 }
 
-/// The start of a Zstandard frame with a window of 128 MiB, in which one byte is repeated.
-pub(super) fn open_zstd(length: u32) -> Vec<u8> {
-    join!(b"\x28\xb5\x2f\xfd\0\x88", &(length << 3 | 1 << 1).to_le_bytes()[..3], "a")
+/// The start of a Brotli stream with a window of 16 MiB, and of a stored block of 60,000 bytes.
+pub(super) fn open_brotli() -> Vec<u8> {
+    join!(&(0x0f | 59_999u32 << 7 | 1 << 23).to_le_bytes()[..3], filler(100))
+}
+
+/// The start of a Zstandard frame with a window of 128 MiB, with two stored blocks and most of a third.
+pub(super) fn open_zstd() -> Vec<u8> {
+    let block = join!(&(30_000u32 << 3).to_le_bytes()[..3], filler(30_000));
+    join!(b"\x28\xb5\x2f\xfd\0\x88", &block.repeat(3)[..80_000])
 }
 
 pub(super) fn http2_frame(kind: u8, flags: u8, stream: u32, payload: impl AsRef<[u8]>) -> Vec<u8> {

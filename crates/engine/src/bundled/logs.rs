@@ -17,6 +17,10 @@ const TOP_ALERTS: usize = 20;
 /// Lines are passed on once there is this much of them, or at the next tick.
 const BATCH: usize = 256 << 10;
 
+/// The fraction of `flow.memory` that may wait for each log. As much again may be on its way out.
+const QUEUE_SHARE: u64 = 32;
+const MIN_QUEUE: usize = 4 * BATCH;
+
 pub(crate) struct Logs {
     eve: Vec<EventLog>,
     fast: Option<EventLog>,
@@ -35,7 +39,8 @@ struct Recent {
 
 impl Logs {
     pub(super) fn open(config: &Config, when_full: &WhenFull) -> Result<Self> {
-        let open = |target: LogTarget| EventLog::open(&target, when_full.clone());
+        let limit = ((config.flow.memory.0 / QUEUE_SHARE) as usize).max(MIN_QUEUE);
+        let open = |target: LogTarget| EventLog::open(&target, when_full.clone()).inspect(|log| log.limit_queue(limit));
         let eve: Vec<_> = config.eve_logs().into_iter().map(open).collect::<Result<_, _>>()?;
         if eve.is_empty() {
             tracing::warn!("alerts are counted but not logged; give -l DIR or eve.targets");

@@ -14,6 +14,9 @@ use crate::error::Result;
 use crate::summary::{BundledSummary, Summary};
 use crate::threads::lock;
 
+/// With a smaller `flow.memory`, the unused parts of huge pages would add over half as much again.
+const HUGE_PAGES_FROM: u64 = 256 << 20;
+
 pub(crate) struct Bundled {
     pub(super) config: Arc<weir_sensor::Config>,
     pub(super) settings: SensorConfig,
@@ -38,6 +41,11 @@ pub(crate) struct Bundled {
 impl Bundled {
     pub(crate) fn open(config: &Config, detector: Arc<Detector>, when_full: &WhenFull, stop: &Stop) -> Result<Self> {
         let wants_stats = config.eve.types.contains(&RecordType::Stats);
+        if config.flow.memory.0 < HUGE_PAGES_FROM
+            && let Err(error) = weir_io::process::stop_using_huge_pages()
+        {
+            tracing::warn!("{error}, so memory may pass flow.memory by more than usual");
+        }
         let logic = Arc::new(config.sensor_logic());
         Ok(Self {
             shared: Arc::new(Shared::for_config(&logic)),

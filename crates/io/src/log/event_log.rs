@@ -47,19 +47,22 @@ impl EventLog {
             return Ok(());
         }
         let queue = self.queue();
-        let has_room = |state: &State| state.has_room(lines, QUEUE_LIMIT);
+        let has_room = |state: &State| state.has_room(lines, state.limit);
         let mut state = queue.wait_until(has_room, |stalled| queue.when_full.keeps_waiting(stalled));
-        queue.push(&mut state, lines, QUEUE_LIMIT);
+        let limit = state.limit;
+        queue.push(&mut state, lines, limit);
         if queue.is_live() { Ok(()) } else { self.failure(&state) }
     }
 
     /// Queues whole lines without ever waiting, for a thread that has to stay responsive.
     ///
-    /// Where [`write`](Self::write) would wait, the queue may grow to twice its limit, and lines past that are dropped.
+    /// Where [`write`](Self::write) would wait, the queue may pass its limit by 8 MiB, and lines past that are dropped.
     pub fn write_now(&self, lines: &[u8]) {
         let queue = self.queue();
         if !lines.is_empty() {
-            queue.push(&mut queue.lock(), lines, if queue.is_live() { QUEUE_LIMIT } else { 2 * QUEUE_LIMIT });
+            let mut state = queue.lock();
+            let limit = if queue.is_live() { state.limit } else { state.limit + QUEUE_LIMIT };
+            queue.push(&mut state, lines, limit);
         }
     }
 
@@ -105,6 +108,11 @@ impl EventLog {
     /// The counts so far. Lines that are still queued are in neither.
     pub fn stats(&self) -> LogStats {
         self.queue().lock().stats
+    }
+
+    /// Lets at most `bytes` wait for a slow target, if that is less than the usual 8 MiB.
+    pub fn limit_queue(&self, bytes: usize) {
+        self.queue().lock().limit = bytes.min(QUEUE_LIMIT);
     }
 
     /// The bytes of the lines that are held in memory because the target has yet to take them.

@@ -37,6 +37,8 @@ pub(super) struct Queue {
 pub(super) struct State {
     /// Lines that the writer thread has not taken yet.
     pub(super) lines: Vec<u8>,
+    /// How many bytes `lines` may hold.
+    pub(super) limit: usize,
     /// The bytes that the writer thread has taken and still holds.
     pub(super) outgoing: usize,
     /// How many lines are queued or on their way out.
@@ -59,6 +61,7 @@ impl Queue {
     pub(super) fn new(target: LogTarget, when_full: WhenFull) -> Self {
         let state = State {
             lines: Vec::new(),
+            limit: QUEUE_LIMIT,
             outgoing: 0,
             pending: 0,
             last_progress: Instant::now(),

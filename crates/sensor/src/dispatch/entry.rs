@@ -53,6 +53,8 @@ pub(super) struct Entry {
     pub(super) tcp: Connection,
     /// Tells it from earlier flows with its tuple, in the kernel's reports.
     pub(super) serial: u32,
+    /// The number of its latest packet among those of all flows, which wraps.
+    pub(super) latest_packet: u32,
     pub(super) offer: Offer,
     /// Whether it has had stream data since its checks were last settled.
     pub(super) unsettled: bool,
@@ -69,6 +71,7 @@ impl Entry {
             latest: 0,
             tcp: Connection::default(),
             serial,
+            latest_packet: 0,
             offer: Offer::default(),
             unsettled: false,
             is_tcp: key.protocol == protocol::TCP,

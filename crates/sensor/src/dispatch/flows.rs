@@ -38,6 +38,8 @@ pub(super) struct Flows {
     max_flows: usize,
     /// The size of the largest flow that eviction has met lately.
     large: u32,
+    /// How many packets have come with a flow, which wraps.
+    packets: u32,
     swept: Tick,
     /// How many visits the sweep may make.
     credit: usize,
@@ -54,6 +56,7 @@ impl Flows {
             timeouts: Timeouts::new(config),
             max_flows: config.max as usize,
             large: 0,
+            packets: 0,
             swept: 0,
             credit: 0,
             stats: Stats::default(),
@@ -126,6 +129,8 @@ impl Flows {
         };
         let entry = &mut self.table[id];
         entry.handle_packet(sender, segment.as_ref(), now);
+        self.packets = self.packets.wrapping_add(1);
+        entry.latest_packet = self.packets;
         round.add_packet(&lookup.key.into(), &mut entry.assignment, sender, packet, index);
         if index.is_some() {
             self.kernel.consider(&mut self.table, id, packet);
@@ -162,9 +167,12 @@ impl Flows {
     fn largest(&mut self) -> Option<FlowId> {
         let (large, next_serial, room) =
             (self.large, (self.stats.flows + 1) as u32, self.memory.room_for_fresh_flows());
-        // A flow is fresh, and counts as empty, while it and all newer flows would fit in `room` if they had its size.
+        let next_packet = self.packets.wrapping_add(1);
+        // A flow counts as empty while it is fresh: while it would fit in `room` once for each flow that has begun since
+        // it did, or once for each packet that has come since its own latest.
         let size = |entry: &Entry| {
-            let (memory, age) = (entry.assignment.cell.memory(), next_serial.wrapping_sub(entry.serial));
+            let memory = entry.assignment.cell.memory();
+            let age = next_serial.wrapping_sub(entry.serial).min(next_packet.wrapping_sub(entry.latest_packet));
             if u64::from(memory) * u64::from(age) <= room { 0 } else { memory }
         };
         let id = self.table.sample(|entry| (Reverse(size(entry).min(large / 2)), entry.latest))?;

@@ -16,7 +16,7 @@ const FRAGMENT_SHARE: u64 = 4;
 const GROWTH_SHARE: u64 = 8;
 /// The newest flows are not evicted while they fit in this.
 const FRESH_SHARE: u64 = 8;
-/// What one job's flows may gain although the limit has been reached, and what all jobs' may.
+/// What one job's flows may keep although the limit has been passed, and by how much it may then be passed.
 const SPARED_SHARE: u64 = 64;
 const MARGIN_SHARE: u64 = 4;
 
@@ -74,13 +74,18 @@ impl MemoryAccount {
         self.0.buffers.load(Relaxed).max(0) as u64 + self.0.entries.load(Relaxed)
     }
 
-    /// Whether a job whose flows have `gained` this much must trim some of them.
+    /// Whether all that is charged is past the limit.
+    pub(crate) fn is_over(&self) -> bool {
+        self.held_by_flows() > self.left_for_flows()
+    }
+
+    /// Whether a job may keep the `bytes` that it could trim, although the limit has been passed.
     ///
-    /// A job can trim only its own flows. If it has gained little, the memory is with older flows whose end is yet to be
-    /// run, and its own are likely to be fresh. They are then spared, unless the limit is passed by a margin.
-    pub(crate) fn calls_for_trimming(&self, gained: u64) -> bool {
-        let margin = if gained < self.0.limit / SPARED_SHARE { self.0.limit / MARGIN_SHARE } else { 0 };
-        self.held_by_flows() > self.left_for_flows().saturating_add(margin)
+    /// A job can trim only its own flows. If those hold little, the memory is with older flows whose end is yet to be
+    /// run, and its own are likely to be fresh.
+    pub(crate) fn spares(&self, bytes: u64) -> bool {
+        let past_limit = self.held_by_flows().saturating_sub(self.left_for_flows());
+        bytes < self.0.limit / SPARED_SHARE && past_limit <= self.0.limit / MARGIN_SHARE
     }
 
     fn left_for_flows(&self) -> u64 {
