@@ -101,13 +101,19 @@ fn stranger(n: u32) -> Path {
     Path::new(&format!("10.{}.{}.{}:{}", 129 + (n >> 16), n >> 8 & 255, n & 255, 1024 + n % 60000), "198.18.0.9:80")
 }
 
-/// A connection whose TLS 1.3 handshake is over, and whose sequence numbers both start at 0.
-fn encrypted() -> Conversation {
+/// A connection that has had both hellos of TLS 1.3, and whose sequence numbers both start at 0.
+fn greeted() -> Conversation {
     let hello = |kind, choices: &[u8]| {
         tls_record(22, [&[kind, 0, 0, 35 + choices.len() as u8, 3, 3][..], &[0; 33], choices].concat())
     };
     let mut talk = Conversation::new(CLIENT, SERVER);
     talk.sequence(0, 0).open().request(&hello(1, &[0, 2, 0x13, 1, 1, 0])).response(&hello(2, &[0x13, 1, 0]));
+    talk
+}
+
+/// The same after a record of ciphertext from each side.
+fn encrypted() -> Conversation {
+    let mut talk = greeted();
     talk.response(&tls_record(23, [0; 50])).request(&tls_record(23, [0; 50]));
     talk
 }

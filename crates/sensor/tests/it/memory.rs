@@ -134,9 +134,15 @@ fn queued_events_and_fragments_leave_less_for_flows_but_never_nothing() {
 
 #[test]
 fn an_encrypted_flow_with_a_hole_gives_its_memory_back() {
-    let mut bench = Bench::new(RULE);
-    let entry_alone = bench.feed(&encrypted().take()).stats().flow_memory;
-    bench.feed(&(1..50).map(|n| segment(n * 1400, &[0; 1400])).collect::<Vec<_>>());
-    assert_eq!(bench.stats().flow_memory, entry_alone);
-    assert_eq!(bench.wait(1000).stats().flow_memory, 0);
+    let behind_hole: Vec<_> = (1..40).map(|n| segment(n * 1400, &[0; 1400])).collect();
+    let mut talk = greeted();
+    let opening = talk.request(&tls_record(23, [0; 50])).take();
+    // The flow turns opaque at the server's record, and no later packet of the client frees what it has sent.
+    let last = talk.server(TcpFlags::ACK, &tls_record(23, [0; 50])).take();
+    let entry_alone = Bench::new(RULE).feed(&opening).feed(&last).stats().flow_memory;
+    for order in [[&behind_hole, &last], [&last, &behind_hole]] {
+        let mut bench = Bench::new(RULE);
+        assert_eq!(bench.feed(&opening).feed(order[0]).feed(order[1]).stats().flow_memory, entry_alone);
+        assert_eq!(bench.wait(1000).stats().flow_memory, 0);
+    }
 }
