@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use crate::dispatch::{MemoryAccount, Step};
+use crate::dispatch::{MemoryAccount, Spared, Step};
 use crate::flow::Flow;
 
 /// Growth is added to the shared account in steps of this much, so that workers seldom contend for it.
@@ -55,24 +55,34 @@ impl<'a> Meter<'a> {
         if !self.is_over() {
             return None;
         }
-        let memory = |index: u32| flow_at(index).charged();
-        self.victims.retain(|&index| memory(index) >= WORTH_TRIMMING);
+        self.victims.retain(|&index| flow_at(index).charged() >= WORTH_TRIMMING);
         if self.victims.is_empty() {
-            self.find_last_steps();
-            self.candidates.retain(|&index| memory(index) >= WORTH_TRIMMING);
-            self.candidates.sort_by_cached_key(|&index| {
-                let has_more_steps = self.last_steps[index as usize] > at;
-                Reverse((has_more_steps, flow_at(index).state.latest, index))
-            });
-            self.candidates.dedup();
-            let total: usize = self.candidates.iter().map(|&index| memory(index)).sum();
-            if self.account.spares(total as u64) {
-                return None;
-            }
-            let count = self.candidates.len();
-            self.victims = self.candidates.split_off(count - count.div_ceil(VICTIM_SHARE));
+            self.choose_victims(at, flow_at);
         }
         self.victims.pop()
+    }
+
+    fn choose_victims<'f>(&mut self, at: usize, flow_at: impl Fn(u32) -> &'f Flow) {
+        let memory = |index: u32| flow_at(index).charged() as u64;
+        self.find_last_steps();
+        self.candidates.retain(|&index| memory(index) >= WORTH_TRIMMING as u64);
+        self.candidates.sort_by_cached_key(|&index| {
+            let has_more_steps = self.last_steps[index as usize] > at;
+            Reverse((has_more_steps, flow_at(index).state.latest, index))
+        });
+        self.candidates.dedup();
+
+        let Spared { mut of_small_flows, of_any } = self.account.spared();
+        let small = of_small_flows / 2;
+        let (kept, mut others): (Vec<u32>, Vec<u32>) = self.candidates.iter().partition(|&&index| {
+            let fits = memory(index) <= small.min(of_small_flows);
+            of_small_flows -= if fits { memory(index) } else { 0 };
+            fits
+        });
+        if others.iter().map(|&index| memory(index)).sum::<u64>() > of_any {
+            self.victims = others.split_off(others.len() - others.len().div_ceil(VICTIM_SHARE));
+            self.candidates = [kept, others].concat();
+        }
     }
 
     /// Credits a flow that has been trimmed.

@@ -16,9 +16,19 @@ const FRAGMENT_SHARE: u64 = 4;
 const GROWTH_SHARE: u64 = 8;
 /// The newest flows are not evicted while they fit in this.
 const FRESH_SHARE: u64 = 8;
-/// What one job's flows may keep although the limit has been passed, and by how much it may then be passed.
-const SPARED_SHARE: u64 = 64;
-const MARGIN_SHARE: u64 = 4;
+/// The shares for [`Spared`], each with the share by which the limit may be passed before it is withdrawn.
+const SPARED_OF_SMALL_FLOWS: (u64, u64) = (256, 2);
+const SPARED_OF_ANY: (u64, u64) = (64, 8);
+
+/// The bytes that one job's flows may keep although the limit has been passed.
+///
+/// A job can trim only its own flows. If those hold little, the memory is with older flows whose end is yet to be run,
+/// and its own are likely to be fresh.
+pub(crate) struct Spared {
+    /// Only flows that hold up to half of this may use it.
+    pub(crate) of_small_flows: u64,
+    pub(crate) of_any: u64,
+}
 
 /// The memory that the flows of one tracker hold, with the work that waits on either side of them. Clones share it.
 #[derive(Clone)]
@@ -79,13 +89,11 @@ impl MemoryAccount {
         self.held_by_flows() > self.left_for_flows()
     }
 
-    /// Whether a job may keep the `bytes` that it could trim, although the limit has been passed.
-    ///
-    /// A job can trim only its own flows. If those hold little, the memory is with older flows whose end is yet to be
-    /// run, and its own are likely to be fresh.
-    pub(crate) fn spares(&self, bytes: u64) -> bool {
-        let past_limit = self.held_by_flows().saturating_sub(self.left_for_flows());
-        bytes < self.0.limit / SPARED_SHARE && past_limit <= self.0.limit / MARGIN_SHARE
+    /// What a job's flows may keep now.
+    pub(crate) fn spared(&self) -> Spared {
+        let (limit, excess) = (self.0.limit, self.held_by_flows().saturating_sub(self.left_for_flows()));
+        let allowance = |(share, until): (u64, u64)| if excess <= limit / until { limit / share } else { 0 };
+        Spared { of_small_flows: allowance(SPARED_OF_SMALL_FLOWS), of_any: allowance(SPARED_OF_ANY) }
     }
 
     fn left_for_flows(&self) -> u64 {
@@ -93,8 +101,9 @@ impl MemoryAccount {
         self.0.limit - aside.min(self.0.limit / ASIDE_SHARE)
     }
 
+    /// Past the limit, rounds are made one at a time, so that each evicts what the one before it has gained.
     pub(super) fn has_room_for_jobs(&self) -> bool {
-        self.0.jobs.load(Relaxed) <= self.0.limit / JOB_SHARE
+        self.0.jobs.load(Relaxed) <= if self.is_over() { 0 } else { self.0.limit / JOB_SHARE }
     }
 
     /// What flows may hold when a round begins.

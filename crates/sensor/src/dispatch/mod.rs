@@ -14,7 +14,7 @@ mod step;
 mod tracker;
 
 pub use job::Job;
-pub(crate) use memory::MemoryAccount;
+pub(crate) use memory::{MemoryAccount, Spared};
 pub use schedule::{Load, Parallel, Schedule};
 pub use spread::Spread;
 pub(crate) use step::Step;
