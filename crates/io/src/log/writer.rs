@@ -113,6 +113,8 @@ impl Writer {
     fn keep_open(&mut self) {
         if self.connection.take_if(|connection| connection.is_deleted()).is_some() {
             tracing::warn!("{} was deleted, so it is made again", self.queue.target);
+            // The events in it are gone, so the loss counts as an onset in the metrics.
+            Alarm::new(Condition::LogFailing, &self.queue.target).raise_unlogged("it was deleted");
             self.needs_reopen = true;
             self.next_open = Instant::now();
         }

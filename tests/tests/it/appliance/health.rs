@@ -47,6 +47,7 @@ fn a_deleted_log_or_folder_is_made_again_and_health_fails_while_it_cannot_be() {
     site.send(&round(0..3, 0));
     wait_for_events(&eve, 3);
     weir.wait_for("eve.json was deleted");
+    assert!(site.http("GET", "/metrics").1.contains("weir_problem_onsets_total{condition=\"log_failing\"} 1\n"));
 
     fs::rename(site.path("logs"), site.path("old")).unwrap();
     fs::write(site.path("logs"), "a file in the folder's place").unwrap();
