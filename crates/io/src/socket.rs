@@ -87,11 +87,17 @@ pub(crate) fn bind_link(socket: impl AsFd, index: u32, protocol: u16) -> io::Res
 
 /// Waits for `events`, and returns those that happened: none after a timeout or a signal.
 pub(crate) fn wait(socket: impl AsFd, events: PollFlags, timeout: Duration) -> io::Result<PollFlags> {
+    let mut fds = [PollFd::new(socket.as_fd(), events)];
+    wait_for_any(&mut fds, timeout)?;
+    Ok(fds[0].revents().unwrap_or(PollFlags::empty()))
+}
+
+/// Waits for an event on one of `fds`, for the timeout or for a signal.
+pub(crate) fn wait_for_any(fds: &mut [PollFd<'_>], timeout: Duration) -> io::Result<()> {
     // Rounded up, or a caller with under a millisecond left would spin.
     let timeout = PollTimeout::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX);
-    let mut fds = [PollFd::new(socket.as_fd(), events)];
-    match nix::poll::poll(&mut fds, timeout) {
-        Ok(_) | Err(nix::Error::EINTR) => Ok(fds[0].revents().unwrap_or(PollFlags::empty())),
+    match nix::poll::poll(fds, timeout) {
+        Ok(_) | Err(nix::Error::EINTR) => Ok(()),
         Err(error) => Err(error.into()),
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod file;
 pub(crate) mod live;
 
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use weir_packet::Frame;
@@ -26,6 +27,11 @@ pub trait Source: Send {
     /// Whether frames are stamped by [`now`](crate::now) as they arrive, and are lost if not read in time. For a ring
     /// that depends on its writer, and is false while it has none.
     fn is_live(&self) -> bool;
+
+    /// After [`Read::Idle`], a descriptor that polls as readable when frames come, if the source has one.
+    fn poll_fd(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 }
 
 /// The outcome of [`Source::read`].

@@ -108,6 +108,10 @@ impl Source for AfPacket {
     fn is_live(&self) -> bool {
         true
     }
+
+    fn poll_fd(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
+    }
 }
 
 impl AsFd for AfPacket {

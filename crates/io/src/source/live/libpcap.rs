@@ -113,6 +113,10 @@ impl Source for Libpcap {
     fn is_live(&self) -> bool {
         true
     }
+
+    fn poll_fd(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
+    }
 }
 
 impl AsFd for Libpcap {

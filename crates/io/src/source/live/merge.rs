@@ -7,12 +7,14 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags};
 use weir_packet::{Frame, Time};
 
-use crate::error::Result;
+use crate::error::{Context, Result};
+use crate::socket;
 use crate::source::{BATCH, Batch, Read, Source, SourceStats};
 
-/// While one input is waited on the others are not, so no wait is longer than this.
+/// While one input is waited on the others are not, so no such wait is longer than this.
 const LONGEST_WAIT: Duration = Duration::from_millis(4);
 
 /// A frame leaves once every other input has a later one, or has been silent for so long that it cannot have an
@@ -52,6 +54,15 @@ impl Merge {
         inputs.iter().all(allows).then_some(index)
     }
 
+    /// Waits on all inputs at once, if none holds a frame and each can be polled. Returns whether it did.
+    fn wait_for_all(&self, timeout: Duration) -> Result<bool> {
+        let fds = self.inputs.iter().map(|input| input.source.poll_fd().filter(|_| input.is_hungry()));
+        let fds: Option<Vec<_>> = fds.map(|fd| Some(PollFd::new(fd?, PollFlags::POLLIN))).collect();
+        let Some(mut fds) = fds else { return Ok(false) };
+        socket::wait_for_any(&mut fds, timeout).context("cannot wait for frames")?;
+        Ok(true)
+    }
+
     fn refill(&mut self) -> Result<()> {
         self.inputs.iter_mut().filter(|input| input.is_hungry()).try_for_each(|input| input.fetch(Duration::ZERO))
     }
@@ -81,9 +92,11 @@ impl Source for Merge {
     fn read(&mut self, timeout: Duration) -> Result<Read<'_>> {
         self.refill()?;
         if Self::next(&self.inputs, self.delay).is_none() {
-            match self.inputs.iter_mut().find(|input| input.is_hungry()) {
-                Some(input) => input.fetch(timeout.min(LONGEST_WAIT))?,
-                None => return Ok(Read::End),
+            if !self.wait_for_all(timeout)? {
+                match self.inputs.iter_mut().find(|input| input.is_hungry()) {
+                    Some(input) => input.fetch(timeout.min(LONGEST_WAIT))?,
+                    None => return Ok(Read::End),
+                }
             }
             self.refill()?;
         }
