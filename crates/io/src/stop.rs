@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-/// No wait in this crate goes longer than this without looking at its [`Stop`].
+/// A sink, a log or a file waits no longer than this without looking at its [`Stop`].
 pub(crate) const STOP_INTERVAL: Duration = Duration::from_millis(50);
 
-/// A request to stop, shared by its clones. Whatever holds one notices it within 50 ms.
+/// A request to stop, shared by its clones. Whatever holds one notices it within 50 ms, or 250 ms on a silent link.
 #[derive(Clone, Debug, Default)]
 pub struct Stop(Arc<AtomicBool>);
 

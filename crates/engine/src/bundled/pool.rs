@@ -26,6 +26,8 @@ const ALLOCATOR_RESERVE: usize = 8 << 20;
 
 /// Gives the next burst, waiting for it at most as long as it is told.
 pub(crate) type Feed<'a> = Box<dyn FnMut(Duration) -> Result<Popped> + Send + 'a>;
+/// How long a worker with nothing to do lets a [`Feed`] wait, and so how late a flow on a silent link times out.
+const IDLE_WAIT: Duration = TICK.saturating_mul(5);
 
 struct Reader<'a> {
     /// `None` once the input has ended.
@@ -187,8 +189,8 @@ impl<'a> Pool<'a> {
         index: usize,
         scheduler: MutexGuard<'g, Scheduler<'a>>,
     ) -> MutexGuard<'g, Scheduler<'a>> {
-        let patience =
-            if scheduler.queues[index].is_empty() && scheduler.spreads.is_empty() { TICK } else { Duration::ZERO };
+        let is_free = scheduler.queues[index].is_empty() && scheduler.spreads.is_empty();
+        let patience = if is_free { IDLE_WAIT } else { Duration::ZERO };
         let has_failed = scheduler.error.is_some();
         self.release(scheduler);
         let next = reader.feed.as_mut().filter(|_| !has_failed).map_or(Ok(Popped::Closed), |feed| feed(patience));

@@ -32,10 +32,10 @@ impl Captures {
     pub(crate) fn add(&mut self, input: Input, cpu: Option<usize>, mode: Mode, threads: &mut Threads) {
         let (commands, inbox) = channel();
         let report = Arc::<Mutex<Report>>::default();
-        let capture = CaptureThread::new(input, inbox, report.clone(), mode);
+        let published = report.clone();
         let thread = threads.spawn("weir-capture", move || -> Result<()> {
             cpu.map(weir_io::process::pin_thread).transpose()?;
-            capture.run()
+            CaptureThread::run(input, inbox, published, mode)
         });
         self.threads.push(Capture { commands, report, thread });
     }

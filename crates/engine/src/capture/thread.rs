@@ -22,6 +22,10 @@ use crate::threads::lock;
 
 /// The longest wait for packets, and so the longest that a command or a counter is late.
 const POLL: Duration = Duration::from_millis(50);
+/// The same on a silent link, where waking is all that the thread costs. A frame ends the wait at once.
+const IDLE_POLL: Duration = Duration::from_millis(250);
+/// A link is silent after this many reads in a row that brought no frame and no request.
+const SILENT_READS: u32 = 4;
 /// A pipe that gives nothing for this long has gone quiet.
 const QUIET_PIPE: Duration = Duration::from_millis(100);
 /// Live frames older than this carry the times of a recording, as those from a ring can.
@@ -67,7 +71,6 @@ pub(crate) struct Input {
 }
 
 pub(super) struct CaptureThread {
-    source: Box<dyn Source>,
     kernel_shunt: Option<KernelShunt>,
     batch_timeout: Duration,
     commands: Receiver<Command>,
@@ -80,11 +83,11 @@ pub(super) struct CaptureThread {
 }
 
 impl CaptureThread {
-    pub(super) fn new(input: Input, commands: Receiver<Command>, report: Arc<Mutex<Report>>, mode: Mode) -> Self {
-        let Input { source, kernel_shunt, batch_timeout } = input;
+    /// Reads `input` to its end. Whatever ends the reading, what has been read is delivered.
+    pub(super) fn run(input: Input, commands: Receiver<Command>, report: Arc<Mutex<Report>>, mode: Mode) -> Result<()> {
+        let Input { mut source, kernel_shunt, batch_timeout } = input;
         let counts = CaptureSummary::default();
-        Self {
-            source,
+        let mut thread = Self {
             kernel_shunt,
             batch_timeout,
             commands,
@@ -94,34 +97,32 @@ impl CaptureThread {
             counts,
             mode,
             bundled: None,
-        }
-    }
-
-    /// Whatever ends the reading, what has been read is delivered.
-    pub(super) fn run(mut self) -> Result<()> {
-        let read = self.read_all();
-        self.withdraw_from_kernel();
-        for pipeline in &mut self.pipelines {
+        };
+        let read = thread.read_all(&mut *source);
+        thread.withdraw_from_kernel();
+        for pipeline in &mut thread.pipelines {
             pipeline.splitter.finish();
         }
-        read.and(self.keep_house())
+        read.and(thread.keep_house(&mut *source))
     }
 
-    fn read_all(&mut self) -> Result<()> {
+    fn read_all(&mut self, source: &mut dyn Source) -> Result<()> {
         let mut next_housekeeping = Instant::now();
         // How far the frames' clock is behind the machine's.
         let mut lag = Duration::ZERO;
         let mut idle_since = None;
         let mut is_busy = false;
+        let mut empty_reads = 0u32;
         loop {
-            while let Ok(command) = self.commands.try_recv() {
-                self.apply(command);
-                self.commands_applied += 1;
-            }
-            let live = self.source.is_live();
-            let timeout = if live { self.until_deadline(weir_io::now() - lag, is_busy) } else { POLL };
-            let read = self.source.read(timeout)?;
+            let live = source.is_live();
+            let longest = if empty_reads < SILENT_READS { POLL } else { IDLE_POLL };
+            let timeout = if live { self.until_deadline(weir_io::now() - lag, is_busy).min(longest) } else { POLL };
+            let read = source.read(timeout);
+            // A change that was made during the wait holds for the frames that ended it.
+            let had_requests = self.apply_commands();
+            let read = read?;
             is_busy = matches!(read, Read::Frames([_, ..]));
+            empty_reads = if is_busy || had_requests { 0 } else { empty_reads.saturating_add(1) };
             match read {
                 Read::Frames(frames @ [.., last]) => {
                     idle_since = None;
@@ -161,9 +162,15 @@ impl CaptureThread {
                 shunt.handle_requests(&mut self.pipelines);
                 shunt.collect_counts(&mut self.pipelines, Instant::now());
             }
+            // The sensor must hear of offloading before it gets the frames that showed it.
+            if let Some(bundled) = self.bundled.as_ref().filter(|bundled| is_busy && bundled.watches_for_offloading())
+                && source.stats().offloaded_checksums
+            {
+                bundled.note_offloading();
+            }
             self.deliver();
             if Instant::now() >= next_housekeeping {
-                self.keep_house()?;
+                self.keep_house(source)?;
                 if let Some(budget) = self.bundled.as_ref().and_then(|bundled| bundled.budget.as_ref()) {
                     budget.pace_capture();
                 }
@@ -176,7 +183,7 @@ impl CaptureThread {
     fn until_deadline(&self, now: Time, is_busy: bool) -> Duration {
         let least = Duration::from_millis(1) + if is_busy { self.batch_timeout } else { Duration::ZERO };
         let deadline = self.pipelines.iter().filter_map(|pipeline| pipeline.splitter.next_deadline()).min();
-        deadline.map_or(POLL, |deadline| (deadline - now).max(least).min(POLL))
+        deadline.map_or(Duration::MAX, |deadline| (deadline - now).max(least))
     }
 
     /// Counters go first, so that no sink is ever seen to have delivered a packet that has not come in.
@@ -189,12 +196,6 @@ impl CaptureThread {
             return;
         }
         self.publish();
-        // The sensor must hear of offloading before it gets the frames that showed it.
-        if let Some(bundled) = self.bundled.as_ref().filter(|bundled| bundled.watches_for_offloading())
-            && self.source.stats().offloaded_checksums
-        {
-            bundled.note_offloading();
-        }
         for pipeline in &mut self.pipelines {
             pipeline.deliver();
         }
@@ -218,8 +219,8 @@ impl CaptureThread {
     }
 
     /// The work that need not be done for each batch.
-    fn keep_house(&mut self) -> Result<()> {
-        let SourceStats { bpf_filtered, dropped, malformed, .. } = self.source.stats();
+    fn keep_house(&mut self, source: &mut dyn Source) -> Result<()> {
+        let SourceStats { bpf_filtered, dropped, malformed, .. } = source.stats();
         for pipeline in &mut self.pipelines {
             pipeline.count_missed(bpf_filtered - self.counts.filtered, dropped - self.counts.dropped);
         }
@@ -227,7 +228,7 @@ impl CaptureThread {
         self.counts.dropped = dropped;
         self.counts.malformed = malformed;
         if let Some(bundled) = &self.bundled {
-            bundled.set_real_time(self.source.is_live());
+            bundled.set_real_time(source.is_live());
         }
         self.deliver();
         self.publish();
@@ -235,6 +236,17 @@ impl CaptureThread {
         let logged = self.pipelines.iter_mut().map(Pipeline::log_shunted).fold(Ok(()), Result::and);
         // A service outlives a full disk, and the log counts the lines that it loses.
         if self.mode == Mode::Job { Ok(logged?) } else { Ok(()) }
+    }
+
+    /// Returns whether any command was more than the report of pressure that each tick sends.
+    fn apply_commands(&mut self) -> bool {
+        let mut had_requests = false;
+        while let Ok(command) = self.commands.try_recv() {
+            had_requests |= !matches!(command, Command::Pressure(..));
+            self.apply(command);
+            self.commands_applied += 1;
+        }
+        had_requests
     }
 
     fn apply(&mut self, command: Command) {

@@ -13,7 +13,7 @@ use crate::group::RunningGroup;
 use crate::summary::{Alert, CaptureSummary, SensorSummary, Summary};
 use crate::survey::Survey;
 
-/// A live capture thread reports twenty times a second, so one that is silent this long has hung.
+/// A live capture thread reports at least four times a second, so one that is silent this long has hung.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 impl Engine {

@@ -53,6 +53,33 @@ fn the_metrics_pass_promtool_and_add_up_at_any_instant() {
 }
 
 #[test]
+fn an_idle_weir_wakes_seldom() {
+    require!(Root);
+    let site = Site::new();
+    link(&site.sender, "out2", &site.host, "tap2");
+    let _sensor = site.sensor("a");
+    fs::write(site.path("test.rules"), "alert udp any any -> any any (content:\"x\"; sid:1;)\n").unwrap();
+    let to = format!("['iface:a', 'ring:{}', 'sensor']", weir_tests::rings::unique_name());
+    site.configure(&format!("rules.files = ['test.rules']\n[[group]]\nto = {to}\n"));
+    let mut command = weir_on(&site.host);
+    command.current_dir(&site.folder).args(["run", "-c", "weir.toml", "--set", "capture.interfaces=['tap','tap2']"]);
+    let mut weir = Process::spawn(&mut command);
+    let threads = format!("/proc/{}/task", weir.wait_for("capturing from").id());
+    let sleeps_of = |thread: fs::DirEntry| {
+        let status = fs::read_to_string(thread.path().join("status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse::<i64>().ok())
+    };
+    let sleeps = || fs::read_dir(&threads).unwrap().flatten().filter_map(sleeps_of).sum::<i64>();
+    // A wake-up costs up to 0.01% of a core.
+    wait_until("a second passes with fewer than 25 wake-ups", || {
+        let before = sleeps();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        (0..25).contains(&(sleeps() - before))
+    });
+    weir.stop();
+}
+
+#[test]
 fn it_drops_privileges_and_keeps_its_socket_to_itself() {
     require!(Root);
     let site = Site::new();

@@ -41,6 +41,20 @@ fn twenty_reloads_of_rules_members_and_stages_lose_and_move_nothing() {
 }
 
 #[test]
+fn a_reload_on_a_silent_link_holds_for_the_very_next_packet() {
+    require!(Root);
+    let site = Site::new();
+    let config = |port: u16| format!("[[group]]\nbpf = 'port {port}'\nto = ['null']\n");
+    let weir = site.start(&config(9));
+    // By then the capture thread sleeps for long, and the reload does not wake it.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    site.configure(&config(9000));
+    site.ask(&["reload"]).success();
+    replay(&site.sender, "out", &round(0..10, 0), Pace::Unlimited);
+    assert_eq!(site.stop(weir).count("packets_out"), 10);
+}
+
+#[test]
 fn a_bad_file_leaves_the_old_config_running_and_says_why() {
     require!(Root);
     let site = Site::new();

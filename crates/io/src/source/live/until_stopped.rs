@@ -6,7 +6,7 @@ use weir_packet::Time;
 
 use crate::error::Result;
 use crate::source::{Read, Source, SourceStats};
-use crate::stop::{STOP_INTERVAL, Stop};
+use crate::stop::Stop;
 
 /// Ends a live source on request, once it has lent what was captured before the request.
 pub(super) struct UntilStopped {
@@ -19,6 +19,8 @@ pub(super) struct UntilStopped {
     drained: bool,
 }
 
+/// The time between looks at the request while no frame comes. Each is a wake-up, which an idle run pays for.
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
 /// Bounds the draining of a source whose frames do not bear the time of day, and never pause.
 const DRAIN_LIMIT: Duration = Duration::from_secs(3);
 
@@ -31,7 +33,7 @@ impl UntilStopped {
 impl Source for UntilStopped {
     fn read(&mut self, timeout: Duration) -> Result<Read<'_>> {
         if !self.stop.is_requested() {
-            return self.source.read(timeout.min(STOP_INTERVAL));
+            return self.source.read(timeout.min(LONGEST_WAIT));
         }
         let (instant, time) = *self.stopped.get_or_insert_with(|| (Instant::now(), crate::now()));
         let waited = instant.elapsed();
