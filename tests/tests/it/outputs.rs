@@ -57,7 +57,7 @@ fn no_output_overwrites_an_input_through_any_kind_of_link() {
 fn no_report_overwrites_an_input_through_any_kind_of_link() {
     let reports = [
         ("out/pruned", "rules prune --services ssh -o out/pruned", 1),
-        ("out/summary.json", "verify --summary out/summary.json", 2),
+        ("out/summary.json", "verify -r in.pcap --summary out/summary.json", 2),
         ("out/recommended.toml", "lab filter -o out", 2),
         ("out/report.html", "lab filter -o out", 2),
     ];
