@@ -1,14 +1,16 @@
 //! Finding the rules that a pair of ends could match, without trying them all.
 
-use hashbrown::HashMap;
+use std::hash::Hash;
+
+use hashbrown::HashSet;
 
 use crate::model::Endpoints;
 
 /// An address and a port.
 pub(super) type End = (u128, u16);
 
-/// A set that covers more than this share of all addresses or ports narrows a search too little to be a key.
-const MAX_SHARE: f64 = 1.0 / 16.0;
+/// A set that covers more than one in so many addresses or ports narrows a search too little to be a key.
+const MIN_NARROWING: u64 = 16;
 
 /// Inclusive ranges, each with an item's number, of one order of width.
 #[derive(Clone, Debug, Default)]
@@ -46,34 +48,41 @@ impl Ranges {
 }
 
 /// One of the four sets in a rule's header.
-struct Key {
-    is_port: bool,
-    ranges: Vec<(u128, u128)>,
+#[derive(Clone, Copy)]
+enum Key<'a> {
+    Addresses(&'a [(u128, u128)]),
+    Ports(&'a [(u16, u16)]),
 }
 
-impl Key {
-    /// Those that are narrow enough.
-    fn all(ends: &Endpoints) -> impl Iterator<Item = Key> {
-        // A /32 of IPv6 counts as one address of IPv4.
-        let size = |&(first, last): &(u128, u128)| match last - first {
-            small @ ..=0xffff_ffff => small as f64 + 1.0,
-            large if first >> 32 > 0xffff => (large >> 96) as f64 + 1.0,
-            _ => f64::INFINITY,
-        };
-        let addresses = [ends.source.ranges(), ends.destination.ranges()].into_iter();
-        let addresses =
-            addresses.filter(move |ranges| ranges.iter().map(size).sum::<f64>() <= MAX_SHARE * 2f64.powi(32));
-        let ports = [ends.destination_ports.ranges(), ends.source_ports.ranges()].into_iter().filter(|ranges| {
-            ranges.iter().map(|&(first, last)| f64::from(last - first) + 1.0).sum::<f64>() <= MAX_SHARE * 65_536.0
-        });
-        let widen = |ranges: &[(u16, u16)]| ranges.iter().map(|&(first, last)| (first.into(), last.into())).collect();
-        (addresses.map(|ranges| Key { is_port: false, ranges: ranges.to_vec() }))
-            .chain(ports.map(move |ranges| Key { is_port: true, ranges: widen(ranges) }))
+impl<'a> Key<'a> {
+    fn all(ends: &'a Endpoints) -> [Key<'a>; 4] {
+        [
+            Key::Addresses(ends.source.ranges()),
+            Key::Addresses(ends.destination.ranges()),
+            Key::Ports(ends.destination_ports.ranges()),
+            Key::Ports(ends.source_ports.ranges()),
+        ]
     }
 
-    /// Enough of it to tell how many items share it.
-    fn mark(&self) -> (bool, Option<u128>) {
-        (self.is_port, self.ranges.first().map(|range| range.0))
+    /// Enough of the set to tell about how many items share it, if it is narrow enough to be a key.
+    fn mark(self) -> Option<u16> {
+        let (size, all, first) = match self {
+            Key::Addresses(ranges) => {
+                // A /32 of IPv6 counts as one address of IPv4.
+                let size = |&(first, last): &(u128, u128)| match last - first {
+                    small @ ..=0xffff_ffff => small as u64 + 1,
+                    large if first >> 32 > 0xffff => (large >> 96) as u64 + 1,
+                    _ => 1 << 32,
+                };
+                let first = ranges.first().map_or(0, |range| (range.0 >> 64) as u64 ^ range.0 as u64);
+                (ranges.iter().map(size).sum::<u64>(), 1 << 32, first)
+            }
+            Key::Ports(ranges) => {
+                let size = ranges.iter().map(|&(first, last)| u64::from(last - first) + 1).sum();
+                (size, 1 << 16, ranges.first().map_or(0, |range| range.0.into()))
+            }
+        };
+        (size <= all / MIN_NARROWING).then_some((first.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16)
     }
 }
 
@@ -94,22 +103,39 @@ impl<T> Default for Index<T> {
 }
 
 impl<T> Index<T> {
-    pub(super) fn new(items: Vec<T>, endpoints: impl Fn(&T) -> &Endpoints) -> Index<T> {
-        let mut sharers: HashMap<_, u32, ahash::RandomState> = HashMap::default();
-        for key in items.iter().flat_map(|item| Key::all(endpoints(item))) {
-            *sharers.entry(key.mark()).or_default() += 1;
+    pub(super) fn new(mut items: Vec<T>, endpoints: impl Fn(&T) -> &Endpoints) -> Index<T> {
+        let marks = Vec::from_iter(items.iter().map(|item| Key::all(endpoints(item)).map(Key::mark)));
+        let mut sharers = vec![0u32; 1 << 16];
+        for &mark in marks.iter().flatten().flatten() {
+            sharers[usize::from(mark)] += 1;
         }
-        let (mut general, mut keyed, mut addresses, mut ports) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for item in items {
-            let Some(key) = Key::all(endpoints(&item)).min_by_key(|key| sharers[&key.mark()]) else {
-                general.push(item);
-                continue;
-            };
-            let list = if key.is_port { &mut ports } else { &mut addresses };
-            list.extend(key.ranges.iter().map(|&(first, last)| (first, last, keyed.len() as u32)));
-            keyed.push(item);
-        }
-        Index { general, keyed, addresses: Ranges::new(addresses), ports: Ranges::new(ports) }
+        let (mut marks, mut addresses, mut ports) = (marks.into_iter(), Vec::new(), Vec::new());
+        let mut number = 0;
+        let has_no_key = |item: &mut T| {
+            let keys = Key::all(endpoints(item)).into_iter().zip(marks.next().unwrap_or_default());
+            let keys = keys.filter_map(|(key, mark)| Some((key, sharers[usize::from(mark?)])));
+            match keys.min_by_key(|&(_, sharers)| sharers) {
+                Some((Key::Addresses(ranges), _)) => addresses.extend(ranges.iter().map(|it| (it.0, it.1, number))),
+                Some((Key::Ports(ranges), _)) => {
+                    ports.extend(ranges.iter().map(|it| (it.0.into(), it.1.into(), number)))
+                }
+                None => return true,
+            }
+            number += 1;
+            false
+        };
+        let general = items.extract_if(.., has_no_key).collect();
+        Index { general, keyed: items, addresses: Ranges::new(addresses), ports: Ranges::new(ports) }
+    }
+
+    /// Keeps one of each of the general items, since hundreds of event rules have the same few patterns.
+    pub(super) fn deduplicated(mut self) -> Index<T>
+    where
+        T: Clone + Eq + Hash,
+    {
+        let mut seen: HashSet<T, ahash::RandomState> = HashSet::default();
+        self.general.retain(|item| seen.insert(item.clone()));
+        self
     }
 
     /// The items that have to be tried on every packet.

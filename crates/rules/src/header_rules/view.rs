@@ -27,8 +27,8 @@ pub struct HeaderRules {
 struct Indexes {
     count: usize,
     all: Index<Pattern>,
-    /// Those of `all` that are left to test on the packets that the splitter asks about most: see [`is_routine`].
-    routine: Index<Pattern>,
+    /// The general ones of `all` that could match the packets that the splitter asks about most: see [`is_routine`].
+    routine: Vec<Pattern>,
     counting: Index<(Pattern, Count)>,
     demands: Vec<(Demand, u32)>,
 }
@@ -99,20 +99,16 @@ impl HeaderRules {
         };
         let header_only = || heeded().filter(|outline| !outline.needs_payload && !follows_event(outline));
 
-        let patterns: HashSet<&Pattern, ahash::RandomState> = header_only().map(|outline| &outline.pattern).collect();
-        let index = |keeps: fn(&Pattern) -> bool| {
-            Index::new(patterns.iter().copied().filter(|pattern| keeps(pattern)).cloned().collect(), |own| {
-                &own.endpoints
-            })
-        };
+        let patterns = header_only().map(|outline| outline.pattern.clone()).collect();
+        let all = Index::new(patterns, |pattern: &Pattern| &pattern.endpoints).deduplicated();
         let counting = heeded().filter_map(|outline| Some((outline.pattern.clone(), outline.count?)));
         let home_net = set.home_net();
         let demands = heeded().filter(|outline| is_broad(&outline.pattern.endpoints, &home_net));
         let demands = demands.filter_map(|outline| Some((demand(outline, follows_event(outline))?, outline.sid)));
         let indexes = Indexes {
             count: heeded().filter(|outline| !outline.needs_payload).count(),
-            all: index(|_| true),
-            routine: index(|pattern| pattern.allows_routine(protocol::TCP)),
+            routine: all.general().iter().filter(|pattern| pattern.allows_routine(protocol::TCP)).cloned().collect(),
+            all,
             counting: Index::new(counting.collect(), |entry| &entry.0.endpoints),
             demands: demands.collect(),
         };
@@ -140,16 +136,17 @@ impl HeaderRules {
 
     /// Whether `packet` could match a rule that needs no payload.
     pub fn could_match(&self, packet: &Packet) -> bool {
-        let index = if is_routine(packet) { &self.indexes.routine } else { &self.indexes.all };
+        let Indexes { all, routine, .. } = &*self.indexes;
+        let general = if is_routine(packet) { routine } else { all.general() };
         let ends = [(packet.src().0, packet.src_port()), (packet.dst().0, packet.dst_port())];
-        index.candidates(ends).any(|pattern| pattern.matches(packet))
+        general.iter().chain(all.keyed(ends)).any(|pattern| pattern.matches(packet))
     }
 
     /// The same but quicker, for a packet whose flow has these `needs`.
     #[inline]
     pub fn could_match_in(&self, needs: FlowNeeds, packet: &Packet) -> bool {
         match (needs.has(FlowNeeds::KEYED_RULE), packet.is_tcp()) {
-            (false, true) if is_routine(packet) => self.indexes.routine.general(),
+            (false, true) if is_routine(packet) => &self.indexes.routine[..],
             (false, false) if packet.is_udp() => self.indexes.all.general(),
             _ => return self.could_match(packet),
         }
@@ -160,11 +157,12 @@ impl HeaderRules {
     /// What the rules need of `flow`.
     pub fn for_flow(&self, flow: &FlowKey) -> FlowNeeds {
         let Indexes { all, routine, counting, .. } = &*self.indexes;
-        let (index, ends) = (if flow.protocol == protocol::TCP { routine } else { all }, ends(flow, Side::Low));
+        let (general, ends) =
+            (if flow.protocol == protocol::TCP { &routine[..] } else { all.general() }, ends(flow, Side::Low));
         let applies = |pattern: &&Pattern| pattern.covers(flow) && pattern.allows_routine(flow.protocol);
         let headers = |pattern: &Pattern| if pattern.is_about_damage() { 0 } else { FlowNeeds::EVERY_HEADER };
-        let general = index.general().iter().filter(applies).map(headers);
-        let keyed = index.keyed(ends).filter(applies).map(|pattern| headers(pattern) | FlowNeeds::KEYED_RULE);
+        let general = general.iter().filter(applies).map(headers);
+        let keyed = all.keyed(ends).filter(applies).map(|pattern| headers(pattern) | FlowNeeds::KEYED_RULE);
         let counts = counting.candidates(ends).filter(|entry| entry.0.covers(flow)).map(|entry| match entry.1 {
             Count::Packets => FlowNeeds::EVERY_PACKET,
             Count::Stream => FlowNeeds::EVERY_BYTE,
