@@ -1,5 +1,6 @@
 //! Each TCP flow as a sensor that saw all of it would know it: which segments it takes, and which it rejects.
 
+use prefetch_index::prefetch_index;
 use weir_flow::tcp::{Connection, Segment, Sender, State, after};
 use weir_packet::kernel_shunt::Dropped;
 use weir_packet::{Packet, Side, Tcp, TcpFlags};
@@ -50,6 +51,13 @@ pub(crate) struct TcpFlow {
 }
 
 impl TcpFlow {
+    /// Starts to fetch the middle of it, which may be a cache line of its own.
+    #[inline]
+    pub(crate) fn prefetch_middle(&self) {
+        prefetch_index(std::slice::from_ref(&self.connection), 0);
+        prefetch_index(std::slice::from_ref(&self.connection), 1);
+    }
+
     #[inline]
     pub(crate) fn sender(&self, side: Side) -> &Sender {
         self.connection.sender(side)

@@ -72,6 +72,9 @@ impl Splitter {
                 && packets[at].is_tcp()
             {
                 pipeline.connections.prefetch(id);
+                if let Some(connection) = pipeline.connections.peek(id) {
+                    connection.prefetch_middle();
+                }
                 pipeline.filter.merger.prefetch(id);
             }
             if let Some(at) = place(2 * AHEAD) {

@@ -131,7 +131,7 @@ impl Connection {
     #[inline]
     fn handle_ordinary(&mut self, segment: &Segment) -> bool {
         let (own, peer) = (segment.sender.index(), segment.sender.other().index());
-        self.opened |= self.heard == [true; 2] || segment.len > 0;
+        self.opened |= self.heard[peer] || segment.len > 0;
         if !self.established && segment.flags.contains(TcpFlags::ACK) {
             self.establish(segment);
         }

@@ -21,9 +21,9 @@ const MAX_TRAILER: usize = 10;
 /// of both protocols makes it miss the start of the second. Four cover a request, its answer and both hellos.
 const ACKS_AFTER_UPGRADE: u8 = 4;
 
-/// A sensor tells a stream's protocol from its first bytes, and which events it raises depends on the pieces in which
-/// they are acknowledged.
-const FIRST_BYTES: u32 = 128;
+/// A sensor tells a protocol and matches raw stream rules on the pieces that ACKs make of a message, so larger pieces
+/// can change its events and add matches. This much of a message covers Suricata's first piece, of about 2,560 bytes.
+const HEAD: u32 = 3072;
 
 /// The window that one side has opened.
 #[derive(Clone, Copy, Default)]
@@ -40,6 +40,9 @@ struct Half {
     held: Window,
     shown: Window,
     ticket: Ticket,
+    /// Where the head of the other side's message ends, and whether the sensor has yet to inspect up to there.
+    head_end: u32,
+    is_in_head: bool,
     is_holding: bool,
     has_acked: bool,
     /// Whether the checksums of its first ACK were right. Under offloading, none is.
@@ -78,7 +81,7 @@ impl Acks {
     /// Decides on a packet that `flow` has yet to take in. Carry out the releases, then call [`note`](Self::note).
     ///
     /// If `is_strict`, a retransmission must find the sensor knowing all that was acknowledged, since that decides
-    /// which event it raises, and so must each later piece of a stream's first bytes.
+    /// which event it raises, and so must the data that follows an ACK of a message's head.
     #[inline]
     pub(super) fn decide(
         &self,
@@ -110,13 +113,10 @@ impl Acks {
             && scale.is_some()
             && after(own.held.edge, window.edge)
             && after(own.held.edge, own.shown.edge);
-        let offset = |start| segment.seq.wrapping_sub(start);
-        let adds_piece = is_strict
-            && segment.len > 0
-            && flow.sender(segment.sender).start().is_some_and(|start| (1..FIRST_BYTES).contains(&offset(start)));
+        let follows_piece = is_strict && segment.len > 0 && other.is_in_head;
         Decision {
             releases_both: false,
-            releases_other: other.is_holding && (after(segment.end(), other.shown.limit) || adds_piece),
+            releases_other: other.is_holding && (after(segment.end(), other.shown.limit) || follows_piece),
             replaces: is_valid && !shrinks,
             may_wait: is_valid
                 && segment.len == 0
@@ -139,7 +139,15 @@ impl Acks {
             self.is_stopped |= !is_handshake;
         }
         self.to_pass = self.to_pass.saturating_sub((segment.len == 0).into());
+        if segment.len > 0 {
+            let other = &mut self.halves[segment.sender.other().index()];
+            other.is_in_head &= flow.sender(segment.sender).acked().is_some_and(|acked| after(other.head_end, acked));
+        }
         let own = &mut self.halves[segment.sender.index()];
+        if segment.len > 0 || !own.has_acked {
+            own.head_end = segment.ack.wrapping_add(HEAD);
+            own.is_in_head = true;
+        }
         if own.is_holding {
             own.held = decision.window;
         } else if decision.is_trusted {

@@ -103,19 +103,24 @@ impl Buffer {
             next[usize::from(entry.group)] += 1;
         }
         let mut start = 0;
-        for packets in next.iter_mut() {
+        let mut groups = 0;
+        for (packets, first) in next.iter_mut().zip(&self.entries) {
+            let (has_packets, service) = (*packets > 0, Some(first.service));
+            groups += usize::from(has_packets);
+            runs.runs += u64::from(has_packets & (*last != service));
+            *last = if has_packets { service } else { *last };
             start += std::mem::replace(packets, start);
         }
-        order.resize(self.len(), 0);
-        for (index, entry) in (0..).zip(&self.entries) {
-            let place = &mut next[usize::from(entry.group)];
-            order[usize::from(*place)] = index;
-            *place += 1;
+        runs.packets += self.len() as u64;
+        if groups < self.len() {
+            order.resize(self.len(), 0);
+            for (index, entry) in (0..).zip(&self.entries) {
+                let place = &mut next[usize::from(entry.group)];
+                order[usize::from(*place)] = index;
+                *place += 1;
+            }
+            self.burst.reorder(order);
         }
-        for &index in order.iter() {
-            runs.count(last, self.entries[index as usize].service);
-        }
-        self.burst.reorder(order);
         self.entries.clear();
         self.oldest = NEVER;
         std::mem::take(&mut self.burst)

@@ -2,7 +2,7 @@
 
 use weir_flow::tcp::Segment;
 use weir_flow::{Clock, FlowId, Lookup, NEVER, PerFlow, Tick, Vlans};
-use weir_packet::{FlowKey, LinkType, Packet, Side, TcpFlags};
+use weir_packet::{FlowKey, LinkType, Packet, Side, Tcp, TcpFlags};
 use weir_rules::HeaderRules;
 
 use crate::balance::Balancer;
@@ -69,8 +69,7 @@ impl Pipeline {
         self.counters.packets_in += 1;
         self.counters.bytes_in += packet.frame.data.len() as u64;
         let at = self.clock.advance(packet.time());
-        let now = self.clock.now();
-        if now >= self.due.min(self.output.locality.due()) {
+        if self.clock.now() >= self.due.min(self.output.locality.due()) {
             self.run_timers();
         }
         if let Some(fault) = packet.fault() {
@@ -94,8 +93,18 @@ impl Pipeline {
         if !packet.has_ports() && self.handle_flowless(packet, at) {
             return;
         }
-        let (id, side) = (self.find_or_begin(lookup, packet), lookup.sender);
-        let tcp = packet.tcp();
+        let id = self.find_or_begin(lookup, packet);
+        // Two copies of the rest, so that datagrams pay for no test that is about TCP.
+        match packet.tcp() {
+            Some(tcp) => self.handle_in_flow(id, lookup, packet, Some(tcp), at),
+            None => self.handle_in_flow(id, lookup, packet, None, at),
+        }
+    }
+
+    #[inline(always)]
+    fn handle_in_flow(&mut self, id: FlowId, lookup: &Lookup, packet: &Packet<'_>, tcp: Option<Tcp<'_>>, at: Tick) {
+        let (side, now) = (lookup.sender, self.clock.now());
+        let mut known = None;
         if let Some(tcp) = &tcp {
             if tcp.flags().contains(TcpFlags::SYN) {
                 self.handle_syn(id, &Segment::of(side, packet, tcp));
@@ -103,11 +112,11 @@ impl Pipeline {
             if let Some(cue) = Cue::of(packet.payload()) {
                 self.handle_cue(id, side, packet, cue);
             }
+            let connection = self.connections.get(id);
+            known = Some((connection.review(side, packet, tcp), connection));
         }
         let bytes = self.flows.count(id, packet.frame.wire_len.into(), Second::at(self.clock.arrival()));
-        let connection = tcp.as_ref().map(|_| self.connections.get(id));
-        let review = connection.as_deref().zip(tcp.as_ref()).map(|(known, tcp)| known.review(side, packet, tcp));
-        let tcp = connection.as_deref().zip(review.as_ref());
+        let tcp = known.as_ref().map(|(review, connection)| (&**connection, review));
         let subject = Subject { id, key: &lookup.key, side, packet, tcp, bytes, at, now };
         let Pipeline { flows: Flows { table: flows, .. }, rules, filter, output, .. } = self;
 
@@ -141,7 +150,7 @@ impl Pipeline {
         }
 
         // The stages have judged the segment by the connection before it. Now the connection takes it in.
-        if let Some((connection, review)) = connection.zip(review.as_ref()) {
+        if let Some((review, connection)) = &mut known {
             let is_strict =
                 review.fit == Fit::Rejected && rules.has_event_rules() && !self.shunter.is_overtaken(id, packet.time());
             connection.handle(review, is_strict);

@@ -33,7 +33,7 @@ fn event_rules_switch_no_stage_off() {
     let mut rig = shunting(EVENTS);
     let got = frames(rig.send(&download()).flush());
     assert_healthy(&got);
-    assert_eq!(got, frames(shunting("").send(&download()).flush()));
+    assert_eq!(payload(&got), payload(&frames(shunting("").send(&download()).flush())));
     assert!(rig.counters().filtered.get(Filtered::MergedAck) > 0 && got.len() < 30);
     assert_eq!(restrictions(&HeaderRules::new(&RuleSet::from_text(EVENTS))), []);
 }
@@ -79,11 +79,18 @@ fn a_rule_that_counts_packets_gets_all_of_the_flows_that_it_covers() {
 }
 
 #[test]
-fn event_rules_see_the_first_bytes_of_a_stream_acknowledged_piece_by_piece() {
+fn event_rules_see_the_head_of_each_message_acknowledged_piece_by_piece() {
     let mut talk = Conversation::over(path(0, 22));
     let talk = talk.open().response(b"SSH-2.0-x\r\n").response(b"Invalid").response(b"\r\n").take();
     assert_eq!(frames(shunting(EVENTS).send(&talk).flush()), talk);
     assert_eq!(shunting("").send(&talk).flush().len(), talk.len() - 2);
+
+    let mut talk = Conversation::over(path(0, 80));
+    talk.open().request(b"GET").response(&[0; 20_000]).request(b"GET").response(&[0; 20_000]);
+    let sent = shunting(EVENTS).send(&talk.take()).flush();
+    let bare = sent.iter().map(|sent| sent.packet()).filter(|it| it.dst_port() == 80 && it.payload_len() == 0);
+    let acked = Vec::from_iter(bare.skip(2).map(|packet| packet.tcp().unwrap().ack() - 5001));
+    assert_eq!(acked, [2800, 5600, 22_800, 25_600, 40_000]);
 }
 
 #[test]
