@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use weir_rules::{HeaderRules, RuleSet};
+use weir_rules::{Cause, HeaderRules, RuleSet};
 use weir_sensor::{Detector, Sensor};
 use weir_splitter::{Restriction, Stage};
 
@@ -46,7 +46,7 @@ impl fmt::Display for StageOff {
 }
 
 impl Rules {
-    /// Loads the rules that `config` names, and logs each that is refused.
+    /// Loads the rules that `config` names, and logs those that are refused.
     pub fn load(config: &Config) -> Result<Self> {
         let began = Instant::now();
         let host = config.host.enabled.then(|| Host::read(config)).transpose()?;
@@ -57,7 +57,7 @@ impl Rules {
             set = host.select_rules(set, config);
         }
         warn_of_each(set.warnings());
-        warn_of_each(set.refusals());
+        report_refusals(&set, config);
         let mut rules = Self { host, ..Self::with_files(Arc::new(set), files) };
         if config.has_bundled() {
             rules.detector()?;
@@ -174,6 +174,21 @@ impl Rules {
 fn separate_sensors(group: &Group) -> usize {
     let (bundled, external): (Vec<_>, Vec<_>) = group.members.iter().partition(|it| it.target == Target::Sensor);
     if group.discover.is_some() { usize::MAX } else { external.len() + bundled.len().min(1) }
+}
+
+/// An ordinary installation has hundreds of rules that only Suricata runs. Unless the bundled sensor is to run them,
+/// a line for each would bury the warnings that matter.
+fn report_refusals(set: &RuleSet, config: &Config) {
+    const MAX_LISTED: usize = 10;
+    let (unsupported, faulty): (Vec<_>, Vec<_>) = set.refusals().iter().partition(|it| it.cause == Cause::Unsupported);
+    if config.has_bundled() || config.rules.strict || unsupported.len() <= MAX_LISTED {
+        return warn_of_each(set.refusals());
+    }
+    warn_of_each(&faulty);
+    tracing::info!(
+        "{} rules use what the bundled sensor does not support; `weir rules check` lists them",
+        unsupported.len()
+    );
 }
 
 fn warn_of_each(messages: &[impl fmt::Display]) {
