@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use weir_tests::{data, require, run, scratch, suricata, traffic, weir};
+use weir_tests::{data, require, run, scratch, suricata, traffic, weir, write_file};
 
 fn verify(folder: &Path, rules: &Path) -> Command {
     let mut command = weir();
@@ -59,6 +59,29 @@ fn every_type_of_record_is_compared() {
 fn every_type_of_suricatas_records_is_compared() {
     require!(Suricata);
     reports_what_a_shunt_hides(scratch().path(), &["--with", "suricata", "--suricata", suricata::program()]);
+}
+
+#[test]
+fn suricata_starts_each_run_with_fresh_thresholds() {
+    require!(Suricata);
+    let folder = scratch();
+    let rule = "alert tcp any any -> any 80 (flags:S; threshold:type limit,track by_src,count 1,seconds 86400; sid:1;)";
+    let mut command = verify(folder.path(), &write_file(&folder, "limit.rules", rule));
+    run(command.args(["--with", "suricata", "--suricata", suricata::program()])).success();
+    assert_eq!(summary(folder.path())["with"]["findings"], 40);
+}
+
+#[test]
+fn rules_that_only_suricata_runs_take_one_line() {
+    let folder = scratch();
+    let canary = fs::read_to_string(traffic::canary_rules()).unwrap();
+    let event = |sid| format!("alert tcp any any -> any any (stream-event:pkt_invalid_ack; sid:{sid};)\n");
+    let rules = write_file(&folder, "stock.rules", (101..=120).map(event).collect::<String>() + &canary);
+    let output = run(&mut verify(folder.path(), &rules)).success();
+    assert!(
+        output.stderr.contains("`weir rules check` lists them") && !output.stderr.contains("sid 101"),
+        "{output:?}"
+    );
 }
 
 #[test]

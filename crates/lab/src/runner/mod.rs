@@ -12,6 +12,7 @@ use std::time::Duration;
 use tracing::subscriber::{NoSubscriber, with_default};
 use weir_engine::{Config, Engine, EveConfig, Mode, Rules, Summary};
 use weir_io::Stop;
+use weir_rules::Track;
 use weir_sensor::RecordType;
 
 pub(crate) use self::findings::FindingReader;
@@ -99,7 +100,18 @@ impl Runner {
                 Sensor::Bundled(config.into(), rules)
             }
             With::Suricata { program, yaml } => {
-                Sensor::Suricata(Suricata::for_files(program, yaml.as_deref(), logging, config, stop)?)
+                let suricata = Suricata::for_files(program, yaml.as_deref(), logging, config, stop)?;
+                let mut all = rules.set().rules().iter();
+                if suricata.keeps_counts_by_rule()
+                    && let Some(rule) = all.find(|rule| rule.thresholds.iter().any(|it| it.track == Track::Rule))
+                {
+                    tracing::warn!(
+                        "Suricata 7 keeps the counts of `track by_rule` between runs, so the findings of rules such as \
+                         sid {} cannot be compared; Suricata 8 can compare them",
+                        rule.info.sid
+                    );
+                }
+                Sensor::Suricata(suricata)
             }
         };
         Ok(Self { sensor, reader: FindingReader::new(rules.set()), stop: stop.clone() })

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -23,6 +23,10 @@ const PCAP_HEADER_LEN: u64 = 24;
 const POLL: Duration = Duration::from_millis(25);
 /// It answers nothing while it clears its tables after a file.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+/// An ARP request, which no rule about IP matches.
+const ARP_HEADERS: [u8; 22] = [2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 8, 6, 0, 1, 8, 0, 6, 4, 0, 1];
+/// The latest time that every reader of a pcap file understands.
+const FAR_FUTURE: Time = Time::new(i32::MAX as u64, 0);
 /// A ring of 32 MiB, and flows that are soon forgotten, since a replay's are never seen again.
 const LIVE: [&str; 12] = [
     "af-packet.0.threads=1",
@@ -44,6 +48,8 @@ pub(crate) struct Suricata {
     socket: Option<BufReader<UnixStream>>,
     /// The CPU and wall time that a file takes even if it has no packets to speak of.
     overhead: (Duration, Duration),
+    /// For Suricata 8, which keeps thresholds from one file to the next: a capture so late that they all expire.
+    late_capture: Option<PathBuf>,
     stop: Stop,
     folder: TempDir,
 }
@@ -74,6 +80,12 @@ impl Suricata {
         let mut trial = || suricata.inspect(&lone_packet, scratch::folder()?.path());
         let (first, second, third) = (trial()?, trial()?, trial()?);
         suricata.overhead = (first.0.min(second.0).min(third.0), first.1.min(second.1).min(third.1));
+
+        if !suricata.ask(json!({"command": "version"}))?.as_str().is_some_and(|version| version.starts_with("7.")) {
+            let path = suricata.folder.path().join("late.pcap");
+            scratch::write(&path, build::pcap([(FAR_FUTURE, [&ARP_HEADERS[..], &[0; 20]].concat())]))?;
+            suricata.late_capture = Some(path);
+        }
         Ok(suricata)
     }
 
@@ -114,7 +126,8 @@ impl Suricata {
         weir_io::process::die_with_parent(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr));
         let child = command.spawn().map_err(Error::cannot("run", command.get_program().as_ref()))?;
 
-        let mut suricata = Self { child, socket: None, overhead: Default::default(), stop: stop.clone(), folder };
+        let mut suricata =
+            Self { child, socket: None, overhead: Default::default(), late_capture: None, stop: stop.clone(), folder };
         while suricata.socket.is_none() {
             suricata.pause()?;
             let stream = UnixStream::connect(&socket).ok();
@@ -137,14 +150,11 @@ impl Suricata {
         if fs::metadata(&capture).is_ok_and(|file| file.len() <= PCAP_HEADER_LEN) {
             return Ok(Default::default());
         }
-        let arguments = json!({"filename": capture.to_string_lossy(), "output-dir": logs.to_string_lossy()});
-        let (cpu, began) = (self.cpu_time()?, Instant::now());
-        self.ask(json!({"command": "pcap-file", "arguments": arguments}))?;
-        while self.ask(json!({"command": "pcap-file-number"}))? != 0
-            || self.ask(json!({"command": "pcap-current"}))? != "None"
-        {
-            self.pause()?;
+        if let Some(late) = self.late_capture.clone() {
+            self.read(&late, scratch::folder()?.path())?;
         }
+        let (cpu, began) = (self.cpu_time()?, Instant::now());
+        self.read(&capture, logs)?;
         let (cpu, wall) = (self.cpu_time()? - cpu, began.elapsed());
         if scratch::list(logs, |name| name.ends_with(".json"))?.is_empty() {
             return Err(
@@ -152,6 +162,22 @@ impl Suricata {
             );
         }
         Ok((cpu.saturating_sub(self.overhead.0), wall.saturating_sub(self.overhead.1)))
+    }
+
+    fn read(&mut self, capture: &Path, logs: &Path) -> Result<()> {
+        let arguments = json!({"filename": capture.to_string_lossy(), "output-dir": logs.to_string_lossy()});
+        self.ask(json!({"command": "pcap-file", "arguments": arguments}))?;
+        while self.ask(json!({"command": "pcap-file-number"}))? != 0
+            || self.ask(json!({"command": "pcap-current"}))? != "None"
+        {
+            self.pause()?;
+        }
+        Ok(())
+    }
+
+    /// Whether it keeps the counts of `track by_rule` from one file to the next, as Suricata 7 does.
+    pub(super) fn keeps_counts_by_rule(&self) -> bool {
+        self.late_capture.is_none()
     }
 
     /// The packets that have reached `interface` so far, and those of them that it dropped.

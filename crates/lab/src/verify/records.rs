@@ -23,6 +23,8 @@ pub(super) struct Records {
     digests: BTreeMap<String, BTreeMap<Conversation, Vec<u64>>>,
     /// By protocol and conversation. Flows that reuse a tuple are added up.
     flows: BTreeMap<(String, Conversation), FlowTotals>,
+    /// The message of each rule that fired, by sid.
+    pub(super) messages: BTreeMap<u32, String>,
 }
 
 /// How the records of one type differ. Records are matched within their conversation.
@@ -97,6 +99,9 @@ impl Records {
         }
         let of_type = self.digests.entry(record.event_type.clone()).or_default();
         of_type.entry(record.conversation()).or_default().push(digest.finish());
+        if let (Some(sid), Some(message)) = (body["signature_id"].as_u64(), body["signature"].as_str()) {
+            self.messages.entry(sid as u32).or_insert_with(|| message.into());
+        }
         if record.event_type == "flow" {
             let sum = |names: [&str; 2]| names.iter().filter_map(|name| body[name].as_u64()).sum();
             self.flows.entry((record.proto.clone(), record.conversation())).or_default().add(FlowTotals {

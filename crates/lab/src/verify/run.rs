@@ -54,6 +54,8 @@ pub struct Verification {
     pub records: BTreeMap<String, RecordDifference>,
     /// How the totals in flow records differ, if the sensor writes any.
     pub flows: Option<FlowDifference>,
+    /// The sensor's message for each rule that fired, by sid.
+    pub messages: BTreeMap<u32, String>,
     /// The link on which the cost of sending was measured.
     pub link: Link,
 }
@@ -118,6 +120,7 @@ pub fn verify_over(
     }
 
     let (records, flows) = (without.records.compare(&with.records), without.records.compare_flows(&with.records));
+    let messages = without.records.messages.clone().into_iter().chain(with.records.messages.clone()).collect();
     // The series of `without` lives on, since its files are the input of the splits that find the blame.
     let (without, balanced, mut with) = (without.trial(), balanced.map(|series| series.trial()), with.trial());
     with.sending_cpu = median(&sending);
@@ -136,7 +139,7 @@ pub fn verify_over(
         }
     };
     let blame = blame(&without.findings - &with.findings, &group.stages, findings_up_to)?;
-    Ok(Verification { without, balanced, with, blame, records, flows, link })
+    Ok(Verification { without, balanced, with, blame, records, flows, messages, link })
 }
 
 /// Switches the stages of `all` on one by one, until each of the `lost` findings has gone missing.

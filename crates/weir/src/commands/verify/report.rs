@@ -38,7 +38,7 @@ fn savings(name: &str, before: &Trial, after: &Trial) -> Vec<String> {
 }
 
 /// The rules with the most of `findings`, each with an example.
-fn by_rule(findings: &Findings, rules: &Rules) -> String {
+fn by_rule(findings: &Findings, outcome: &Verification, rules: &Rules) -> String {
     let mut groups: BTreeMap<u32, (u64, &Finding)> = BTreeMap::new();
     for finding in findings {
         groups.entry(finding.sid).or_insert((0, finding)).0 += 1;
@@ -48,7 +48,7 @@ fn by_rule(findings: &Findings, rules: &Rules) -> String {
     let line = |(findings, example): &(u64, &Finding)| {
         let rule = rules.set().rules().iter().find(|rule| rule.info.sid == example.sid);
         let note = if rule.is_some_and(|rule| rule.counts_across_flows()) { " (counts across flows)" } else { "" };
-        let message = rule.map(|rule| format!("{}{note}", rule.info.msg)).unwrap_or_default();
+        let message = outcome.messages.get(&example.sid).map_or("", String::as_str).to_owned() + note;
         vec![String::new(), count(*findings), message, format!("e.g. {example}")]
     };
     let more = groups.len().checked_sub(LISTED_RULES + 1).map(|more| format!("  and of {} more rules\n", more + 1));
@@ -101,11 +101,11 @@ pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
     let mut out = format!("{}\n{}{}", net_saving(outcome), table("<>>>>>>", &rows), records::text(outcome));
     for (stage, lost) in blame {
         out += &format!("\nLost in the {stage} stage: {}; {}.\n", count(lost.len() as u64), advice(*stage));
-        out += &by_rule(lost, rules);
+        out += &by_rule(lost, outcome, rules);
     }
     let gained = gained(outcome);
     if !gained.is_empty() {
-        out += &format!("\nGained: {}.\n{}", count(gained.len() as u64), by_rule(&gained, rules));
+        out += &format!("\nGained: {}.\n{}", count(gained.len() as u64), by_rule(&gained, outcome, rules));
     }
     let [total, lost, gained] = [without.findings.len(), blame.values().map(Findings::len).sum(), gained.len()];
     out + &format!(
