@@ -21,10 +21,7 @@ impl Endpoint {
     /// If a wake-up can be missed, loom reports a deadlock.
     fn wait_while_at(&self, other: &Self, seen: u64) {
         while other.progress.position() == seen {
-            // The first sleep has a timer, which runs out at once.
-            if self.progress.may_sleep(&other.progress, seen, u64::MAX)
-                && self.progress.may_sleep(&other.progress, seen, 0)
-            {
+            if self.progress.may_sleep(&other.progress, seen, 0) {
                 self.wake_up.wait();
             }
         }
@@ -57,6 +54,8 @@ fn no_wake_up_is_missed_and_no_slot_is_shared() {
             }
         });
         let ((writer, reader, slot), mut answered) = (&*shared, 0);
+        // A sleep with a timer, which runs out at once, must not keep the writer from ending the next sleep.
+        reader.progress.may_sleep(&writer.progress, 0, u64::MAX);
         for position in 0..RECORDS {
             reader.wait_while_at(writer, position);
             slot.with(|_| ());
