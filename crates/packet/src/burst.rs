@@ -30,6 +30,13 @@ struct Storage {
 }
 
 impl Storage {
+    /// Makes room for `more` bytes. Doubling from the length of a first packet would give each burst sizes of its own,
+    /// and the allocator clears a huge page for each large size.
+    #[cold]
+    fn grow(&mut self, more: usize) {
+        self.data.reserve_exact((self.data.len() + more).next_power_of_two() - self.data.len());
+    }
+
     fn allocated(&self) -> usize {
         self.data.capacity() + self.entries.capacity() * size_of::<Entry>() + self.order.capacity() * size_of::<u32>()
     }
@@ -88,6 +95,9 @@ impl Burst {
             link,
             headers: packet.headers,
         });
+        if data.len() > self.storage.data.capacity() - start {
+            self.storage.grow(data.len());
+        }
         self.storage.data.extend_from_slice(data);
         // Dozens of bursts fill at once, in memory that has gone cold: more streams than a processor follows by itself.
         prefetch_index(&self.storage.entries, self.len() + 3);

@@ -47,7 +47,8 @@ impl<T: Shared> SharedArray<T> {
     /// Makes an array of zeros.
     pub(crate) fn new(name: &str, len: u32) -> io::Result<Self> {
         let map = create(name, bpf_map_type::BPF_MAP_TYPE_ARRAY, size_of::<T>(), len, BPF_F_MMAPABLE)?;
-        let memory = MmapOptions::new().len(len as usize * size_of::<T>()).map_raw(&map.fd().as_fd())?;
+        // The kernel has allocated all of it, and a hash would otherwise meet each page's fault on its own.
+        let memory = MmapOptions::new().len(len as usize * size_of::<T>()).populate().map_raw(&map.fd().as_fd())?;
         Ok(Self { map, memory, element: PhantomData })
     }
 
