@@ -31,7 +31,11 @@ pub(crate) fn spread(capture: &Path) {
                 *threads_of.entry(key).or_default() |= 1 << thread;
             }
         }
-        let split = threads_of.values().filter(|threads| threads.count_ones() > 1).count();
+        let mut split = 0;
+        for (key, _) in threads_of.iter().filter(|(_, threads)| threads.count_ones() > 1) {
+            println!("split: {key:?}");
+            split += 1;
+        }
         println!(
             "{wrap:?}: {:.1}% and {:.1}% of frames; {split} of {} flows split",
             shares[0],

@@ -21,15 +21,19 @@ fn two_threads(af_xdp: bool) -> (Host, Host, Vec<Listener>) {
     (sender, receiver, sources.into_iter().map(|source| Listener::start(source, stop.clone())).collect())
 }
 
-/// Both directions of a flow, fragments of it, and an error about it.
+/// Both directions of a flow, fragments of it, an error about it, and one that quotes nothing.
 fn conversation(pair: u8) -> Vec<Vec<u8>> {
     let (path, router) = match pair % 2 {
         0 => (Path::new(&format!("10.128.0.{pair}:4000"), "198.18.0.1:53"), "198.18.9.9:0"),
         _ => (Path::new(&format!("[2001:2::1:{pair}]:4000"), "[2001:2::2]:53"), "[2001:2::9]:0"),
     };
     let error = Path::between(router.parse().unwrap(), path.src).unreachable(&path.udp(b"query"));
-    [vec![path.udp(b"query"), path.reversed().udp(b"answer"), error], build::fragments(&path.udp(&[0; 300]), 200, 1)]
-        .concat()
+    let empty_error = path.reversed().icmp(if path.src.is_ipv6() { 1 } else { 3 }, 0, [0; 4], &[]);
+    [
+        vec![path.udp(b"query"), path.reversed().udp(b"answer"), error, empty_error],
+        build::fragments(&path.udp(&[0; 300]), 200, 1),
+    ]
+    .concat()
 }
 
 /// Each conversation in the tunnel, with its number in the outer source MAC.

@@ -35,6 +35,8 @@ const LIVE_PATIENCE: Duration = Duration::from_millis(10);
 const QUEUE_PAUSE: Duration = Duration::from_micros(200);
 /// Packets between two system calls. Their frames stay in the cache until the kernel reads them.
 const BATCH: usize = 256;
+/// A burst is in flow order, not in that of its memory, so packets are fetched this many early.
+const PREFETCH_DISTANCE: usize = 8;
 
 /// Sends frames as [`IfaceSink`](crate::IfaceSink) does, but past the network stack, its queues and its captures.
 ///
@@ -236,6 +238,8 @@ impl Sink for XdpSink {
         let mut handled = 0;
         let sent = self.with_transmitter(|sink, transmitter| {
             for packet in burst.iter() {
+                burst.prefetch_headers(handled + 2 * PREFETCH_DISTANCE);
+                burst.prefetch_frame(handled + PREFETCH_DISTANCE, ethernet::HEADER_LEN);
                 sink.queue(packet, transmitter)?;
                 handled += 1;
                 if handled % BATCH == 0 || handled == burst.len() {

@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use libc::{sock_filter, xdp_desc};
 use memmap2::MmapRaw;
+use prefetch_index::prefetch_index;
 use weir_packet::Frame;
 
 use super::redirect::{Redirect, STAMP_LEN};
@@ -25,6 +26,9 @@ use crate::clock::Clocks;
 const HEADROOM: u32 = 256 + STAMP_LEN as u32;
 /// A card takes some thousands of chunks to fill its own ring.
 const MIN_CHUNKS: u32 = 4096;
+/// Each frame is in a chunk of its own, which no processor foresees. So its headers are fetched this many frames early.
+const PREFETCH_DISTANCE: u32 = 8;
+const CACHE_LINE: usize = 64;
 
 /// One queue's memory.
 struct Pool {
@@ -190,6 +194,12 @@ impl Queue {
     unsafe fn take<'a>(&mut self) -> (&'a [u8], bool) {
         let Some(descriptor) = self.ring.pop() else { return (&[], false) };
         self.lent.push(descriptor.addr);
+        if let Some(later) = self.ring.peek(PREFETCH_DISTANCE) {
+            // SAFETY: the slice is empty.
+            let memory = unsafe { std::slice::from_raw_parts(self.pool.memory.as_ptr(), 0) };
+            prefetch_index(memory, later.addr as usize);
+            prefetch_index(memory, later.addr as usize + CACHE_LINE);
+        }
         // SAFETY: by the contract, and see the module's comment.
         let data = unsafe {
             std::slice::from_raw_parts(self.pool.memory.as_ptr().add(descriptor.addr as usize), descriptor.len as usize)

@@ -9,7 +9,7 @@ use crate::counters::{Filtered, Reason};
 
 /// A flow is offered once this many of its packets have been shunted here. Most flows end sooner, and for them the
 /// offer and its report would cost more than they save.
-const OFFER_AFTER: u8 = 4;
+const OFFER_AFTER: u8 = 8;
 /// Stops offers from piling up if nobody collects them. A flow that finds no room is offered later.
 const MAX_REQUESTS: usize = 1 << 16;
 /// A cookie is an offer's serial number, above this many bits that give the reason for the shunt.

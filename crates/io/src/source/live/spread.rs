@@ -118,11 +118,17 @@ fn hash_addresses(code: &mut Assembler) {
     code.load(BPF_B, 9).jump_on(&[protocol::ICMP.into()], "icmp").jump("hash v4");
     // Errors are sent without IP options.
     code.label("icmp").load(BPF_B, 20).jump_on(&[3, 4, 5, 11, 12], "quote").jump("hash v4");
-    code.label("quote").skip(20 + 8);
+    // An error that is too short to quote a header belongs to the pair that exchanges it.
+    code.label("quote").load(BPF_H, 2).jump_if(BPF_JGE, 20 + 8 + 20, "header").jump("hash v4");
+    code.label("header").load(BPF_B, 20 + 8).compute(BPF_RSH, 4).jump_on(&[4], "quoted").jump("hash v4");
+    code.label("quoted").skip(20 + 8);
     add_words(code.label("hash v4"), 12..20).jump("mix");
 
     code.label("v6").load(BPF_B, 6).jump_on(&[protocol::ICMPV6.into()], "icmp").jump("hash v6");
-    code.label("icmp").load(BPF_B, 40).jump_if(BPF_JGE, 128, "hash v6").skip(40 + 8);
+    code.label("icmp").load(BPF_B, 40).jump_if(BPF_JGE, 128, "hash v6");
+    code.load(BPF_H, 4).jump_if(BPF_JGE, 8 + 40, "header").jump("hash v6");
+    code.label("header").load(BPF_B, 40 + 8).compute(BPF_RSH, 4).jump_on(&[6], "quoted").jump("hash v6");
+    code.label("quoted").skip(40 + 8);
     add_words(code.label("hash v6"), 8..40);
     // The kernel takes the result modulo the number of threads, so the low bits must depend on all the others.
     code.label("mix").compute(BPF_MUL, MULTIPLIER).compute(BPF_RSH, 16).keep(HASH);
