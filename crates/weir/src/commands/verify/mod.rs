@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::de::IgnoredAny;
 use weir_engine::{Config, ConfigError, Error, Rules};
 use weir_lab::{Link, With};
 
@@ -89,11 +90,8 @@ impl Args {
     fn config(&self) -> anyhow::Result<Config> {
         let mut config = self.load(Some(self.count.unwrap_or(1)))?;
         // A file that names no group is no error here: it may hold only rules and stages.
-        let mut groups = match self.config.config.as_ref().map(|_| self.load(None)) {
-            Some(Ok(file)) => file.groups,
-            Some(Err(error)) if !error.to_string().contains("add a [[group]]") => return Err(error.into()),
-            _ => Vec::new(),
-        };
+        let listed: Vec<IgnoredAny> = self.config.settings(|_| {})?.section("group")?;
+        let mut groups = if listed.is_empty() { Vec::new() } else { self.load(None)?.groups };
         groups.retain(|group| self.group.as_ref().is_none_or(|name| group.name == *name));
         match (groups.into_iter().next(), &self.group) {
             (Some(mut group), _) => {
