@@ -7,6 +7,7 @@ mod args;
 mod commands;
 mod control;
 mod coverage;
+mod heap;
 mod log;
 mod report;
 mod signals;
@@ -20,10 +21,6 @@ mod text;
 use std::process::ExitCode;
 
 use clap::Parser;
-
-/// mimalloc puts the heap in huge pages, which saves a fifth of the sensor's time. It serves Hyperscan's compiler too.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = commands::Cli::parse();

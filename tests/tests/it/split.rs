@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use weir_packet::{TcpFlags, Time, build};
 use weir_tests::traffic::{self, Record};
 use weir_tests::{
     Process, Signal, Summary, data, events, repository, require, run, scratch, wait_until, weir, weir_in,
@@ -167,4 +168,25 @@ fn every_example_config_is_valid_and_the_lab_one_runs() {
     run(split(folder.path(), "-r link.pcap --summary s.json -c").arg(examples.join("lab.toml"))).success();
     let summary = Summary::read(folder.path().join("s.json"));
     assert!(summary["groups"][1]["packets_out"].as_u64() < summary["groups"][0]["packets_out"].as_u64());
+}
+
+#[test]
+fn memory_goes_back_once_a_flood_has_expired() {
+    let folder = scratch();
+    let mut command = split(folder.path(), "-r - --to null -q");
+    let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let (mut input, statm) = (child.stdin.take().unwrap(), format!("/proc/{}/statm", child.id()));
+    let resident = || fs::read_to_string(&statm).unwrap().split(' ').nth(1).unwrap().parse::<u64>().unwrap();
+    let path = build::Path::new("10.128.0.1:40000", "198.18.0.1:80");
+    let syn = path.tcp(build::Segment::new(TcpFlags::SYN, 1, 0), &[]);
+    let from = |client: u32| [&syn[..26], &(0x0a80_0000 + client).to_be_bytes(), &syn[30..]].concat();
+    input.write_all(&build::pcap((0..600_000).map(|client| (Time::new(1000, 0), from(client))))).unwrap();
+    let (peak, mut second) = (resident(), 2000);
+    wait_until("the memory goes back", || {
+        second += 1;
+        input.write_all(&build::pcap([(Time::new(second, 0), &syn)])[24..]).unwrap();
+        resident() < peak * 2 / 3
+    });
+    drop(input);
+    assert!(child.wait().unwrap().success());
 }

@@ -142,6 +142,7 @@ impl<'a> Controller<'a> {
             if is_check_due {
                 self.last_check = Instant::now();
                 self.check_health(&summary);
+                crate::heap::trim();
                 self.reconcile();
             }
         }
