@@ -71,7 +71,11 @@ def data_type(crate: Crate, item: Json, path: str) -> Iterator[str]:
     if "struct" in item["inner"]:
         arms = [pattern(printer, item, path)]
     else:
-        arms = [pattern(printer, variant, f"{path}::{variant['name']}") for variant in map(crate.item, inner["variants"])]
+        variants = [crate.item(id) for id in inner["variants"]]
+        arms = [pattern(printer, variant, f"{path}::{variant['name']}") for variant in variants]
+        if all(variant["inner"]["variant"]["kind"] == "plain" for variant in variants):
+            # A cast stops compiling once any variant has a field.
+            yield f"fn f(it: {own}) -> isize {{ it as isize }}"
         arms += [("_", "")] * ("non_exhaustive" in item["attrs"])
     parameters, conditions = printer.generics(inner["generics"])
     cases = " ".join(f"{bound} => {{ {types}}}" for bound, types in arms)

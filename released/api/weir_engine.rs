@@ -2,6 +2,7 @@
 const _: () = { fn f(it: &weir_engine::CpuShare) { match it { weir_engine::CpuShare { .. } => { } } } };
 const _: () = { fn f(it: weir_engine::CpuShare) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::fmt::Debug + std::clone::Clone + std::marker::Copy + std::cmp::PartialEq + std::convert::TryFrom<std::string::String, Error = &'static str> { it } };
 const _: () = { fn f<'de>(it: weir_engine::CpuShare) -> impl serde::de::Deserialize<'de> { it } };
+const _: () = { fn f(it: weir_engine::Checksums) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_engine::Checksums) { match it { weir_engine::Checksums::Auto {  } => { } weir_engine::Checksums::Verify {  } => { } weir_engine::Checksums::Ignore {  } => { } } } };
 const _: () = { fn f(it: weir_engine::Checksums) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::fmt::Debug + std::clone::Clone + std::marker::Copy + std::default::Default + std::cmp::PartialEq + std::cmp::Eq { it } };
 const _: () = { fn f<'de>(it: weir_engine::Checksums) -> impl serde::de::Deserialize<'de> { it } };
@@ -100,6 +101,7 @@ const _: () = { fn f(a0: &weir_engine::Engine) -> bool { weir_engine::Engine::is
 const _: () = { fn f(a0: weir_engine::Engine) -> weir_engine::Outcome { weir_engine::Engine::finish(a0) } };
 const _: () = { fn f(a0: weir_engine::Engine, a1: impl std::ops::FnMut(&mut weir_engine::Engine) -> bool) -> weir_engine::Result<weir_engine::Summary> { weir_engine::Engine::run_until(a0, a1) } };
 const _: () = { fn f(it: weir_engine::Engine) -> impl std::marker::Send + std::marker::Unpin + std::ops::Drop { it } };
+const _: () = { fn f(it: weir_engine::Mode) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_engine::Mode) { match it { weir_engine::Mode::Job {  } => { } weir_engine::Mode::Service {  } => { } } } };
 const _: () = { fn f(it: weir_engine::Mode) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::fmt::Debug + std::clone::Clone + std::marker::Copy + std::cmp::PartialEq + std::cmp::Eq { it } };
 const _: () = { fn f(it: &weir_engine::Outcome) { match it { weir_engine::Outcome { summary: a0, error: a1 } => { let _: &weir_engine::Summary = a0; let _: &std::option::Option<weir_engine::Error> = a1; } } } };
@@ -136,6 +138,7 @@ const _: () = { fn f(a0: &weir_engine::Counts) -> u64 { weir_engine::Counts::tot
 const _: () = { fn f(a0: &weir_engine::Counts) -> u64 { weir_engine::Counts::total_dropped(a0) } };
 const _: () = { fn f(it: weir_engine::Counts) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::fmt::Debug + std::clone::Clone + std::default::Default + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize { it } };
 const _: () = { fn f<'de>(it: weir_engine::Counts) -> impl serde::de::Deserialize<'de> { it } };
+const _: () = { fn f(it: weir_engine::Fault) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_engine::Fault) { match it { weir_engine::Fault::Link {  } => { } weir_engine::Fault::Process {  } => { } weir_engine::Fault::Probe {  } => { } weir_engine::Fault::Stalled {  } => { } weir_engine::Fault::Drops {  } => { } weir_engine::Fault::Sink {  } => { } } } };
 const _: () = { fn f(it: weir_engine::Fault) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::fmt::Debug + std::clone::Clone + std::marker::Copy + std::cmp::PartialEq + std::cmp::Eq + std::cmp::PartialOrd + std::cmp::Ord + serde::Serialize + std::fmt::Display { it } };
 const _: () = { fn f<'de>(it: weir_engine::Fault) -> impl serde::de::Deserialize<'de> { it } };
@@ -150,6 +153,7 @@ const _: () = { fn f(it: &weir_engine::Reasons) -> &std::collections::BTreeMap<s
 const _: () = { fn f(it: &weir_engine::RuleCounts) { match it { weir_engine::RuleCounts { loaded: a0, failed: a1, header_only: a2 } => { let _: &u64 = a0; let _: &u64 = a1; let _: &u64 = a2; } } } };
 const _: () = { fn f(it: weir_engine::RuleCounts) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::fmt::Debug + std::clone::Clone + std::marker::Copy + std::default::Default + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize { it } };
 const _: () = { fn f<'de>(it: weir_engine::RuleCounts) -> impl serde::de::Deserialize<'de> { it } };
+const _: () = { fn f(it: weir_engine::SensorState) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_engine::SensorState) { match it { weir_engine::SensorState::Up {  } => { } weir_engine::SensorState::Draining {  } => { } weir_engine::SensorState::Down {  } => { } } } };
 const _: () = { fn f(it: weir_engine::SensorState) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::fmt::Debug + std::clone::Clone + std::marker::Copy + std::default::Default + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize + std::fmt::Display { it } };
 const _: () = { fn f<'de>(it: weir_engine::SensorState) -> impl serde::de::Deserialize<'de> { it } };

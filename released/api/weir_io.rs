@@ -46,6 +46,7 @@ const _: () = { fn f(it: weir_io::net::Replayed) -> impl std::marker::Send + std
 const _: () = { fn f(a0: &mut dyn weir_io::Source, a1: &mut dyn weir_io::Sink, a2: weir_io::net::Pace) -> weir_io::Result<weir_io::net::Replayed> { weir_io::net::replay(a0, a1, a2) } };
 const _: () = { fn f(a0: &str, a1: &str, a2: u32) -> weir_io::Result<()> { weir_io::net::create_veth(a0, a1, a2) } };
 const _: () = { fn f(a0: &str) -> weir_io::Result<()> { weir_io::net::delete_link(a0) } };
+const _: () = { fn f(it: weir_io::process::Capability) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_io::process::Capability) { match it { weir_io::process::Capability::NetRaw {  } => { } weir_io::process::Capability::NetAdmin {  } => { } } } };
 const _: () = { fn f(it: weir_io::process::Capability) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq { it } };
 const _: () = { fn f(a0: &str, a1: std::option::Option<&str>, a2: &[weir_io::process::Capability]) -> weir_io::Result<()> { weir_io::process::drop_privileges(a0, a1, a2) } };
@@ -76,6 +77,7 @@ const _: () = { fn f(it: &weir_io::LogTarget) { match it { weir_io::LogTarget::F
 const _: () = { fn f(it: weir_io::LogTarget) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize + std::str::FromStr<Err = weir_io::Error> + std::fmt::Display + std::convert::TryFrom<std::string::String, Error = weir_io::Error> { it } };
 const _: () = { fn f<'de>(it: weir_io::LogTarget) -> impl serde::de::Deserialize<'de> { it } };
 const _: () = { fn f(it: std::string::String) -> impl std::convert::From<weir_io::LogTarget> { it } };
+const _: () = { fn f(it: weir_io::DropReason) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_io::DropReason) { match it { weir_io::DropReason::Full {  } => { } weir_io::DropReason::LinkDown {  } => { } weir_io::DropReason::Oversize {  } => { } weir_io::DropReason::LinkType {  } => { } weir_io::DropReason::NoReader {  } => { } weir_io::DropReason::Failed {  } => { } _ => { } } } };
 const _: () = { const C: [weir_io::DropReason; 6] = weir_io::DropReason::ALL; };
 const _: () = { const fn f(a0: weir_io::DropReason) -> &'static str { weir_io::DropReason::name(a0) } };
@@ -122,6 +124,7 @@ const _: () = { fn f(it: &weir_io::Progress) { match it { weir_io::Progress { ..
 const _: () = { fn f(a0: &weir_io::Progress) -> u64 { weir_io::Progress::done(a0) } };
 const _: () = { fn f(a0: &weir_io::Progress) -> std::option::Option<u64> { weir_io::Progress::total(a0) } };
 const _: () = { fn f(it: weir_io::Progress) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::fmt::Debug { it } };
+const _: () = { fn f(it: weir_io::Backend) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_io::Backend) { match it { weir_io::Backend::AfPacket {  } => { } weir_io::Backend::Libpcap {  } => { } } } };
 const _: () = { fn f(it: weir_io::Backend) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::default::Default + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize { it } };
 const _: () = { fn f<'de>(it: weir_io::Backend) -> impl serde::de::Deserialize<'de> { it } };
@@ -129,6 +132,7 @@ const _: () = { fn f(it: &weir_io::CaptureConfig) { match it { weir_io::CaptureC
 const _: () = { fn f(a0: &weir_io::CaptureConfig) -> weir_io::Result<()> { weir_io::CaptureConfig::validate(a0) } };
 const _: () = { fn f(it: weir_io::CaptureConfig) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize + std::default::Default { it } };
 const _: () = { fn f<'de>(it: weir_io::CaptureConfig) -> impl serde::de::Deserialize<'de> where weir_io::CaptureConfig: std::default::Default { it } };
+const _: () = { fn f(it: weir_io::Direction) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_io::Direction) { match it { weir_io::Direction::Both {  } => { } weir_io::Direction::In {  } => { } } } };
 const _: () = { fn f(it: weir_io::Direction) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::default::Default + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize { it } };
 const _: () = { fn f<'de>(it: weir_io::Direction) -> impl serde::de::Deserialize<'de> { it } };

@@ -3,6 +3,7 @@ const _: () = { fn f(it: &weir_lab::Error) { match it { weir_lab::Error::Config 
 const _: () = { fn f(a0: &weir_lab::Error) -> bool { weir_lab::Error::is_bad_config(a0) } };
 const _: () = { fn f(it: weir_lab::Error) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::fmt::Debug + std::error::Error + std::fmt::Display + std::convert::From<weir_engine::ConfigError> + std::convert::From<weir_engine::Error> + std::convert::From<weir_io::Error> + std::convert::From<weir_rules::Error> { it } };
 const _: () = { fn f<T: , E: >(it: &weir_lab::Result<T, E>) -> &std::result::Result<T, E> { it } };
+const _: () = { fn f(it: weir_lab::Experiment) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_lab::Experiment) { match it { weir_lab::Experiment::Filter {  } => { } weir_lab::Experiment::Balance {  } => { } weir_lab::Experiment::Locality {  } => { } weir_lab::Experiment::Parallel {  } => { } weir_lab::Experiment::Loss {  } => { } weir_lab::Experiment::Size {  } => { } _ => { } } } };
 const _: () = { const C: &[weir_lab::Experiment] = weir_lab::Experiment::ALL; };
 const _: () = { fn f(a0: weir_lab::Experiment) -> &'static str { weir_lab::Experiment::name(a0) } };
@@ -29,6 +30,7 @@ const _: () = { fn f(a0: &mut weir_lab::Runner, a1: &std::path::Path, a2: usize)
 const _: () = { fn f(it: weir_lab::Runner) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe { it } };
 const _: () = { fn f(it: &weir_lab::With) { match it { weir_lab::With::Weir {  } => { } weir_lab::With::Suricata { program: a0, yaml: a1 } => { let _: &std::path::PathBuf = a0; let _: &std::option::Option<std::path::PathBuf> = a1; } } } };
 const _: () = { fn f(it: weir_lab::With) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq + std::fmt::Display { it } };
+const _: () = { fn f(it: weir_lab::Stage) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_lab::Stage) { match it { weir_lab::Stage::Balance {  } => { } weir_lab::Stage::Dedup {  } => { } weir_lab::Stage::Strip {  } => { } weir_lab::Stage::Filter {  } => { } weir_lab::Stage::Shunt {  } => { } weir_lab::Stage::Locality {  } => { } } } };
 const _: () = { fn f(it: weir_lab::Stage) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq + std::cmp::PartialOrd + std::cmp::Ord + std::fmt::Display { it } };
 const _: () = { fn f(it: &weir_lab::Trial) { match it { weir_lab::Trial { sensors: a0, packets: a1, bytes: a2, cpu: a3, slowest: a4, splitter_cpu: a5, findings: a6, .. } => { let _: &usize = a0; let _: &u64 = a1; let _: &u64 = a2; let _: &std::time::Duration = a3; let _: &std::time::Duration = a4; let _: &std::time::Duration = a5; let _: &weir_lab::Findings = a6; } } } };

@@ -74,6 +74,7 @@ const _: () = { fn f(it: &weir_packet::FlowKey) { match it { weir_packet::FlowKe
 const _: () = { fn f(a0: weir_packet::Endpoint, a1: weir_packet::Endpoint, a2: u8, a3: bool) -> (weir_packet::FlowKey,weir_packet::Side,) { weir_packet::FlowKey::new(a0, a1, a2, a3) } };
 const _: () = { fn f(a0: &weir_packet::FlowKey, a1: weir_packet::Side) -> weir_packet::Endpoint { weir_packet::FlowKey::end(a0, a1) } };
 const _: () = { fn f(it: weir_packet::FlowKey) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::default::Default + std::cmp::PartialEq + std::cmp::Eq + std::cmp::PartialOrd + std::cmp::Ord + std::hash::Hash { it } };
+const _: () = { fn f(it: weir_packet::Side) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_packet::Side) { match it { weir_packet::Side::Low {  } => { } weir_packet::Side::High {  } => { } } } };
 const _: () = { const fn f(a0: weir_packet::Side) -> weir_packet::Side { weir_packet::Side::other(a0) } };
 const _: () = { const fn f(a0: weir_packet::Side) -> usize { weir_packet::Side::index(a0) } };
@@ -96,6 +97,7 @@ const _: () = { const C: weir_packet::LinkType = weir_packet::LinkType::IPV4; };
 const _: () = { const C: weir_packet::LinkType = weir_packet::LinkType::IPV6; };
 const _: () = { const C: weir_packet::LinkType = weir_packet::LinkType::LINUX_SLL2; };
 const _: () = { fn f(it: weir_packet::LinkType) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq + std::cmp::PartialOrd + std::cmp::Ord + std::hash::Hash { it } };
+const _: () = { fn f(it: weir_packet::Fault) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_packet::Fault) { match it { weir_packet::Fault::UnknownLink {  } => { } weir_packet::Fault::NotIp {  } => { } weir_packet::Fault::BadLink {  } => { } weir_packet::Fault::BadIp {  } => { } weir_packet::Fault::BadTransport {  } => { } weir_packet::Fault::Truncated {  } => { } weir_packet::Fault::TooDeep {  } => { } } } };
 const _: () = { const C: [weir_packet::Fault; 7] = weir_packet::Fault::ALL; };
 const _: () = { const fn f(a0: weir_packet::Fault) -> &'static str { weir_packet::Fault::name(a0) } };
@@ -104,6 +106,7 @@ const _: () = { fn f(it: &weir_packet::Headers) { match it { weir_packet::Header
 const _: () = { fn f(a0: &weir_packet::Frame<'_>) -> weir_packet::Headers { weir_packet::Headers::decode(a0) } };
 const _: () = { fn f(a0: &weir_packet::Frame<'_>, a1: u8) -> weir_packet::Headers { weir_packet::Headers::decode_to_depth(a0, a1) } };
 const _: () = { fn f(it: weir_packet::Headers) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::default::Default + std::cmp::PartialEq + std::cmp::Eq { it } };
+const _: () = { fn f(it: weir_packet::Tunnel) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_packet::Tunnel) { match it { weir_packet::Tunnel::IpInIp {  } => { } weir_packet::Tunnel::Gre {  } => { } weir_packet::Tunnel::Erspan {  } => { } weir_packet::Tunnel::Vxlan {  } => { } weir_packet::Tunnel::Geneve {  } => { } weir_packet::Tunnel::Gtp {  } => { } weir_packet::Tunnel::Teredo {  } => { } } } };
 const _: () = { fn f(it: weir_packet::Tunnel) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq + std::hash::Hash { it } };
 const _: () = { fn f<'a>(it: &weir_packet::Fragment<'a>) { match it { weir_packet::Fragment { id: a0, offset: a1, more: a2, protocol: a3, data: a4, header: a5, protocol_at: a6 } => { let _: &u32 = a0; let _: &u32 = a1; let _: &bool = a2; let _: &u8 = a3; let _: &&'a [u8] = a4; let _: &&'a [u8] = a5; let _: &usize = a6; } } } };

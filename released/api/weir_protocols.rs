@@ -25,6 +25,7 @@ const _: () = { fn f<'a>(it: weir_protocols::Json<'a>) -> impl std::marker::Send
 const _: () = { fn f(it: &weir_protocols::Expectation) { match it { weir_protocols::Expectation { .. } => { } } } };
 const _: () = { fn f(a0: &weir_protocols::Expectation) -> u16 { weir_protocols::Expectation::port(a0) } };
 const _: () = { fn f(it: weir_protocols::Expectation) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::fmt::Debug { it } };
+const _: () = { fn f(it: weir_protocols::Carrier) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_protocols::Carrier) { match it { weir_protocols::Carrier::Tcp {  } => { } weir_protocols::Carrier::Udp {  } => { } } } };
 const _: () = { fn f(it: weir_protocols::Carrier) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq { it } };
 const _: () = { fn f(it: &weir_protocols::Session) { match it { weir_protocols::Session { .. } => { } } } };

@@ -13,6 +13,7 @@ const _: () = { fn f(a0: &weir_ring::Reader, a1: std::time::Duration) { weir_rin
 const _: () = { fn f(a0: &weir_ring::Reader) -> u64 { weir_ring::Reader::dropped(a0) } };
 const _: () = { fn f(a0: &weir_ring::Reader) -> bool { weir_ring::Reader::is_live(a0) } };
 const _: () = { fn f(it: weir_ring::Reader) -> impl std::marker::Send + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::os::fd::AsFd + std::ops::Drop { it } };
+const _: () = { fn f(it: weir_ring::Status) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_ring::Status) { match it { weir_ring::Status::Ready {  } => { } weir_ring::Status::Empty {  } => { } weir_ring::Status::Ended {  } => { } } } };
 const _: () = { fn f(it: weir_ring::Status) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq { it } };
 const _: () = { const C: &str = weir_ring::FOLDER_VARIABLE; };

@@ -7,6 +7,7 @@ const _: () = { fn f<'de>(it: weir_sensor::DetectConfig) -> impl serde::de::Dese
 const _: () = { fn f(it: &weir_sensor::FlowConfig) { match it { weir_sensor::FlowConfig { max: a0, memory: a1, new_timeout: a2, tcp_timeout: a3, udp_timeout: a4, closed_timeout: a5, .. } => { let _: &u32 = a0; let _: &bytesize::ByteSize = a1; let _: &std::time::Duration = a2; let _: &std::time::Duration = a3; let _: &std::time::Duration = a4; let _: &std::time::Duration = a5; } } } };
 const _: () = { fn f(it: weir_sensor::FlowConfig) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::fmt::Debug + std::cmp::PartialEq + serde::Serialize + std::default::Default { it } };
 const _: () = { fn f<'de>(it: weir_sensor::FlowConfig) -> impl serde::de::Deserialize<'de> where weir_sensor::FlowConfig: std::default::Default { it } };
+const _: () = { fn f(it: weir_sensor::RecordType) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_sensor::RecordType) { match it { weir_sensor::RecordType::Alert {  } => { } weir_sensor::RecordType::Flow {  } => { } weir_sensor::RecordType::Http {  } => { } weir_sensor::RecordType::Dns {  } => { } weir_sensor::RecordType::Tls {  } => { } weir_sensor::RecordType::Packet {  } => { } weir_sensor::RecordType::Stats {  } => { } _ => { } } } };
 const _: () = { fn f(it: weir_sensor::RecordType) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize { it } };
 const _: () = { fn f<'de>(it: weir_sensor::RecordType) -> impl serde::de::Deserialize<'de> { it } };
@@ -30,6 +31,7 @@ const _: () = { fn f<'own>(a0: &'own weir_sensor::Job) -> std::option::Option<&'
 const _: () = { fn f(it: weir_sensor::Job) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe { it } };
 const _: () = { fn f(it: &weir_sensor::Load) { match it { weir_sensor::Load { queued: a0, done: a1 } => { let _: &usize = a0; let _: &u64 = a1; } } } };
 const _: () = { fn f(it: weir_sensor::Load) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::default::Default + std::cmp::PartialEq + std::cmp::Eq { it } };
+const _: () = { fn f(it: weir_sensor::Parallel) -> isize { it as isize } };
 const _: () = { fn f(it: &weir_sensor::Parallel) { match it { weir_sensor::Parallel::Static {  } => { } weir_sensor::Parallel::Conservative {  } => { } weir_sensor::Parallel::Optimistic {  } => { } } } };
 const _: () = { fn f(it: weir_sensor::Parallel) -> impl std::marker::Send + std::marker::Sync + std::marker::Unpin + std::panic::UnwindSafe + std::panic::RefUnwindSafe + std::clone::Clone + std::marker::Copy + std::fmt::Debug + std::default::Default + std::cmp::PartialEq + std::cmp::Eq + serde::Serialize { it } };
 const _: () = { fn f<'de>(it: weir_sensor::Parallel) -> impl serde::de::Deserialize<'de> { it } };

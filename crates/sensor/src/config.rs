@@ -1,14 +1,15 @@
 //! The sensor's settings.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use ipnet::IpNet;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
 use weir_packet::Address;
 use weir_stream::{HostOs, StreamLimits};
+
+use crate::records::Records;
 
 /// Everything that the sensor's logic can be told.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -133,93 +134,5 @@ pub struct DetectConfig {
 impl Default for DetectConfig {
     fn default() -> Self {
         DetectConfig { pcre_match_limit: 100_000, step_limit: 10_000, packet_alerts: 255, host_entries: 262_144 }
-    }
-}
-
-/// A kind of EVE record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum RecordType {
-    /// A rule matched.
-    Alert,
-    /// A flow ended.
-    Flow,
-    /// An HTTP exchange.
-    Http,
-    /// A DNS message.
-    Dns,
-    /// A TLS handshake.
-    Tls,
-    /// A packet that a `tag` option asked for.
-    Packet,
-    /// The counters, at intervals.
-    Stats,
-    /// A transaction of any other protocol, by its record's `event_type`.
-    #[serde(untagged)]
-    Other(&'static str),
-}
-
-impl RecordType {
-    fn named(event_type: &'static str) -> RecordType {
-        match event_type {
-            "alert" => RecordType::Alert,
-            "flow" => RecordType::Flow,
-            "http" => RecordType::Http,
-            "dns" => RecordType::Dns,
-            "tls" => RecordType::Tls,
-            "packet" => RecordType::Packet,
-            "stats" => RecordType::Stats,
-            other => RecordType::Other(other),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for RecordType {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RecordType, D::Error> {
-        static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
-            let of_protocols: BTreeSet<_> = weir_protocols::log_types().collect();
-            ["alert", "flow"].into_iter().chain(of_protocols).chain(["packet", "stats"]).collect()
-        });
-        let given = String::deserialize(deserializer)?;
-        let name = NAMES.iter().find(|&&name| name == given);
-        name.map(|name| RecordType::named(name)).ok_or_else(|| de::Error::unknown_variant(&given, &NAMES))
-    }
-}
-
-/// What is logged.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Records {
-    /// The kinds of EVE record to write.
-    pub types: Vec<RecordType>,
-    /// Whether alerts carry the bytes that matched, in base64 and as printable text.
-    pub payload: bool,
-    /// The seed of `community_id`.
-    pub community_id_seed: u16,
-}
-
-impl Default for Records {
-    fn default() -> Self {
-        Records { types: vec![RecordType::Alert], payload: false, community_id_seed: 0 }
-    }
-}
-
-impl Records {
-    /// How events are written under these settings.
-    pub fn format(&self) -> weir_eve::Format {
-        let mut format = weir_eve::Format::default();
-        format.payload = self.payload;
-        format.community_id_seed = self.community_id_seed;
-        format
-    }
-
-    pub(crate) fn wants(&self, kind: RecordType) -> bool {
-        self.types.contains(&kind)
-    }
-
-    /// Whether a transaction whose record has this `event_type` is logged.
-    pub(crate) fn wants_transaction(&self, event_type: &'static str) -> bool {
-        self.wants(RecordType::named(event_type))
     }
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 use weir_eve::{Event, Format, Timestamp};
 use weir_packet::Time;
 
-use crate::config::{RecordType, Records};
 use crate::observer::Observer;
+use crate::records::{RecordType, Records};
 use crate::verdict::Verdict;
 
 /// How much is logged before it is passed on in mid-job, which bounds the memory that an alert storm takes.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 use weir_io::LogTarget;
 use weir_rules::Service;
-use weir_sensor::{Parallel, RecordType, Schedule};
+use weir_sensor::{Parallel, RecordName, RecordType, Schedule};
 
 /// The `[sensor]` table.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -35,26 +35,57 @@ impl Default for SensorConfig {
 
 /// The `[eve]` table.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "EveTable")]
 #[non_exhaustive]
 pub struct EveConfig {
     /// Where records go, besides `eve.json` in `log.dir`.
     pub targets: Vec<LogTarget>,
     /// The kinds of record to write.
     pub types: Vec<RecordType>,
+    /// The entries of the key `types` that no [`RecordType`] stands for.
+    pub other_types: Vec<RecordName>,
     /// Whether alerts carry the bytes that matched.
     pub payload: bool,
     /// The seed of `community_id`.
     pub community_id_seed: u16,
     /// How often a `stats` record is written.
-    #[serde(with = "humantime_serde")]
     pub stats_interval: Duration,
 }
 
 impl Default for EveConfig {
     fn default() -> Self {
-        let weir_sensor::Records { types, payload, community_id_seed, .. } = Default::default();
-        Self { targets: Vec::new(), types, payload, community_id_seed, stats_interval: Duration::from_secs(8) }
+        EveTable::default().into()
+    }
+}
+
+/// The `[eve]` table as it is written, with all kinds of record in one list.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct EveTable {
+    targets: Vec<LogTarget>,
+    types: Option<Vec<RecordName>>,
+    payload: bool,
+    community_id_seed: u16,
+    #[serde(with = "humantime_serde")]
+    stats_interval: Duration,
+}
+
+impl Default for EveTable {
+    fn default() -> Self {
+        let weir_sensor::Records { payload, community_id_seed, .. } = Default::default();
+        Self { targets: Vec::new(), types: None, payload, community_id_seed, stats_interval: Duration::from_secs(8) }
+    }
+}
+
+impl From<EveTable> for EveConfig {
+    fn from(table: EveTable) -> Self {
+        let EveTable { targets, types: names, payload, community_id_seed, stats_interval } = table;
+        let types = match &names {
+            Some(names) => names.iter().filter_map(|name| name.kind()).collect(),
+            None => weir_sensor::Records::default().types,
+        };
+        let other_types = names.into_iter().flatten().filter(|name| name.kind().is_none()).collect();
+        Self { targets, types, other_types, payload, community_id_seed, stats_interval }
     }
 }
 

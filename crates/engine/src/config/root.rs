@@ -223,6 +223,7 @@ impl Config {
         logic.protocols = self.protocols.clone();
         logic.parsers = self.parsers.clone();
         logic.records.types = self.eve.types.clone();
+        logic.records.other_types = self.eve.other_types.clone();
         logic.records.payload = self.eve.payload;
         logic.records.community_id_seed = self.eve.community_id_seed;
         logic

@@ -4,9 +4,9 @@ use weir_packet::{Packet, TcpFlags, protocol};
 use weir_rules::{Direction, HeaderField, HeaderTest};
 
 use super::context::Context;
-use crate::config::RecordType;
 use crate::detector::{Detector, Signature, StateTest};
 use crate::flow::FlowState;
+use crate::records::RecordType;
 use crate::tuple::TupleExt;
 use crate::verdict::VerdictKind;
 

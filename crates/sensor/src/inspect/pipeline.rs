@@ -14,9 +14,10 @@ use super::parsing::Parsing;
 use super::payload::PayloadPath;
 use super::raw::PayloadRules;
 use super::reassembly::{Piece, Reassembly, bytes_cut};
-use crate::config::{Config, RecordType};
+use crate::config::Config;
 use crate::detector::Detector;
 use crate::flow::{Flow, FlowState, PayloadMode};
+use crate::records::RecordType;
 use crate::tuple::Tuple;
 use crate::verdict::Doubt;
 

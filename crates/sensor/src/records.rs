@@ -1,0 +1,99 @@
+//! Which records are logged.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+/// A kind of EVE record. The records of other protocols go by [`RecordName`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RecordType {
+    /// A rule matched.
+    Alert,
+    /// A flow ended.
+    Flow,
+    /// An HTTP exchange.
+    Http,
+    /// A DNS message.
+    Dns,
+    /// A TLS handshake.
+    Tls,
+    /// A packet that a `tag` option asked for.
+    Packet,
+    /// The counters, at intervals.
+    Stats,
+}
+
+/// The `event_type` of any record that the sensor can write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RecordName(&'static str);
+
+impl RecordName {
+    /// The variant that stands for it, if one does.
+    pub fn kind(self) -> Option<RecordType> {
+        Some(match self.0 {
+            "alert" => RecordType::Alert,
+            "flow" => RecordType::Flow,
+            "http" => RecordType::Http,
+            "dns" => RecordType::Dns,
+            "tls" => RecordType::Tls,
+            "packet" => RecordType::Packet,
+            "stats" => RecordType::Stats,
+            _ => return None,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for RecordName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RecordName, D::Error> {
+        static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+            let of_protocols: BTreeSet<_> = weir_protocols::log_types().collect();
+            ["alert", "flow"].into_iter().chain(of_protocols).chain(["packet", "stats"]).collect()
+        });
+        let given = String::deserialize(deserializer)?;
+        let name = NAMES.iter().find(|&&name| name == given);
+        name.map(|name| RecordName(name)).ok_or_else(|| de::Error::unknown_variant(&given, &NAMES))
+    }
+}
+
+/// What is logged.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Records {
+    /// The kinds of EVE record to write.
+    pub types: Vec<RecordType>,
+    /// Further records to write, which no [`RecordType`] stands for.
+    pub other_types: Vec<RecordName>,
+    /// Whether alerts carry the bytes that matched, in base64 and as printable text.
+    pub payload: bool,
+    /// The seed of `community_id`.
+    pub community_id_seed: u16,
+}
+
+impl Default for Records {
+    fn default() -> Self {
+        Records { types: vec![RecordType::Alert], other_types: Vec::new(), payload: false, community_id_seed: 0 }
+    }
+}
+
+impl Records {
+    /// How events are written under these settings.
+    pub fn format(&self) -> weir_eve::Format {
+        let mut format = weir_eve::Format::default();
+        format.payload = self.payload;
+        format.community_id_seed = self.community_id_seed;
+        format
+    }
+
+    pub(crate) fn wants(&self, kind: RecordType) -> bool {
+        self.types.contains(&kind)
+    }
+
+    /// Whether a transaction whose record has this `event_type` is logged.
+    pub(crate) fn wants_transaction(&self, event_type: &'static str) -> bool {
+        let name = RecordName(event_type);
+        name.kind().map_or_else(|| self.other_types.contains(&name), |kind| self.wants(kind))
+    }
+}
