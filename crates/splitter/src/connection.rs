@@ -105,6 +105,11 @@ impl TcpFlow {
         Some(segment.end().wrapping_sub(edge))
     }
 
+    /// Whether a segment, or its acknowledgment, lies past a window. Then it did so at any earlier moment too.
+    pub(crate) fn is_past_window(&self, segment: &Segment) -> bool {
+        self.ack_excess(segment).is_some_and(|excess| excess > 0) || self.window_excess(segment).is_some()
+    }
+
     /// How much too old a timestamp from `side` is (RFC 7323 §5.3).
     #[inline]
     pub(crate) fn timestamp_deficit(&self, side: Side, timestamp: Option<u32>) -> Option<u32> {

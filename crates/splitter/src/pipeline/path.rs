@@ -151,8 +151,9 @@ impl Pipeline {
 
         // The stages have judged the segment by the connection before it. Now the connection takes it in.
         if let Some((review, connection)) = &mut known {
-            let is_strict =
-                review.fit == Fit::Rejected && rules.has_event_rules() && !self.shunter.is_overtaken(id, packet.time());
+            let is_strict = review.fit == Fit::Rejected
+                && rules.has_event_rules()
+                && (!self.shunter.is_overtaken(id, packet.time()) || connection.is_past_window(&review.segment));
             connection.handle(review, is_strict);
         }
     }

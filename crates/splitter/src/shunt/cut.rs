@@ -68,7 +68,8 @@ impl Cut {
         is_strict: bool,
         is_wanted: impl FnOnce() -> bool,
     ) -> Verdict {
-        let is_strict = is_strict && !self.offers.has_overtaken(subject.packet.time());
+        let is_past_window = || subject.tcp.is_some_and(|(real, review)| real.is_past_window(&review.segment));
+        let is_strict = is_strict && (!self.offers.has_overtaken(subject.packet.time()) || is_past_window());
         let is_needed = match (&mut self.splice, subject.tcp) {
             (Some(splice), Some((real, review))) => splice.needs(real, review, is_strict),
             _ => false,

@@ -29,7 +29,7 @@ pub(super) struct Offers {
 }
 
 impl Offers {
-    /// Whether a report has overtaken the packet that came at `time`, which then cannot be judged by its numbers.
+    /// Whether a report may have overtaken the packet that came at `time`, whose numbers may then seem too old.
     #[inline]
     pub(super) fn has_overtaken(&self, time: Time) -> bool {
         self.last_dropped.is_some_and(|last| time <= last)

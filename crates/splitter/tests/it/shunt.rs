@@ -165,20 +165,17 @@ fn a_long_shunted_flow_is_kept_alive() {
     assert_healthy(&got);
 }
 
-#[test]
-fn what_the_kernel_drops_is_counted_and_the_end_still_fits() {
-    let (mut rig, mut talk) = (shunting(), Conversation::over(path(0, 443)));
-    rig.splitter.set_kernel_shunt(true);
-    let mut got = frames(rig.send(&tls_handshake(&mut talk).response(&ciphertext()).take()).flush());
+/// The kernel's last report on the one flow that has been offered, of which it dropped `unseen`.
+fn report_on(rig: &mut Rig, unseen: &[Vec<u8>]) -> Report {
     let Some(Request::Offer(offer)) = rig.splitter.poll_kernel_request() else { panic!("no offer") };
     assert_eq!(rig.splitter.poll_kernel_request(), None);
 
-    let (unseen, mut report) = (talk.response(&ciphertext()).take(), Report::default());
+    let mut report = Report::default();
     report.flow = offer.flow;
     report.cookie = offer.cookie;
     report.last = rig.now;
     report.ended = true;
-    for frame in &unseen {
+    for frame in unseen {
         let packet = decode(frame);
         let (tcp, side) = (packet.tcp().unwrap(), &mut report.sides[packet.flow_key().1.index()]);
         side.packets += 1;
@@ -187,6 +184,31 @@ fn what_the_kernel_drops_is_counted_and_the_end_still_fits() {
         side.ack = tcp.ack();
         side.window = tcp.window();
     }
+    report
+}
+
+#[test]
+fn among_the_packets_that_a_report_overtakes_only_an_odd_one_is_forwarded() {
+    let mut rig = shunting().with_rules("alert tcp any any -> any any (stream-event:pkt_invalid_ack; sid:1;)");
+    let mut talk = Conversation::over(path(0, 443));
+    rig.splitter.set_kernel_shunt(true);
+    rig.send(&tls_handshake(&mut talk).response(&ciphertext()).take()).flush();
+    let overtaken = talk.response(&ciphertext()).take();
+    let mut report = report_on(&mut rig, &talk.response(&ciphertext()).take());
+    report.last += 1000 * MS;
+    rig.splitter.handle_kernel_report(&report);
+    assert!(rig.send(&overtaken).flush().is_empty());
+    let acknowledges_unsent = talk.response(&ciphertext()).take().pop().unwrap();
+    assert_eq!(rig.send(&[acknowledges_unsent]).flush().len(), 1);
+}
+
+#[test]
+fn what_the_kernel_drops_is_counted_and_the_end_still_fits() {
+    let (mut rig, mut talk) = (shunting(), Conversation::over(path(0, 443)));
+    rig.splitter.set_kernel_shunt(true);
+    let mut got = frames(rig.send(&tls_handshake(&mut talk).response(&ciphertext()).take()).flush());
+    let unseen = talk.response(&ciphertext()).take();
+    let report = report_on(&mut rig, &unseen);
     let before = rig.counters().filtered.get(Filtered::ShuntTls);
     rig.splitter.handle_kernel_report(&report);
     assert_eq!(rig.counters().filtered.get(Filtered::ShuntTls), before + unseen.len() as u64);
