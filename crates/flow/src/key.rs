@@ -42,6 +42,14 @@ impl Key {
     pub(crate) fn bare(self) -> Key {
         Key { rest: self.rest & ((1 << Key::BITS) - 1), ..self }
     }
+
+    /// Whether this is `other` with `flags`. It goes word by word, since a vector load would wait for the stores that
+    /// have just made `other`.
+    #[inline(always)]
+    pub(crate) fn is(self, other: &Key, flags: u64) -> bool {
+        let words = self.addresses.as_flattened().iter().zip(other.addresses.as_flattened());
+        words.fold(self.rest ^ (other.rest | flags), |differing, (ours, theirs)| differing | (ours ^ theirs)) == 0
+    }
 }
 
 impl From<FlowKey> for Key {

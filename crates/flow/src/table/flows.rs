@@ -128,9 +128,9 @@ impl<V> Table<V> {
         let Some(entry) = self.pages.get(id).filter(|entry| entry.value.is_some()) else { return false };
         let key = entry.key.with(heard(lookup.sender.other()));
         if lookup.vlans == Vlans::NONE {
-            key == lookup.key.with(HEARD_BOTH)
+            key.is(&lookup.key, HEARD_BOTH)
         } else {
-            key == lookup.key.with(HEARD_BOTH | TAGGED) && self.pages.identity(id).home == lookup.vlans
+            key.is(&lookup.key, HEARD_BOTH | TAGGED) && self.pages.identity(id).home == lookup.vlans
         }
     }
 

@@ -20,12 +20,18 @@ impl<T> Default for PerFlow<T> {
 
 impl<T: Default> PerFlow<T> {
     /// The state of a flow.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, id: FlowId) -> &mut T {
-        if self.pages.len() <= id.page() {
-            self.pages.resize_with(id.page() + 1, || None);
+        if self.peek(id).is_none() {
+            self.add_page(id.page());
         }
-        &mut self.pages[id.page()].get_or_insert_with(|| new_page(T::default))[id.offset()]
+        &mut self.pages[id.page()].as_mut().expect("the page has just been added")[id.offset()]
+    }
+
+    #[cold]
+    fn add_page(&mut self, number: usize) {
+        self.pages.resize_with(self.pages.len().max(number + 1), || None);
+        self.pages[number] = Some(new_page(T::default));
     }
 
     /// The same, if any flow near it has had state.

@@ -107,7 +107,7 @@ impl Connection {
     }
 
     /// Takes in a segment.
-    #[inline]
+    #[inline(always)]
     pub fn handle_segment(&mut self, segment: &Segment) -> Outcome {
         self.heard[segment.sender.index()] = true;
         let is_accepted = if segment.flags.contains(TcpFlags::RST) {
@@ -128,7 +128,7 @@ impl Connection {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn handle_ordinary(&mut self, segment: &Segment) -> bool {
         let (own, peer) = (segment.sender.index(), segment.sender.other().index());
         self.opened |= self.heard[peer] || segment.len > 0;
@@ -152,6 +152,7 @@ impl Connection {
         true
     }
 
+    #[inline(never)]
     fn establish(&mut self, segment: &Segment) {
         let peer = segment.sender.other();
         self.established = self.accepted_by != Some(segment.sender) || segment.len > 0 || !self.sent_syn[peer.index()];
@@ -162,6 +163,7 @@ impl Connection {
         }
     }
 
+    #[inline(never)]
     fn handle_syn(&mut self, segment: &Segment) -> bool {
         let (side, start) = (segment.sender, segment.seq.wrapping_add(1));
         let (own, peer) = (side.index(), side.other().index());
@@ -191,6 +193,7 @@ impl Connection {
         true
     }
 
+    #[inline(never)]
     fn handle_reset(&mut self, segment: &Segment) -> bool {
         let (own, peer) = (self.sender(segment.sender), self.sender(segment.sender.other()));
         let is_believed = match (own.start(), peer.start()) {

@@ -59,12 +59,31 @@ struct Entry {
 }
 
 impl Entry {
-    fn is_borne_out_by(&self, packet: &Packet) -> bool {
-        let has =
-            |literal: &Vec<u8>| packet.payload().windows(literal.len()).any(|at| at.eq_ignore_ascii_case(literal));
-        let is_telling = if self.needs_payload { self.literal.is_some() } else { !self.pattern.tests.is_empty() };
-        is_telling && self.pattern.matches(packet) && self.literal.as_ref().is_none_or(has)
+    /// Whose flows it keeps together, if it matches packets in `direction`.
+    fn owner(&self, direction: Direction) -> Owner {
+        match self.host {
+            Some(side) if (side == model::Side::Source) == (direction == Direction::ToServer) => Owner::Client,
+            Some(_) => Owner::Server,
+            None if self.is_pair => Owner::Pair,
+            None => Owner::Everyone,
+        }
     }
+
+    /// Whether a flow's first packet can show more of a match than its addresses and ports do.
+    fn is_telling(&self) -> bool {
+        if self.needs_payload { self.literal.is_some() } else { !self.pattern.tests.is_empty() }
+    }
+
+    fn is_borne_out_by(&self, packet: &Packet) -> bool {
+        self.literal.as_ref().is_none_or(|literal| contains(packet.payload(), literal)) && self.pattern.matches(packet)
+    }
+}
+
+/// Whether `payload` has `literal`, which is in lower case, in any case.
+fn contains(payload: &[u8], literal: &[u8]) -> bool {
+    let Some(&first) = literal.first() else { return true };
+    let mut starts = memchr::memchr2_iter(first, first.to_ascii_uppercase(), payload);
+    starts.any(|start| payload[start..].get(..literal.len()).is_some_and(|at| at.eq_ignore_ascii_case(literal)))
 }
 
 #[derive(Clone, Debug, Default)]
@@ -94,25 +113,24 @@ impl Affinities {
 
     pub(super) fn of(&self, flow: &FlowKey, client: Side, packet: &Packet) -> Option<Affinity> {
         let [from, to] = ends(flow, client);
-        let mut best = None;
-        for entry in self.0.candidates([from, to]).filter(|entry| carries(entry.pattern.transport, flow)) {
+        let sender = (packet.src().0, packet.src_port());
+        let entries = self.0.candidates([from, to]).filter(|entry| carries(entry.pattern.transport, flow));
+        let best = entries.fold(None, |mut best, entry| {
             for (direction, source, destination) in [(Direction::ToServer, from, to), (Direction::ToClient, to, from)] {
                 // Which end of a datagram flow a sensor takes for the client depends on who spoke first.
-                let is_other_way = flow.protocol == protocol::TCP && entry.direction == Some(direction.opposite());
-                if is_other_way || !entry.pattern.endpoints.matches_ends(source, destination) {
+                if flow.protocol == protocol::TCP && entry.direction == Some(direction.opposite()) {
                     continue;
                 }
-                let owner = match entry.host {
-                    Some(side) if (side == model::Side::Source) == (direction == Direction::ToServer) => Owner::Client,
-                    Some(_) => Owner::Server,
-                    None if entry.is_pair => Owner::Pair,
-                    None => Owner::Everyone,
-                };
-                let is_evident = source == (packet.src().0, packet.src_port()) && entry.is_borne_out_by(packet);
+                let owner = entry.owner(direction);
                 // Following either host keeps a pair together too.
-                best = best.max(Some((is_evident, owner != Owner::Pair, entry.names_port, owner)));
+                let rank = |is_evident| Some((is_evident, owner != Owner::Pair, entry.names_port, owner));
+                let could_be_evident = entry.is_telling() && source == sender;
+                if rank(could_be_evident) > best && entry.pattern.endpoints.matches_ends(source, destination) {
+                    best = best.max(rank(could_be_evident && entry.is_borne_out_by(packet)));
+                }
             }
-        }
+            best
+        });
         let (is_evident, .., owner) = best?;
         let (hosts, len) = match owner {
             Owner::Pair => (flow.addresses, 2),

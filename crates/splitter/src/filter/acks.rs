@@ -82,7 +82,7 @@ impl Acks {
     ///
     /// If `is_strict`, a retransmission must find the sensor knowing all that was acknowledged, since that decides
     /// which event it raises, and so must the data that follows an ACK of a message's head.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decide(
         &self,
         flow: &TcpFlow,
@@ -129,7 +129,7 @@ impl Acks {
     }
 
     /// Takes note of a packet, which is now held or forwarded.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note(&mut self, flow: &TcpFlow, review: &Review, packet: &Packet<'_>, decision: &Decision) {
         let segment = &review.segment;
         if review.is_control() {

@@ -121,6 +121,7 @@ impl Merger {
     }
 
     /// Releases them, and merges no more in this connection.
+    #[inline(never)]
     pub(crate) fn stop(&mut self, id: FlowId, flow: &mut Flow, output: &mut Output, now: Tick) {
         self.release(id, flow, output, now);
         self.flows.get(id).stop();

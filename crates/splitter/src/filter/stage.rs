@@ -31,20 +31,25 @@ impl Filter {
         self.merger.set_hold(hold);
     }
 
+    /// Makes sure that the next ACK can be held.
+    #[inline(always)]
+    pub(crate) fn make_room(&mut self, flows: &mut Table<Flow>, output: &mut Output, now: Tick) {
+        self.merger.make_room(flows, output, now);
+    }
+
     /// Whether a packet goes on now. If not, it is held or filtered. Held ACKs that must precede it go to `output`.
     #[inline(always)]
     pub(crate) fn passes(
         &mut self,
         subject: Subject<'_>,
         is_urgent: bool,
-        flows: &mut Table<Flow>,
+        flow: &mut Flow,
         rules: &HeaderRules,
         output: &mut Output,
     ) -> bool {
         let Subject { id, key, packet, now, .. } = subject;
         match self.mode {
             FilterMode::Safe if subject.tcp.is_some() => {
-                self.merger.make_room(flows, output, now);
                 let is_needed = |flow: &mut Flow, output: &Output| {
                     let needs = flow.needs(key, rules);
                     if !needs.allows_filter() || output.is_announcing(flow, key.ports()) {
@@ -55,16 +60,14 @@ impl Filter {
                     is_wanted
                 };
                 let strictness = Strictness { is_urgent, has_event_rules: rules.has_event_rules() };
-                !self.merger.holds(subject, &mut flows[id], strictness, output, is_needed)
+                !self.merger.holds(subject, flow, strictness, output, is_needed)
             }
             FilterMode::Safe => {
                 // A segment whose header is cut off hides its numbers.
-                if key.protocol() == protocol::TCP {
-                    self.stop(id, flows, output, now);
-                }
+                self.stop(id, key.protocol(), flow, output, now);
                 true
             }
-            FilterMode::Stateless => !self.is_dispensable(subject, &mut flows[id], rules),
+            FilterMode::Stateless => !self.is_dispensable(subject, flow, rules),
             FilterMode::Off => true,
         }
     }
@@ -82,10 +85,10 @@ impl Filter {
     }
 
     /// Releases a flow's held ACKs, and merges no more in its connection.
-    #[inline(never)]
-    pub(crate) fn stop(&mut self, id: FlowId, flows: &mut Table<Flow>, output: &mut Output, now: Tick) {
-        if flows.key(id).protocol() == protocol::TCP {
-            self.merger.stop(id, &mut flows[id], output, now);
+    #[inline(always)]
+    pub(crate) fn stop(&mut self, id: FlowId, transport: u8, flow: &mut Flow, output: &mut Output, now: Tick) {
+        if transport == protocol::TCP {
+            self.merger.stop(id, flow, output, now);
         }
     }
 

@@ -69,15 +69,15 @@ impl Flows {
         self.table.insert(lookup, flow)
     }
 
-    /// Counts `bytes` in a flow, and returns the bytes before them.
+    /// Counts `bytes` in a flow, and returns it with the bytes before them.
     #[inline(always)]
-    pub(crate) fn count(&mut self, id: FlowId, bytes: u64, now: Second) -> u64 {
+    pub(crate) fn count(&mut self, id: FlowId, bytes: u64, now: Second) -> (&mut Flow, u64) {
         let flow = &mut self.table[id];
         let before = flow.bytes;
         flow.bytes += bytes;
         flow.seen = now;
         self.largest.grew(id, before, flow.bytes);
-        before
+        (flow, before)
     }
 
     /// Begins a new connection on a flow's tuple. It keeps the sensor and the buffer, and so its order.

@@ -112,24 +112,26 @@ impl Pipeline {
             if let Some(cue) = Cue::of(packet.payload()) {
                 self.handle_cue(id, side, packet, cue);
             }
+            self.filter.make_room(&mut self.flows.table, &mut self.output, now);
             let connection = self.connections.get(id);
             known = Some((connection.review(side, packet, tcp), connection));
         }
-        let bytes = self.flows.count(id, packet.frame.wire_len.into(), Second::at(self.clock.arrival()));
+        let Pipeline { flows, rules, filter, output, .. } = self;
+        let (mut flow, bytes) = flows.count(id, packet.frame.wire_len.into(), Second::at(self.clock.arrival()));
         let tcp = known.as_ref().map(|(review, connection)| (&**connection, review));
         let subject = Subject { id, key: &lookup.key, side, packet, tcp, bytes, at, now };
-        let Pipeline { flows: Flows { table: flows, .. }, rules, filter, output, .. } = self;
 
         // Shunt.
         let mut verdict = Verdict::Forward;
-        if self.shunter.is_on() || flows[id].shunt == Shunt::Resumed {
-            let was_shunted = flows[id].shunt.reason().is_some();
-            verdict = self.shunter.judge(subject, &mut flows[id], rules);
-            if !was_shunted && flows[id].shunt.reason().is_some() {
-                filter.stop(id, flows, output, now);
+        if self.shunter.is_on() || flow.shunt == Shunt::Resumed {
+            let was_shunted = flow.shunt.reason().is_some();
+            verdict = self.shunter.judge(subject, flow, rules);
+            if !was_shunted && flow.shunt.reason().is_some() {
+                filter.stop(id, lookup.key.protocol(), flow, output, now);
             }
             if self.shunter.may_offer() && verdict.reason().is_some() {
-                self.shunter.offer(subject, flows, rules.has_event_rules());
+                self.shunter.offer(subject, &flows.table, rules.has_event_rules());
+                flow = &mut flows.table[id];
             }
             if self.config.shunt.log {
                 self.totals.count(id, side, packet, verdict.reason());
@@ -139,12 +141,12 @@ impl Pipeline {
         // Shed, filter and buffer.
         if let Verdict::Filter(reason) = verdict {
             self.counters.filtered.count(reason);
-        } else if self.shedding.is_on() && self.shedding.drops(&mut flows[id], packet, bytes) {
-            filter.stop(id, flows, output, now);
+        } else if self.shedding.is_on() && self.shedding.drops(flow, packet, bytes) {
+            filter.stop(id, lookup.key.protocol(), flow, output, now);
         } else if let Verdict::Rewrite(edit) = verdict {
-            output.forward_edited(&mut flows[id], packet, &edit, at);
-        } else if filter.passes(subject, verdict == Verdict::ForwardNow, flows, rules, output) {
-            output.forward(&mut flows[id], packet, at);
+            output.forward_edited(flow, packet, &edit, at);
+        } else if filter.passes(subject, verdict == Verdict::ForwardNow, flow, rules, output) {
+            output.forward(flow, packet, at);
         } else {
             self.due = self.due.min(filter.merger.due());
         }
@@ -202,10 +204,10 @@ impl Pipeline {
     fn forward_fragment(&mut self, key: FlowKey, packet: &Packet<'_>, at: Tick) {
         let side = if key.addresses[0] == packet.src() { Side::Low } else { Side::High };
         let id = self.find_or_begin(&self.flows.table.lookup_key(key, side, Vlans::of(packet)), packet);
-        let bytes = self.flows.count(id, packet.frame.wire_len.into(), Second::at(self.clock.arrival()));
-        self.filter.stop(id, &mut self.flows.table, &mut self.output, self.clock.now());
-        if !self.shedding.drops(&mut self.flows.table[id], packet, bytes) {
-            self.output.forward(&mut self.flows.table[id], packet, at);
+        let (flow, bytes) = self.flows.count(id, packet.frame.wire_len.into(), Second::at(self.clock.arrival()));
+        self.filter.stop(id, key.protocol, flow, &mut self.output, self.clock.now());
+        if !self.shedding.drops(flow, packet, bytes) {
+            self.output.forward(flow, packet, at);
         }
     }
 
