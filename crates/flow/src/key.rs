@@ -26,6 +26,11 @@ impl Key {
     }
 
     #[inline]
+    pub(crate) fn is_ipv6(&self) -> bool {
+        self.rest >> 40 & 1 != 0
+    }
+
+    #[inline]
     pub(crate) fn addresses(&self) -> [u128; 2] {
         let whole = |[low, high]: [u64; 2]| u128::from(high) << 64 | u128::from(low);
         [whole(self.addresses[0]), whole(self.addresses[1])]
@@ -72,7 +77,7 @@ impl From<Key> for FlowKey {
             addresses: [Address(low), Address(high)],
             ports: key.ports(),
             protocol: key.protocol(),
-            ipv6: key.rest >> 40 & 1 != 0,
+            ipv6: key.is_ipv6(),
         }
     }
 }

@@ -180,13 +180,6 @@ impl Runs {
         self.packets as f64 / self.runs.max(1) as f64
     }
 
-    /// Counts a packet of `service`, which continues a run if that is `last`.
-    #[inline]
-    pub(crate) fn count(&mut self, last: &mut Option<u16>, service: u16) {
-        self.packets += 1;
-        self.runs += u64::from(last.replace(service) != Some(service));
-    }
-
     fn merge(&mut self, other: &Runs) {
         self.packets += other.packets;
         self.runs += other.runs;

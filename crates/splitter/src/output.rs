@@ -80,7 +80,7 @@ impl Output {
         counters.held += self.locality.held() as u64;
         counters.dropped.add(Dropped::NoSensor, self.without_sensor);
         counters.flushes = self.locality.flushes;
-        counters.runs_before = self.locality.runs_before;
+        counters.runs_before = self.locality.runs_before();
         counters.runs_after = self.locality.runs_after;
     }
 

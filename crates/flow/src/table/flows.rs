@@ -97,7 +97,12 @@ impl<V> Table<V> {
     #[inline(always)]
     fn hash(&self, key: &Key) -> u32 {
         let [low, high] = key.addresses();
-        self.hasher.hash_one((low, high, key.rest)) as u32
+        if key.is_ipv6() {
+            return self.hasher.hash_one((low, high, key.rest)) as u32;
+        }
+        // Two IPv4 addresses fit in one word, which halves the hash's rounds.
+        let addresses = u64::from(low as u32) << 32 | u64::from(high as u32);
+        self.hasher.hash_one(u128::from(addresses) << 64 | u128::from(key.rest)) as u32
     }
 
     /// Starts to fetch what [`guess`](Self::guess) will read.

@@ -38,7 +38,8 @@ pub(crate) struct Locality {
     pub(crate) strip: StripConfig,
     scratch: Vec<u8>,
     pub(crate) flushes: Tally<Flush>,
-    pub(crate) runs_before: Runs,
+    /// The runs of one service among the packets as they came.
+    runs_before: u64,
     pub(crate) runs_after: Runs,
 }
 
@@ -57,7 +58,7 @@ impl Locality {
             strip,
             scratch: Vec::new(),
             flushes: Tally::default(),
-            runs_before: Runs::default(),
+            runs_before: 0,
             runs_after: Runs::default(),
         };
         locality.configure(config);
@@ -104,7 +105,7 @@ impl Locality {
     #[inline(always)]
     fn append(&mut self, slot: Slot, place: &mut Place, packet: &Packet<'_>, arrived: Tick) {
         let lane = &mut self.lanes[usize::from(slot)];
-        self.runs_before.count(&mut lane.last_in, place.service);
+        self.runs_before += u64::from(lane.last_in.replace(place.service) != Some(place.service));
         let mut buffer = &mut lane.buffers[usize::from(place.buffer)];
         if !buffer.takes(packet, self.capacity) {
             buffer = self.begin(slot, place.buffer);
@@ -206,7 +207,14 @@ impl Locality {
 
     /// The packets in buffers and in bursts not yet polled.
     pub(crate) fn held(&self) -> usize {
-        let buffered = self.lanes.iter().flat_map(|lane| &lane.buffers).map(Buffer::len);
-        buffered.chain(self.ready.iter().map(|(_, burst)| burst.len())).sum()
+        self.buffered() + self.ready.iter().map(|(_, burst)| burst.len()).sum::<usize>()
+    }
+
+    fn buffered(&self) -> usize {
+        self.lanes.iter().flat_map(|lane| &lane.buffers).map(Buffer::len).sum()
+    }
+
+    pub(crate) fn runs_before(&self) -> Runs {
+        Runs { packets: self.runs_after.packets + self.buffered() as u64, runs: self.runs_before }
     }
 }
