@@ -10,6 +10,8 @@ use crate::{Frame, Headers, LinkType, Packet, Time};
 /// The most memory that a pool keeps for reuse, so that a backlog's peak is given back.
 const MAX_IDLE_BYTES: usize = 64 << 20;
 const CACHE_LINE: usize = 64;
+/// Half of a full Ethernet frame.
+const LONG_FRAME: usize = 768;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -103,6 +105,12 @@ impl Burst {
         prefetch_index(&self.storage.entries, self.len() + 3);
         for line in 1..4 {
             prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE);
+        }
+        // A long frame is mostly followed by another.
+        if data.len() > LONG_FRAME {
+            for line in 4..=2 * LONG_FRAME / CACHE_LINE {
+                prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE);
+            }
         }
     }
 

@@ -38,6 +38,17 @@ pub fn transport(ip_header: &[u8], protocol: u8, segment: &[u8]) -> u16 {
         Some(0x60..=0x6f) => ip_header.get(8..40).map_or(0, sum),
         _ => ip_header.get(12..20).map_or(0, sum),
     };
+    under_pseudo_header(addresses, protocol, segment)
+}
+
+#[inline(always)]
+fn transport_v4(ip_header: &[u8; 20], segment: &[u8]) -> u16 {
+    under_pseudo_header(sum(&ip_header[12..]), ip_header[9], segment)
+}
+
+/// The checksum of `segment` under a pseudo-header whose addresses have the sum `addresses`.
+#[inline(always)]
+fn under_pseudo_header(addresses: u128, protocol: u8, segment: &[u8]) -> u16 {
     fold(addresses + (u128::from(protocol) << 8) + u128::from((segment.len() as u32).swap_bytes()) + sum(segment))
 }
 
@@ -64,6 +75,21 @@ impl Packet<'_> {
 
     /// Whether both the IP and the transport checksum are right.
     pub fn checksums_ok(&self) -> bool {
+        if self.is_ipv4()
+            && self.is_tcp()
+            && self.fault().is_none()
+            && self.headers.transport - self.headers.ip == 20
+            && let Some((ip, segment)) = self.ip_packet().split_first_chunk::<20>()
+        {
+            // Most of the packets that are checked are bare ACKs, with or without a timestamp. A length that is known
+            // here unrolls the sum.
+            let checksum = match segment.len() {
+                20 => transport_v4(ip, &segment[..20]),
+                32 => transport_v4(ip, &segment[..32]),
+                _ => transport_v4(ip, segment),
+            };
+            return checksum | fold(sum(ip)) == 0;
+        }
         self.ip_checksum_ok() && self.transport_checksum_ok()
     }
 }

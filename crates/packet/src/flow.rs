@@ -1,6 +1,7 @@
 //! Addresses, and the key that both directions of a flow share.
 
 use std::fmt;
+use std::hint::select_unpredictable;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 /// An IP address as one number. IPv4 is mapped into `::ffff:0:0/96`.
@@ -137,6 +138,18 @@ impl FlowKey {
     pub fn new(src: Endpoint, dst: Endpoint, protocol: u8, ipv6: bool) -> (FlowKey, Side) {
         let (low, high, sender) = if src <= dst { (src, dst, Side::Low) } else { (dst, src, Side::High) };
         (FlowKey { addresses: [low.address, high.address], ports: [low.port, high.port], protocol, ipv6 }, sender)
+    }
+
+    /// The same for the source and destination of an IPv4 header. A packet's direction cannot be predicted, so this
+    /// orders the ends without a branch.
+    #[inline(always)]
+    pub(crate) fn of_v4(addresses: [u8; 8], ports: [u16; 2], protocol: u8) -> (FlowKey, Side) {
+        let addresses = u64::from_be_bytes(addresses);
+        let (src, dst) = (addresses >> 32 << 32 | u64::from(ports[0]), addresses << 32 | u64::from(ports[1]));
+        let (low, high) = (select_unpredictable(src <= dst, src, dst), select_unpredictable(src <= dst, dst, src));
+        let addresses = [Address::v4((low >> 32) as u32), Address::v4((high >> 32) as u32)];
+        let key = FlowKey { addresses, ports: [low as u16, high as u16], protocol, ipv6: false };
+        (key, select_unpredictable(src <= dst, Side::Low, Side::High))
     }
 
     /// The end on `side`.

@@ -87,9 +87,15 @@ pub(crate) enum Transport {
 
 /// Where the layers of a frame's innermost IP packet are. Read them through a [`Packet`](crate::Packet).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+// The fields that are the same in most packets come last, where a few wide stores set them all.
+#[repr(C)]
 pub struct Headers {
     /// Where the IP header says that the packet ends, which may be past the captured bytes.
     pub(crate) end: u32,
+    pub(crate) ports: [u16; 2],
+    pub(crate) payload: u16,
+    pub(crate) protocol: u8,
+    pub(crate) kind: Transport,
     /// Where the last Ethernet header ends, before any tag; 0 if there is none.
     pub(crate) ethernet_end: u16,
     pub(crate) outer_ip: u16,
@@ -97,13 +103,9 @@ pub struct Headers {
     /// In an IPv6 fragment, the byte that names the fragment header.
     pub(crate) fragment_link: u16,
     pub(crate) transport: u16,
-    pub(crate) payload: u16,
-    pub(crate) ports: [u16; 2],
     pub(crate) vlans: [u16; 2],
     pub(crate) vlan_count: u8,
-    pub(crate) protocol: u8,
     pub(crate) network: Network,
-    pub(crate) kind: Transport,
     pub(crate) fault: Option<Fault>,
     pub(crate) tunnel: Option<Tunnel>,
     pub(crate) depth: u8,

@@ -258,8 +258,11 @@ impl<'a> Packet<'a> {
     }
 
     /// The key of its flow, and the side that sent it. Ports are 0 in fragments and ICMP.
-    #[inline]
+    #[inline(always)]
     pub fn flow_key(&self) -> (FlowKey, Side) {
+        if let Some(addresses) = bytes_at(self.frame.data, self.ip_offset() + 12).filter(|_| self.is_ipv4()) {
+            return FlowKey::of_v4(*addresses, self.headers.ports, self.protocol());
+        }
         let src = Endpoint { address: self.src(), port: self.src_port() };
         let dst = Endpoint { address: self.dst(), port: self.dst_port() };
         FlowKey::new(src, dst, self.protocol(), self.is_ipv6())

@@ -1,5 +1,7 @@
 //! Each TCP flow as a sensor that saw all of it would know it: which segments it takes, and which it rejects.
 
+use std::hint::select_unpredictable;
+
 use prefetch_index::prefetch_index;
 use weir_flow::tcp::{Connection, Segment, Sender, State, after};
 use weir_packet::kernel_shunt::Dropped;
@@ -120,23 +122,18 @@ impl TcpFlow {
     /// Judges `packet`, from `side`. Pass the result to [`handle`](Self::handle).
     #[inline(always)]
     pub(crate) fn review(&self, side: Side, packet: &Packet<'_>, tcp: &Tcp<'_>) -> Review {
-        let timestamp = split_timestamp(tcp).0.or_else(|| Some(tcp.timestamps()?.0));
+        let timestamp = match split_timestamp(tcp) {
+            (None, [_, ..]) => tcp.timestamps().map(|timestamps| timestamps.0),
+            (timestamp, _) => timestamp,
+        };
         self.review_segment(Segment::of(side, packet, tcp), timestamp)
     }
 
     #[inline(always)]
     pub(crate) fn review_segment(&self, segment: Segment, timestamp: Option<u32>) -> Review {
-        let (own, peer) = (self.sender(segment.sender), self.sender(segment.sender.other()));
         let newest = self.halves[segment.sender.index()].timestamp;
-        let within = |ack, from: Option<u32>, to: Option<u32>| {
-            from.is_some_and(|from| !after(from, ack)) && to.is_some_and(|to| !after(ack, to))
-        };
-        let is_in_order = segment.flags & (TcpFlags::SYN | TcpFlags::ACK) == TcpFlags::ACK
-            && own.next() == Some(segment.seq)
-            && within(segment.ack, peer.acked(), peer.next())
-            && within(segment.ack, peer.acked(), peer.edge())
-            && own.edge().is_none_or(|edge| !after(segment.end(), edge))
-            && timestamp.is_none_or(|timestamp| newest == 0 || !after(newest, timestamp));
+        let is_stale = timestamp.is_some_and(|timestamp| (newest != 0) & after(newest, timestamp));
+        let is_in_order = self.connection.is_next(&segment) & !is_stale;
         let fit = if is_in_order { Fit::InOrder } else { self.misfit(&segment, timestamp) };
         Review { segment, timestamp, fit }
     }
@@ -153,32 +150,37 @@ impl TcpFlow {
     /// Takes in a segment. If `is_strict`, a rejected one changes as little here as it does in the sensor.
     #[inline(always)]
     pub(crate) fn handle(&mut self, review: &Review, is_strict: bool) {
-        let mut segment = review.segment;
-        if review.fit != Fit::InOrder {
-            if review.fit == Fit::Rejected && is_strict {
-                self.is_damaged = true;
-                return;
-            }
-            // A sensor counts even a stale segment's window from the newest acknowledgment.
-            if let Some(acked) = self.sender(segment.sender.other()).acked()
-                && after(acked, segment.ack)
-                && !review.is_control()
-            {
-                segment.ack = acked;
-            }
+        let segment = &review.segment;
+        if review.fit == Fit::InOrder {
+            self.connection.handle_next(segment);
+        } else if review.fit == Fit::Rejected && is_strict {
+            self.is_damaged = true;
+            return;
+        } else {
+            self.handle_misfit(*review);
         }
-        self.connection.handle_segment(&segment);
         let half = &mut self.halves[segment.sender.index()];
         half.window = segment.window;
         half.has_sent_fin |= segment.flags.contains(TcpFlags::FIN);
         if let Some(timestamp) = review.timestamp {
-            if half.timestamp == 0 || after(timestamp, half.timestamp) {
-                half.timestamp = timestamp;
-            }
-            if segment.len == 0 && review.fit == Fit::InOrder {
-                half.bare_timestamp = timestamp;
-            }
+            let is_newest = (half.timestamp == 0) | after(timestamp, half.timestamp);
+            half.timestamp = select_unpredictable(is_newest, timestamp, half.timestamp);
+            let is_bare = (segment.len == 0) & (review.fit == Fit::InOrder);
+            half.bare_timestamp = select_unpredictable(is_bare, timestamp, half.bare_timestamp);
         }
+    }
+
+    /// A sensor counts even a stale segment's window from the newest acknowledgment.
+    #[inline(never)]
+    fn handle_misfit(&mut self, review: Review) {
+        let mut segment = review.segment;
+        if let Some(acked) = self.sender(segment.sender.other()).acked()
+            && after(acked, segment.ack)
+            && !review.is_control()
+        {
+            segment.ack = acked;
+        }
+        self.connection.handle_segment(&segment);
     }
 
     /// Goes on from where the segments that the kernel dropped of each side have led.

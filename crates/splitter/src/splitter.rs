@@ -1,6 +1,6 @@
 //! The [`Splitter`], and what its caller can ask of it.
 
-use weir_flow::{Lookup, NEVER, ticks};
+use weir_flow::{FlowId, Lookup, NEVER, ticks};
 use weir_packet::kernel_shunt::{Report, Request};
 use weir_packet::{Burst, Frame, Headers, Packet, Time};
 use weir_rules::{AddressSet, HeaderRules};
@@ -64,13 +64,17 @@ impl Splitter {
                 |behind| Some(step.wrapping_sub(behind)).filter(|&at| at < batch.len()).map(|at| at % UNDER_WAY);
             if let Some(at) = place(0) {
                 load(&mut packets[at], &batch[step]);
+            }
+            // A step later, so that it does not wait for the headers to be stored.
+            if let Some(at) = place(1) {
                 lookups[at] = pipeline.flows.table.lookup(&packets[at]);
                 pipeline.flows.table.prefetch(&lookups[at]);
             }
             if let Some(at) = place(AHEAD)
                 && let Some(id) = pipeline.flows.table.guess(&mut lookups[at])
-                && packets[at].is_tcp()
             {
+                // A datagram fetches what is already there, which costs less than a mispredicted branch.
+                let id = std::hint::select_unpredictable(packets[at].is_tcp(), id, FlowId::default());
                 pipeline.connections.prefetch(id);
                 if let Some(connection) = pipeline.connections.peek(id) {
                     connection.prefetch_middle();

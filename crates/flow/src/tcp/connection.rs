@@ -106,6 +106,34 @@ impl Connection {
         (self.established || self.is_closing()) && self.sender(syn.sender).start() != Some(syn.seq.wrapping_add(1))
     }
 
+    /// Whether `segment` is the next of its side, lies in the window, and acknowledges data that was seen.
+    #[inline(always)]
+    pub fn is_next(&self, segment: &Segment) -> bool {
+        (segment.flags & (TcpFlags::SYN | TcpFlags::ACK) == TcpFlags::ACK)
+            & self.sender(segment.sender).continues_with(segment.seq, segment.end())
+            & self.sender(segment.sender.other()).expects_ack(segment.ack)
+    }
+
+    /// Does what [`handle_segment`](Self::handle_segment) would, for a segment that [`is_next`](Self::is_next).
+    #[inline(always)]
+    pub fn handle_next(&mut self, segment: &Segment) {
+        if !self.established || segment.flags.intersects(TcpFlags::FIN | TcpFlags::RST) {
+            return self.handle_unusual(segment);
+        }
+        let (own, peer) = (segment.sender.index(), segment.sender.other().index());
+        self.heard[own] = true;
+        self.opened |= self.heard[peer] | (segment.len > 0);
+        self.finished[own] &= segment.len == 0;
+        let scale = self.window_scale(segment.sender).unwrap_or(UNKNOWN_SCALE);
+        self.senders[own].next = segment.end();
+        self.senders[peer].handle_expected_ack(segment.ack, u32::from(segment.window) << scale);
+    }
+
+    #[inline(never)]
+    fn handle_unusual(&mut self, segment: &Segment) {
+        self.handle_segment(segment);
+    }
+
     /// Takes in a segment.
     #[inline(always)]
     pub fn handle_segment(&mut self, segment: &Segment) -> Outcome {

@@ -1,5 +1,7 @@
 //! One direction's sequence space.
 
+use std::hint::select_unpredictable;
+
 use super::segment::after;
 
 /// How far from the expected place a number may lie and still be followed. No receiver of ordinary traffic has a larger
@@ -11,7 +13,7 @@ const MAX_DISTANCE: u32 = 64 << 20;
 pub struct Sender {
     /// The sequence number of its first byte.
     pub(super) start: u32,
-    next: u32,
+    pub(super) next: u32,
     acked: u32,
     edge: u32,
     /// The window scale that its SYN offered.
@@ -68,6 +70,28 @@ impl Sender {
     #[inline]
     pub(super) fn is_near(&self, seq: u32) -> bool {
         !self.is_placed || seq.wrapping_sub(self.next).wrapping_add(MAX_DISTANCE) <= 2 * MAX_DISTANCE
+    }
+
+    /// Whether a segment from `seq` to `end` follows the last, within the window. The tests nearly always all hold,
+    /// so they share one branch.
+    #[inline(always)]
+    pub(super) fn continues_with(&self, seq: u32, end: u32) -> bool {
+        self.is_placed & (self.next == seq) & !(self.is_acked & after(end, self.edge))
+    }
+
+    /// Whether `ack` lies between the last acknowledgment and what was sent, within the window.
+    #[inline(always)]
+    pub(super) fn expects_ack(&self, ack: u32) -> bool {
+        let was_sent = !after(ack, self.next) & !after(ack, self.edge);
+        self.is_acked & !after(self.acked, ack) & was_sent & (self.next.wrapping_sub(ack) <= MAX_DISTANCE)
+    }
+
+    /// [`handle_ack`](Self::handle_ack) for an acknowledgment that it [expects](Self::expects_ack).
+    #[inline(always)]
+    pub(super) fn handle_expected_ack(&mut self, ack: u32, window: u32) {
+        let edge = ack.wrapping_add(window);
+        self.edge = select_unpredictable(after(edge, self.edge), edge, self.edge);
+        self.acked = ack;
     }
 
     /// Takes note of a segment from `seq` to `end`. Tells whether it brought new data.

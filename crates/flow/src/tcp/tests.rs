@@ -99,3 +99,28 @@ fn a_flood_of_syns_or_acks_opens_nothing() {
     assert_eq!(after(&[(CLIENT, ACK, 7, 9, 0), (CLIENT, ACK, 7, 9, 0)]).state(), State::New);
     assert_eq!(after(&[(CLIENT, ACK, 7, 9, 0), (SERVER, ACK, 9, 7, 0)]).state(), State::Open);
 }
+
+#[test]
+fn the_short_way_for_a_next_segment_ends_where_the_long_way_does() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut compared = 0;
+    for round in 0..500 {
+        let mut connection = if round % 2 == 0 { open() } else { Connection::default() };
+        for _ in 0..40 {
+            let sender = [CLIENT, SERVER][rng.usize(..2)];
+            let mut near = |side| connection.sender(side).next().unwrap_or(7).wrapping_sub(rng.u32(..9) / 7 * 50);
+            let (seq, ack) = (near(sender), near(sender.other()));
+            let flags = [SYN, SYN | ACK, RST | ACK, FIN].get(rng.usize(..40)).copied().unwrap_or(ACK);
+            let mut segment = Segment::new(sender, flags, seq, ack, rng.u32(..3) * 100);
+            segment.window = rng.u16(..1000);
+            let mut short = connection;
+            connection.handle_segment(&segment);
+            if short.is_next(&segment) {
+                short.handle_next(&segment);
+                assert_eq!(format!("{short:?}"), format!("{connection:?}"), "{segment:?}");
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 5000, "{compared}");
+}

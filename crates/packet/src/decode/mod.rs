@@ -8,12 +8,13 @@ mod first;
 mod ip;
 mod layer;
 mod link;
+mod plain;
 mod tunnel;
 mod wifi;
 
 use self::layer::Layer;
 use crate::headers::{Network, Transport};
-use crate::{Fault, Frame, Headers, LinkType, be16};
+use crate::{Fault, Frame, Headers, be16};
 
 /// How many tunnels inside each other are opened. Stops a frame of nothing but IP headers.
 pub const MAX_TUNNELS: u8 = 6;
@@ -32,17 +33,10 @@ impl Headers {
 
     #[inline(always)]
     pub(crate) fn decode_from(&mut self, frame: &Frame<'_>) {
-        // Nearly every frame is untagged IPv4 that carries no tunnel.
-        if frame.link == LinkType::ETHERNET && be16(frame.data, 12) == Some(link::IPV4) {
-            *self = Headers { ethernet_end: 14, outer_ip: 14, ..Headers::default() };
-            if ip::v4(frame.data, 14, frame.wire_len, self).is_ok() && self.kind != Transport::Fragment {
-                ip::transport(frame.data, self);
-                if !tunnel::possible(frame.data, self) {
-                    return;
-                }
-            }
+        match plain::decode(frame) {
+            Some(headers) => *self = headers,
+            None => *self = walk(frame, MAX_TUNNELS, false),
         }
-        *self = walk(frame, MAX_TUNNELS, false);
     }
 
     /// Decodes `frame`, opening at most `tunnels` tunnels: 0 gives the outermost IP packet.

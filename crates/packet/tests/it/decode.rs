@@ -1,7 +1,7 @@
 //! The decoder against frames from the builder, whole and damaged.
 
 use weir_packet::build::{self, Conversation, Path, Segment, Wrap, decode};
-use weir_packet::{BurstPool, Fault, Headers, MAX_TUNNELS, TcpFlags, protocol};
+use weir_packet::{BurstPool, Endpoint, Fault, FlowKey, Headers, MAX_TUNNELS, TcpFlags, protocol};
 
 fn paths() -> [Path; 2] {
     [Path::new("10.128.0.1:40000", "198.18.0.1:80"), Path::new("[2001:2::1]:40000", "[2001:2::2]:80")]
@@ -119,7 +119,11 @@ fn damaged_frames_decode_alike_on_the_fast_and_the_general_path() {
         assert_eq!(packet.tcp().is_some(), packet.is_tcp());
         for view in [Some(packet), Some(packet.through_first_fragment()), packet.quoted()].into_iter().flatten() {
             assert!(view.payload().len() <= view.payload_len() as usize);
-            std::hint::black_box((view.checksums_ok(), view.flow_key(), view.tcp().map(|tcp| tcp.options().count())));
+            std::hint::black_box(view.tcp().map(|tcp| tcp.options().count()));
+            assert_eq!(view.checksums_ok(), view.ip_checksum_ok() && view.transport_checksum_ok());
+            let src = Endpoint { address: view.src(), port: view.src_port() };
+            let dst = Endpoint { address: view.dst(), port: view.dst_port() };
+            assert_eq!(view.flow_key(), FlowKey::new(src, dst, view.protocol(), view.is_ipv6()));
         }
     }
 }

@@ -5,13 +5,15 @@
 //! then one that names the port. Among equals the client is followed, since one client's flows are also what a rule
 //! that tracks the server most often counts.
 
+use std::cmp::Reverse;
+
 use hashbrown::HashSet;
 use weir_packet::{Address, FlowKey, Packet, Side, protocol};
 
-use super::index::Index;
+use super::classifier::Classifier;
 use super::pattern::{carries, ends};
-use crate::model::{self, AppProto, Direction, PortSet, Track, Transport};
-use crate::outline::{Outline, Pattern};
+use crate::model::{self, AppProto, Direction, Endpoints, PortSet, Track, Transport};
+use crate::outline::{Outline, Pattern, Tracking};
 
 /// A rule with no more ports than this on one side names its port.
 const FEW_PORTS: u32 = 32;
@@ -37,7 +39,7 @@ impl Affinity {
 }
 
 /// Whose flows are kept together, the most preferred last.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Owner {
     Pair,
     Server,
@@ -45,36 +47,58 @@ enum Owner {
     Everyone,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Entry {
-    pattern: Pattern,
-    direction: Option<Direction>,
-    /// The tracked end of a matching packet. Without one, `is_pair` tells a pair from the rule as a whole.
-    host: Option<model::Side>,
-    is_pair: bool,
-    needs_payload: bool,
-    /// A string that a datagram must have, in lower case.
-    literal: Option<Vec<u8>>,
-    names_port: bool,
-}
-
-impl Entry {
-    /// Whose flows it keeps together, if it matches packets in `direction`.
-    fn owner(&self, direction: Direction) -> Owner {
-        match self.host {
-            Some(side) if (side == model::Side::Source) == (direction == Direction::ToServer) => Owner::Client,
-            Some(_) => Owner::Server,
-            None if self.is_pair => Owner::Pair,
-            None => Owner::Everyone,
+impl Owner {
+    /// That of a rule which keeps `track`, and matches packets in `direction`.
+    fn of(track: Track, direction: Direction) -> Owner {
+        match track {
+            Track::Host(side) if (side == model::Side::Source) == (direction == Direction::ToServer) => Owner::Client,
+            Track::Host(_) => Owner::Server,
+            Track::Pair => Owner::Pair,
+            _ => Owner::Everyone,
         }
     }
+}
 
-    /// Whether a flow's first packet can show more of a match than its addresses and ports do.
-    fn is_telling(&self) -> bool {
-        if self.needs_payload { self.literal.is_some() } else { !self.pattern.tests.is_empty() }
+/// How much a rule is preferred, when a flow's first packet does not bear it out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Rank {
+    /// Following either host keeps a pair together too.
+    is_not_pair: bool,
+    names_port: bool,
+    owner: Owner,
+}
+
+/// One way in which a tracking rule can match a flow.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Entry {
+    rank: Rank,
+    transport: Transport,
+    /// The direction of the packets that match.
+    direction: Direction,
+    /// The rule asks for the other direction. Which end of a datagram flow a sensor takes for the client depends on
+    /// who spoke first.
+    is_for_datagrams: bool,
+    /// What a first packet can show of a match, beyond its addresses and ports.
+    evidence: Option<Box<Evidence>>,
+    /// From the client to the server.
+    endpoints: Endpoints,
+}
+
+impl AsRef<Endpoints> for Entry {
+    fn as_ref(&self) -> &Endpoints {
+        &self.endpoints
     }
+}
 
-    fn is_borne_out_by(&self, packet: &Packet) -> bool {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Evidence {
+    pattern: Pattern,
+    /// A string that a datagram must have, in lower case.
+    literal: Option<Vec<u8>>,
+}
+
+impl Evidence {
+    fn is_in(&self, packet: &Packet) -> bool {
         self.literal.as_ref().is_none_or(|literal| contains(packet.payload(), literal)) && self.pattern.matches(packet)
     }
 }
@@ -87,7 +111,7 @@ fn contains(payload: &[u8], literal: &[u8]) -> bool {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Affinities(Index<Entry>);
+pub(super) struct Affinities(Classifier<Entry>);
 
 impl Affinities {
     pub(super) fn new<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Affinities {
@@ -95,43 +119,28 @@ impl Affinities {
         for outline in outlines {
             let Some(tracking) = &outline.tracking else { continue };
             for pattern in patterns(&outline.pattern, &tracking.apps) {
-                let (ends, is_stream) = (&pattern.endpoints, pattern.transport == Transport::Tcp);
-                let literal = tracking.literal.as_ref().filter(|_| !is_stream);
-                entries.extend(tracking.tracks.iter().map(|track| Entry {
-                    direction: tracking.direction,
-                    host: if let Track::Host(side) = *track { Some(side) } else { None },
-                    is_pair: *track == Track::Pair,
-                    needs_payload: outline.needs_payload,
-                    literal: literal.map(|content| content.bytes.to_ascii_lowercase()),
-                    names_port: is_few(&ends.source_ports) || is_few(&ends.destination_ports),
-                    pattern: pattern.clone(),
-                }));
+                entries.extend(entries_of(&pattern, tracking, outline.needs_payload));
             }
         }
-        Affinities(Index::new(entries.into_iter().collect(), |entry| &entry.pattern.endpoints))
+        // Once a packet has borne one out, those behind it need no trying.
+        let mut entries = Vec::from_iter(entries);
+        entries.sort_by_key(|entry| Reverse(entry.rank));
+        Affinities(Classifier::new(entries))
     }
 
     pub(super) fn of(&self, flow: &FlowKey, client: Side, packet: &Packet) -> Option<Affinity> {
         let [from, to] = ends(flow, client);
-        let sender = (packet.src().0, packet.src_port());
-        let entries = self.0.candidates([from, to]).filter(|entry| carries(entry.pattern.transport, flow));
-        let best = entries.fold(None, |mut best, entry| {
-            for (direction, source, destination) in [(Direction::ToServer, from, to), (Direction::ToClient, to, from)] {
-                // Which end of a datagram flow a sensor takes for the client depends on who spoke first.
-                if flow.protocol == protocol::TCP && entry.direction == Some(direction.opposite()) {
-                    continue;
-                }
-                let owner = entry.owner(direction);
-                // Following either host keeps a pair together too.
-                let rank = |is_evident| Some((is_evident, owner != Owner::Pair, entry.names_port, owner));
-                let could_be_evident = entry.is_telling() && source == sender;
-                if rank(could_be_evident) > best && entry.pattern.endpoints.matches_ends(source, destination) {
-                    best = best.max(rank(could_be_evident && entry.is_borne_out_by(packet)));
-                }
-            }
-            best
+        let is_from_client = from == (packet.src().0, packet.src_port());
+        let direction = if is_from_client { Direction::ToServer } else { Direction::ToClient };
+        let applies = |entry: &&Entry| {
+            carries(entry.transport, flow) && !(entry.is_for_datagrams && flow.protocol == protocol::TCP)
+        };
+        let best = self.0.matching([from, to]).filter(applies).fold(None, |best, entry| {
+            let could_decide = entry.direction == direction && Some((true, entry.rank)) > best;
+            let is_evident = could_decide && entry.evidence.as_ref().is_some_and(|evidence| evidence.is_in(packet));
+            best.max(Some((is_evident, entry.rank)))
         });
-        let (is_evident, .., owner) = best?;
+        let (is_evident, Rank { owner, .. }) = best?;
         let (hosts, len) = match owner {
             Owner::Pair => (flow.addresses, 2),
             Owner::Server => ([Address(to.0); 2], 1),
@@ -140,6 +149,45 @@ impl Affinities {
         };
         Some(Affinity { hosts, len, is_evident })
     }
+}
+
+/// The entries of a rule, for one of its patterns.
+fn entries_of(pattern: &Pattern, tracking: &Tracking, needs_payload: bool) -> Vec<Entry> {
+    let literal = tracking.literal.as_ref().filter(|_| pattern.transport != Transport::Tcp);
+    let is_telling = if needs_payload { literal.is_some() } else { !pattern.tests.is_empty() };
+    let evidence = is_telling.then(|| {
+        Box::new(Evidence { pattern: pattern.clone(), literal: literal.map(|it| it.bytes.to_ascii_lowercase()) })
+    });
+    let ends = &pattern.endpoints;
+    let names_port = is_few(&ends.source_ports) || is_few(&ends.destination_ports);
+    let onward = Endpoints { either_way: false, ..ends.clone() };
+    let back = Endpoints {
+        source: ends.destination.clone(),
+        source_ports: ends.destination_ports.clone(),
+        destination: ends.source.clone(),
+        destination_ports: ends.source_ports.clone(),
+        either_way: false,
+    };
+    let mut ways = vec![(Direction::ToServer, &onward), (Direction::ToClient, &back)];
+    if ends.either_way {
+        ways.extend([(Direction::ToServer, &back), (Direction::ToClient, &onward)]);
+    }
+    let mut entries = Vec::new();
+    for (direction, endpoints) in ways {
+        let is_for_datagrams = tracking.direction == Some(direction.opposite());
+        if is_for_datagrams && pattern.transport == Transport::Tcp {
+            continue;
+        }
+        entries.extend(tracking.tracks.iter().map(|&track| Entry {
+            rank: Rank { is_not_pair: track != Track::Pair, names_port, owner: Owner::of(track, direction) },
+            transport: pattern.transport,
+            direction,
+            is_for_datagrams,
+            evidence: evidence.clone(),
+            endpoints: endpoints.clone(),
+        }));
+    }
+    entries
 }
 
 fn is_few(ports: &PortSet) -> bool {

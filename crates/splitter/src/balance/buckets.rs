@@ -13,6 +13,8 @@ use crate::flow::{NO_SLOT, Slot};
 
 /// One for each hash value. With 4,096, luck alone would give one of eight members 6% too much.
 const BUCKETS: usize = 1 << 16;
+/// So many equal members draw their lots in less time than the table takes to come from memory.
+const FEW_BIDDERS: usize = 8;
 /// Bits after the point in a lot.
 const FRACTION_BITS: u32 = 24;
 
@@ -41,6 +43,9 @@ impl Buckets {
     }
 
     pub(super) fn owner(&mut self, bucket: u16) -> Slot {
+        if self.bidders.len() <= FEW_BIDDERS && has_equal_weights(&self.bidders) {
+            return winner(&self.bidders, bucket);
+        }
         let owner = &mut self.owners[usize::from(bucket)];
         if *owner == NO_SLOT {
             *owner = winner(&self.bidders, bucket);
@@ -49,10 +54,14 @@ impl Buckets {
     }
 }
 
+fn has_equal_weights(bidders: &[Bidder]) -> bool {
+    bidders.iter().all(|bidder| bidder.weight == bidders[0].weight)
+}
+
 /// The member with the least `-log(draw) / weight`, which among equal weights is the one with the highest draw.
 fn winner(bidders: &[Bidder], bucket: u16) -> Slot {
     let draws = bidders.iter().enumerate().map(|(index, bidder)| (draw(bidder.seed, bucket), index));
-    let best = if bidders.iter().all(|bidder| bidder.weight == bidders[0].weight) {
+    let best = if has_equal_weights(bidders) {
         draws.map(|(draw, index)| u64::from(draw) << 32 | index as u64).max().map(|lot| lot as u32 as usize)
     } else {
         let lots = draws.map(|(draw, index)| (Reverse((minus_log2(draw) << 32) / bidders[index].weight), draw, index));

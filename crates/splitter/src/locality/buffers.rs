@@ -161,13 +161,18 @@ impl Locality {
         }
     }
 
-    /// Lets go of a sensor's buffers whose oldest packet came by `limit`, the oldest first.
-    fn flush_until(&mut self, slot: Slot, limit: Tick, why: Flush) {
+    /// Lets go of a sensor's buffers whose oldest packet came by `limit`, the oldest first. Returns when the oldest
+    /// packet came that is left.
+    fn flush_until(&mut self, slot: Slot, limit: Tick, why: Flush) -> Tick {
         loop {
-            let buffers = (0..=u8::MAX).zip(&self.lanes[usize::from(slot)].buffers).skip(1);
-            match buffers.filter(|(_, buffer)| buffer.len() > 0).min_by_key(|(_, buffer)| buffer.oldest) {
-                Some((index, buffer)) if buffer.oldest <= limit => self.flush(slot, index, why),
-                _ => return,
+            let buffers = &self.lanes[usize::from(slot)].buffers[1..];
+            let oldest = buffers.iter().fold(NEVER, |oldest, buffer| oldest.min(buffer.oldest));
+            if oldest > limit {
+                return oldest;
+            }
+            match buffers.iter().position(|buffer| buffer.oldest == oldest && buffer.len() > 0) {
+                Some(index) => self.flush(slot, 1 + index as u8, why),
+                None => return oldest,
             }
         }
     }
@@ -194,10 +199,7 @@ impl Locality {
             return;
         }
         let limit = now.saturating_sub(self.timeout);
-        for slot in 0..self.lanes.len() {
-            self.flush_until(slot as Slot, limit, Flush::Timeout);
-        }
-        let oldest = self.lanes.iter().flat_map(|lane| &lane.buffers[1..]).map(|buffer| buffer.oldest).min();
+        let oldest = (0..self.lanes.len()).map(|slot| self.flush_until(slot as Slot, limit, Flush::Timeout)).min();
         self.due = oldest.unwrap_or(NEVER).saturating_add(self.timeout);
     }
 
