@@ -1,9 +1,10 @@
-//! A Suricata process, driven over its command socket, so that it loads its rules once for many runs.
+//! A Suricata process, driven over its command socket, so that the packets' CPU can be told from the rules'.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -23,10 +24,9 @@ const PCAP_HEADER_LEN: u64 = 24;
 const POLL: Duration = Duration::from_millis(25);
 /// It answers nothing while it clears its tables after a file.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
-/// An ARP request, which no rule about IP matches.
-const ARP_HEADERS: [u8; 22] = [2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 8, 6, 0, 1, 8, 0, 6, 4, 0, 1];
-/// The latest time that every reader of a pcap file understands.
-const FAR_FUTURE: Time = Time::new(i32::MAX as u64, 0);
+/// A capture of one packet.
+const LONE_PACKET: &str = "lone.pcap";
+const SOCKET: &str = "socket";
 /// A ring of 32 MiB, and flows that are soon forgotten, since a replay's are never seen again.
 const LIVE: [&str; 12] = [
     "af-packet.0.threads=1",
@@ -44,12 +44,16 @@ const LIVE: [&str; 12] = [
 ];
 
 pub(crate) struct Suricata {
+    /// What started it. It is never changed again, so a panic cannot leave it half made.
+    command: AssertUnwindSafe<Command>,
     child: Child,
     socket: Option<BufReader<UnixStream>>,
     /// The CPU and wall time that a file takes even if it has no packets to speak of.
     overhead: (Duration, Duration),
-    /// For Suricata 8, which keeps thresholds from one file to the next: a capture so late that they all expire.
-    late_capture: Option<PathBuf>,
+    /// Suricata 8 keeps the counts of all thresholds from one file to the next, and no command clears them.
+    keeps_thresholds: bool,
+    /// Whether it has inspected a capture.
+    is_used: bool,
     stop: Stop,
     folder: TempDir,
 }
@@ -74,18 +78,13 @@ impl Suricata {
         command.args(["--set", "pcap-file.checksum-checks=no"]);
         let mut suricata = Self::start(command, yaml, logging, config, None, stop)?;
 
-        let lone_packet = suricata.folder.path().join("lone.pcap");
         let frame = build::Path::new("10.128.0.1:9", "198.18.0.1:9").udp(b"");
-        scratch::write(&lone_packet, build::pcap([(Time::new(1, 0), frame)]))?;
-        let mut trial = || suricata.inspect(&lone_packet, scratch::folder()?.path());
+        scratch::write(&suricata.folder.path().join(LONE_PACKET), build::pcap([(Time::new(1, 0), frame)]))?;
+        let mut trial = || suricata.read_lone_packet();
         let (first, second, third) = (trial()?, trial()?, trial()?);
         suricata.overhead = (first.0.min(second.0).min(third.0), first.1.min(second.1).min(third.1));
-
-        if !suricata.ask(json!({"command": "version"}))?.as_str().is_some_and(|version| version.starts_with("7.")) {
-            let path = suricata.folder.path().join("late.pcap");
-            scratch::write(&path, build::pcap([(FAR_FUTURE, [&ARP_HEADERS[..], &[0; 20]].concat())]))?;
-            suricata.late_capture = Some(path);
-        }
+        let version = suricata.ask(json!({"command": "version"}))?;
+        suricata.keeps_thresholds = !version.as_str().is_some_and(|version| version.starts_with("7."));
         Ok(suricata)
     }
 
@@ -115,25 +114,31 @@ impl Suricata {
         stop: &Stop,
     ) -> Result<Self> {
         let folder = scratch::folder()?;
-        let (socket, output) = (folder.path().join("socket"), folder.path().join("output"));
+        let (socket, output) = (folder.path().join(SOCKET), folder.path().join("output"));
         let yaml = config_file(command.get_program(), yaml, logging, config, folder.path())?;
         command.arg("-c").arg(yaml);
         command.arg("-S").arg(rule_file(&config.rules, selection, folder.path())?);
         command.arg("-l").arg(folder.path()).arg(joined("--unix-socket=", &socket));
         command.args(overrides(config).into_iter().flat_map(|setting| ["--set".into(), setting]));
+        // Suricata 8 then compiles the rules only at its first start.
+        command.args(["--set", "detect.sgh-mpm-caching=yes", "--set"]);
+        command.arg(joined("detect.sgh-mpm-caching-path=", folder.path()));
         let log = File::create(&output).and_then(|log| Ok((log.try_clone()?, log)));
         let (stdout, stderr) = log.map_err(Error::cannot("write", &output))?;
         weir_io::process::die_with_parent(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr));
         let child = command.spawn().map_err(Error::cannot("run", command.get_program().as_ref()))?;
 
-        let mut suricata =
-            Self { child, socket: None, overhead: Default::default(), late_capture: None, stop: stop.clone(), folder };
-        while suricata.socket.is_none() {
-            suricata.pause()?;
-            let stream = UnixStream::connect(&socket).ok();
-            suricata.socket = stream.filter(|it| it.set_read_timeout(Some(ANSWER_TIMEOUT)).is_ok()).map(BufReader::new);
-        }
-        suricata.ask(json!({"version": "0.2"}))?;
+        let mut suricata = Self {
+            command: AssertUnwindSafe(command),
+            child,
+            socket: None,
+            overhead: Default::default(),
+            keeps_thresholds: false,
+            is_used: false,
+            stop: stop.clone(),
+            folder,
+        };
+        suricata.connect()?;
         let counts = &suricata.ask(json!({"command": "ruleset-stats"}))?[0];
         match (counts["rules_loaded"].as_u64(), counts["rules_failed"].as_u64()) {
             (Some(0), _) => return Err(suricata.failure("loaded no rule")),
@@ -143,6 +148,33 @@ impl Suricata {
         Ok(suricata)
     }
 
+    fn connect(&mut self) -> Result<()> {
+        while self.socket.is_none() {
+            self.pause()?;
+            let stream = UnixStream::connect(self.folder.path().join(SOCKET)).ok();
+            self.socket = stream.filter(|it| it.set_read_timeout(Some(ANSWER_TIMEOUT)).is_ok()).map(BufReader::new);
+        }
+        self.ask(json!({"version": "0.2"})).map(drop)
+    }
+
+    fn kill(&mut self) {
+        let _gone = self.child.kill().and_then(|()| self.child.wait());
+        self.socket = None;
+    }
+
+    /// Replaces the process with one that has read no traffic.
+    fn restart(&mut self) -> Result<()> {
+        self.kill();
+        self.child = self.command.spawn().map_err(Error::cannot("run", self.command.get_program().as_ref()))?;
+        self.connect()?;
+        // A process's first file costs more than the overhead that was measured.
+        self.read_lone_packet().map(drop)
+    }
+
+    fn read_lone_packet(&mut self) -> Result<(Duration, Duration)> {
+        self.read(&self.folder.path().join(LONE_PACKET), scratch::folder()?.path())
+    }
+
     /// Has it read `capture` and log to `logs`. Returns the CPU and wall time that the packets took.
     pub(super) fn inspect(&mut self, capture: &Path, logs: &Path) -> Result<(Duration, Duration)> {
         let capture = capture.canonicalize().map_err(Error::cannot("read", capture))?;
@@ -150,12 +182,10 @@ impl Suricata {
         if fs::metadata(&capture).is_ok_and(|file| file.len() <= PCAP_HEADER_LEN) {
             return Ok(Default::default());
         }
-        if let Some(late) = self.late_capture.clone() {
-            self.read(&late, scratch::folder()?.path())?;
+        if std::mem::replace(&mut self.is_used, true) && self.keeps_thresholds {
+            self.restart()?;
         }
-        let (cpu, began) = (self.cpu_time()?, Instant::now());
-        self.read(&capture, logs)?;
-        let (cpu, wall) = (self.cpu_time()? - cpu, began.elapsed());
+        let (cpu, wall) = self.read(&capture, logs)?;
         if scratch::list(logs, |name| name.ends_with(".json"))?.is_empty() {
             return Err(
                 self.failure("wrote no EVE log; its config needs an eve-log with a relative name such as eve.json")
@@ -164,7 +194,8 @@ impl Suricata {
         Ok((cpu.saturating_sub(self.overhead.0), wall.saturating_sub(self.overhead.1)))
     }
 
-    fn read(&mut self, capture: &Path, logs: &Path) -> Result<()> {
+    fn read(&mut self, capture: &Path, logs: &Path) -> Result<(Duration, Duration)> {
+        let (cpu, began) = (self.cpu_time()?, Instant::now());
         let arguments = json!({"filename": capture.to_string_lossy(), "output-dir": logs.to_string_lossy()});
         self.ask(json!({"command": "pcap-file", "arguments": arguments}))?;
         while self.ask(json!({"command": "pcap-file-number"}))? != 0
@@ -172,12 +203,12 @@ impl Suricata {
         {
             self.pause()?;
         }
-        Ok(())
+        Ok((self.cpu_time()? - cpu, began.elapsed()))
     }
 
     /// Whether it keeps the counts of `track by_rule` from one file to the next, as Suricata 7 does.
     pub(super) fn keeps_counts_by_rule(&self) -> bool {
-        self.late_capture.is_none()
+        !self.keeps_thresholds
     }
 
     /// The packets that have reached `interface` so far, and those of them that it dropped.
@@ -229,6 +260,6 @@ impl Suricata {
 
 impl Drop for Suricata {
     fn drop(&mut self) {
-        let _gone = self.child.kill().and_then(|()| self.child.wait());
+        self.kill();
     }
 }
