@@ -31,10 +31,13 @@ pub(crate) fn retag(packet: &Packet<'_>, vlans: Vlans) -> Option<Vec<u8>> {
         frame.extend(id.to_be_bytes());
     }
     frame.extend(rest);
-    if ethernet > 0 && frame.len() != packet.frame.data.len() {
-        return None;
+    // Tags on the outermost header lie outside every tunnel.
+    if ethernet > 0 {
+        if frame.len() != packet.frame.data.len() {
+            return None;
+        }
+        mend_tunnels(packet, &mut frame);
     }
-    mend_tunnels(packet, &mut frame);
     (Vlans::of(&decode_instead(packet, &frame)) == vlans).then_some(frame)
 }
 

@@ -33,8 +33,8 @@ impl Default for Schedule {
 /// How far a worker has got. A stale value is safe: it only keeps a flow from moving.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Load {
-    /// The [weights](Job::weight) of its unfinished jobs.
+    /// The [weights](crate::Job::weight) of its unfinished jobs.
     pub queued: usize,
-    /// The [round](Job::round) of the last job that it finished.
+    /// The [round](crate::Job::round) of the last job that it finished.
     pub done: u64,
 }

@@ -1,5 +1,6 @@
 use weir_packet::TcpFlags;
 use weir_packet::build::{Conversation, Path, Segment, Wrap, decode};
+use weir_splitter::FilterMode;
 
 use crate::rig::{MS, Rig, frames, path};
 
@@ -83,5 +84,20 @@ fn without_dedup_each_vlan_of_a_trunk_has_the_whole_conversation() {
     for id in [10, 20] {
         let expected = once.iter().map(|frame| Wrap::Vlan(id).apply(frame));
         assert!(expected.eq(got.iter().filter(|frame| decode(frame).vlans() == [id]).cloned()), "VLAN {id}");
+    }
+}
+
+#[test]
+fn a_tunnel_keeps_its_checksums_when_the_tags_around_it_come_or_go() {
+    let talk = Conversation::over(path(0, 80)).open().request(b"GET").response(&[0; 900]).close().take();
+    for (wrap, is_first_tagged) in [(Wrap::Gtp, true), (Wrap::Gtp, false), (Wrap::Teredo, true)] {
+        let talk = Vec::from_iter(talk.iter().map(|frame| wrap.apply(frame)));
+        let tagged = Vec::from_iter(talk.iter().map(|frame| Wrap::Vlan(10).apply(frame)));
+        let (first, second) = if is_first_tagged { (&tagged, &talk) } else { (&talk, &tagged) };
+        let mut rig = Rig::new(1, |config| {
+            config.filter.dedup = true;
+            config.filter.mode = FilterMode::Off;
+        });
+        assert_eq!(&frames(rig.send(&first[..1]).send(second).flush()), first, "{wrap:?}");
     }
 }

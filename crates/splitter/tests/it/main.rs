@@ -1,6 +1,7 @@
 //! The splitter through its public interface, on a virtual clock.
 
 mod balance;
+mod damage;
 mod dedup;
 mod filter;
 mod floods;
