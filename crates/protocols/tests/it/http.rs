@@ -86,6 +86,14 @@ fn a_tunnel_is_recognised_afresh_unless_refused() {
 }
 
 #[test]
+fn the_host_of_a_connect_is_its_target_unless_that_is_a_path() {
+    for (target, host) in [("a.net:443", "a.net"), ("/", "h.com"), ("/x/y", "h.com")] {
+        let request = format!("CONNECT {target} HTTP/1.1\r\nHost: h.com\r\n\r\n");
+        assert_eq!(Flow::tcp(3128).client(request).run().texts(HttpHost), [host]);
+    }
+}
+
+#[test]
 fn parsing_goes_on_after_gaps() {
     let outcome = web::gaps().run();
     assert_eq!(outcome.texts(HttpStatusCode), ["201", "202", "203"]);

@@ -112,7 +112,7 @@ pub(in crate::protocols) fn add_trailers(transaction: &mut Transaction, directio
 fn add_host(transaction: &mut Transaction, headers: &Headers) {
     let target = transaction.noted("url").unwrap_or_default();
     let in_target = match transaction.noted("http_method") {
-        Some(b"CONNECT") => Some(target),
+        Some(b"CONNECT") if !target.starts_with(b"/") => Some(target),
         _ => uri::split_authority(target).0,
     };
     let in_target = in_target.map(<[u8]>::to_ascii_lowercase);
