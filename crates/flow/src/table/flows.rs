@@ -13,6 +13,8 @@ use crate::key::{Key, Vlans};
 pub const MAX_FLOWS_PER_KEY: usize = 64;
 /// How many flows are compared to choose one to evict.
 const SAMPLE: usize = 8;
+/// How far ahead of a sweep entries are fetched.
+const SWEEP_AHEAD: u32 = 8;
 
 /// A search for a packet's flow.
 ///
@@ -237,6 +239,7 @@ impl<V> Table<V> {
     pub fn sweep(&mut self) -> Option<FlowId> {
         let id = self.pages.next_used(self.hand).or_else(|| self.pages.next_used(FlowId::default()))?;
         self.hand = FlowId(id.0 + 1);
+        self.pages.prefetch(FlowId(id.0 + SWEEP_AHEAD), false);
         Some(id)
     }
 

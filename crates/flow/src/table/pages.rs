@@ -110,11 +110,9 @@ impl<V> Pages<V> {
     #[inline]
     pub(super) fn prefetch(&self, id: FlowId, with_identity: bool) {
         let Some(page) = self.page(id) else { return };
-        prefetch_index(page.entries.as_slice(), id.offset());
-        if size_of::<Entry<V>>() > align_of::<Entry<V>>() {
-            // The address just past the value is in the entry's last line, unless the value fills that.
-            let value = std::slice::from_ref(&page.entries[id.offset()].value);
-            prefetch_index(value, 1);
+        let in_first_line = std::slice::from_ref(&page.entries[id.offset()].key.rest);
+        for offset in (0..size_of::<Entry<V>>()).step_by(align_of::<Entry<V>>()) {
+            prefetch_index(in_first_line, offset / size_of::<u64>());
         }
         if with_identity {
             prefetch_index(&page.usage.identities, id.offset());

@@ -28,7 +28,7 @@ pub(super) struct HeldAck {
 }
 
 impl HeldAck {
-    pub(super) fn packet(&self) -> Packet<'_> {
+    fn packet(&self) -> Packet<'_> {
         let frame =
             Frame { data: &self.data[..self.len.into()], time: self.time, wire_len: self.wire_len, link: self.link };
         Packet { frame, headers: self.headers }
@@ -91,10 +91,8 @@ impl HeldAcks {
         self.entry(ticket).set(packet);
     }
 
-    pub(super) fn take(&mut self, ticket: Ticket) -> HeldAck {
-        let ack = *self.entry(ticket);
-        self.discard(ticket);
-        ack
+    pub(super) fn packet(&mut self, ticket: Ticket) -> Packet<'_> {
+        self.entry(ticket).packet()
     }
 
     pub(super) fn discard(&mut self, ticket: Ticket) {

@@ -160,5 +160,6 @@ impl Merger {
 
 #[inline(never)]
 fn forward(held: &mut HeldAcks, ticket: Ticket, flow: &mut Flow, output: &mut Output, at: Tick) {
-    output.forward(flow, &held.take(ticket).packet(), at);
+    output.forward(flow, &held.packet(ticket), at);
+    held.discard(ticket);
 }
