@@ -45,7 +45,7 @@ const LIVE: [&str; 12] = [
 
 pub(crate) struct Suricata {
     /// What started it. It is never changed again, so a panic cannot leave it half made.
-    command: AssertUnwindSafe<Command>,
+    command: AssertUnwindSafe<Box<Command>>,
     child: Child,
     socket: Option<BufReader<UnixStream>>,
     /// The CPU and wall time that a file takes even if it has no packets to speak of.
@@ -129,7 +129,7 @@ impl Suricata {
         let child = command.spawn().map_err(Error::cannot("run", command.get_program().as_ref()))?;
 
         let mut suricata = Self {
-            command: AssertUnwindSafe(command),
+            command: AssertUnwindSafe(Box::new(command)),
             child,
             socket: None,
             overhead: Default::default(),
