@@ -92,6 +92,10 @@ impl EventLog {
         let queue = self.queue();
         let patient = |stalled| stalled < STOP_GRACE || queue.when_full.keeps_waiting(stalled);
         let mut state = queue.wait_until(|state| state.pending == 0, patient);
+        // The program may end before the writer thread gets to report this.
+        if state.pending == 0 && !state.abandoned {
+            queue.stalled.clear();
+        }
         state.stats.dropped += std::mem::take(&mut state.pending);
         state.lines.clear();
         if state.stats.dropped > 0 && state.failure.is_none() {
