@@ -18,6 +18,7 @@ mod flow;
 mod frame;
 mod headers;
 pub mod kernel_shunt;
+mod oddities;
 mod packet;
 mod segments;
 mod tcp;

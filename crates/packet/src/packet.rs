@@ -86,6 +86,23 @@ impl<'a> Packet<'a> {
         &self.headers.vlans[..usize::from(self.headers.vlan_count)]
     }
 
+    /// The ids of all VLAN tags that follow its Ethernet header, of which [`vlans`](Self::vlans) has two at most.
+    pub fn all_vlans(&self) -> impl Iterator<Item = u16> + Clone + use<'a> {
+        let after_two =
+            self.ethernet_offset().filter(|_| self.vlans().len() == 2).and_then(|at| self.frame.data.get(at + 20..));
+        let tags = after_two
+            .unwrap_or_default()
+            .as_chunks::<4>()
+            .0
+            .iter()
+            .take_while(|tag| matches!(tag, [0x81 | 0x91, 0, ..] | [0x88, 0xa8, ..]));
+        self.headers
+            .vlans
+            .into_iter()
+            .take(self.vlans().len())
+            .chain(tags.map(|tag| u16::from_be_bytes([tag[2], tag[3]]) & 0xfff))
+    }
+
     /// The outermost tunnel, if it came in one.
     #[inline]
     pub fn tunnel(&self) -> Option<Tunnel> {

@@ -63,17 +63,29 @@ pub struct Defragmenter {
     /// Their keys, oldest first.
     by_age: BTreeMap<u64, DatagramKey>,
     stats: DefragStats,
+    oddity: Option<&'static str>,
 }
 
 impl Defragmenter {
     /// A defragmenter that holds no datagram.
     pub fn new(limits: DefragLimits) -> Defragmenter {
-        Defragmenter { limits, datagrams: Default::default(), by_age: BTreeMap::new(), stats: DefragStats::default() }
+        Defragmenter {
+            limits,
+            datagrams: Default::default(),
+            by_age: BTreeMap::new(),
+            stats: DefragStats::default(),
+            oddity: None,
+        }
     }
 
     /// The defragmenter's counters.
     pub fn stats(&self) -> DefragStats {
         self.stats
+    }
+
+    /// What was odd about the last fragment, by its name in `decode-event`.
+    pub fn take_oddity(&mut self) -> Option<&'static str> {
+        self.oddity.take()
     }
 
     /// Takes in `packet`'s fragment. If that completes a datagram, returns it from its IP header on.
@@ -84,6 +96,11 @@ impl Defragmenter {
         let extent = u64::from(fragment.offset)..u64::from(fragment.offset) + fragment.data.len() as u64;
         let key = DatagramKey::new(packet, &fragment);
         let known_len = self.datagrams.get(&key).and_then(|datagram| datagram.len);
+        let of_version = |v4, v6| Some(if packet.is_ipv6() { v6 } else { v4 });
+        let header = if packet.is_ipv6() { 0 } else { fragment.header.len() as u64 };
+        if header + extent.end > u16::MAX.into() {
+            self.oddity = of_version("ipv4.frag_pkt_too_large", "ipv6.frag_pkt_too_large");
+        }
         if extent.end > known_len.unwrap_or(u16::MAX.into()) {
             self.stats.invalid += 1;
             return None;
@@ -101,7 +118,11 @@ impl Defragmenter {
         if !fragment.more && extent.end >= datagram.pieces.end() {
             datagram.len = Some(extent.end);
         }
+        let before = datagram.pieces.bytes();
         datagram.pieces.insert(extent.start, fragment.data, &extent, receiver.fragment_policy());
+        if datagram.pieces.bytes() < before + fragment.data.len() {
+            self.oddity = of_version("ipv4.frag_overlap", "ipv6.frag_overlap");
+        }
         self.stats.memory += datagram.memory();
         if datagram.len == Some(datagram.pieces.bytes() as u64) && !datagram.header.is_empty() {
             self.stats.reassembled += 1;
@@ -154,6 +175,9 @@ fn join(Datagram { header: mut bytes, mut pieces, .. }: Datagram, ipv6: bool) ->
         bytes[2..4].copy_from_slice(&len);
         bytes[6] &= 0x40; // keep only "don't fragment"
         bytes[7] = 0;
+        bytes[10..12].fill(0);
+        let checksum = weir_packet::checksum::of(&[&bytes[..header_len]]);
+        bytes[10..12].copy_from_slice(&checksum.to_be_bytes());
     }
     bytes
 }

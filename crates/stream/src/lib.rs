@@ -9,6 +9,7 @@ mod chunk;
 mod connection;
 mod defrag;
 mod half;
+mod monitor;
 mod overlap;
 mod pieces;
 mod table;
@@ -16,6 +17,7 @@ mod table;
 pub use chunk::{Chunk, GapCause, Placement, StreamLimits};
 pub use connection::{Connection, Segment};
 pub use defrag::{DefragLimits, DefragStats, Defragmenter};
+pub use monitor::{Admission, Monitor, Pickup, TcpState};
 pub use overlap::HostOs;
 #[allow(deprecated)]
 pub use table::{FlowTable, Slot};

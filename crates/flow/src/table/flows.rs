@@ -44,6 +44,7 @@ pub struct Table<V> {
     hand: FlowId,
     generations: u64,
     joined_across_vlans: u64,
+    keeps_vlans_apart: bool,
 }
 
 impl<V> Default for Table<V> {
@@ -55,6 +56,7 @@ impl<V> Default for Table<V> {
             hand: FlowId::default(),
             generations: 0,
             joined_across_vlans: 0,
+            keeps_vlans_apart: false,
         }
     }
 }
@@ -147,11 +149,17 @@ impl<V> Table<V> {
         match fit {
             Fit::Home => self.pages.entry_mut(id).key.rest |= heard(lookup.sender),
             Fit::Away => {}
+            Fit::Unanswered if self.keeps_vlans_apart && flows < MAX_FLOWS_PER_KEY => return None,
             Fit::Unanswered => self.pages.identity_mut(id).away = Some(lookup.vlans),
             Fit::Foreign if flows < MAX_FLOWS_PER_KEY => return None,
             Fit::Foreign => self.joined_across_vlans += 1,
         }
         Some(id)
+    }
+
+    /// From now on, an answer that comes on other VLANs than its request begins a flow of its own.
+    pub fn keep_vlans_apart(&mut self) {
+        self.keeps_vlans_apart = true;
     }
 
     /// Of the flows with the packet's five-tuple, the one that it fits best, and how many were tried.

@@ -1,0 +1,106 @@
+//! What is known of one end of a connection.
+
+use weir_packet::{Tcp, TcpFlags};
+
+/// Data that starts this far past the rest is held apart from it.
+const LEAP: u32 = 256 << 10;
+/// The largest shift of a window (RFC 7323, section 2.3).
+pub(super) const MAX_SCALE: u8 = 14;
+
+#[inline]
+pub(super) fn is_after(this: u32, that: u32) -> bool {
+    this.wrapping_sub(that) as i32 > 0
+}
+
+pub(super) struct Header {
+    pub(super) end: usize,
+    pub(super) flags: TcpFlags,
+    pub(super) sequence: u32,
+    pub(super) acknowledges: u32,
+    pub(super) window: u32,
+    pub(super) length: u32,
+    pub(super) timestamp: Option<u32>,
+    pub(super) scale: Option<u8>,
+}
+
+impl Header {
+    #[inline]
+    pub(super) fn new(end: usize, tcp: &Tcp<'_>, length: u32) -> Header {
+        let timestamp = match *tcp.option_bytes() {
+            [] => None,
+            [1, 1, 8, 10, a, b, c, d, ..] => Some(u32::from_be_bytes([a, b, c, d])),
+            _ => tcp.timestamps().map(|both| both.0),
+        };
+        let scale = if tcp.flags().contains(TcpFlags::SYN) {
+            tcp.window_scale().map(|scale| if scale > MAX_SCALE { 0 } else { scale })
+        } else {
+            None
+        };
+        Header {
+            end,
+            flags: tcp.flags(),
+            sequence: tcp.seq(),
+            acknowledges: tcp.ack(),
+            window: tcp.window().into(),
+            length,
+            timestamp,
+            scale,
+        }
+    }
+
+    #[inline]
+    pub(super) fn has(&self, flags: TcpFlags) -> bool {
+        self.flags.contains(flags)
+    }
+
+    #[inline]
+    pub(super) fn data_end(&self) -> u32 {
+        self.sequence.wrapping_add(self.length)
+    }
+}
+
+/// One end as a sender. Its window is the one that the other end grants it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Peer {
+    pub(super) initial: u32,
+    pub(super) next: u32,
+    pub(super) acknowledged: u32,
+    pub(super) window: u32,
+    pub(super) window_end: u32,
+    pub(super) timestamp: Option<u32>,
+    pub(super) scale: u8,
+    /// The scale that its SYN offered.
+    pub(super) offered_scale: Option<u8>,
+    pub(super) flags: u8,
+    pub(super) has_leapt: bool,
+}
+
+impl Peer {
+    /// Starts its stream after this sequence number.
+    pub(super) fn start(&mut self, initial: u32) {
+        let next = initial.wrapping_add(1);
+        *self = Peer { initial, next, acknowledged: next, window_end: next.wrapping_add(self.window), ..*self };
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self, header: &Header) {
+        let end = header.data_end().wrapping_add(header.has(TcpFlags::FIN).into());
+        self.has_leapt |= header.length > 0 && is_after(header.sequence, self.next.wrapping_add(LEAP));
+        if is_after(end, self.next) {
+            self.next = end;
+        }
+    }
+
+    /// Takes the other end's acknowledgement and window.
+    #[inline]
+    pub(super) fn acknowledge(&mut self, header: &Header) {
+        self.window = header.window << self.scale;
+        if is_after(header.acknowledges, self.acknowledged) {
+            self.acknowledged = header.acknowledges;
+        }
+        let end = self.acknowledged.wrapping_add(self.window);
+        if is_after(end, self.window_end) {
+            self.window_end = end;
+        }
+    }
+}
