@@ -58,13 +58,14 @@ impl Regex {
         if from > data.len() {
             return Ok(None);
         }
-        // SAFETY: the subject has `data.len()` bytes, and the match data has room for two groups.
+        // SAFETY: the subject has `data.len()` bytes, and the match data has room for `GROUPS` groups.
         let (status, offsets) = unsafe {
             let status = sys::pcre2_match_8(code.0, data.as_ptr(), data.len(), from, 0, scratch.data, scratch.context);
             if status < 0 {
                 return if status == sys::PCRE2_ERROR_NOMATCH { Ok(None) } else { Err(LimitReached) };
             }
-            let groups = if status == 1 { 1 } else { 2 };
+            // A status of 0 says that there were more groups than room.
+            let groups = if status == 0 { crate::regex_scratch::GROUPS } else { status as usize };
             (groups, std::slice::from_raw_parts(sys::pcre2_get_ovector_pointer_8(scratch.data), 2 * groups))
         };
         // A group that took no part has offsets past the end, and `\K` can put a start after its end.

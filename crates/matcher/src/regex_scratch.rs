@@ -7,6 +7,9 @@ use std::ptr;
 
 use pcre2_sys as sys;
 
+/// How many groups of a match can be asked for, with the whole as the first.
+pub(crate) const GROUPS: usize = 9;
+
 /// The most stack or heap that one search may use for backtracking.
 const BACKTRACK_MEMORY: usize = 1 << 20;
 
@@ -23,7 +26,7 @@ impl Scratch {
     pub(crate) fn new(match_limit: u32) -> Scratch {
         // SAFETY: the setters get a context that is not null. A null stack selects the JIT's default one.
         unsafe {
-            let data = sys::pcre2_match_data_create_8(2, ptr::null_mut());
+            let data = sys::pcre2_match_data_create_8(GROUPS as u32, ptr::null_mut());
             let context = sys::pcre2_match_context_create_8(ptr::null_mut());
             assert!(!data.is_null() && !context.is_null(), "no memory for PCRE2's match data");
             let stack = sys::pcre2_jit_stack_create_8(32 << 10, BACKTRACK_MEMORY, ptr::null_mut());

@@ -68,3 +68,7 @@ pub(crate) fn require_regular(path: &Path) -> Result<(), Error> {
         Err(cause) => Err(Error::Read { path: path.into(), cause }),
     }
 }
+
+pub(crate) fn unreadable(path: &Path, cause: std::io::Error) -> Error {
+    Error::Read { path: path.into(), cause }
+}

@@ -3,7 +3,7 @@
 use crate::event::Event;
 use crate::model::{
     AppProto, BitOwner, Buffer, Condition, Content, Direction, Effect, Endpoints, FlowintTest, FlowintValue,
-    HeaderTest, PortSet, Rule, Step, Track, Transport,
+    HeaderTest, PortSet, Rule, Step, Test, Track, Transport,
 };
 
 /// What a rule counts of a flow, which the sensor can count only if it gets all of it.
@@ -50,7 +50,10 @@ pub(crate) struct Outline {
 impl Outline {
     /// `None` for a rule that looks only at one flow's payload, as most do.
     pub(crate) fn of(rule: &Rule) -> Option<Outline> {
-        let matters = !needs_payload(rule) || rule.counts_across_flows() || written(rule).next().is_some();
+        let matters = !needs_payload(rule)
+            || counts_packets(rule)
+            || rule.counts_across_flows()
+            || written(rule).next().is_some();
         matters.then(|| Outline::whole(rule))
     }
 
@@ -62,7 +65,7 @@ impl Outline {
         }
         let needs_payload = needs_payload(rule);
         let reads_size = rule.conditions.iter().any(|condition| matches!(condition, Condition::StreamSize { .. }));
-        Outline {
+        let mut outline = Outline {
             sid: rule.info.sid,
             pattern: Pattern { transport: rule.transport, endpoints, tests: rule.header_tests.clone(), event: None },
             needs_payload,
@@ -71,7 +74,14 @@ impl Outline {
             tracking: rule.counts_across_flows().then(|| tracking(rule)),
             gates: rule.conditions.iter().filter(|_| !needs_payload).filter_map(gate).collect(),
             writes: written(rule).cloned().collect(),
+        };
+        if counts_packets(rule) {
+            outline.count = Some(Count::Packets);
         }
+        for event in rule.extension().iter().flat_map(|extension| &extension.events) {
+            outline.read_option(if event.starts_with("applayer_") { "app-layer-event" } else { "decode-event" }, event);
+        }
+        outline
     }
 
     /// Takes in an option that the sensor may not have.
@@ -92,6 +102,10 @@ impl Outline {
 fn needs_payload(rule: &Rule) -> bool {
     let wants_bytes = |test: &HeaderTest| matches!(test, HeaderTest::PayloadSize(size) if !size.holds(0));
     rule.needs_payload() || rule.header_tests.iter().any(wants_bytes)
+}
+
+fn counts_packets(rule: &Rule) -> bool {
+    rule.extension().is_some_and(|it| it.tests.iter().any(|test| matches!(test, Test::Packets(..) | Test::Bytes(..))))
 }
 
 fn written(rule: &Rule) -> impl Iterator<Item = &String> {

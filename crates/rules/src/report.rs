@@ -16,6 +16,9 @@ pub enum Error {
     File { path: PathBuf, reason: String },
     #[error("variable {}: {}", Printable(.name), Printable(.reason))]
     Variable { name: String, reason: String },
+    /// A dataset that the config defines cannot be loaded.
+    #[error("dataset {}: {}", Printable(.name), Printable(.reason))]
+    Dataset { name: String, reason: String },
 }
 
 /// A place in a file. Lines and columns count from 1, and a column is a character.
@@ -81,9 +84,15 @@ pub struct Refusal {
     pub(crate) outline: Option<Box<Outline>>,
     /// The bits and counters that it reads, whose writers pruning must keep.
     pub(crate) reads: Vec<String>,
+    pub(crate) is_skipped: bool,
 }
 
 impl Refusal {
+    /// Whether the rule itself asks, with `requires`, to be left out here. That is no fault of its.
+    pub fn is_skipped(&self) -> bool {
+        self.is_skipped
+    }
+
     pub(crate) fn new(location: Location, cause: Cause, reason: String) -> Self {
         Refusal {
             location,
@@ -94,6 +103,7 @@ impl Refusal {
             excerpt: None,
             outline: None,
             reads: Vec::new(),
+            is_skipped: false,
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The result of loading.
 
-use crate::{AddressSet, Refusal, Rule, Warning};
+use crate::{AddressSet, NamedSet, Refusal, Rule, Warning};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// What to load: the `[rules]` section of the config file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +36,7 @@ pub struct RuleSet {
     pub(crate) home_net: AddressSet,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) dataset_files: Vec<PathBuf>,
+    pub(crate) datasets: Vec<Arc<NamedSet>>,
     /// Each rule's text by its index, if it was kept.
     pub(crate) texts: HashMap<usize, Box<[u8]>>,
     /// Directives and refused rules, if text was kept, each with the number of rules that came before it.
@@ -63,6 +65,16 @@ impl RuleSet {
     /// Every file that a rule loads a dataset from.
     pub fn dataset_files(&self) -> &[PathBuf] {
         &self.dataset_files
+    }
+
+    /// Every dataset, in the order of their names.
+    pub fn datasets(&self) -> &[Arc<NamedSet>] {
+        &self.datasets
+    }
+
+    /// The rule at `index` as it was written, if the text was kept.
+    pub fn text(&self, index: usize) -> Option<&[u8]> {
+        self.texts.get(&index).map(|text| &**text)
     }
 
     /// The value of `HOME_NET`.

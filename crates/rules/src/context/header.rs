@@ -18,6 +18,8 @@ pub(crate) struct Header {
     /// Its protocol, if [`AppProto`] lacks it.
     pub(crate) named_protocol: Option<&'static str>,
     pub(crate) endpoints: Endpoints,
+    /// `=>` in place of `->`.
+    pub(crate) is_transactional: bool,
     /// Snort 3's short form, as in `alert http (...)`.
     pub(crate) short: bool,
     /// Snort 3's `alert file`, whose matches are in file data unless the rule says otherwise.
@@ -73,8 +75,11 @@ impl Header {
         let either_way = match field("a direction")? {
             "->" => false,
             "<>" => true,
-            "=>" => return Err(Fault::new(Cause::Unsupported, text, "transactional rules (`=>`) are not supported")),
-            other => return Err(Fault::expected("`->` or `<>`", other)),
+            "=>" => {
+                self.is_transactional = true;
+                false
+            }
+            other => return Err(Fault::expected("`->`, `<>` or `=>`", other)),
         };
         let destination = variables.addresses(field("a destination address")?)?;
         let destination_ports = variables.ports(field("a destination port")?)?;

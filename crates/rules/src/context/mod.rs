@@ -1,16 +1,20 @@
 //! What rules refer to by name: variables, classtypes and datasets.
 
 mod classes;
+mod datasets;
 mod header;
 mod lists;
+mod reputation;
 mod variables;
 
 pub(crate) use classes::{Classes, DEFAULT_PRIORITY};
+pub(crate) use datasets::{JsonLayout, entries, read_text};
 pub(crate) use header::Header;
+pub(crate) use reputation::Reputation;
 pub(crate) use variables::Variables;
 
-use crate::Dataset;
 use crate::syntax::{Fault, Result};
+use crate::{Countries, Location, Lookups};
 use std::sync::Arc;
 
 /// A search among hundreds of names is slow, and past this many faults nobody reads the suggestions.
@@ -21,9 +25,13 @@ const MAX_SUGGESTIONS: usize = 1000;
 pub(crate) struct Context {
     pub(crate) variables: Variables,
     pub(crate) classes: Classes,
-    pub(crate) datasets: hashbrown::HashMap<String, Arc<Dataset>, ahash::RandomState>,
-    /// The files that rules name for those.
-    pub(crate) dataset_files: Vec<std::path::PathBuf>,
+    pub(crate) lookups: Lookups,
+    pub(crate) datasets: datasets::Datasets,
+    /// These two are read when a rule first needs them.
+    pub(crate) reputation: Option<std::result::Result<Reputation, String>>,
+    pub(crate) countries: Option<std::result::Result<Arc<Countries>, String>>,
+    /// The events that rules wait for in vain, each with its first rule.
+    pub(crate) unraised_events: std::collections::BTreeMap<&'static str, Location>,
     /// Warnings about the rule being read.
     pub(crate) warnings: Vec<Fault>,
     /// Whether the file being read has had a Snort 3 rule.

@@ -1,12 +1,17 @@
 //! A rule while its options are read. It decides which search each match belongs to.
 
+mod directions;
+mod extension;
 mod requirements;
 
 use crate::context::Context;
-use crate::model::Names;
+
 use crate::syntax::value::number;
 use crate::syntax::{Fault, Result, shorten};
-use crate::{AppProto, Buffer, Cause, Content, Dialect, Operand, Rule, Search, Step, Transform, Variable};
+use crate::{
+    AppProto, Buffer, Cause, Content, Dialect, Extension, Operand, Rule, Search, SearchExtension, Step, Transform,
+    Variable,
+};
 
 /// What a keyword may ask about all the others.
 pub(crate) trait KeywordTable {
@@ -31,8 +36,7 @@ struct List {
 struct Sticky<'a> {
     at: &'a str,
     buffer: Buffer,
-    /// The name of a buffer that [`Buffer`] lacks.
-    name: Option<&'static str>,
+    extension: SearchExtension,
     transforms: Vec<Transform>,
     /// Known from its first match on, when its transforms are complete.
     list: Option<List>,
@@ -48,7 +52,10 @@ pub(crate) struct Draft<'a> {
     pub(crate) has_priority: bool,
     /// Whether the statement was decoded from Latin-1, so that each character of a pattern is one byte.
     latin1: bool,
-    names: Names,
+    /// It has an entry for each of the rule's searches.
+    pub(crate) extension: Extension,
+    /// Whether the rule has `=>`, so that its buffers may travel both ways.
+    pub(crate) is_transactional: bool,
     sticky: Option<Sticky<'a>>,
     last_step: Option<List>,
     last_content: Option<(List, usize)>,
@@ -65,7 +72,8 @@ impl<'a> Draft<'a> {
             option: "",
             has_priority: false,
             latin1,
-            names: Names::default(),
+            extension: Extension::default(),
+            is_transactional: false,
             sticky: None,
             last_step: None,
             last_content: None,
@@ -89,26 +97,23 @@ impl<'a> Draft<'a> {
 
     /// Makes `buffer` the one that the following matches are in.
     pub(crate) fn select(&mut self, buffer: Buffer) -> Result {
-        self.deselect()?;
-        if buffer != Buffer::Payload || self.dialect() == Dialect::Snort3 {
-            self.sticky = Some(Sticky { at: self.option, buffer, name: None, transforms: Vec::new(), list: None });
-        }
+        self.select_with(buffer, SearchExtension::default())?;
         self.require_buffer(buffer)
     }
 
-    /// As [`select`](Self::select), for a buffer that [`Buffer`] lacks.
-    pub(crate) fn select_named(&mut self, name: &'static str) -> Result {
+    fn select_with(&mut self, buffer: Buffer, extension: SearchExtension) -> Result {
         self.deselect()?;
-        let (buffer, name) = (Buffer::Event, Some(name));
-        self.sticky = Some(Sticky { at: self.option, buffer, name, transforms: Vec::new(), list: None });
+        if buffer != Buffer::Payload || self.dialect() == Dialect::Snort3 {
+            self.sticky = Some(Sticky { at: self.option, buffer, extension, transforms: Vec::new(), list: None });
+        }
         Ok(())
     }
 
     /// To Snort, a buffer without a match after it must merely be present. To Suricata it is a mistake.
     fn deselect(&mut self) -> Result {
         match self.sticky.take() {
-            Some(Sticky { at, buffer, transforms, list: None, .. }) if buffer != Buffer::Payload => {
-                self.new_search(buffer, transforms);
+            Some(Sticky { at, buffer, transforms, list: None, extension }) if buffer != Buffer::Payload => {
+                self.new_search(buffer, transforms, extension);
                 if self.dialect() == Dialect::Suricata {
                     return Err(Fault::new(Cause::Conflict, at, format!("no match follows the buffer `{at}`")));
                 }
@@ -134,16 +139,23 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn new_search(&mut self, buffer: Buffer, transforms: Vec<Transform>) -> List {
+    fn new_search(&mut self, buffer: Buffer, transforms: Vec<Transform>, extension: SearchExtension) -> List {
+        self.extension.searches.push(extension);
         self.rule.searches.push(Search { buffer, transforms, steps: Vec::new() });
         List { search: self.rule.searches.len() - 1, base64: None }
     }
 
     /// The search that options which name this buffer share.
     fn shared_search(&mut self, buffer: Buffer, transforms: Vec<Transform>) -> List {
-        match self.rule.searches.iter().rposition(|search| search.buffer == buffer && search.transforms == transforms) {
+        let is_plain = |more: &SearchExtension| {
+            SearchExtension { checks: Vec::new(), ..more.clone() } == SearchExtension::default()
+        };
+        let mut searches = self.rule.searches.iter().zip(&self.extension.searches);
+        match searches
+            .rposition(|(search, more)| search.buffer == buffer && search.transforms == transforms && is_plain(more))
+        {
             Some(search) => List { search, base64: None },
-            None => self.new_search(buffer, transforms),
+            None => self.new_search(buffer, transforms, SearchExtension::default()),
         }
     }
 
@@ -164,11 +176,13 @@ impl<'a> Draft<'a> {
         let Some(mut sticky) = self.sticky.take() else { return self.shared_search(Buffer::Payload, Vec::new()) };
         let list = *sticky.list.get_or_insert_with(|| {
             let transforms = std::mem::take(&mut sticky.transforms);
-            if let Some(name) = sticky.name {
-                self.names.buffers.push((self.rule.searches.len(), name));
-                self.new_search(sticky.buffer, transforms)
-            } else if self.dialect() != Dialect::Suricata || has_several_values(sticky.buffer) {
-                self.new_search(sticky.buffer, transforms)
+            let extension = sticky.extension.clone();
+            sticky.extension.decodings.clear();
+            if extension != SearchExtension::default()
+                || self.dialect() != Dialect::Suricata
+                || has_several_values(sticky.buffer)
+            {
+                self.new_search(sticky.buffer, transforms, extension)
             } else {
                 self.shared_search(sticky.buffer, transforms)
             }
@@ -224,7 +238,8 @@ impl<'a> Draft<'a> {
 
     /// As [`test`](Self::test), but any one of the buffer's values may pass it, whichever passes other tests.
     pub(crate) fn test_apart(&mut self, buffer: Buffer, steps: Vec<Step>) -> Result {
-        self.rule.searches.push(Search { buffer, transforms: Vec::new(), steps });
+        let list = self.new_search(buffer, Vec::new(), SearchExtension::default());
+        *self.steps(list) = steps;
         self.require_buffer(buffer)
     }
 
@@ -242,7 +257,13 @@ impl<'a> Draft<'a> {
         let list = self.last_base64.ok_or_else(|| self.conflict("needs a `base64_decode` before it"))?;
         self.deselect()?;
         let buffer = self.rule.searches[list.search].buffer;
-        self.sticky = Some(Sticky { at: self.option, buffer, name: None, transforms: Vec::new(), list: Some(list) });
+        self.sticky = Some(Sticky {
+            at: self.option,
+            buffer,
+            extension: SearchExtension::default(),
+            transforms: Vec::new(),
+            list: Some(list),
+        });
         Ok(())
     }
 
@@ -269,7 +290,7 @@ impl<'a> Draft<'a> {
         let content = self.steps(list).remove(index);
         if self.rule.searches[list.search].steps.is_empty() && list.search + 1 == self.rule.searches.len() {
             self.rule.searches.pop();
-            self.names.buffers.retain(|entry| entry.0 != list.search);
+            self.extension.searches.pop();
             if let Some(sticky) = &mut self.sticky {
                 sticky.list = sticky.list.filter(|&own| own != list);
             }
@@ -298,35 +319,23 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(crate) fn finish(&mut self) -> Result {
-        let result = self.deselect();
-        let searches = &mut self.rule.searches;
-        if self.names != Names::default() {
-            let mut order: Vec<usize> = (0..searches.len()).filter(|&index| is_kept(&searches[index])).collect();
-            order.sort_by_key(|&index| rank(&searches[index]));
-            for (index, _) in &mut self.names.buffers {
-                *index = order.iter().take_while(|earlier| *earlier != index).count();
-            }
-            self.rule.origin.names = Some(Box::new(std::mem::take(&mut self.names)));
+    /// `text` is the whole rule, for a fault that belongs to no option.
+    pub(crate) fn finish(&mut self, text: &str) -> Result {
+        let mut result = self.deselect();
+        if self.is_transactional {
+            result = result.and_then(|()| self.join_directions(text));
         }
-        searches.retain(is_kept);
-        for search in searches.iter_mut() {
-            search.steps.sort_by_key(|step| !matches!(step, Step::Length { relative: false, .. }));
-            search.steps.shrink_to_fit();
+        let frames = self.extension.searches.iter().filter(|search| search.is_frame).count();
+        if frames > 0 && self.rule.searches.iter().filter(|search| !search.buffer.is_raw()).count() > frames {
+            result = result.and(Err(Fault::new(
+                Cause::Conflict,
+                text,
+                "a rule cannot search both a frame and a transaction",
+            )));
         }
-        searches.sort_by_key(rank);
-        searches.shrink_to_fit();
+        self.arrange();
         result
     }
-}
-
-fn is_kept(search: &Search) -> bool {
-    search.buffer != Buffer::Payload || !search.steps.is_empty()
-}
-
-/// The searches that assign variables run first.
-fn rank(search: &Search) -> bool {
-    !search.steps.iter().any(|step| matches!(step, Step::ByteExtract { .. } | Step::ByteMath { .. }))
 }
 
 /// Whether one message can have several values of `buffer`, so that two searches may match in different ones.

@@ -8,7 +8,8 @@ use crate::{AppProto, Buffer, Direction};
 impl Draft<'_> {
     /// Narrows the rule to flows of these protocols; none means any.
     pub(crate) fn require_apps(&mut self, apps: &[AppProto]) -> Result {
-        if let (Some(protocol), Some(app)) = (self.names.protocol, apps.first()) {
+        // DNS over HTTP/2 has the buffers of both.
+        if let (Some(protocol), Some(app)) = (self.extension.protocol.filter(|&name| name != "doh2"), apps.first()) {
             return Err(self.other_protocol(app.name(), protocol));
         } else if self.rule.apps.is_empty() {
             self.rule.apps.extend(apps);
@@ -25,7 +26,7 @@ impl Draft<'_> {
         if let Some(apps) = apps_named(name) {
             return self.require_apps(apps);
         }
-        match self.rule.apps.first().map(|app| app.name()).or(self.names.protocol.replace(name)) {
+        match self.rule.apps.first().map(|app| app.name()).or(self.extension.protocol.replace(name)) {
             Some(earlier) if earlier != name => Err(self.other_protocol(name, earlier)),
             _ => Ok(()),
         }
@@ -36,7 +37,9 @@ impl Draft<'_> {
     }
 
     pub(crate) fn require_direction(&mut self, direction: Direction) -> Result {
-        if self.rule.flow.direction.replace(direction).is_some_and(|earlier| earlier != direction) {
+        if !self.is_transactional
+            && self.rule.flow.direction.replace(direction).is_some_and(|earlier| earlier != direction)
+        {
             return Err(self.conflict("looks at one direction of the flow, and an earlier option at the other"));
         }
         Ok(())

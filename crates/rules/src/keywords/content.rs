@@ -7,7 +7,7 @@ use crate::syntax::value::{
     Arguments, Ends, choice, closing_quote, comparison, first_word, negation, none_of, number, quoted,
 };
 use crate::syntax::{Fault, Result};
-use crate::{Buffer, Cause, Content, Operand, Regex, Step};
+use crate::{Absence, Buffer, Cause, Content, Operand, Regex, Step};
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Content", apps: &[], keywords: &[
@@ -29,6 +29,8 @@ pub(super) const FAMILY: Family = Family { title: "Content", apps: &[], keywords
     keyword(&["isdataat"], Value(is_data_at), "`[!]N[,relative]`: the buffer reaches that far."),
     keyword(&["bsize"], Value(buffer_size), "A comparison of the buffer's length.").only(&[Suricata]),
     keyword(&["bufferlen"], Value(buffer_size), "The same; with `,relative`, of what is left.").only(&[Snort3]),
+    keyword(&["absent"], Optional(absent), "The buffer is absent. With `or_else`, it is absent or the matches that follow hold.").only(&[Suricata]),
+    keyword(&["entropy"], Value(super::entropy::read), "`[bytes N,] [offset N,] value COMPARISON`: Shannon entropy, from 0 to 8.").only(&[Suricata]),
     keyword(&["urilen"], Value(uri_length), "A comparison of the URI's length, then `,norm` or `,raw`.").not_snort3(),
     keyword(&["base64_decode"], Optional(base64), "`bytes N, offset N, relative`: decodes part of the buffer."),
     keyword(&["base64_data"], Flag(|d| d.select_base64()), "The matches that follow look at what was decoded."),
@@ -219,6 +221,14 @@ fn is_data_at(draft: &mut Draft, text: &str) -> Result {
     let extra = u8::from(relative && draft.dialect() != Suricata);
     draft.push_following(Step::DataAt { offset, extra, relative, negated }, relative);
     Ok(())
+}
+
+fn absent(draft: &mut Draft, text: &str) -> Result {
+    draft.allow_absence(if text.is_empty() {
+        Absence::Required
+    } else {
+        choice(text, &[("or_else", Absence::Matches)])?
+    })
 }
 
 fn buffer_size(draft: &mut Draft, text: &str) -> Result {

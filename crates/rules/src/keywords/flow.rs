@@ -1,14 +1,14 @@
 //! What a rule asks of the flow that a packet belongs to.
 
-use super::content::one_of;
 use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort3, Suricata};
 use crate::Direction::{ToClient, ToServer};
+use crate::StreamSide::{self, Both, Client, Either, Server};
 use crate::draft::Draft;
 use crate::syntax::names::{apps_named, unknown_protocol};
 use crate::syntax::value::{Arguments, Ends, choice, compare, comparison, name, negation, none_of, number};
-use crate::syntax::{Fault, Result, shorten};
-use crate::{AppProto, Buffer, Cause, Condition, EVENTS, Scope, StreamSide};
+use crate::syntax::{Fault, Result};
+use crate::{AppProto, Cause, Condition, NumberTest, ProtocolView, Scope, Test};
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Flows", apps: &[], keywords: &[
@@ -17,8 +17,16 @@ pub(super) const FAMILY: Family = Family { title: "Flows", apps: &[], keywords: 
     keyword(&["flow.age"], Value(age), "A comparison of the flow's age in seconds."),
     keyword(&["stream_size"], Value(stream_size), "`server|client|both|either, operator, N`: bytes sent so far."),
     keyword(&["service"], Value(service), "On a flow of one of these protocols, ports are not tested.").only(&[Snort3]),
-    keyword(&["app-layer-protocol"], Value(app_protocol), "`[!]name`: the flow's protocol.").only(&[Suricata]),
-    keyword(&["app-layer-event"], Value(app_event), "A parser saw one of the events below.").only(&[Suricata]),
+    keyword(&["flow.pkts"], Value(|d, text| count(d, text, None, Test::Packets)), "`toserver|toclient|either|both, COMPARISON`: packets so far."),
+    keyword(&["flow.pkts_toserver"], Value(|d, text| count(d, text, Some(Client), Test::Packets)), "The client's."),
+    keyword(&["flow.pkts_toclient"], Value(|d, text| count(d, text, Some(Server), Test::Packets)), "The server's."),
+    keyword(&["flow.bytes"], Value(|d, text| count(d, text, None, Test::Bytes)), "The same for their bytes."),
+    keyword(&["flow.bytes_toserver"], Value(|d, text| count(d, text, Some(Client), Test::Bytes)), "The client's."),
+    keyword(&["flow.bytes_toclient"], Value(|d, text| count(d, text, Some(Server), Test::Bytes)), "The server's."),
+    keyword(&["tcp.session"], Value(session), "A list of `setup`, `established` and `closing`: the connection's phase."),
+    keyword(&["app-layer-protocol"], Value(app_protocol), "`[!]name[, direction|to_server|to_client|either|final|original]`: \
+        the flow's protocol, or `failed`.").only(&[Suricata]),
+    keyword(&["bypass"], Flag(bypass), "After a match, the rest of the flow is not inspected.").only(&[Suricata]),
 ]};
 
 #[rustfmt::skip]
@@ -61,7 +69,6 @@ fn age(draft: &mut Draft, text: &str) -> Result {
 
 /// Snort 3 writes the comparison first, and names a direction.
 fn stream_size(draft: &mut Draft, text: &str) -> Result {
-    use StreamSide::*;
     let sides = [
         ("client", Client),
         ("server", Server),
@@ -97,31 +104,51 @@ fn service(draft: &mut Draft, text: &str) -> Result {
     Ok(())
 }
 
-fn app_protocol(draft: &mut Draft, text: &str) -> Result {
-    let (negated, word) = negation(text);
-    if matches!(word, "failed" | "unknown") {
-        return Err(Fault::new(Cause::Unsupported, word, format!("`{word}` is not supported")));
-    }
-    if let (false, None, Some(protocol)) = (negated, apps_named(word), draft.keywords.named_protocol(word)) {
-        return draft.require_protocol(protocol);
-    }
-    let apps: &[AppProto] = match word {
-        "dcerpc" => &[AppProto::Dcerpc],
-        _ => apps_named(word).ok_or_else(|| unknown_protocol(word))?,
-    };
-    if negated {
-        draft.rule.conditions.extend(apps.iter().copied().map(Condition::NotApp));
-        return Ok(());
-    }
-    draft.require_apps(apps)
+fn count(draft: &mut Draft, text: &str, side: Option<StreamSide>, test: fn(StreamSide, NumberTest) -> Test) -> Result {
+    let sides = [("toserver", Client), ("toclient", Server), ("either", Either), ("both", Both)];
+    let mut arguments = Arguments::new(text);
+    let side = side.map_or_else(|| choice(arguments.require("a direction")?, &sides), Ok)?;
+    draft.extension.tests.push(test(side, comparison(arguments.require("a number")?, u64::MAX, Ends::Excluded)?));
+    arguments.finish()
 }
 
-/// A rule for an event that no parser raises could never fire, so it is refused.
-fn app_event(draft: &mut Draft, text: &str) -> Result {
-    if !EVENTS.iter().any(|event| event.eq_ignore_ascii_case(text)) {
-        let fault = Fault::new(Cause::Unsupported, text, format!("the event `{}` is not supported", shorten(text)));
-        return Err(fault.suggest(text, EVENTS.iter().copied()));
+fn session(draft: &mut Draft, text: &str) -> Result {
+    let mut phases = [false; 3];
+    for word in Arguments::new(text) {
+        phases[choice(word, &[("setup", 0), ("established", 1), ("closing", 2)])?] = true;
     }
-    draft.test_apart(Buffer::Event, vec![one_of(&[text], false)])?;
-    draft.require_apps(text.split('.').next().and_then(apps_named).unwrap_or_default())
+    draft.extension.tests.push(Test::Session(phases));
+    Ok(())
+}
+
+fn bypass(draft: &mut Draft) -> Result {
+    draft.extension.bypass = true;
+    Ok(())
+}
+
+fn app_protocol(draft: &mut Draft, text: &str) -> Result {
+    use ProtocolView::*;
+    let views = [
+        ("direction", Directional),
+        ("to_server", Toward(ToServer)),
+        ("to_client", Toward(ToClient)),
+        ("either", ProtocolView::Either),
+        ("final", Final),
+        ("original", Original),
+    ];
+    let mut arguments = Arguments::new(text);
+    let (negated, word) = negation(arguments.require("a protocol")?);
+    let view = arguments.next().map(|word| choice(word, &views)).transpose()?;
+    let apps = if word == "dcerpc" { Some(&[AppProto::Dcerpc][..]) } else { apps_named(word) };
+    match (apps, view) {
+        (Some(apps), None) if negated => draft.rule.conditions.extend(apps.iter().copied().map(Condition::NotApp)),
+        (Some(apps), None) => draft.require_apps(apps)?,
+        _ => {
+            let outcome = ["failed", "unknown"].into_iter().find(|&outcome| outcome == word);
+            let name = apps.map(|apps| apps[0].name()).or(outcome).or_else(|| draft.keywords.named_protocol(word));
+            let name = name.ok_or_else(|| unknown_protocol(word))?;
+            draft.extension.tests.push(Test::Protocol { name, negated, view: view.unwrap_or(Directional) });
+        }
+    }
+    arguments.finish()
 }

@@ -4,9 +4,9 @@ use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort2, Suricata};
 use crate::HeaderField::*;
 use crate::draft::Draft;
-use crate::syntax::value::{Ends, choice, comparison, negation, number, relation};
+use crate::syntax::value::{Arguments, Ends, choice, comparison, negation, number, relation};
 use crate::syntax::{Fault, Result};
-use crate::{BitTest, Buffer, Checksum, HeaderTest, NumberTest};
+use crate::{BitTest, Buffer, Checksum, HeaderTest, NumberTest, Test};
 use weir_packet::protocol::{ICMP, ICMPV6, TCP, UDP};
 
 #[rustfmt::skip]
@@ -28,6 +28,11 @@ pub(super) const FAMILY: Family = Family { title: "Packet headers", apps: &[], k
     keyword(&["ack", "tcp.ack"], Field(TcpAck, u32::MAX), "The acknowledgment number."),
     keyword(&["window", "tcp.window"], Field(TcpWindow, 0xffff), "The window, unscaled."),
     keyword(&["tcp.mss"], Field(TcpMss, 0xffff), "The maximum segment size option."),
+    keyword(&["tcp.wscale"], Value(|d, text| compare(d, text, Test::WindowScale)), "The window scale option."),
+    keyword(&["vlan.id"], Value(vlan_id), "A comparison of the VLAN ids."),
+    keyword(&["vlan.layers"], Value(|d, text| compare(d, text, Test::VlanLayers)), "How many VLAN tags there are."),
+    keyword(&["l3_proto"], Value(network), "`ipv4` or `ipv6`.").only(&[Suricata]),
+    keyword(&["rpc"], Value(rpc), "`program[, version|*][, procedure|*]`: the payload is such an ONC RPC call."),
     keyword(&["itype"], Field(IcmpType, 0xff), "The ICMP type."),
     keyword(&["icode"], Field(IcmpCode, 0xff), "The ICMP code."),
     keyword(&["icmp_id"], Field(IcmpId, 0xffff), "The identifier of an ICMP query or its reply."),
@@ -141,4 +146,31 @@ fn checksum(draft: &mut Draft, text: &str, of: Checksum) -> Result {
 
 fn transport_checksum<const PROTOCOL: u8, const IPV6: bool>(draft: &mut Draft, text: &str) -> Result {
     checksum(draft, text, Checksum::Transport { protocol: PROTOCOL, ipv6: IPV6 })
+}
+
+fn compare(draft: &mut Draft, text: &str, test: fn(NumberTest) -> Test) -> Result {
+    draft.extension.tests.push(test(comparison(text, 0xff, Ends::Excluded)?));
+    Ok(())
+}
+
+fn vlan_id(draft: &mut Draft, text: &str) -> Result {
+    let (text, quantifier) = super::quantified(text)?;
+    draft.extension.tests.push(Test::VlanId(quantifier, comparison(text, 0xfff, Ends::Excluded)?));
+    Ok(())
+}
+
+fn network(draft: &mut Draft, text: &str) -> Result {
+    let is_ipv6 = choice(text, &[("ipv4", false), ("ip4", false), ("ipv6", true), ("ip6", true)])?;
+    draft.extension.tests.push(Test::Ipv6(is_ipv6));
+    Ok(())
+}
+
+fn rpc(draft: &mut Draft, text: &str) -> Result {
+    let mut arguments = Arguments::new(text);
+    let mut call = [Some(number(arguments.require("a program")?)?), None, None];
+    for (slot, word) in call[1..].iter_mut().zip(arguments.by_ref()) {
+        *slot = Some(word).filter(|&word| word != "*").map(number).transpose()?;
+    }
+    draft.extension.tests.push(Test::Rpc(call));
+    arguments.finish()
 }

@@ -15,6 +15,7 @@ pub(super) const FAMILY: Family = Family { title: "HTTP/2", apps: &[AppProto::Ht
     keyword(&["http2.window"], Number(Http2Window), "The increment of a WINDOW_UPDATE."),
     keyword(&["http2.settings"], Value(setting), "A setting's name, and optionally a comparison of its value."),
     keyword(&["http2.header_name"], Sticky(Http2HeaderName), "Each header's name."),
+    keyword(&["http2.size_update"], Numbers("http2", None, &[]), "A new size of the table of headers."),
 ]};
 
 /// In the order of their numbers, from 0 (RFC 9113 §6, §7 and §6.5.2).

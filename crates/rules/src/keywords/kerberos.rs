@@ -6,6 +6,7 @@ use crate::Buffer::*;
 use crate::draft::Draft;
 use crate::syntax::Result;
 use crate::syntax::value::{Arguments, choice, negation, number};
+use crate::vocabulary::KERBEROS_CIPHERS;
 use crate::{NumberTest, Step};
 
 #[rustfmt::skip]
@@ -18,20 +19,11 @@ pub(super) const FAMILY: Family = Family { title: "Kerberos", apps: &[Kerberos],
         "`weak` (neither AES nor Camellia), `!weak`, or a list of numbers and names such as `rc4-hmac`."),
 ]};
 
-/// IANA's Kerberos encryption type numbers.
-#[rustfmt::skip]
-const ENCRYPTION_TYPES: &[(&str, u64)] = &[
-    ("des-cbc-crc", 1), ("des-cbc-md4", 2), ("des-cbc-md5", 3), ("des3-cbc-md5", 5), ("des3-cbc-sha1", 7),
-    ("des3-cbc-sha1-kd", 16), ("aes128-cts-hmac-sha1-96", 17), ("aes256-cts-hmac-sha1-96", 18),
-    ("aes128-cts-hmac-sha256-128", 19), ("aes256-cts-hmac-sha384-192", 20), ("rc4-hmac", 23), ("rc4-hmac-exp", 24),
-    ("camellia128-cts-cmac", 25), ("camellia256-cts-cmac", 26),
-];
-
 fn encryption(draft: &mut Draft, text: &str) -> Result {
     let between = NumberTest::between;
     let listed = |word: &str| match word.starts_with(|c: char| c.is_ascii_digit()) {
         true => number::<u16>(word).map(u64::from),
-        false => choice(word, ENCRYPTION_TYPES),
+        false => choice(word, KERBEROS_CIPHERS),
     };
     let tests = match negation(text) {
         (false, "weak") => vec![between(0, 16), between(21, 24), between(27, u64::MAX)],

@@ -3,6 +3,7 @@
 use crate::Dialect::{self, Snort2, Snort3, Suricata};
 use crate::draft::Draft;
 use crate::syntax::Result;
+use crate::vocabulary::Names;
 use crate::{AppProto, Buffer, Direction, HeaderField, Transform};
 
 /// Keywords that belong together.
@@ -29,8 +30,11 @@ pub(crate) enum Kind {
     Optional(for<'a> fn(&mut Draft<'a>, &'a str) -> Result),
     /// Selects the buffer of the matches that follow.
     Sticky(Buffer),
-    /// The same for a buffer that [`Buffer`] lacks: what this protocol's parser notes under the keyword's first name.
-    Named(&'static str, Direction),
+    /// The same for a buffer that [`Buffer`] lacks: what this protocol's parser gives under the keyword's first name.
+    /// It may travel in one direction only. An empty protocol is any.
+    Named(&'static str, Option<Direction>),
+    /// Compares the numbers in such a buffer, which may have names.
+    Numbers(&'static str, Option<Direction>, Names),
     /// Moves the content before it into the buffer. In Snort 3 it is sticky.
     Modifier(Buffer),
     /// Compares a buffer that holds a number.

@@ -21,7 +21,7 @@ pub(super) const FAMILY: Family = Family { title: "Description", apps: &[], keyw
     keyword(&["reference"], Value(reference), "`system,id`: a note for the rule's reader."),
     keyword(&["rem"], Value(|_, text| quoted(text).map(drop)), "A note for the rule's reader.").only(&[Snort3]),
     keyword(&["requires"], Value(super::requires::check),
-        "`version`, `keyword` and `feature` conditions, judged as by Suricata 7.0.10.").only(&[Suricata]),
+        "`version`, `keyword` and `feature` conditions, judged as by Suricata 8.0.9.").only(&[Suricata]),
     keyword(&["noalert"], Flag(no_alert), "A match has its effects, and raises no alert."),
     keyword(&["alert"], Flag(alert), "A match raises an alert, even in a `pass` rule.").only(&[Suricata]),
     keyword(&["prefilter"], Flag(|_| Ok(())),

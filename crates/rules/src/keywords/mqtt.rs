@@ -18,6 +18,7 @@ pub(super) const FAMILY: Family = Family { title: "MQTT", apps: &[Mqtt], keyword
     keyword(&["mqtt.connack.session_present"], Value(session), "`yes` or `no`: the server resumes a session."),
     keyword(&["mqtt.connect.flags"], Value(|d, text| flags(d, text, MqttConnectFlags, CONNECT_FLAGS)), "A list of \
         `[!]username`, `password`, `will`, `will_retain`, `clean_session`."),
+    keyword(&["mqtt.connect.protocol_string"], Named("mqtt", Some(crate::Direction::ToServer)), "`MQTT` or `MQIsdp`."),
     keyword(&["mqtt.connect.clientid"], Sticky(MqttClientId), "The client's identifier."),
     keyword(&["mqtt.connect.username"], Sticky(MqttUser), "Its user name."),
     keyword(&["mqtt.connect.password"], Sticky(MqttPassword), "Its password."),

@@ -4,14 +4,16 @@ use super::content::split_string;
 use super::keyword::{Family, Kind::*, keyword};
 use crate::Dialect::{Snort2, Snort3};
 use crate::draft::Draft;
-use crate::syntax::value::{Arguments, choice, negation, unquoted};
+use crate::syntax::value::{Arguments, choice, name, negation, unquoted};
 use crate::syntax::{Fault, Result};
-use crate::{Buffer, Cause, Regex, Step};
+use crate::{Buffer, Cause, Check, Keeper, Regex, Step};
+use std::sync::Arc;
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Regular expressions", apps: &[], keywords: &[
     keyword(&["pcre"], Value(pcre), "`[!]\"/pattern/flags\"`: `ismxAEG`, `R` for relative, and the buffers \
-        `UIPQHDMCSYVWZ`. The payload is always raw and the match limit always the configured one, as `B` and `O` ask."),
+        `UIPQHDMCSYVWZ`. The payload is always raw and the match limit always the configured one, as `B` and `O` ask. \
+        After the flags, `, flow:name`, `pkt:name` or `alert:name` keep its groups."),
     keyword(&["regex"], Value(regex), "The same, then `,relative`, `,nocase` and so on.").only(&[Snort3]),
 ]};
 
@@ -36,7 +38,8 @@ fn flag_buffer(flag: char) -> Option<Buffer> {
 
 /// Whether the value of a `pcre` has a flag that names a buffer, which Snort 3 does not allow.
 pub(crate) fn names_buffer(text: &str) -> bool {
-    text.rsplit_once('/').is_some_and(|(_, flags)| flags.chars().any(|flag| flag_buffer(flag).is_some()))
+    text.rsplit_once('/')
+        .is_some_and(|(_, flags)| flags.chars().take_while(|&flag| flag != ',').any(|flag| flag_buffer(flag).is_some()))
 }
 
 #[derive(Default)]
@@ -46,6 +49,24 @@ struct Flags {
     dollar_end_only: bool,
     relative: bool,
     buffer: Option<Buffer>,
+    /// Where its groups are kept.
+    targets: Vec<(Keeper, Arc<str>)>,
+}
+
+/// Reads `flow:name`, `pkt:name` or `alert:name`.
+fn target(text: &str) -> Result<(Keeper, Arc<str>)> {
+    let (keeper, variable) =
+        text.split_once(':').ok_or_else(|| Fault::expected("`flow:name`, `pkt:name` or `alert:name`", text))?;
+    Ok((
+        choice(keeper, &[("flow", Keeper::Flow), ("pkt", Keeper::Packet), ("alert", Keeper::Alert)])?,
+        name(variable.trim_ascii())?.into(),
+    ))
+}
+
+/// The targets of groups that are named like `(?P<flow_name>...)`, if all groups are.
+fn named_targets(pattern: &str) -> Vec<(Keeper, Arc<str>)> {
+    let names = pattern.split("(?P<").skip(1).map(|rest| rest.split('>').next().unwrap_or_default());
+    names.map_while(|group| target(&group.replacen('_', ":", 1)).ok()).collect()
 }
 
 impl Flags {
@@ -65,7 +86,11 @@ impl Flags {
                     flags.buffer = Some(buffer)
                 }
                 (_, Some(_)) => return fault(Cause::Conflict, "the flags name two buffers"),
-                (',', _) => return fault(Cause::Unsupported, "capturing into variables is not supported"),
+                (',' | ' ', _) => {
+                    flags.targets =
+                        Arguments::new(text[at..].trim_start_matches([',', ' '])).map(target).collect::<Result<_>>()?;
+                    break;
+                }
                 _ => return fault(Cause::BadValue, &format!("unknown flag `{flag}`")),
             }
         }
@@ -103,8 +128,18 @@ pub(super) fn plain(draft: &Draft, pattern: &str) -> Regex {
 fn pcre(draft: &mut Draft, text: &str) -> Result {
     let (negated, text) = negation(text);
     let (pattern, flags) = parts(text)?;
-    let step = Step::Pcre { regex: build(draft, pattern, &flags), relative: flags.relative, negated };
-    let Some(buffer) = flags.buffer else {
+    let regex = build(draft, pattern, &flags);
+    let targets = if flags.targets.is_empty() { named_targets(pattern) } else { flags.targets };
+    let capture = (!targets.is_empty() && !negated).then(|| Check::Capture { regex: regex.clone(), targets });
+    add_step(draft, Step::Pcre { regex, relative: flags.relative, negated }, flags.buffer)?;
+    if let Some(capture) = capture {
+        draft.check_after_step(capture);
+    }
+    Ok(())
+}
+
+fn add_step(draft: &mut Draft, step: Step, buffer: Option<Buffer>) -> Result {
+    let Some(buffer) = buffer else {
         draft.push(step);
         return Ok(());
     };

@@ -2,13 +2,13 @@
 
 use crate::Cause;
 use crate::draft::Draft;
-use crate::syntax::value::{Arguments, choice, first_word, none_of, number};
+use crate::syntax::value::{Arguments, choice, first_word, number};
 use crate::syntax::{Fault, Result, shorten};
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 /// The release of Suricata whose reading of rules the sensor follows.
-const VERSION: [u16; 3] = [7, 0, 10];
-const FEATURES: &[&str] = &["ja3", "ja4"];
+const VERSION: [u16; 3] = [8, 0, 9];
+const FEATURES: &[&str] = &["ja3", "ja4", "output::file-store"];
 
 const OPERATORS: &[(&str, &[Ordering])] =
     &[(">=", &[Greater, Equal]), (">", &[Greater]), ("<=", &[Less, Equal]), ("<", &[Less])];
@@ -19,7 +19,8 @@ pub(super) fn check(draft: &mut Draft, text: &str) -> Result {
             ("version", ranges) => ranges.split('|').map(allows).collect::<Result<Vec<_>>>()?.contains(&true),
             ("keyword", name) => draft.keywords.has(name),
             ("feature", name) => FEATURES.contains(&name),
-            (word, _) => return Err(none_of(word, &["version", "keyword", "feature"])),
+            // A later release may know more kinds of condition.
+            _ => false,
         };
         if !is_met {
             return Err(Fault::new(Cause::Unsupported, condition, format!("`{}` is not met", shorten(condition))));

@@ -11,4 +11,5 @@ pub(super) const FAMILY: Family = Family { title: "SMB", apps: &[Smb], keywords:
         "The same, if it is a share of pipes."),
     keyword(&["smb.ntlmssp_user"], Sticky(Buffer::SmbUser), "The user who logs on with NTLM."),
     keyword(&["smb.ntlmssp_domain"], Sticky(Buffer::SmbDomain), "That user's domain."),
+    keyword(&["smb.version"], Numbers("smb", None, &[]), "1 or 2, which includes 3."),
 ]};

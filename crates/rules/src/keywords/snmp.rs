@@ -10,4 +10,5 @@ pub(super) const FAMILY: Family = Family { title: "SNMP", apps: &[Snmp], keyword
     keyword(&["snmp.pdu_type"], Number(SnmpPduType), "The PDU's type."),
     keyword(&["snmp.community"], Sticky(SnmpCommunity), "The community."),
     keyword(&["snmp.usm"], Sticky(SnmpUser), "The user of version 3."),
+    keyword(&["snmp.trap_type"], Numbers("snmp", None, crate::vocabulary::SNMP_TRAPS), "The type of a trap of version 1."),
 ]};

@@ -7,7 +7,9 @@ use crate::Side::{Destination, Source};
 use crate::draft::Draft;
 use crate::syntax::value::{Arguments, choice, end_of, first_word, name, none_of, number, positive};
 use crate::syntax::{Fault, Result};
-use crate::{BitChange, BitOwner, Cause, Condition, Effect, FlowintChange, FlowintTest, FlowintValue, TagLimit};
+use crate::{
+    BitChange, BitOwner, Cause, Condition, Effect, FlowintChange, FlowintTest, FlowintValue, Keeper, TagLimit, Test,
+};
 use std::time::Duration;
 
 #[rustfmt::skip]
@@ -20,6 +22,8 @@ pub(super) const FAMILY: Family = Family { title: "State", apps: &[], keywords: 
     keyword(&["xbits"], Value(xbits), "`command, name, track ip_src|ip_dst|ip_pair[, expire N]`; 30 seconds by \
         default.").only(&[Suricata]),
     keyword(&["hostbits"], Value(hostbits), "`command, name[, src|dst]`; a bit lasts 300 seconds.").only(&[Suricata]),
+    keyword(&["flowvar"], Value(|d, text| captured(d, text, Keeper::Flow)), "`name, \"text\"`: what a `pcre` captured for the flow has this text.").only(&[Suricata]),
+    keyword(&["pktvar"], Value(|d, text| captured(d, text, Keeper::Packet)), "The same for the packet.").only(&[Suricata]),
     keyword(&["tag"], Value(tag),
         "`session|host[, N, packets|bytes|seconds][, src|dst]`: logs the packets that follow."),
 ]};
@@ -156,5 +160,15 @@ fn tag(draft: &mut Draft, text: &str) -> Result {
         (count, _) => TagLimit::Packets(count),
     };
     draft.rule.effects.push(Effect::Tag { host, limit });
+    Ok(())
+}
+
+fn captured(draft: &mut Draft, text: &str, keeper: Keeper) -> Result {
+    let (variable, value) = text.split_once(',').ok_or_else(|| Fault::expected("`name, \"text\"`", text))?;
+    let bytes = match value.trim_ascii() {
+        value if value.starts_with('"') => super::content::literal(draft, value)?.bytes,
+        value => value.into(),
+    };
+    draft.extension.tests.push(Test::Captured { keeper, name: name(variable.trim_ascii())?.into(), bytes });
     Ok(())
 }

@@ -4,13 +4,13 @@ use super::keyword::{Family, Kind::*, keyword};
 use crate::draft::Draft;
 use crate::syntax::value::{Arguments, choice, end_of, first_word, none_of, positive};
 use crate::syntax::{Fault, Result};
-use crate::{Side, Threshold, ThresholdKind, Track};
+use crate::{Backoff, Side, Threshold, ThresholdKind, Track};
 use std::time::Duration;
 
 #[rustfmt::skip]
 pub(super) const FAMILY: Family = Family { title: "Thresholds", apps: &[], keywords: &[
     keyword(&["threshold"], Value(|d, text| push(d, text, None)), "`type limit|threshold|both, \
-        track by_src|by_dst|by_both|by_rule|by_flow, count N, seconds N`."),
+        track by_src|by_dst|by_both|by_rule|by_flow, count N, seconds N`, or `type backoff, track by_flow, count N, multiplier N`."),
     keyword(&["detection_filter"], Value(|d, text| push(d, text, Some(ThresholdKind::DetectionFilter))),
         "`track X, count N, seconds N`: alerts on each match after the Nth."),
 ]};
@@ -60,8 +60,28 @@ impl ThresholdParts {
 }
 
 fn push(draft: &mut Draft, text: &str, kind: Option<ThresholdKind>) -> Result {
+    if kind.is_none() && Arguments::new(text).any(|argument| first_word(argument) == ("type", "backoff")) {
+        return backoff(draft, text);
+    }
     let mut parts = ThresholdParts { kind, ..ThresholdParts::default() };
     Arguments::new(text).try_for_each(|argument| parts.read(argument))?;
     draft.rule.thresholds.push(parts.finish(text)?);
+    Ok(())
+}
+
+fn backoff(draft: &mut Draft, text: &str) -> Result {
+    let (mut count, mut multiplier) = (None, None);
+    for argument in Arguments::new(text) {
+        match first_word(argument) {
+            ("type", _) => {}
+            ("track", word) => choice(word, &[("by_flow", ())])?,
+            ("count", value) => count = Some(positive(value)?),
+            ("multiplier", value) => multiplier = Some(positive(value)?).filter(|&multiplier| multiplier > 1),
+            (word, _) => return Err(none_of(word, &["type", "track", "count", "multiplier"])),
+        }
+    }
+    let (count, multiplier) =
+        count.zip(multiplier).ok_or_else(|| Fault::expected("`count`, and a `multiplier` above 1", end_of(text)))?;
+    draft.extension.backoff = Some(Backoff { count, multiplier });
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::Buffer::{self, *};
 use crate::draft::Draft;
 use crate::syntax::value::{Arguments, Ends, choice, negation, none_of, number, range, relation, unquoted};
 use crate::syntax::{Fault, Result};
-use crate::{Content, NumberTest, Step};
+use crate::{Check, Content, Direction, NumberTest, Step};
 use std::time::UNIX_EPOCH;
 
 #[rustfmt::skip]
@@ -35,6 +35,11 @@ pub(super) const FAMILY: Family = Family { title: "TLS", apps: &[Tls], keywords:
         `>2024` or `<2024-06-01T12:00`, or with seconds since 1970."),
     keyword(&["tls_cert_notafter"], Value(|d, text| validity(d, text, TlsNotAfter)),
         "The same for the end of validity."),
+    keyword(&["tls_cert_expired"], Flag(|d| has_passed(d, TlsNotAfter, true)), "The first certificate had expired when it was sent."),
+    keyword(&["tls_cert_valid"], Flag(|d| has_passed(d, TlsNotBefore, true).and(has_passed(d, TlsNotAfter, false))), "It was valid then."),
+    keyword(&["tls.subjectaltname"], Named("tls", Some(Direction::ToClient)), "Each of its alternative names."),
+    keyword(&["tls.alpn"], Named("tls", None), "Each application protocol that a hello names."),
+    keyword(&["tls.store", "tls_store"], Flag(store), "Keeps the chain of certificates."),
 ]};
 
 #[rustfmt::skip]
@@ -50,6 +55,8 @@ fn version(draft: &mut Draft, text: &str) -> Result {
     let (mut wanted, mut steps) = (Vec::new(), Vec::new());
     for argument in Arguments::new(unquoted(text)) {
         let (negated, word) = negation(argument);
+        // As in Suricata, a list that starts with a negation has only those.
+        let negated = negated || !steps.is_empty() && wanted.is_empty();
         let value = if word.starts_with("0x") { number::<u16>(word)?.into() } else { choice(word, VERSIONS)? };
         match negated {
             true => steps.push(Step::Number(vec![NumberTest { negated, ..NumberTest::equal(value) }])),
@@ -94,4 +101,18 @@ fn date(text: &str) -> Result<u64> {
     let whole = format!("{text}{}", "1970-01-01T00:00:00".get(text.len().max(4)..).unwrap_or_default());
     let since = humantime::parse_rfc3339_weak(&whole).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     since.map(|since| since.as_secs()).ok_or_else(|| Fault::expected("a date from 1970 on", text))
+}
+
+fn has_passed(draft: &mut Draft, buffer: Buffer, wanted: bool) -> Result {
+    draft.require_apps(FAMILY.apps)?;
+    draft.test_apart(buffer, Vec::new())?;
+    if let Some(search) = draft.last_search() {
+        search.checks.push(Check::HasPassed(wanted));
+    }
+    Ok(())
+}
+
+fn store(draft: &mut Draft) -> Result {
+    draft.extension.stores_certificates = true;
+    draft.test_apart(TlsChainLength, Vec::new())
 }

@@ -1,5 +1,6 @@
 //! Files to a [`RuleSet`]: statements, includes, variables, duplicates.
 
+mod datasets;
 mod thresholds;
 mod vars_file;
 
@@ -9,7 +10,7 @@ use crate::parse::{self, Failure};
 use crate::syntax::statements::{MAX_STATEMENT_BYTES, Statement, Statements};
 use crate::syntax::value::{first_word, unquoted};
 use crate::syntax::{self, Fault, shorten};
-use crate::{Cause, Config, Dialect, Error, Location, Origin, Refusal, Rule, RuleSet, Warning};
+use crate::{Cause, Config, Dialect, Error, Location, Lookups, Origin, Refusal, Rule, RuleSet, SetChanges, Warning};
 use hashbrown::hash_map::{Entry, HashMap};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,17 @@ use thresholds::{GlobalTunings, Tuning};
 
 /// A file with more faults than this is no rule file, and its refusals would fill the memory.
 const MAX_REFUSALS: usize = 200_000;
+
+/// What loading can be told besides a [`Config`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    pub lookups: Lookups,
+    /// What rules and operators have done to the datasets of an earlier load.
+    pub changes: SetChanges,
+    /// Whether [`RuleSet::text`] is to work.
+    pub keeps_text: bool,
+}
 
 impl RuleSet {
     /// Loads what `config` names. A fault in a rule refuses that rule alone.
@@ -28,6 +40,15 @@ impl RuleSet {
     /// As [`load`](Self::load), and keeps the text that [`write_kept`](Self::write_kept) needs.
     pub fn load_with_text(config: &Config) -> Result<RuleSet, Error> {
         Loader { keep_text: true, ..Loader::default() }.load(config)
+    }
+
+    /// As [`load`](Self::load), with the lists that rules refer to by name.
+    pub fn load_with(config: &Config, options: LoadOptions) -> Result<RuleSet, Error> {
+        let mut loader = Loader { keep_text: options.keeps_text, ..Loader::default() };
+        loader.context.lookups = options.lookups;
+        loader.context.datasets.changes = options.changes;
+        datasets::define_configured(&mut loader.context)?;
+        loader.load(config)
     }
 
     /// Loads rules from memory, under the default variables. The text may have anything that a file may.
@@ -109,7 +130,9 @@ impl Loader {
                 let (line, column) = statement.position(fault.offset_in(&statement.text).unwrap_or(0));
                 Location { file: file.clone(), line, column }
             };
-            if let Err(Failure { fault, sid, outline, reads }) = self.read_statement(file, &statement, depth) {
+            if let Err(Failure { fault, sid, outline, reads, is_skipped }) =
+                self.read_statement(file, &statement, depth)
+            {
                 let excerpt = fault.offset_in(&statement.text).map(|offset| excerpt(&statement.text, offset));
                 let refusal = Refusal::new(locate(&fault), fault.cause, fault.reason + pasting_hint(&statement.text));
                 self.set.refusals.push(Refusal {
@@ -118,6 +141,7 @@ impl Loader {
                     excerpt,
                     outline,
                     reads,
+                    is_skipped,
                     ..refusal
                 });
                 if sid.is_some() {
@@ -164,7 +188,7 @@ impl Loader {
                     line: statement.line(),
                     dialect: Dialect::default(),
                     pattern: None,
-                    names: None,
+                    extension: None,
                 };
                 let rule = parse::rule(statement, origin, &mut self.context)?;
                 self.add(rule, statement);
@@ -236,7 +260,18 @@ impl Loader {
         }
         global.apply(&mut self.set.rules);
         self.set.home_net = self.context.variables.addresses("$HOME_NET").unwrap_or_default();
-        self.set.dataset_files = self.context.dataset_files;
+        if !self.context.lookups.editable_datasets {
+            datasets::freeze_unchanged(&mut self.set.rules);
+        }
+        self.set.dataset_files = self.context.datasets.files;
+        self.set.datasets = self.context.datasets.by_name.into_values().collect();
+        let unraised = self.context.unraised_events;
+        if let Some(location) = unraised.values().next().cloned() {
+            let names = unraised.into_keys().collect::<Vec<_>>().join(", ");
+            let text =
+                format!("the bundled sensor never raises these events, so their rules stay silent there: {names}");
+            self.set.warnings.push(Warning { location, text });
+        }
         self.set.rules.shrink_to_fit();
         self.set
     }

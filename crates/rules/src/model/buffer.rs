@@ -256,9 +256,6 @@ buffers! {
     NfsProcedure: None,
 }
 
-/// The values of [`Buffer::Event`] that the parsers give.
-pub const EVENTS: &[&str] = &["http.invalid_transfer_encoding_value_in_request", "http.request_auth_unrecognized"];
-
 impl Buffer {
     /// Whether it is part of a packet, and not of a transaction.
     pub fn is_raw(self) -> bool {

@@ -22,6 +22,10 @@ impl Dataset {
         self.spans.find(self.hasher.hash_one(value), |&span| value_at(&self.bytes, span) == value).is_some()
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.spans.iter().map(|&span| value_at(&self.bytes, span))
+    }
+
     pub fn len(&self) -> usize {
         self.spans.len()
     }

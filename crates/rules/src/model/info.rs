@@ -1,6 +1,6 @@
 //! What describes a rule without affecting what it matches.
 
-use super::Side;
+use super::{Extension, Side};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -54,20 +54,12 @@ pub struct Origin {
     pub dialect: Dialect,
     /// The line and column of its regular expression, if it has just one.
     pub(crate) pattern: Option<(u32, u32)>,
-    pub(crate) names: Option<Box<Names>>,
-}
-
-/// What a rule names that the released enums of protocols and buffers, which cannot grow, do not have.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Names {
-    pub(crate) protocol: Option<&'static str>,
-    /// Each with the index of its search.
-    pub(crate) buffers: Vec<(usize, &'static str)>,
+    pub(crate) extension: Option<Box<Extension>>,
 }
 
 impl Default for Origin {
     fn default() -> Self {
-        Origin { file: Path::new("").into(), line: 0, dialect: Dialect::default(), pattern: None, names: None }
+        Origin { file: Path::new("").into(), line: 0, dialect: Dialect::default(), pattern: None, extension: None }
     }
 }
 

@@ -1,20 +1,32 @@
 //! The rule model. Every spelling of an option is lowered to these few types, so the sensor knows no keywords.
 
 mod buffer;
+mod countries;
 mod dataset;
 mod endpoints;
+mod events;
+mod extension;
 mod header;
 mod info;
+mod named_set;
 mod probe;
 mod search;
 mod state;
 
-pub use buffer::{AppProto, Buffer, BufferSet, Direction, EVENTS};
+pub use buffer::{AppProto, Buffer, BufferSet, Direction};
+pub use countries::Countries;
 pub use dataset::Dataset;
 pub use endpoints::{AddressSet, Endpoints, PortSet, Side, Transport};
+pub(crate) use events::UNRAISED_EVENTS;
+pub use events::{EVENTS, FRAMES, PACKET_EVENTS};
+pub use extension::{
+    Absence, Backoff, Base64Mode, Check, Decoding, Extension, Hosts, Keeper, ProtocolView, Quantifier, SearchExtension,
+    SetCommand, Store, Test,
+};
 pub use header::{BitTest, Checksum, HeaderField, HeaderTest, NumberTest};
-pub(crate) use info::Names;
 pub use info::{Dialect, Info, Metadata, Origin};
+pub(crate) use named_set::{Annotation, Loaded};
+pub use named_set::{NamedSet, SetChanges, SetKind};
 pub use probe::{Asn1, Probe};
 pub use search::*;
 pub use state::*;
@@ -49,9 +61,20 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// What it asks beyond its own fields, if anything.
+    #[inline]
+    pub fn extension(&self) -> Option<&Extension> {
+        self.origin.extension.as_deref()
+    }
+
+    /// The same for the search at `index`.
+    pub fn search_extension(&self, index: usize) -> Option<&SearchExtension> {
+        self.extension()?.searches.get(index)
+    }
+
     /// The protocol that the flow must be, if that is one which [`AppProto`] lacks.
     pub fn named_protocol(&self) -> Option<&'static str> {
-        self.origin.names.as_ref()?.protocol
+        self.extension()?.protocol
     }
 
     /// Whether it is for flows of certain protocols only.
@@ -62,7 +85,7 @@ impl Rule {
     /// The name of the buffer of the search at `index`, if that is one which [`Buffer`] lacks. The search then has
     /// [`Buffer::Event`] in its place.
     pub fn named_buffer(&self, index: usize) -> Option<&'static str> {
-        self.origin.names.as_ref()?.buffers.iter().find(|entry| entry.0 == index).map(|entry| entry.1)
+        self.search_extension(index)?.name
     }
 
     /// Whether it can match only where there is payload. Suricata never searches an empty payload, while to Snort

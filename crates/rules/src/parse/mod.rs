@@ -16,11 +16,12 @@ pub(crate) struct Failure {
     pub(crate) sid: Option<u32>,
     pub(crate) outline: Option<Box<Outline>>,
     pub(crate) reads: Vec<String>,
+    pub(crate) is_skipped: bool,
 }
 
 impl From<Box<Fault>> for Failure {
     fn from(fault: Box<Fault>) -> Self {
-        Failure { fault, sid: None, outline: None, reads: Vec::new() }
+        Failure { fault, sid: None, outline: None, reads: Vec::new(), is_skipped: false }
     }
 }
 
@@ -53,8 +54,15 @@ pub(crate) fn rule(
         origin.pattern = Some(statement.position(only.name.as_ptr().addr() - text.as_ptr().addr()));
     }
 
-    let (in_files, named_protocol) = (header.file, header.named_protocol);
+    let (in_files, named_protocol, is_transactional) = (header.file, header.named_protocol, header.is_transactional);
     let mut draft = Draft::new(blank_rule(header, origin), context, &keywords::Table, statement.latin1);
+    draft.is_transactional = is_transactional;
+    // A rule for another version may have anything in it, so an unmet `requires` outranks every other fault.
+    let mut requirements = options.iter().filter(|option| option.name == "requires");
+    let unmet = requirements
+        .find_map(|option| apply(&mut draft, option).err().filter(|fault| fault.cause == Cause::Unsupported));
+    let is_skipped = unmet.is_some();
+    result = unmet.map_or(result, Err);
     if let Some(protocol) = named_protocol {
         result = result.and(draft.require_protocol(protocol));
     }
@@ -64,13 +72,13 @@ pub(crate) fn rule(
     for option in &options {
         result = result.and(apply(&mut draft, option));
     }
-    result = result.and(draft.finish()).and_then(|()| check(&draft.rule, text, &options));
+    result = result.and(draft.finish(text)).and_then(|()| check(&draft.rule, text, &options));
     match result {
         Ok(()) => Ok(draft.rule),
         Err(fault) => {
             let sid = Some(draft.rule.info.sid).filter(|&sid| sid != 0);
             let reads = crate::prune::reads(&draft.rule).into_iter().map(String::from).collect();
-            Err(Failure { fault, sid, reads, outline: Some(Box::new(outline(draft.rule, &options))) })
+            Err(Failure { fault, sid, reads, is_skipped, outline: Some(Box::new(outline(draft.rule, &options))) })
         }
     }
 }

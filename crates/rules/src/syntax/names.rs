@@ -40,7 +40,7 @@ pub(crate) const TRANSPORTS: &[(&str, Transport, Scope)] = &[
 ];
 
 /// The protocols that carry files.
-pub(crate) const FILE_CARRIERS: &[AppProto] = &[Http, Http2, Smtp, FtpData, Smb];
+pub(crate) const FILE_CARRIERS: &[AppProto] = &[Http, Http2, Smtp, FtpData, Smb, Nfs];
 
 /// Names that differ from [`AppProto::name`], or that cover more than it does.
 const APP_NAMES: &[(&str, &[AppProto])] = &[
@@ -54,9 +54,26 @@ const APP_NAMES: &[(&str, &[AppProto])] = &[
     ("file", FILE_CARRIERS),
 ];
 
-/// Protocols that Suricata or Snort knows, and the sensor does not.
-const OTHER_APPS: &str = "bittorrent-dht cip dhcp dnp3 doh2 enip gtp iec104 ldap mdns modbus ntp pop3 rfb \
-                          s7commplus sunrpc telnet tftp websocket";
+/// The protocols that the sensor knows, and [`AppProto`] lacks.
+pub(crate) const NAMED_APPS: &[&str] = &[
+    "bittorrent-dht",
+    "dhcp",
+    "dnp3",
+    "doh2",
+    "enip",
+    "ldap",
+    "mdns",
+    "modbus",
+    "ntp",
+    "pop3",
+    "rfb",
+    "telnet",
+    "tftp",
+    "websocket",
+];
+
+/// Protocols that Snort knows, and the sensor does not.
+const OTHER_APPS: &str = "cip gtp iec104 s7commplus sunrpc";
 
 /// The protocols that a name stands for.
 pub(crate) fn apps_named(name: &str) -> Option<&'static [AppProto]> {
@@ -66,14 +83,18 @@ pub(crate) fn apps_named(name: &str) -> Option<&'static [AppProto]> {
 
 /// Whether `name` is an application protocol, here or elsewhere.
 pub(crate) fn is_app(name: &str) -> bool {
-    apps_named(name).is_some() || OTHER_APPS.split(' ').any(|other| other == name)
+    apps_named(name).is_some() || NAMED_APPS.contains(&name) || OTHER_APPS.split(' ').any(|other| other == name)
 }
 
 pub(crate) fn unknown_protocol(name: &str) -> Box<Fault> {
     if is_app(name) {
         return Fault::new(Cause::Unsupported, name, format!("the protocol `{name}` is not supported"));
     }
-    let names = TRANSPORTS.iter().map(|entry| entry.0).chain(AppProto::ALL.iter().map(|app| app.name()));
+    let names = TRANSPORTS
+        .iter()
+        .map(|entry| entry.0)
+        .chain(AppProto::ALL.iter().map(|app| app.name()))
+        .chain(NAMED_APPS.iter().copied());
     Fault::new(Cause::Syntax, name, format!("unknown protocol `{}`", shorten(name))).suggest(name, names)
 }
 

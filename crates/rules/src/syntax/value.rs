@@ -82,6 +82,19 @@ pub(crate) fn number<T: TryFrom<i128>>(text: &str) -> Result<T> {
     T::try_from(value).map_err(|_| out_of_range(text))
 }
 
+/// A number that a unit may follow, as in `10kb` or `2 MiB`. All units are powers of 1024.
+pub(crate) fn size(text: &str) -> Result<u64> {
+    let lower = text.to_ascii_lowercase();
+    for (unit, shift) in [("kb", 10), ("kib", 10), ("mb", 20), ("mib", 20), ("gb", 30), ("gib", 30)] {
+        if lower.ends_with(unit) {
+            return number::<u64>(text[..text.len() - unit.len()].trim_ascii())?
+                .checked_mul(1 << shift)
+                .ok_or_else(|| out_of_range(text));
+        }
+    }
+    number(text)
+}
+
 pub(crate) fn positive<T: TryFrom<i128>>(text: &str) -> Result<T> {
     if number::<u64>(text)? == 0 { Err(Fault::expected("a number above 0", text)) } else { number(text) }
 }
@@ -99,11 +112,11 @@ pub(crate) enum Ends {
 
 /// A comparison with numbers up to `max`: `5`, `!5`, `<=5`, `3<>9` and so on.
 pub(crate) fn comparison(text: &str, max: u64, ends: Ends) -> Result<NumberTest> {
-    let read =
-        |text: &str| number(text).and_then(|value| if value <= max { Ok(value) } else { Err(out_of_range(text)) });
+    let read = |text: &str| size(text).and_then(|value| if value <= max { Ok(value) } else { Err(out_of_range(text)) });
     for (separator, ends) in [("<=>", Ends::Included), ("<>", ends), ("-", ends)] {
-        if let Some((low, high)) = text.split_once(separator).filter(|(low, _)| !low.is_empty()) {
-            return range(text, read(low.trim_ascii())?, read(high.trim_ascii())?, ends);
+        let (negated, span) = negation(text);
+        if let Some((low, high)) = span.split_once(separator).filter(|(low, _)| !low.is_empty()) {
+            return Ok(NumberTest { negated, ..range(text, read(low.trim_ascii())?, read(high.trim_ascii())?, ends)? });
         }
     }
     relation(text, read)
@@ -148,13 +161,7 @@ pub(crate) fn name(text: &str) -> Result<&str> {
 
 /// Pairs of hex digits, with nothing between them.
 pub(crate) fn hex(text: &str) -> Result<Vec<u8>> {
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    let byte = |pair: &[u8]| Some((digit(pair[0])? << 4 | digit(*pair.get(1)?)?) as u8);
-    text.as_bytes()
-        .chunks(2)
-        .map(byte)
-        .collect::<Option<_>>()
-        .ok_or_else(|| Fault::expected("pairs of hex digits", text))
+    hex::decode(text).map_err(|_| Fault::expected("pairs of hex digits", text))
 }
 
 /// The index of the quote that closes the string at the start of `text`.

@@ -7,13 +7,13 @@ use weir_rules::RuleSet;
 fn each_fault_has_its_column_and_cause() {
     let options = [
         (r#"^contnet:"a";"#, UnknownKeyword),
-        ("^filestore;", Unsupported),
+        ("^nfq_set_mark:1/1;", Unsupported),
         (r#"content:"a^||";"#, BadValue),
-        ("requires:version >= 7, ^version < 7.0.3 | >= 8;", Unsupported),
-        ("requires:keyword http.uri, ^feature geoip;", Unsupported),
-        ("requires:version >= 6 < 8, keyword dataset, feature ja3; ^bogus;", UnknownKeyword),
+        ("requires:version >= 7, ^version < 7.0.3 | >= 9;", Unsupported),
+        ("requires:keyword http.uri, ^feature lua;", Unsupported),
+        ("requires:version >= 6 < 9, keyword dataset, feature ja3; ^bogus;", UnknownKeyword),
         ("app-layer-event:^tls.never_raised;", Unsupported),
-        ("^dnp3_func:2;", Unsupported),
+        ("^luaxform:a.lua;", Unsupported),
         (r#"msg:"é"; content:"|4^g|";"#, BadValue),
         (r#"content:"a^|41";"#, BadValue),
         (r#"content:"a^" content:"b";"#, Syntax),
@@ -32,11 +32,10 @@ fn each_fault_has_its_column_and_cause() {
         ("flags:S^X;", BadValue),
         ("byte_test:^9,=,1,0;", BadValue),
         ("threshold:type limit, count 1, seconds 5^;", BadValue),
-        ("dns.query; dataset:^set,a,type string;", Unsupported),
     ];
     let headers = [
         ("^alret tcp any any -> any any (sid:1;)", Syntax),
-        ("alert ^modbus any any -> any any (sid:1;)", Unsupported),
+        ("alert ^s7commplus any any -> any any (sid:1;)", Unsupported),
         ("alert tcp [10.0.0.1,^$LAB] any -> any any (sid:1;)", UndefinedVariable),
         ("alert tcp 10.0.0.0/^33 any -> any any (sid:1;)", BadValue),
         ("alert tcp ^!any any -> any any (sid:1;)", BadValue),
