@@ -101,11 +101,11 @@ fn write_members(out: &mut Vec<u8>, map: &impl Serialize) {
 impl Transaction {
     /// Appends its EVE members, each with a leading comma, such as `,"http":{"hostname":"a","url":"/"}`.
     pub fn write_context(&self, out: &mut Vec<u8>) {
-        write_members(out, &self.alert_record());
+        write_members(out, &self.members(true));
     }
 
     /// Like [`write_context`](Self::write_context), for a record of its own. EVE shapes DNS differently there.
     pub fn write_record(&self, out: &mut Vec<u8>) {
-        write_members(out, &self.record());
+        write_members(out, &self.members(false));
     }
 }

@@ -4,12 +4,14 @@ use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use flate2::Decompress;
-use weir_rules::{Buffer, BufferSet};
+use weir_rules::{Buffer, BufferSet, Direction};
 
+use crate::enabled::Table;
 use crate::formats::headers::Headers;
+use crate::interest::Protocols;
 use crate::pool::Pool;
 use crate::protocol_id::ProtocolId;
-use crate::{Body, Config, Counters, Expectation, Stats, Transaction};
+use crate::{Body, Config, Counters, Expectation, FileInterest, Frame, Stats, Transaction};
 
 /// Larger allocations are freed instead of pooled.
 const MAX_POOLED_BYTES: usize = 16 << 10;
@@ -23,8 +25,19 @@ pub(crate) type AnySettings = Box<dyn Any + Send + Sync + UnwindSafe + RefUnwind
 pub struct Context {
     pub(crate) config: Config,
     pub(crate) wanted: BufferSet,
-    /// Whether the protocols that `AppProto` lacks are recognised too.
-    pub(crate) all_protocols: bool,
+    pub(crate) table: Table,
+    /// The protocols whose named buffers are read, whose frames are, and whose transactions are logged.
+    pub(crate) named: Protocols,
+    pub(crate) framed: Protocols,
+    /// Those of which anything is read: a named buffer, an event or a record.
+    pub(crate) read: Protocols,
+    pub(crate) logged: Protocols,
+    pub(crate) both_directions: bool,
+    pub(crate) mail_digest: bool,
+    pub(crate) files: FileInterest,
+    /// What the bytes just handled gave, besides transactions.
+    pub(crate) events: Vec<&'static str>,
+    pub(crate) frames: Vec<Frame>,
     pub(crate) settings: Vec<AnySettings>,
     pub(crate) stats: Stats,
     pub(crate) counters: Counters,
@@ -39,12 +52,20 @@ pub struct Context {
 }
 
 impl Context {
-    /// A context in which every buffer is wanted.
-    pub fn new(config: &Config) -> Context {
+    pub(crate) fn with_table(config: &Config, table: Table) -> Context {
         Context {
             config: config.clone(),
             wanted: Buffer::ALL.iter().copied().collect(),
-            all_protocols: false,
+            table,
+            named: Protocols::ALL,
+            framed: Protocols::default(),
+            logged: Protocols::ALL,
+            read: Protocols::ALL,
+            both_directions: false,
+            mail_digest: false,
+            files: FileInterest::default(),
+            events: Vec::new(),
+            frames: Vec::new(),
             settings: Vec::new(),
             stats: Stats::default(),
             counters: Counters::default(),
@@ -61,6 +82,25 @@ impl Context {
     /// Names the buffers that rules use. Transactions opened from now on may lack the others.
     pub fn set_wanted(&mut self, wanted: BufferSet) {
         self.wanted = wanted;
+    }
+
+    /// The events about recognising a protocol that the bytes just handled raised. The caller empties it.
+    #[inline]
+    pub fn events(&mut self) -> &mut Vec<&'static str> {
+        &mut self.events
+    }
+
+    /// The frames that those bytes completed. The caller empties it.
+    #[inline]
+    pub fn frames(&mut self) -> &mut Vec<Frame> {
+        &mut self.frames
+    }
+
+    /// Raises an event that belongs to no transaction.
+    pub(crate) fn raise(&mut self, event: &'static str) {
+        if self.both_directions && !self.events.contains(&event) {
+            self.events.push(event);
+        }
     }
 
     /// The data channel that the bytes just handled announced, if any.
@@ -81,17 +121,25 @@ impl Context {
 
     /// An empty transaction, in the storage of an old one if there is any.
     pub(crate) fn new_transaction(&mut self, id: u64, protocol: ProtocolId) -> Transaction {
-        let (bytes, fields, notes, bodies) =
-            self.transactions.take().map(|old| (old.bytes, old.fields, old.notes, old.bodies)).unwrap_or_default();
+        let (bytes, fields, notes, bodies, extra) = self
+            .transactions
+            .take()
+            .map(|old| (old.bytes, old.fields, old.notes, old.bodies, old.extra))
+            .unwrap_or_default();
         let wanted = self.wanted;
         Transaction {
             id,
+            number: id,
             protocol,
             wanted,
             bytes,
             fields,
             notes,
             bodies,
+            extra,
+            sender: Direction::ToServer,
+            wants_named: self.named.contains(protocol),
+            is_logged: self.logged.contains(protocol),
             response_length: 0,
             superseded: 0,
             done: [false; 2],
@@ -100,13 +148,18 @@ impl Context {
         }
     }
 
-    pub(crate) fn recycle(&mut self, mut transaction: Transaction) {
+    /// Takes back a transaction that [`Session::retire_into`](crate::Session::retire_into) gave out.
+    pub fn recycle(&mut self, mut transaction: Transaction) {
         self.stats.transactions_truncated += u64::from(transaction.truncated);
         for Body { mut data, .. } in transaction.bodies.drain(..) {
             if (1..=MAX_POOLED_BODY).contains(&data.capacity()) {
                 data.clear();
                 self.bodies.give(data);
             }
+        }
+        if let Some(extra) = &mut transaction.extra {
+            extra.named.clear();
+            extra.files.clear();
         }
         if transaction.memory() <= MAX_POOLED_BYTES {
             transaction.bytes.clear();

@@ -1,29 +1,23 @@
 //! A transaction as a log record.
 
-use serde::{Serialize, Serializer};
-
-use crate::log::Placement;
+use crate::log::{Log, Members, RecordOptions, View};
 use crate::protocols;
-use crate::transaction::Transaction;
-
-/// What a transaction adds to an EVE record. It serializes as a map of top-level members, such as
-/// `{"http":{"url":"/"}}`, which is empty for a protocol that logs nothing. Nothing is decoded until then.
-#[derive(Clone, Copy, Debug)]
-pub struct Record<'a> {
-    transaction: &'a Transaction,
-    placement: Placement,
-}
-
-impl Serialize for Record<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        protocols::serialize_record(self.transaction, self.placement, serializer)
-    }
-}
+use crate::transaction::{TOLD, Transaction};
 
 impl Transaction {
-    /// Whether it deserves a record of its own, such as an `http` record, and which: the record's `event_type`.
+    /// Whether its record is complete, though it is not done.
+    pub fn is_told(&self) -> bool {
+        self.is_logged && self.noted(TOLD).is_some()
+    }
+
+    /// How it is logged by itself, if it deserves a record of its own.
+    pub fn log(&self) -> Option<Log> {
+        if self.notes.is_empty() { None } else { protocols::find(self.protocol)?.log }
+    }
+
+    /// Whether it deserves an `http`, `dns` or `tls` record, and which. [`log`](Self::log) knows the other types too.
     pub fn log_type(&self) -> Option<&'static str> {
-        if self.notes.is_empty() { None } else { protocols::find(self.protocol)?.log_type }
+        self.log().map(|log| log.event_type).filter(|&name| matches!(name, "http" | "dns" | "tls"))
     }
 
     /// Whether it has a [`log_type`](Self::log_type).
@@ -31,13 +25,21 @@ impl Transaction {
         self.log_type().is_some()
     }
 
-    /// Its members in a record of its own, whose `event_type` is its [`log_type`](Self::log_type).
-    pub fn record(&self) -> Record<'_> {
-        Record { transaction: self, placement: Placement::Standalone }
+    /// Adds its top-level members, such as `http`, to a record. It may add none. Nothing is decoded until now.
+    pub fn describe(&self, view: &View, members: &mut Members) {
+        if let Some(protocol) = protocols::find(self.protocol) {
+            let before = members.size();
+            (protocol.describe)(self, view, members);
+            if members.size() > before {
+                protocols::describe_carrier(self, view, members);
+            }
+        }
     }
 
-    /// Its members in an alert.
-    pub fn alert_record(&self) -> Record<'_> {
-        Record { transaction: self, placement: Placement::InAlert }
+    /// Its members in Weir's own shape.
+    pub(crate) fn members(&self, is_embedded: bool) -> Members {
+        let mut members = Members::default();
+        self.describe(&View { is_embedded, ..View::new(&RecordOptions::default()) }, &mut members);
+        members
     }
 }

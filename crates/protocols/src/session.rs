@@ -2,10 +2,13 @@
 
 use weir_rules::{AppProto, Direction};
 
-use crate::parser::{Next, OpenTransactions, Output, Parser, Pending, Probe};
+use crate::enabled::Mode;
+use crate::frames::Framer;
+use crate::parser::{Evidence, Next, OpenTransactions, Output, Parser, Pending, Probe, Protocol, Unparsed};
 use crate::protocol_id::ProtocolId;
-use crate::protocols::{self, Lookup, NamedProtocol};
-use crate::{Carrier, Context, Expectation, Transaction};
+use crate::protocols::{self, NamedProtocol};
+use crate::recognition::Lookup;
+use crate::{Carrier, Context, Expectation, Finding, Findings, Transaction};
 
 /// Recognition looks no further into a stream than this.
 const PROBE_WINDOW: usize = 512;
@@ -32,7 +35,13 @@ struct Stream {
     gapped: bool,
     /// It has ended, or cannot be parsed further.
     stopped: bool,
+    /// It ended before its sender had finished.
+    is_cut: bool,
     datagrams: u8,
+}
+
+fn finding(id: ProtocolId) -> Finding {
+    NamedProtocol::of(id).map_or(Finding::Failed, Finding::Found)
 }
 
 /// The application layer of one flow.
@@ -41,6 +50,8 @@ pub struct Session {
     streams: [Stream; 2],
     transactions: OpenTransactions,
     protocol: Option<ProtocolId>,
+    findings: Findings,
+    framers: Option<Box<[Framer; 2]>>,
     carrier: Carrier,
     ports: [u16; 2],
     /// Whether client and server are still a guess.
@@ -58,6 +69,8 @@ impl Session {
             streams: Default::default(),
             transactions: OpenTransactions::default(),
             protocol: None,
+            findings: Findings::default(),
+            framers: None,
             carrier,
             ports: [client_port, server_port],
             reversible: midstream || carrier == Carrier::Udp,
@@ -72,7 +85,13 @@ impl Session {
         let session = Session::new(Carrier::Tcp, 0, expectation.port(), false);
         let id = ProtocolId::App(AppProto::FtpData);
         let state = State::Parsing(id, protocols::data_channel(expectation));
-        Session { state, protocol: Some(id), ..session }
+        let flow = finding(id);
+        Session {
+            state,
+            protocol: Some(id),
+            findings: Findings { flow, directions: [flow; 2], original: None },
+            ..session
+        }
     }
 
     /// Takes the next bytes of a TCP stream, or one UDP datagram.
@@ -80,13 +99,19 @@ impl Session {
         match self.state {
             _ if data.is_empty() || self.streams[direction as usize].stopped => {}
             State::Undecided => self.recognise(cx, direction, data, false),
-            State::Parsing(..) => self.parse(cx, direction, data),
+            State::Parsing(id, _) => {
+                self.observe(cx, id, direction, data);
+                self.parse(cx, direction, data);
+            }
             State::Finished => {}
         }
     }
 
     /// Notes that `missing` bytes of a TCP stream will never come.
     pub fn handle_gap(&mut self, cx: &mut Context, direction: Direction, missing: u64) {
+        if let Some(framers) = &mut self.framers {
+            framers[direction as usize].gap(missing);
+        }
         let stream = &mut self.streams[direction as usize];
         let missing = stream.pending.gap(missing);
         if missing == 0 || stream.stopped {
@@ -123,6 +148,12 @@ impl Session {
         }
     }
 
+    /// The same for a direction whose sender had not finished, so that the files under way count as truncated.
+    pub fn handle_cut(&mut self, cx: &mut Context, direction: Direction) {
+        self.streams[direction as usize].is_cut = true;
+        self.handle_end(cx, direction);
+    }
+
     /// The protocol, once it is known, if [`AppProto`] has it.
     #[inline]
     pub fn proto(&self) -> Option<AppProto> {
@@ -132,7 +163,22 @@ impl Session {
     /// The protocol, once it is known, if [`AppProto`] lacks it.
     #[inline]
     pub fn named_protocol(&self) -> Option<NamedProtocol> {
-        self.protocol.filter(|id| id.app().is_none()).and_then(NamedProtocol::of)
+        match self.findings.flow {
+            Finding::Found(protocol) if protocol.row().id.app().is_none() => Some(protocol),
+            _ => None,
+        }
+    }
+
+    /// What recognition has found.
+    #[inline]
+    pub fn findings(&self) -> Findings {
+        self.findings
+    }
+
+    /// How many transactions it has had since it last changed protocol.
+    #[inline]
+    pub fn transaction_count(&self) -> u64 {
+        self.transactions.next_id - self.transactions.first_id
     }
 
     /// Whether recognition is still going on.
@@ -168,6 +214,7 @@ impl Session {
         let list = &self.transactions.list;
         parser
             + self.streams.iter().map(|stream| stream.pending.memory()).sum::<usize>()
+            + self.framers.as_ref().map_or(0, |it| size_of_val(&**it) + it.iter().map(Framer::memory).sum::<usize>())
             + list.capacity() * size_of::<Transaction>()
             + list.iter().map(Transaction::memory).sum::<usize>()
     }
@@ -177,11 +224,15 @@ impl Session {
     /// Decompressors are freed at once. Every transaction that has a body becomes done, with what it has so far, so
     /// inspect the transactions and then call [`retire`](Self::retire), which frees the bodies.
     pub fn shed(&mut self, cx: &mut Context) {
+        let bodies = |session: &Session, count: fn(&crate::Body) -> bool| {
+            session.transactions.list.iter().flat_map(|it| &it.bodies).filter(|it| count(it)).count() as u64
+        };
+        let (counted, whole) = (cx.stats.bodies_truncated, bodies(self, |body| body.complete));
         for direction in Direction::BOTH {
             self.drive(cx, direction, |parser, out, _| parser.shed(out));
         }
+        cx.stats.bodies_truncated = counted + bodies(self, |_| true) - whole;
         for transaction in self.transactions.list.iter_mut().filter(|transaction| !transaction.bodies.is_empty()) {
-            cx.stats.bodies_truncated += transaction.bodies.iter().filter(|body| !body.complete).count() as u64;
             transaction.close();
         }
     }
@@ -195,9 +246,70 @@ impl Session {
     /// Recycles the transactions that are done in both directions. Call it after inspecting them.
     #[inline]
     pub fn retire(&mut self, cx: &mut Context) {
+        self.retire_into(cx, Context::recycle);
+    }
+
+    /// Like [`retire`](Self::retire), but gives them to `take`, which may keep them for a while.
+    #[inline]
+    pub fn retire_into(&mut self, cx: &mut Context, take: impl FnMut(&mut Context, Transaction)) {
         if !self.transactions.list.is_empty() {
-            self.transactions.retire(cx);
+            self.transactions.retire(cx, take);
         }
+    }
+
+    /// Does what is done with a flow's bytes beside its parser.
+    #[inline]
+    fn observe(&mut self, cx: &mut Context, id: ProtocolId, direction: Direction, data: &[u8]) {
+        if cx.both_directions && self.findings.directions[direction as usize] == Finding::Pending {
+            self.compare(cx, direction, data);
+        }
+        if cx.framed.contains(id)
+            && let Some(cutter) = protocols::find(id).and_then(|protocol| protocol.frames)
+        {
+            let framer = &mut self.framers.get_or_insert_default()[direction as usize];
+            cx.stats.oversized += u64::from(!framer.feed(cutter, self.carrier, direction, data, &mut cx.frames));
+        }
+    }
+
+    /// Looks at whether the first bytes of the second direction agree with the protocol that the first one told.
+    fn compare(&mut self, cx: &mut Context, direction: Direction, data: &[u8]) {
+        let Finding::Found(known) = self.findings.flow else { return };
+        let probe = Probe {
+            data: &data[..data.len().min(PROBE_WINDOW)],
+            carrier: self.carrier,
+            direction,
+            ports: self.ports,
+            is_on_port: false,
+        };
+        let is_telling = self.carrier == Carrier::Tcp && known.row().evidence == Evidence::BothSides;
+        self.findings.directions[direction as usize] = self.findings.flow;
+        match is_telling.then(|| cx.table.recognise(probe, false)) {
+            Some(Lookup::Found(other, _)) if other.id != known.row().id => {
+                self.findings.directions[direction as usize] = finding(other.id);
+                cx.raise("applayer_mismatch_protocol_both_directions");
+            }
+            Some(Lookup::Unknown) => cx.raise("applayer_detect_protocol_only_one_direction"),
+            _ => {}
+        }
+    }
+
+    /// Starts the parser of a protocol that this direction's bytes have shown.
+    fn accept(&mut self, cx: &mut Context, protocol: &Protocol, direction: Direction, data: &[u8]) {
+        let parser = match cx.table.mode(protocol.id, self.carrier) {
+            Mode::Parse => (protocol.parser)(),
+            _ => Box::new(Unparsed),
+        };
+        if self.expects_tls() && protocol.id.app() != Some(AppProto::Tls) {
+            cx.raise("applayer_unexpected_protocol");
+        }
+        self.findings.directions = [Finding::Pending; 2];
+        self.findings.directions[direction as usize] = finding(protocol.id);
+        self.start(cx, protocol.id, parser, direction, data);
+    }
+
+    /// Whether the flow has left a protocol that leads only to TLS.
+    fn expects_tls(&self) -> bool {
+        self.switches > 0 && self.protocol.is_some_and(|id| !matches!(id.name(), "http" | "proxy"))
     }
 
     fn recognise(&mut self, cx: &mut Context, direction: Direction, mut data: &[u8], is_final: bool) {
@@ -210,16 +322,19 @@ impl Session {
             if self.carrier == Carrier::Tcp {
                 first = &first[..first.len().min(PROBE_WINDOW)];
             }
-            let probe = Probe { data: first, carrier: self.carrier, direction, ports: self.ports };
-            match protocols::recognise(&probe, is_final || first.len() >= PROBE_WINDOW, cx.all_protocols) {
+            let probe = Probe { data: first, carrier: self.carrier, direction, ports: self.ports, is_on_port: false };
+            match cx.table.recognise(probe, is_final || first.len() >= PROBE_WINDOW) {
                 Lookup::Found(protocol, actual) if actual != direction && self.reversible => {
                     self.streams.swap(0, 1);
                     self.ports.swap(0, 1);
                     self.reversed = true;
-                    return self.start(cx, protocol.id, (protocol.parser)(), actual, data);
+                    return self.accept(cx, protocol, actual, data);
                 }
-                Lookup::Found(protocol, _) => {
-                    return self.start(cx, protocol.id, (protocol.parser)(), direction, data);
+                Lookup::Found(protocol, actual) => {
+                    if actual != direction {
+                        cx.raise("applayer_wrong_direction_first_data");
+                    }
+                    return self.accept(cx, protocol, direction, data);
                 }
                 Lookup::NeedMore => return stream.pending.hold(data),
                 Lookup::Unknown => self.reject(cx, direction),
@@ -232,17 +347,40 @@ impl Session {
                 stream.pending.hold(data)
             }
             (_, Carrier::Udp) if stream.datagrams < MAX_UNRECOGNISED_DATAGRAMS => stream.datagrams += 1,
-            _ => self.reject(cx, direction.opposite()),
+            (_, carrier) => {
+                if carrier == Carrier::Tcp {
+                    cx.raise("applayer_proto_detection_skipped");
+                }
+                self.reject(cx, direction.opposite());
+            }
         }
     }
 
     /// Notes that one side will not tell the protocol.
     fn reject(&mut self, cx: &mut Context, direction: Direction) {
         self.streams[direction as usize].unknown = true;
+        if self.carrier == Carrier::Udp || !self.streams[direction as usize].stopped {
+            self.findings.directions[direction as usize] = Finding::Failed;
+        }
         if self.streams.iter().all(|stream| stream.unknown) {
             cx.stats.unrecognised += 1;
+            if self.expects_tls() && self.findings.directions.contains(&Finding::Failed) {
+                cx.raise("applayer_no_tls_after_starttls");
+            }
+            if self.findings.directions == [Finding::Failed; 2]
+                || self.switches > 0 && self.findings.directions.contains(&Finding::Failed)
+            {
+                self.rename(None);
+            }
             self.protocol = None;
             self.leave(State::Finished);
+        }
+    }
+
+    fn rename(&mut self, id: Option<ProtocolId>) {
+        if let Finding::Found(earlier) = std::mem::replace(&mut self.findings.flow, id.map_or(Finding::Failed, finding))
+        {
+            self.findings.original = Some(earlier);
         }
     }
 
@@ -250,6 +388,7 @@ impl Session {
     fn start(&mut self, cx: &mut Context, id: ProtocolId, parser: Box<dyn Parser>, direction: Direction, data: &[u8]) {
         cx.stats.recognised += 1;
         self.state = State::Parsing(id, parser);
+        self.rename(Some(id));
         self.protocol = Some(id);
         self.reversible = false;
         for (direction, data) in [(direction.opposite(), &[][..]), (direction, data)] {
@@ -259,6 +398,9 @@ impl Session {
                 self.drive(cx, direction, |parser, out, _| _ = parser.gap(out, 1));
             }
             if self.carrier == Carrier::Tcp && !self.streams[direction as usize].pending.held().is_empty() {
+                let pending = std::mem::take(&mut self.streams[direction as usize].pending);
+                self.observe(cx, id, direction, pending.held());
+                self.streams[direction as usize].pending = pending;
                 self.parse(cx, direction, &[]);
             }
             self.handle_data(cx, direction, data);
@@ -277,8 +419,8 @@ impl Session {
             self.drive(cx, direction, |parser, out, pending| {
                 let mut input = pending.feed(std::mem::take(&mut data));
                 while parser.step(out, &mut input).is_some() && matches!(out.next, Next::Continue) {}
-                resumes = matches!(out.next, Next::Resume);
-                if matches!(out.next, Next::Resume | Next::Recognise | Next::Switch(..)) {
+                resumes = matches!(out.next, Next::Resume | Next::Rename(_));
+                if matches!(out.next, Next::Resume | Next::Rename(_) | Next::Recognise | Next::Switch(..)) {
                     input.defer();
                 }
                 pending.shrink();
@@ -299,12 +441,29 @@ impl Session {
     ) {
         let State::Parsing(id, parser) = &mut self.state else { return };
         let transactions = &mut self.transactions;
-        let mut out = Output { cx, transactions, protocol: *id, direction, next: Next::Continue };
+        let (carrier, port, framers) = (self.carrier, self.ports[1], &mut self.framers);
+        let mut out = Output {
+            cx,
+            transactions,
+            protocol: *id,
+            direction,
+            next: Next::Continue,
+            carrier,
+            port,
+            framers,
+            is_whole: !self.streams[direction as usize].is_cut,
+        };
         call(parser.as_mut(), &mut out, &mut self.streams[direction as usize].pending);
         match out.next {
             Next::Continue | Next::Resume => {}
+            Next::Rename(id) if self.findings.flow == finding(id) => {}
+            Next::Rename(id) => {
+                self.rename(Some(id));
+                self.findings.directions = [self.findings.flow; 2];
+            }
             Next::Stop if self.streams[direction as usize].stopped => {}
             Next::Stop => {
+                self.streams[direction as usize].is_cut = true;
                 self.streams[direction as usize].pending = Pending::default();
                 self.stop(cx, direction);
             }
@@ -320,6 +479,7 @@ impl Session {
             Next::Recognise => {
                 // What the other side has waiting was sent before the rest of this side's piece.
                 let later = std::mem::take(&mut self.streams[direction as usize].pending);
+                self.findings.directions = [Finding::Pending; 2];
                 self.switches += 1;
                 self.leave(State::Undecided);
                 for stream in &mut self.streams {
@@ -332,6 +492,7 @@ impl Session {
             }
             Next::Switch(id, parser) => {
                 self.switches += 1;
+                self.findings.directions = [finding(id); 2];
                 self.leave(State::Undecided);
                 self.start(cx, id, parser, direction, &[]);
             }
@@ -352,6 +513,10 @@ impl Session {
 
     /// Drops the parser and closes its transactions.
     fn leave(&mut self, state: State) {
+        self.framers = None;
+        if matches!(state, State::Undecided) {
+            self.transactions.first_id = self.transactions.next_id;
+        }
         self.state = state;
         for transaction in &mut self.transactions.list {
             transaction.close();

@@ -4,16 +4,18 @@ use bytesize::ByteSize;
 use weir_rules::Buffer;
 use weir_rules::Direction::ToServer;
 
+pub(crate) use super::mail::MAX_LINE;
+use super::mail::{Mail, UrlSettings};
 use super::transfer::Transfer;
-use super::{BodyWriter, parameters};
+use super::{FileWriter, parameters};
 use crate::formats::headers::Headers;
 use crate::formats::text::{after, chomp};
 use crate::{Context, Transaction, config};
 
-/// Longer lines are taken in pieces of this size.
-pub(crate) const MAX_LINE: usize = 8192;
 /// A multipart nested deeper than this is inspected as one file.
 const MAX_DEPTH: usize = 16;
+/// Logs give this much of a name.
+const MAX_NAME: usize = 255;
 
 /// Finds the parts that have a file name, and adds each to a transaction as a name and a body.
 #[derive(Default)]
@@ -24,8 +26,10 @@ pub(crate) struct Mime {
     in_headers: bool,
     in_line: bool,
     /// Forms have no transfer encodings (RFC 7578, section 4.7).
-    is_mail: bool,
-    file: Option<BodyWriter>,
+    mail: Option<Box<Mail>>,
+    file: Option<FileWriter>,
+    /// Whether the part under way is text that is searched for URLs.
+    is_text: bool,
     transfer: Transfer,
     /// The last line's end, which belongs to the boundary if one follows.
     line_end: &'static [u8],
@@ -34,8 +38,8 @@ pub(crate) struct Mime {
 
 impl Mime {
     /// A mail, from its first header.
-    pub(crate) fn mail() -> Mime {
-        Mime { in_headers: true, is_mail: true, ..Mime::default() }
+    pub(crate) fn mail(urls: UrlSettings, wants_digest: bool) -> Mime {
+        Mime { in_headers: true, mail: Some(Box::new(Mail::new(urls, wants_digest))), ..Mime::default() }
     }
 
     /// The body of a form with this boundary.
@@ -46,6 +50,7 @@ impl Mime {
     pub(crate) fn memory(&self) -> usize {
         self.headers.memory()
             + self.decoded.capacity()
+            + self.mail.as_ref().map_or(0, |mail| size_of::<Mail>() + mail.memory())
             + self.boundaries.capacity() * size_of::<Vec<u8>>()
             + self.boundaries.iter().map(Vec::capacity).sum::<usize>()
     }
@@ -58,10 +63,16 @@ impl Mime {
     /// Takes a line with its line end, or a piece of a long one.
     pub(crate) fn line(&mut self, transaction: &mut Transaction, cx: &mut Context, line: &[u8]) {
         let continues = std::mem::replace(&mut self.in_line, !line.ends_with(b"\n"));
+        if let Some(mail) = &mut self.mail {
+            mail.raw_line(line);
+        }
         if let Some((depth, is_last)) = self.boundary(line).filter(|_| !continues) {
             self.boundaries.truncate(depth + usize::from(!is_last));
             if let Some(file) = self.file.take() {
-                file.complete(transaction);
+                file.close(transaction);
+            }
+            if let Some(mail) = self.mail.as_mut().filter(|_| std::mem::take(&mut self.is_text)) {
+                mail.end_line(transaction);
             }
             self.headers.clear();
             self.in_headers = !is_last;
@@ -71,11 +82,28 @@ impl Mime {
             } else {
                 self.headers.push_line(line, config::length(cx.config.header_limit));
             }
-        } else if let Some(file) = self.file {
+        } else if self.file.is_some() || self.is_text {
             self.decoded.clear();
             self.decoded.extend_from_slice(self.line_end);
             self.line_end = self.transfer.decode(line, &mut self.decoded);
-            file.append(transaction, cx, &self.decoded);
+            match (self.file, &mut self.mail) {
+                (Some(file), _) => file.append(transaction, cx, &self.decoded),
+                (None, Some(mail)) => mail.text(transaction, &self.decoded),
+                (None, None) => {}
+            }
+        }
+    }
+
+    /// Takes the last bytes, which have no line end. A mail that `is_whole` ends its last part.
+    pub(crate) fn finish(&mut self, transaction: &mut Transaction, cx: &mut Context, rest: &[u8], is_whole: bool) {
+        if !rest.is_empty() || self.in_headers && !self.headers.is_empty() {
+            self.line(transaction, cx, rest);
+        }
+        if let Some(file) = self.file.take().filter(|_| is_whole) {
+            file.close(transaction);
+        }
+        if let Some(mail) = &mut self.mail {
+            mail.finish(transaction);
         }
     }
 
@@ -91,22 +119,19 @@ impl Mime {
     fn start_part(&mut self, transaction: &mut Transaction, cx: &mut Context) {
         let headers = &self.headers;
         cx.stats.oversized += u64::from(headers.overflowed());
-        if self.is_mail && self.boundaries.is_empty() {
-            for name in ["from", "to", "cc", "subject"] {
-                if let Some(value) = headers.get(name) {
-                    transaction.note(name, &value);
-                }
-            }
+        let is_mail = self.mail.is_some();
+        if let Some(mail) = self.mail.as_mut().filter(|mail| !mail.is_in_body) {
+            mail.headers(transaction, headers);
         }
         let kind = headers.get("content-type").unwrap_or_default();
         let disposition = headers.get("content-disposition").unwrap_or_default();
         let mut names = parameters::file_names(&disposition, "filename");
-        if names.is_empty() && self.is_mail {
+        if names.is_empty() && is_mail {
             names = parameters::file_names(&kind, "name");
         }
         let boundary = parameters::boundary(&kind);
         self.transfer = match headers.get("content-transfer-encoding") {
-            Some(encoding) if self.is_mail => Transfer::named(&encoding),
+            Some(encoding) if is_mail => Transfer::named(&encoding),
             _ => Transfer::Identity,
         };
         self.line_end = b"";
@@ -114,21 +139,38 @@ impl Mime {
         for name in &names {
             transaction.keep(Buffer::FileName, ToServer, name);
         }
+        // Of the spellings of a name, the last is the most decoded.
+        let name = names.last().map_or(&[][..], |name| &name[..name.len().min(MAX_NAME)]);
+        if is_mail && !names.is_empty() {
+            transaction.note("attachment", name);
+            transaction.event_if(names.iter().any(|name| name.len() > MAX_NAME), ToServer, "smtp.mime_long_filename");
+        }
+        transaction.event_if(
+            is_mail && boundary.as_ref().is_some_and(|it| it.len() > 254),
+            ToServer,
+            "smtp.mime_long_boundary",
+        );
+        transaction.event_if(
+            is_mail && boundary.is_some() && self.boundaries.len() >= MAX_DEPTH,
+            ToServer,
+            "smtp.mime_max_boundaries",
+        );
         match boundary {
             Some(boundary) if self.boundaries.len() < MAX_DEPTH => self.boundaries.push(boundary.to_vec()),
             None if after(&kind, b"message/rfc822").is_some() && matches!(self.transfer, Transfer::Identity) => {
                 self.in_headers = true;
             }
-            None if names.is_empty() => {}
+            None if names.is_empty() => self.is_text = self.mail.as_ref().is_some_and(|mail| mail.reads_text()),
             _ => {
                 let limit = self.limit(cx);
-                self.file = BodyWriter::open(transaction, cx, Buffer::FileData, ToServer, limit);
+                self.file =
+                    Some(FileWriter::open(transaction, cx, ToServer, name, limit)).filter(|file| file.is_wanted());
             }
         }
         self.headers.clear();
     }
 
     fn limit(&self, cx: &Context) -> ByteSize {
-        if self.is_mail { cx.config.file_limit } else { cx.config.request_body_limit }
+        if self.mail.is_some() { cx.config.file_limit } else { cx.config.request_body_limit }
     }
 }

@@ -1,9 +1,13 @@
 //! Bodies and files: decoded as they arrive, and added to their transaction.
 
 pub(crate) mod encoding;
+mod file;
+mod mail;
 pub(crate) mod mime;
 pub(crate) mod parameters;
 mod transfer;
 mod writer;
 
+pub(crate) use file::FileWriter;
+pub(crate) use mail::UrlSettings;
 pub(crate) use writer::BodyWriter;

@@ -1,6 +1,7 @@
 //! ASN.1 values with definite lengths (X.690), as X.509, SNMP and Kerberos use them.
 
 use super::reader::{Reader, big_endian};
+use super::text::push_decimal;
 
 pub(crate) const INTEGER: u8 = 0x02;
 pub(crate) const OCTET_STRING: u8 = 0x04;
@@ -45,5 +46,19 @@ impl<'a> Iterator for Der<'a> {
         let (content, rest) = rest.split_at_checked(length)?;
         self.0 = rest;
         Some((tag, Der(content)))
+    }
+}
+
+/// Appends an object identifier such as `2.5.4.97` (X.690, section 8.19).
+pub(crate) fn push_identifier(out: &mut Vec<u8>, encoded: &[u8]) {
+    for (index, arc) in encoded.split_inclusive(|&byte| byte < 0x80).enumerate() {
+        let mut arc = arc.iter().fold(0, |arc, &byte| arc << 7 | u64::from(byte & 0x7f));
+        if index == 0 {
+            let root = (arc / 40).min(2);
+            push_decimal(out, root);
+            arc -= root * 40;
+        }
+        out.push(b'.');
+        push_decimal(out, arc);
     }
 }

@@ -48,6 +48,25 @@ pub(crate) struct Header<'a> {
 }
 
 impl Headers {
+    /// The headers of a block that [`raw`](Self::raw) gave.
+    pub(crate) fn parse(raw: &[u8]) -> Headers {
+        let mut headers = Headers::default();
+        for line in raw.split_inclusive(|&byte| byte == b'\n') {
+            headers.push_line(line, usize::MAX);
+        }
+        headers
+    }
+
+    /// How many lines repeat an earlier name.
+    pub(crate) fn repeats(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.repeat).count()
+    }
+
+    /// The names that are given more than once.
+    pub(crate) fn repeated(&self) -> impl Iterator<Item = Header<'_>> {
+        self.iter().filter(|header| header.entry.next.is_some())
+    }
+
     pub(crate) fn clear(&mut self) {
         self.text.clear();
         self.entries.clear();

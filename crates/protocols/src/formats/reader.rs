@@ -38,6 +38,16 @@ impl<'a> Reader<'a> {
         self.array().map(u32::from_le_bytes)
     }
 
+    pub(crate) fn le64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// Bytes up to a zero, which is passed over.
+    pub(crate) fn terminated(&mut self) -> Option<&'a [u8]> {
+        let text = self.take(memchr::memchr(0, self.0)?)?;
+        self.take(1).map(|_| text)
+    }
+
     /// Bytes that follow their own big-endian length of `width` bytes.
     pub(crate) fn prefixed(&mut self, width: usize) -> Option<&'a [u8]> {
         let length = big_endian(self.take(width)?);

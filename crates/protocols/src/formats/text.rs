@@ -87,3 +87,16 @@ pub(crate) fn md5_hex(text: &[u8]) -> [u8; 32] {
     let digest = Md5::digest(text);
     std::array::from_fn(|at| HEX_DIGITS[usize::from(digest[at / 2] >> (4 - at % 2 * 4) & 15)])
 }
+
+/// Appends an address. IPv6 is written in full, as Suricata writes it. Bytes of another length give nothing.
+pub(crate) fn push_address(out: &mut Vec<u8>, address: &[u8]) {
+    let (width, separator) = match address.len() {
+        4 => (1, b'.'),
+        16 => (2, b':'),
+        _ => return,
+    };
+    for (index, group) in address.chunks(width).enumerate() {
+        out.extend((index > 0).then_some(separator));
+        if width == 1 { push_decimal(out, group[0].into()) } else { push_hex(out, group, b"") }
+    }
+}

@@ -2,11 +2,13 @@
 
 use std::any::Any;
 
-use weir_rules::Direction;
+use weir_rules::{Buffer, Direction};
 
 use super::{Input, OpenTransactions};
+use crate::enabled::Mode;
+use crate::frames::Framer;
 use crate::protocol_id::ProtocolId;
-use crate::{Context, Transaction};
+use crate::{Carrier, Context, Transaction};
 
 /// The parser of a protocol that is only recognised.
 pub(crate) struct Unparsed;
@@ -56,6 +58,8 @@ pub(crate) enum Next {
     Encrypted,
     /// The rest is another protocol, to be recognised afresh.
     Recognise,
+    /// The flow goes by this protocol's name from now on, and keeps its parser.
+    Rename(ProtocolId),
     /// The rest is this protocol.
     Switch(ProtocolId, Box<dyn Parser>),
 }
@@ -67,6 +71,12 @@ pub(crate) struct Output<'a> {
     pub(crate) protocol: ProtocolId,
     pub(crate) direction: Direction,
     pub(crate) next: Next,
+    pub(crate) carrier: Carrier,
+    /// At the end of a direction, whether its sender ended it, so that nothing was cut off.
+    pub(crate) is_whole: bool,
+    /// The server's port.
+    pub(crate) port: u16,
+    pub(crate) framers: &'a mut Option<Box<[Framer; 2]>>,
 }
 
 impl Output<'_> {
@@ -76,8 +86,8 @@ impl Output<'_> {
     }
 
     /// The protocol's own settings, of the type that its line in the table names.
-    pub(crate) fn settings<T: Copy + Default + 'static>(&self) -> T {
-        self.cx.settings.iter().find_map(|it| <dyn Any>::downcast_ref(&**it)).copied().unwrap_or_default()
+    pub(crate) fn settings<T: Clone + Default + 'static>(&self) -> T {
+        self.cx.settings.iter().find_map(|it| <dyn Any>::downcast_ref(&**it)).cloned().unwrap_or_default()
     }
 
     /// Adds one to a counter of the protocol's own.
@@ -86,7 +96,51 @@ impl Output<'_> {
     }
 
     pub(crate) fn open(&mut self) -> &mut Transaction {
-        self.transactions.open(self.cx, self.protocol)
+        let transaction = self.transactions.open(self.cx, self.protocol);
+        transaction.sender = self.direction;
+        transaction
+    }
+
+    /// The transaction that `id` names, if it is open in the current direction.
+    pub(crate) fn find(&mut self, id: Option<u64>) -> Option<&mut Transaction> {
+        self.transactions.get(id?, self.direction)
+    }
+
+    /// Whether a rule or a log reads the protocol's named buffers, its events or its records.
+    pub(crate) fn is_read(&self) -> bool {
+        self.cx.read.contains(self.protocol)
+    }
+
+    /// Whether a protocol that the flow could change to is switched on.
+    pub(crate) fn parses(&self, id: ProtocolId) -> bool {
+        self.cx.table.mode(id, self.carrier) == Mode::Parse
+    }
+
+    /// Records an oddity that belongs to no message, in a transaction of its own.
+    pub(crate) fn oddity(&mut self, name: &str) {
+        if self.cx.wanted.contains(Buffer::Event) {
+            self.message(|transaction, direction| transaction.event(direction, name));
+        }
+    }
+
+    /// Counts a message that breaks its protocol's syntax, and records the oddity.
+    pub(crate) fn malformed(&mut self, name: &str) {
+        self.cx.stats.malformed += 1;
+        self.oddity(name);
+    }
+
+    pub(crate) fn wants_frames(&self) -> bool {
+        self.cx.framed.contains(self.protocol)
+    }
+
+    /// Adds a frame that only the parser can cut.
+    pub(crate) fn frame(&mut self, name: &'static str, data: &[u8]) {
+        self.framers.get_or_insert_default()[self.direction as usize].push(
+            name,
+            self.direction,
+            data,
+            &mut self.cx.frames,
+        );
     }
 
     /// A transaction that is one message, which `fill` writes at once.
@@ -106,7 +160,11 @@ impl Output<'_> {
     pub(crate) fn current_with_context(&mut self, slot: &mut Option<u64>) -> (&mut Transaction, &mut Context) {
         let transaction = match slot.and_then(|id| self.transactions.position(id, self.direction)) {
             Some(index) => &mut self.transactions.list[index],
-            None => self.transactions.open(self.cx, self.protocol),
+            None => {
+                let transaction = self.transactions.open(self.cx, self.protocol);
+                transaction.sender = self.direction;
+                transaction
+            }
         };
         *slot = Some(transaction.id());
         (transaction, self.cx)

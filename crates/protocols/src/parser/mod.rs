@@ -2,6 +2,7 @@
 
 mod input;
 mod interface;
+pub(crate) mod prelude;
 mod probe;
 mod protocol;
 mod transactions;
@@ -9,5 +10,5 @@ mod transactions;
 pub(crate) use input::{Input, Pending};
 pub(crate) use interface::{Next, Output, Parser, Unparsed};
 pub(crate) use probe::{Probe, Recognition};
-pub(crate) use protocol::Protocol;
+pub(crate) use protocol::{Evidence, Protocol};
 pub(crate) use transactions::OpenTransactions;

@@ -5,12 +5,15 @@ use weir_rules::Direction;
 use crate::Carrier;
 
 /// The first bytes of one direction of a flow.
+#[derive(Clone, Copy)]
 pub(crate) struct Probe<'a> {
     pub(crate) data: &'a [u8],
     pub(crate) carrier: Carrier,
     pub(crate) direction: Direction,
     /// The client's port and the server's.
     pub(crate) ports: [u16; 2],
+    /// Whether one of them is a port of the protocol that is being tried.
+    pub(crate) is_on_port: bool,
 }
 
 impl Probe<'_> {

@@ -11,7 +11,9 @@ pub(crate) struct OpenTransactions {
     pub(crate) list: Vec<Transaction>,
     /// The directions that have ended, in which a new transaction has nothing to wait for.
     ended: [bool; 2],
-    next_id: u64,
+    pub(crate) next_id: u64,
+    /// The id of the first transaction of the flow's present protocol.
+    pub(crate) first_id: u64,
 }
 
 impl OpenTransactions {
@@ -29,7 +31,11 @@ impl OpenTransactions {
         if self.list.capacity() == 0 {
             self.list = cx.lists.take().unwrap_or_default();
         }
-        let transaction = Transaction { done: self.ended, ..cx.new_transaction(self.next_id, protocol) };
+        let transaction = Transaction {
+            done: self.ended,
+            number: self.next_id - self.first_id,
+            ..cx.new_transaction(self.next_id, protocol)
+        };
         self.next_id += 1;
         cx.stats.transactions += 1;
         let index = self.list.len();
@@ -46,6 +52,11 @@ impl OpenTransactions {
         self.position(id, direction).map(|index| &mut self.list[index])
     }
 
+    /// A transaction that has not been retired, even if it is done. Only its notes may then still grow.
+    pub(crate) fn any(&mut self, id: u64) -> Option<&mut Transaction> {
+        self.list.binary_search_by_key(&id, Transaction::id).ok().map(|index| &mut self.list[index])
+    }
+
     /// Marks one direction as done, in transactions to come too.
     pub(crate) fn end(&mut self, direction: Direction) {
         self.ended[direction as usize] = true;
@@ -54,10 +65,11 @@ impl OpenTransactions {
         }
     }
 
-    /// Recycles the transactions that are done in both directions.
-    pub(crate) fn retire(&mut self, cx: &mut Context) {
+    /// Gives out the transactions that are done in both directions.
+    #[inline]
+    pub(crate) fn retire(&mut self, cx: &mut Context, mut take: impl FnMut(&mut Context, Transaction)) {
         for transaction in self.list.extract_if(.., |transaction| transaction.is_closed()) {
-            cx.recycle(transaction);
+            take(cx, transaction);
         }
         if self.list.is_empty() && self.list.capacity() > 0 {
             self.list.shrink_to(8);

@@ -1,61 +1,70 @@
 //! The data channels of FTP, which a control connection announces. They are never recognised by their bytes.
 
-use serde::Serialize;
-use weir_rules::{AppProto, Buffer, Direction};
-
-use crate::Transaction;
-use crate::body::BodyWriter;
+use crate::body::FileWriter;
 use crate::expectation::Expectation;
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Protocol, Recognition, Unparsed};
-use crate::protocol_id::ProtocolId;
+use crate::parser::Unparsed;
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::FtpData),
-    carriers: &[],
-    recognise: |_| Recognition::No,
-    parser: || Box::new(Unparsed),
-    log_type: None,
-    counters: &[],
+    log: Log::from(Source::Client, "ftp_data"),
+    describe,
+    ..Protocol::new(App(AppProto::FtpData), &[], |_| Recognition::No, || Box::new(Unparsed))
 };
 
 /// The parser of an announced data channel.
 pub(crate) fn data_channel(expectation: Expectation) -> Box<dyn Parser> {
-    Box::new(Transfer { expectation, transaction: None, file: None })
+    Box::new(Transfer { expectation, transaction: None, file: FileWriter::default() })
 }
 
-/// One file, which is one transaction.
+/// One file or listing, which is one transaction.
 struct Transfer {
     expectation: Expectation,
     transaction: Option<u64>,
-    file: Option<BodyWriter>,
+    file: FileWriter,
+}
+
+impl Transfer {
+    fn transaction<'a>(&self, out: &'a mut Output) -> Option<&'a mut Transaction> {
+        if out.direction == self.expectation.direction { out.find(self.transaction) } else { None }
+    }
 }
 
 impl Parser for Transfer {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
         let data = input.some(usize::MAX)?;
-        let Expectation { direction, is_upload, ref file_name, .. } = self.expectation;
+        let Expectation { direction, command, ref file_name, .. } = self.expectation;
         if out.direction != direction {
             return Some(());
         }
         if self.transaction.is_none() {
             let (transaction, cx) = out.current_with_context(&mut self.transaction);
+            transaction.note("command", command.as_bytes());
             for direction in Direction::BOTH {
-                transaction.keep(Buffer::FtpDataCommand, direction, if is_upload { b"stor" } else { b"retr" });
+                transaction.keep(Buffer::FtpDataCommand, direction, command.to_ascii_lowercase().as_bytes());
             }
-            transaction.keep(Buffer::FileName, direction, file_name);
-            self.file = BodyWriter::open(transaction, cx, Buffer::FileData, direction, cx.config.file_limit);
+            if !matches!(command, "LIST" | "NLST" | "MLSD") {
+                transaction.keep(Buffer::FileName, direction, file_name);
+                self.file = FileWriter::open(transaction, cx, direction, file_name, cx.config.file_limit);
+            }
         }
-        if let Some(file) = self.file
-            && let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, direction))
-        {
-            file.append(transaction, out.cx, data);
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, direction)) {
+            self.file.append(transaction, out.cx, data);
         }
         Some(())
     }
 
-    fn gap(&mut self, _out: &mut Output, _missing: u64) -> bool {
+    fn gap(&mut self, out: &mut Output, missing: u64) -> bool {
+        if let Some(transaction) = self.transaction(out) {
+            self.file.gap(transaction, missing);
+        }
         true
+    }
+
+    fn end(&mut self, out: &mut Output, _rest: &[u8]) {
+        let is_whole = out.is_whole;
+        if let Some(transaction) = self.transaction(out).filter(|_| is_whole) {
+            self.file.close(transaction);
+        }
     }
 
     fn memory(&self) -> usize {
@@ -63,14 +72,9 @@ impl Parser for Transfer {
     }
 }
 
-records! {
-    struct TransferRecord<'a> {
-        filename: Option<Text<'a>>,
-        command: Option<Text<'a>>,
-    }
-}
-
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let command = transaction.first(Buffer::FtpDataCommand).map(|command| command.to_ascii_uppercase().into());
-    Member("ftp_data", TransferRecord { filename: transaction.first_text(Buffer::FileName), command })
+fn describe(transaction: &Transaction, _: &View, members: &mut Members) {
+    members.object("ftp_data", |m| {
+        m.maybe("filename", transaction.first(Buffer::FileName));
+        m.maybe("command", transaction.noted("command"));
+    });
 }

@@ -1,21 +1,16 @@
 //! Kerberos 5 (RFC 4120) over UDP and TCP. Each message is a transaction.
 
-use serde::Serialize;
-use weir_rules::{AppProto, Buffer, Direction};
+use weir_rules::vocabulary::KERBEROS_CIPHERS;
 
 use crate::formats::der::{self, Der};
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Kerberos),
-    carriers: &[Carrier::Udp, Carrier::Tcp],
-    recognise,
-    parser: || Box::new(Kerberos),
-    log_type: None,
-    counters: &[],
+    ports: &[88],
+    evidence: Evidence::Structure,
+    log: Log::from(Source::Packet, "krb5"),
+    describe,
+    ..Protocol::new(App(AppProto::Kerberos), TCP_AND_UDP, recognise, || Box::<Kerberos>::default())
 };
 
 /// Tickets with many groups reach 48 KB. A longer message is skipped.
@@ -45,7 +40,9 @@ fn recognise(probe: &Probe) -> Recognition {
     Recognition::when(version.and_then(|at| Der(&start[at..]).integer()) == Some(5), probe.direction)
 }
 
-struct Kerberos;
+/// The type of the last request.
+#[derive(Default)]
+struct Kerberos(Option<u8>);
 
 impl Parser for Kerberos {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
@@ -61,12 +58,13 @@ impl Parser for Kerberos {
 
     fn datagram(&mut self, out: &mut Output, data: &[u8]) {
         let message = Der(data).next().and_then(|(tag, mut it)| Some((tag ^ APPLICATION, it.expect(der::SEQUENCE)?)));
-        let Some((kind @ ..=ERROR, fields)) = message else {
-            out.cx.stats.malformed += 1;
-            return;
-        };
+        let Some((kind @ ..=ERROR, fields)) = message else { return out.malformed("krb5.malformed_data") };
         out.message(|transaction, direction| {
             transaction.number(Buffer::KerberosMessageType, direction, kind);
+            transaction.note_number(
+                "request",
+                self.0.replace(kind).filter(|&last| matches!(last, AS_REQ | TGS_REQ)).unwrap_or(0),
+            );
             add_details(transaction, direction, kind, fields);
         });
     }
@@ -84,6 +82,18 @@ fn sequence(fields: Der, number: u8) -> Option<Der> {
 
 /// Adds the names, the ticket's cipher and the error code (sections 5.4.1, 5.4.2 and 5.9.1).
 fn add_details(transaction: &mut Transaction, direction: Direction, kind: u8, fields: Der) -> Option<()> {
+    let realm = match kind {
+        AS_REQ | TGS_REQ => sequence(fields, 4).and_then(|body| field(body, 2)),
+        ERROR => field(fields, 7),
+        _ => field(fields, 3),
+    };
+    if let Some((_, realm)) = realm.and_then(|mut realm| realm.next()) {
+        transaction.note("realm", realm.0);
+    }
+    if let Some(cipher) = sequence(fields, 6).and_then(|sealed| field(sealed, 0)?.integer()) {
+        transaction.note_number("cipher", cipher);
+        transaction.event_if(is_weak(cipher), direction, "krb5.weak_encryption");
+    }
     let (client, server) = match kind {
         AS_REQ | TGS_REQ => sequence(fields, 4).map(|body| (sequence(body, 1), sequence(body, 3)))?,
         AS_REP | TGS_REP => {
@@ -107,33 +117,67 @@ fn add_details(transaction: &mut Transaction, direction: Direction, kind: u8, fi
     Some(())
 }
 
-records! {
-    struct KerberosRecord<'a> {
-        msg_type: Option<&'static str>,
-        error_code: Option<String>,
-        cname: Option<Text<'a>>,
-        sname: Option<Text<'a>>,
-    }
+const KINDS: Names = &[
+    ("KRB_AS_REQ", 10),
+    ("KRB_AS_REP", 11),
+    ("KRB_TGS_REQ", 12),
+    ("KRB_TGS_REP", 13),
+    ("KRB_AP_REQ", 14),
+    ("KRB_AP_REP", 15),
+    ("KRB_ERROR", 30),
+];
+
+/// Section 7.5.9.
+#[rustfmt::skip]
+const ERRORS: Names = &[
+    ("KDC_ERR_NONE", 0), ("KDC_ERR_NAME_EXP", 1), ("KDC_ERR_SERVICE_EXP", 2), ("KDC_ERR_BAD_PVNO", 3),
+    ("KDC_ERR_C_PRINCIPAL_UNKNOWN", 6), ("KDC_ERR_S_PRINCIPAL_UNKNOWN", 7), ("KDC_ERR_PRINCIPAL_NOT_UNIQUE", 8),
+    ("KDC_ERR_NEVER_VALID", 11), ("KDC_ERR_POLICY", 12), ("KDC_ERR_BADOPTION", 13), ("KDC_ERR_ETYPE_NOSUPP", 14),
+    ("KDC_ERR_PADATA_TYPE_NOSUPP", 16), ("KDC_ERR_CLIENT_REVOKED", 18), ("KDC_ERR_TGT_REVOKED", 20),
+    ("KDC_ERR_KEY_EXPIRED", 23), ("KDC_ERR_PREAUTH_FAILED", 24), ("KDC_ERR_PREAUTH_REQUIRED", 25),
+    ("KDC_ERR_MUST_USE_USER2USER", 27), ("KRB_AP_ERR_BAD_INTEGRITY", 31), ("KRB_AP_ERR_TKT_EXPIRED", 32),
+    ("KRB_AP_ERR_REPEAT", 34), ("KRB_AP_ERR_SKEW", 37), ("KRB_AP_ERR_MODIFIED", 41), ("KRB_ERR_RESPONSE_TOO_BIG", 52),
+    ("KRB_ERR_GENERIC", 60), ("KDC_ERR_WRONG_REALM", 68),
+];
+
+/// Whether a cipher is neither AES nor Camellia.
+fn is_weak(cipher: u64) -> bool {
+    !matches!(cipher, 17..=20 | 25 | 26)
 }
 
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let msg_type = match transaction.first_number(Buffer::KerberosMessageType).map(|kind| kind as u8) {
-        Some(AS_REQ) => Some("KRB_AS_REQ"),
-        Some(AS_REP) => Some("KRB_AS_REP"),
-        Some(TGS_REQ) => Some("KRB_TGS_REQ"),
-        Some(TGS_REP) => Some("KRB_TGS_REP"),
-        Some(ERROR) => Some("KRB_ERROR"),
-        _ => None,
-    };
+/// The realm and the server's name in the first ticket of a security token, wherever SPNEGO has wrapped it.
+pub(super) fn ticket(token: &[u8]) -> Option<(&[u8], impl Iterator<Item = &[u8]>)> {
+    const AP_REQ: u8 = 14;
+    let at = memchr::memmem::find(token, b"\x12\x01\x02\x02\x01\x00")?;
+    let request = Der(&token[at + 6..]).expect(APPLICATION + AP_REQ)?.expect(der::SEQUENCE)?;
+    let ticket = field(request, 3)?.expect(APPLICATION + 1)?.expect(der::SEQUENCE)?;
+    Some((field(ticket, 1)?.next()?.1.0, sequence(sequence(ticket, 2)?, 1)?.map(|part| part.1.0)))
+}
+
+fn describe(transaction: &Transaction, view: &View, members: &mut Members) {
+    let Some(kind) = transaction.first_number(Buffer::KerberosMessageType) else { return };
     let name = |buffer| {
         let components: Vec<_> = Direction::BOTH.into_iter().flat_map(|it| transaction.values(buffer, it)).collect();
-        (!components.is_empty()).then(|| components.join(&b'/').into())
+        (!components.is_empty()).then(|| components.join(&b'/')).or_else(|| view.is_suricata.then(|| b"<empty>".into()))
     };
-    let record = KerberosRecord {
-        msg_type,
-        error_code: transaction.first_number(Buffer::KerberosErrorCode).map(|code| code.to_string()),
-        cname: name(Buffer::KerberosClientName),
-        sname: name(Buffer::KerberosServerName),
-    };
-    Member("krb5", record)
+    members.object("krb5", |m| {
+        m.label("msg_type", KINDS, kind);
+        if let Some(code) = transaction.first_number(Buffer::KerberosErrorCode) {
+            m.maybe("failed_request", transaction.noted_number("request").and_then(|kind| name_of(KINDS, kind)));
+            m.label("error_code", if view.is_suricata { ERRORS } else { &[] }, code);
+        }
+        m.maybe("cname", name(Buffer::KerberosClientName));
+        m.text("realm", transaction.noted("realm").unwrap_or(b"<empty>"));
+        m.maybe("sname", name(Buffer::KerberosServerName));
+        let cipher = transaction.noted_number("cipher");
+        match cipher {
+            Some(cipher) => m.label("encryption", KERBEROS_CIPHERS, cipher),
+            None => m.text("encryption", "<none>"),
+        }
+        m.boolean("weak_encryption", cipher.is_some_and(is_weak));
+        if let Some(cipher) = transaction.first_number(Buffer::KerberosTicketEncryption) {
+            m.label("ticket_encryption", KERBEROS_CIPHERS, cipher);
+            m.boolean("ticket_weak_encryption", is_weak(cipher));
+        }
+    });
 }

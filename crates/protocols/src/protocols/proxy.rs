@@ -1,21 +1,18 @@
 //! HAProxy's PROXY header, versions 1 and 2, which a load balancer puts before its client's first bytes.
 
 use serde::{Deserialize, Serialize};
-use weir_rules::Direction::{ToClient, ToServer};
 
 use super::tls::{self, Tls};
-use crate::log::{NO_RECORD, Placement};
-use crate::parser::{Input, Next, Output, Parser, Protocol};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::Named("proxy"),
-    carriers: &[Carrier::Tcp],
-    recognise: |probe| probe.starts_with(&[b"PROXY TCP4 ", b"PROXY TCP6 ", b"PROXY UNKNOWN", SIGNATURE], ToServer),
-    parser: || Box::<Proxy>::default(),
-    log_type: None,
     counters: &[HEADERS, HELLOS_SKIPPED],
+    ..Protocol::new(
+        Named("proxy"),
+        TCP,
+        |probe| probe.starts_with(&[b"PROXY TCP4 ", b"PROXY TCP6 ", b"PROXY UNKNOWN", SIGNATURE], ToServer),
+        || Box::<Proxy>::default(),
+    )
 };
 
 const HEADERS: &str = "proxy_headers";
@@ -70,8 +67,4 @@ impl Parser for Proxy {
         }
         Some(())
     }
-}
-
-pub(super) fn record(_: &Transaction, _: Placement) -> impl Serialize {
-    NO_RECORD
 }

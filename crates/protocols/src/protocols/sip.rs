@@ -1,21 +1,14 @@
 //! SIP (RFC 3261) over UDP and TCP. Each message is a transaction.
 
-use serde::Serialize;
-use weir_rules::{AppProto, Buffer};
-
+use super::sdp;
 use crate::formats::text::{self, chomp, split_once, word};
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Sip),
-    carriers: &[Carrier::Udp, Carrier::Tcp],
-    recognise,
-    parser: || Box::<Sip>::default(),
-    log_type: None,
-    counters: &[],
+    log: Log::from(Source::Packet, "sip"),
+    describe,
+    frames: Some(frames),
+    ..Protocol::new(App(AppProto::Sip), TCP_AND_UDP, recognise, || Box::<Sip>::default())
 };
 
 /// As much as a datagram can hold. Over TCP, the rest of a longer message is skipped.
@@ -63,11 +56,7 @@ impl Parser for Sip {
             out.cx.stats.oversized += 1;
         }
         if is_blank {
-            let mut headers = message.split(|&byte| byte == b'\n').filter_map(|line| split_once(line, b':'));
-            let is_length =
-                |name: &[u8]| name.eq_ignore_ascii_case(b"content-length") || name.eq_ignore_ascii_case(b"l");
-            let length = headers.find(|(name, _)| is_length(name.trim_ascii()));
-            *body = Some(length.and_then(|(_, value)| text::number(value.trim_ascii(), 10)).unwrap_or(0));
+            *body = Some(content_length(message).unwrap_or(0));
         }
         Some(())
     }
@@ -92,19 +81,34 @@ impl Parser for Sip {
                 (Buffer::SipProtocol, third),
             ]
         } else {
-            out.cx.stats.malformed += u64::from(!line.is_empty());
+            if !line.is_empty() {
+                out.malformed("sip.invalid_data");
+            }
             return;
         };
-        let lines = rest.split_inclusive(|&byte| byte == b'\n');
-        let (headers, body) = rest.split_at(lines.take_while(|line| !chomp(line).is_empty()).map(<[u8]>::len).sum());
+        let (headers, body) = rest.split_at(headers_length(rest));
         out.message(|transaction, direction| {
             let span = transaction.store(line);
             for (buffer, part) in parts {
                 transaction.keep_span(buffer, direction, span.locate(line, part));
             }
             transaction.add(Buffer::SipHeader, direction, headers);
-            if let Some((_, body @ [_, ..])) = split_once(body, b'\n') {
+            transaction.event_if(headers.len() > MAX_MESSAGE / 2, direction, "sip.headers_too_long");
+            let body = split_once(body, b'\n').map_or(&[][..], |(_, body)| body);
+            transaction.note("body", if sdp::is_description(body) { body } else { b"" });
+            if !body.is_empty() {
                 transaction.add(Buffer::SipBody, direction, body);
+            }
+            if transaction.wants_named || transaction.wants(Buffer::Event) {
+                for (buffer, value) in known_headers(headers) {
+                    transaction.named(buffer, direction, value);
+                    transaction.event_if(
+                        buffer == "sip.content_length" && text::number(value, 10).is_none(),
+                        direction,
+                        "sip.invalid_header_value",
+                    );
+                }
+                sdp::add(transaction, direction, body);
             }
         });
     }
@@ -119,27 +123,66 @@ impl Parser for Sip {
     }
 }
 
-records! {
-    struct SipRecord<'a> {
-        method: Option<Text<'a>>,
-        uri: Option<Text<'a>>,
-        version: Option<Text<'a>>,
-        request_line: Option<Text<'a>>,
-        code: Option<Text<'a>>,
-        reason: Option<Text<'a>>,
-        response_line: Option<Text<'a>>,
-    }
+/// Each header that has a buffer, with its short name (section 7.3.3).
+#[rustfmt::skip]
+const HEADERS: [(&str, &str, &str); 6] = [
+    ("from", "f", "sip.from"), ("to", "t", "sip.to"), ("via", "v", "sip.via"), ("user-agent", "user-agent", "sip.user_agent"),
+    ("content-type", "c", "sip.content_type"), ("content-length", "l", "sip.content_length"),
+];
+
+/// The buffer and the value of each of those headers.
+fn known_headers(headers: &[u8]) -> impl Iterator<Item = (&'static str, &[u8])> {
+    headers.split(|&byte| byte == b'\n').filter_map(|line| {
+        let (name, value) = split_once(line, b':')?;
+        let is = |known: &str| name.trim_ascii().eq_ignore_ascii_case(known.as_bytes());
+        HEADERS.iter().find(|header| is(header.0) || is(header.1)).map(|header| (header.2, value.trim_ascii()))
+    })
 }
 
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let record = SipRecord {
-        method: transaction.first_text(Buffer::SipMethod),
-        uri: transaction.first_text(Buffer::SipUri),
-        version: transaction.first_text(Buffer::SipProtocol),
-        request_line: transaction.first_text(Buffer::SipRequestLine),
-        code: transaction.first_text(Buffer::SipStatusCode),
-        reason: transaction.first_text(Buffer::SipStatusMessage),
-        response_line: transaction.first_text(Buffer::SipResponseLine),
+fn content_length(headers: &[u8]) -> Option<u64> {
+    text::number(known_headers(headers).find(|header| header.0 == "sip.content_length")?.1, 10)
+}
+
+/// The length of the lines before the first blank one.
+fn headers_length(text: &[u8]) -> usize {
+    text.split_inclusive(|&byte| byte == b'\n').take_while(|line| !chomp(line).is_empty()).map(<[u8]>::len).sum()
+}
+
+const REQUEST_FRAMES: [&str; 3] = ["sip.request.line", "sip.request.headers", "sip.request.body"];
+const RESPONSE_FRAMES: [&str; 3] = ["sip.response.line", "sip.response.headers", "sip.response.body"];
+
+fn frames(data: &[u8], cut: &mut Cut) -> Option<usize> {
+    let (line, headers_end) = (split_once(data, b'\n')?.0, headers_length(data));
+    let body = headers_end + split_once(&data[headers_end..], b'\n')?.0.len() + 1;
+    let end = match cut.carrier {
+        Carrier::Udp => data.len(),
+        Carrier::Tcp => body.checked_add(usize::try_from(content_length(&data[..headers_end]).unwrap_or(0)).ok()?)?,
     };
-    Member("sip", record)
+    if headers_end > 0 {
+        cut.emit("sip.pdu", 0..end);
+        let names = if line.starts_with(VERSION) { RESPONSE_FRAMES } else { REQUEST_FRAMES };
+        for (name, range) in names.into_iter().zip([0..line.len() + 1, line.len() + 1..headers_end, body..end]) {
+            cut.emit(name, range);
+        }
+    }
+    Some(end)
+}
+
+fn describe(transaction: &Transaction, _: &View, members: &mut Members) {
+    use Buffer::*;
+    let fields = [
+        ("method", SipMethod),
+        ("uri", SipUri),
+        ("version", SipProtocol),
+        ("request_line", SipRequestLine),
+        ("code", SipStatusCode),
+        ("reason", SipStatusMessage),
+        ("response_line", SipResponseLine),
+    ];
+    members.section("sip", |m| {
+        for (name, buffer) in fields {
+            m.maybe(name, transaction.first(buffer));
+        }
+        sdp::describe(m, transaction.noted("body").unwrap_or_default());
+    });
 }

@@ -1,22 +1,19 @@
 //! SSH (RFC 4253), up to the new keys. The whole exchange is one transaction.
 
-use serde::Serialize;
-use weir_rules::{AppProto, Buffer, Direction};
-
-use crate::formats::reader::{Reader, big_endian};
 use crate::formats::text::{chomp, md5_hex, push_all, split_once};
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Next, Output, Parser, Protocol};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Ssh),
-    carriers: &[Carrier::Tcp],
-    recognise: |probe| probe.starts_with(&[b"SSH-"], probe.direction),
-    parser: || Box::<Ssh>::default(),
-    log_type: None,
-    counters: &[],
+    evidence: Evidence::BothSides,
+    log: Log::from(Source::Client, "ssh"),
+    describe,
+    frames: Some(frames),
+    ..Protocol::new(
+        App(AppProto::Ssh),
+        TCP,
+        |probe| probe.starts_with(&[b"SSH-"], probe.direction),
+        || Box::<Ssh>::default(),
+    )
 };
 
 /// Section 4.2 allows 255 bytes. The rest of a longer banner is left out.
@@ -54,9 +51,21 @@ impl Parser for Ssh {
                 let line = input.line(MAX_BANNER)?;
                 if *state == State::Banner {
                     // A server may send other lines first.
-                    let Some(banner) = chomp(line).strip_prefix(b"SSH-") else { return Some(()) };
-                    let (protocol, software) = split_once(banner, b'-').unwrap_or((banner, b""));
                     let transaction = out.current(&mut self.transaction);
+                    let Some(banner) = chomp(line).strip_prefix(b"SSH-") else {
+                        transaction.event(direction, "ssh.invalid_banner");
+                        return Some(());
+                    };
+                    transaction.note("banner", b"");
+                    if transaction.all_noted("banner").count() == 2
+                        && !transaction.wants(Buffer::Hassh)
+                        && !transaction.wants(Buffer::HasshServer)
+                    {
+                        transaction.note(crate::transaction::TOLD, b"");
+                    }
+                    transaction.event_if(!banner.contains(&b'-'), direction, "ssh.invalid_banner");
+                    transaction.event_if(!line.ends_with(b"\n"), direction, "ssh.long_banner");
+                    let (protocol, software) = split_once(banner, b'-').unwrap_or((banner, b""));
                     transaction.keep(Buffer::SshProtocol, direction, protocol);
                     transaction.keep(
                         Buffer::SshSoftware,
@@ -70,7 +79,10 @@ impl Parser for Ssh {
                 let header: [u8; 6] = input.peek()?;
                 let length = 4 + big_endian(&header[..4]) as usize;
                 match header[5] {
-                    _ if !(6..=MAX_PACKET).contains(&length) => out.fail(),
+                    _ if !(6..=MAX_PACKET).contains(&length) => {
+                        out.current(&mut self.transaction).event_if(length < 6, direction, "ssh.invalid_record");
+                        out.fail();
+                    }
                     KEXINIT => _ = add_hassh(out.current(&mut self.transaction), direction, &input.take(length)?[6..]),
                     NEWKEYS => *state = State::Encrypted,
                     _ => input.skip(length as u64),
@@ -92,7 +104,7 @@ impl Parser for Ssh {
 /// HASSH is the key exchange, cipher, MAC and compression lists that one side offers for its own direction.
 fn add_hassh(transaction: &mut Transaction, direction: Direction, kexinit: &[u8]) -> Option<()> {
     let (string, hash) = HASSH[direction as usize];
-    if !transaction.wants(string) && !transaction.wants(hash) {
+    if !HASSH.iter().any(|&(string, hash)| transaction.wants(string) || transaction.wants(hash)) {
         return None;
     }
     let mut reader = Reader::at(kexinit, 16)?;
@@ -107,33 +119,28 @@ fn add_hassh(transaction: &mut Transaction, direction: Direction, kexinit: &[u8]
     Some(())
 }
 
-records! {
-    struct SshRecord<'a> {
-        client: Option<Peer<'a>>,
-        server: Option<Peer<'a>>,
-    }
-
-    struct Peer<'a> {
-        proto_version: Text<'a>,
-        software_version: Option<Text<'a>>,
-        hassh: Option<Hassh<'a>>,
-    }
-
-    struct Hassh<'a> {
-        hash: Text<'a>,
-        string: Option<Text<'a>>,
-    }
+fn describe(transaction: &Transaction, _: &View, members: &mut Members) {
+    members.section("ssh", |m| {
+        for (name, direction) in [("client", ToServer), ("server", ToClient)] {
+            let (value, (string, hash)) =
+                (|buffer| transaction.values(buffer, direction).next(), HASSH[direction as usize]);
+            m.section(name, |m| {
+                m.maybe("proto_version", value(Buffer::SshProtocol));
+                m.maybe("software_version", value(Buffer::SshSoftware));
+                m.section("hassh", |m| {
+                    m.maybe("hash", value(hash));
+                    m.maybe("string", value(string));
+                });
+            });
+        }
+    });
 }
 
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let [client, server] = Direction::BOTH.map(|direction| {
-        let value = |buffer| transaction.values(buffer, direction).next().map(Text::from);
-        let (string, hash) = HASSH[direction as usize];
-        Some(Peer {
-            proto_version: value(Buffer::SshProtocol)?,
-            software_version: value(Buffer::SshSoftware),
-            hassh: value(hash).map(|hash| Hassh { hash, string: value(string) }),
-        })
-    });
-    Member("ssh", SshRecord { client, server })
+const FRAMES: [&str; 3] = ["ssh.record.pdu", "ssh.record.hdr", "ssh.record.data"];
+
+fn frames(data: &[u8], cut: &mut Cut) -> Option<usize> {
+    if cut.is_first {
+        return memchr::memchr(b'\n', data).map(|end| end + 1);
+    }
+    cut.message(FRAMES, data, 6, 4 + Reader(data).be32()? as usize)
 }

@@ -3,21 +3,23 @@
 use weir_rules::{Buffer, Direction};
 
 use super::{Body, Span, Transaction};
-use crate::log::Text;
+use crate::FileState;
 
 /// Past either of these, a transaction takes no more values of a buffer that it has just had one of. Padding a
 /// message with one part can thus not hide the others.
-const MAX_VALUES: usize = 4096;
-const MAX_REPEATED_BYTES: usize = 2 << 20;
+pub(super) const MAX_VALUES: usize = 4096;
+pub(super) const MAX_REPEATED_BYTES: usize = 2 << 20;
 /// Past this, it stores nothing.
 const MAX_BYTES: usize = 4 << 20;
 
 impl Transaction {
-    pub(crate) fn memory(&self) -> usize {
+    /// Bytes that it holds on the heap.
+    pub fn memory(&self) -> usize {
         self.bytes.capacity()
             + self.fields.capacity() * size_of::<(Buffer, Direction, Span)>()
             + self.notes.capacity() * size_of::<(&str, Span)>()
             + self.bodies.capacity() * size_of::<Body>()
+            + self.extra.as_ref().map_or(0, |extra| extra.memory())
             + self.bodies.iter().map(|body| body.data.capacity()).sum::<usize>()
     }
 
@@ -106,7 +108,15 @@ impl Transaction {
 
     /// Records an oddity, by its name in `app-layer-event`.
     pub(crate) fn event(&mut self, direction: Direction, name: &str) {
-        self.add(Buffer::Event, direction, name.as_bytes());
+        if self.wants(Buffer::Event) && !self.values(Buffer::Event, direction).any(|known| known == name.as_bytes()) {
+            self.keep(Buffer::Event, direction, name.as_bytes());
+        }
+    }
+
+    pub(crate) fn event_if(&mut self, has_happened: bool, direction: Direction, name: &str) {
+        if has_happened {
+            self.event(direction, name);
+        }
     }
 
     pub(crate) fn note_span(&mut self, name: &'static str, span: Span) {
@@ -116,7 +126,7 @@ impl Transaction {
         }
     }
 
-    /// Keeps a value for logs, and for the keyword of this name if there is one.
+    /// Keeps a value for logs.
     pub(crate) fn note(&mut self, name: &'static str, value: &[u8]) {
         if self.notes.len() < MAX_VALUES && self.bytes.len() < MAX_REPEATED_BYTES {
             let span = self.store(value);
@@ -139,14 +149,28 @@ impl Transaction {
         self.fields.iter().find(|field| field.0 == buffer).map(|field| self.get(field.2))
     }
 
-    /// A note, for a log record.
-    pub(crate) fn noted_text(&self, name: &'static str) -> Option<Text<'_>> {
-        self.noted(name).map(Text::from)
+    pub(crate) fn note_number(&mut self, name: &'static str, value: impl Into<u64>) {
+        self.note(name, &value.into().to_be_bytes());
     }
 
-    /// The first value of a buffer, for a log record.
-    pub(crate) fn first_text(&self, buffer: Buffer) -> Option<Text<'_>> {
-        self.first(buffer).map(Text::from)
+    /// The last number that was noted under this name.
+    pub(crate) fn noted_number(&self, name: &'static str) -> Option<u64> {
+        self.all_noted(name).next_back()?.try_into().ok().map(u64::from_be_bytes)
+    }
+
+    /// Adds to the number under this name, which starts at 0.
+    pub(crate) fn add_to_note(&mut self, name: &'static str, amount: u64) {
+        match (self.span_of(name).filter(|span| span.range().len() == 8), self.noted_number(name)) {
+            (Some(span), Some(sum)) => {
+                self.bytes[span.range()].copy_from_slice(&sum.saturating_add(amount).to_be_bytes())
+            }
+            _ => self.note_number(name, amount),
+        }
+    }
+
+    /// Every note, in order.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = (&'static str, &[u8])> + Clone {
+        self.notes.iter().map(|note| (note.0, self.get(note.1)))
     }
 
     pub(crate) fn first_number(&self, buffer: Buffer) -> Option<u64> {
@@ -163,6 +187,11 @@ impl Transaction {
         if !std::mem::replace(&mut self.done[direction as usize], true) {
             for body in self.bodies.iter_mut().filter(|body| body.direction == direction) {
                 body.complete = true;
+            }
+            for index in 0..self.files().len() {
+                if self.files()[index].direction == direction {
+                    self.close_file(index, FileState::Truncated);
+                }
             }
             self.touch();
         }

@@ -1,8 +1,12 @@
 //! One exchange in a flow, as the buffers that rules search.
 
+mod file;
+mod files;
 mod fill;
+mod named;
 mod span;
 
+pub use file::{File, FileState};
 pub(crate) use span::Span;
 use weir_rules::{AppProto, Buffer, BufferSet, Direction};
 
@@ -27,14 +31,21 @@ pub struct Body {
 #[derive(Debug)]
 pub struct Transaction {
     pub(crate) id: u64,
+    pub(crate) number: u64,
     pub(crate) protocol: ProtocolId,
     pub(crate) wanted: BufferSet,
     /// The storage of all fields and notes, which may overlap.
     pub(crate) bytes: Vec<u8>,
     pub(crate) fields: Vec<(Buffer, Direction, Span)>,
-    /// Values by name, for logs and for the buffers that [`Buffer`] lacks.
+    /// Values by name, for logs.
     pub(crate) notes: Vec<(&'static str, Span)>,
     pub(crate) bodies: Vec<Body>,
+    pub(crate) extra: Option<Box<Extra>>,
+    /// The side whose bytes began it.
+    pub(crate) sender: Direction,
+    /// Whether rules read the named buffers of its protocol, and whether it gets a record of its own.
+    pub(crate) wants_named: bool,
+    pub(crate) is_logged: bool,
     /// How many bytes the body of its response has had on the wire.
     pub(crate) response_length: u64,
     /// The fields before this index that travel to the client were an interim response's.
@@ -49,6 +60,11 @@ impl Transaction {
     #[inline]
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    /// Its number since the flow last changed protocol, which is Suricata's `tx_id`.
+    pub fn number_in_protocol(&self) -> u64 {
+        self.number
     }
 
     /// Its protocol, which the flow may since have left.
@@ -86,21 +102,24 @@ impl Transaction {
         fields.iter().filter(move |field| field.0 == buffer && field.1 == direction).map(|field| self.get(field.2))
     }
 
-    /// How many notes it has so far: values that go by name, such as those of the buffers that [`Buffer`] lacks.
-    #[inline]
-    pub fn note_count(&self) -> usize {
-        self.notes.len()
+    /// Its protocol's name.
+    pub fn protocol_name(&self) -> &'static str {
+        self.protocol.name()
     }
 
-    /// One note's name and value. Panics unless `index` is under [`note_count`](Self::note_count).
-    #[inline]
-    pub fn note_at(&self, index: usize) -> (&'static str, &[u8]) {
-        (self.notes[index].0, self.get(self.notes[index].1))
+    /// Which way its first message travelled.
+    pub fn sender(&self) -> Direction {
+        self.sender
+    }
+
+    /// The oddities that its parser met, as `app-layer-event` spells them, if [`Buffer::Event`] is wanted.
+    pub fn events(&self) -> impl Iterator<Item = (Direction, &[u8])> {
+        self.fields.iter().filter(|field| field.0 == Buffer::Event).map(|field| (field.1, self.get(field.2)))
     }
 
     /// The values of the notes of one name.
     #[inline]
-    pub fn all_noted(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn all_noted(&self, name: &'static str) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
         self.notes.iter().filter(move |note| note.0 == name).map(|note| self.get(note.1))
     }
 
@@ -122,3 +141,22 @@ impl Transaction {
         self.revision
     }
 }
+
+/// What few transactions have.
+#[derive(Debug, Default)]
+pub(crate) struct Extra {
+    pub(crate) named: Vec<(&'static str, Direction, Span)>,
+    pub(crate) files: Vec<File>,
+}
+
+impl Extra {
+    fn memory(&self) -> usize {
+        size_of::<Extra>()
+            + self.named.capacity() * size_of::<(&str, Direction, Span)>()
+            + self.files.capacity() * size_of::<File>()
+            + self.files.iter().map(File::memory).sum::<usize>()
+    }
+}
+
+/// The note after which a transaction has nothing more for its record.
+pub(crate) const TOLD: &str = "told";

@@ -72,6 +72,13 @@ impl Flow {
     pub(crate) fn run_in(&self, mut session: Session, piece: usize) -> Outcome {
         let settings = serde_json::json!({ "proxy": { "client_hello": self.reads_proxied_hellos } });
         let mut cx = Context::with_all_protocols(&Config::default(), &serde_json::from_value(settings).unwrap());
+        let mut interest = weir_protocols::Interest::default();
+        interest.named_buffers = weir_protocols::protocol_names().collect();
+        (interest.frames, interest.logs) = (
+            interest.named_buffers.iter().copied().filter(|&name| name != "tls").collect(),
+            weir_protocols::log_types().filter(|&name| name != "quic").collect(),
+        );
+        cx.set_interest(&interest);
         let mut outcome = Outcome::default();
         let actual = |direction: Direction, reversed| if reversed { direction.opposite() } else { direction };
         for event in &self.events {
@@ -116,15 +123,27 @@ impl Flow {
 impl Outcome {
     fn collect(&mut self, session: &mut Session, cx: &mut Context) {
         self.reversed ^= session.take_reversed();
+        cx.frames().clear();
         self.expectation = cx.take_expectation().or(self.expectation.take());
         self.peak_memory = self.peak_memory.max(session.memory());
         for transaction in session.transactions().iter().filter(|it| it.is_done(ToServer) && it.is_done(ToClient)) {
+            // Suricata's shape, with every option, must not panic either.
+            let options =
+                serde_json::from_str(r#"{ "extended": true, "passwords": true, "payload_base64": true }"#).unwrap();
+            let mut view = weir_protocols::View::new(&options);
+            view.is_suricata = true;
+            transaction.describe(&view, &mut weir_protocols::Members::default());
+            let mut context = b"{\"\":0".to_vec();
+            transaction.write_context(&mut context);
+            context.push(b'}');
+            let mut context: serde_json::Value = serde_json::from_slice(&context).expect("the record is JSON");
+            context.as_object_mut().unwrap().remove("");
             let fields = (0..transaction.field_count()).map(|index| transaction.field(index));
             self.transactions.push(Retired {
                 id: transaction.id(),
                 fields: fields.map(|(buffer, direction, value)| (buffer, direction, value.to_vec())).collect(),
                 bodies: transaction.bodies().to_vec(),
-                context: serde_json::to_value(transaction.alert_record()).expect("the record is JSON"),
+                context,
             });
         }
         session.retire(cx);

@@ -107,7 +107,8 @@ fn odd_requests_are_still_read() {
     assert_eq!(Flow::tcp(80).client("GET /old\r\nHost: a\r\n\r\n").run().texts(HttpHost), ["a"]);
     assert_eq!(Flow::tcp(80).client("POST / HTTP/1.1\r\n\r\nno=length").run().texts(HttpRequestBody), ["no=length"]);
     assert_eq!(Flow::tcp(80).client("GET / HTTP/1.1\r\nUser-Agent: cut").run().texts(HttpUserAgent), ["cut"]);
-    let odd = Flow::tcp(80).client("GET / HTTP/1.1\r\nAuthorization: x\r\nTransfer-Encoding: y\r\n\r\n").run();
+    let odd =
+        Flow::tcp(80).client("GET / HTTP/1.1\r\nHost: a\r\nAuthorization: x\r\nTransfer-Encoding: y\r\n\r\n").run();
     assert_eq!(odd.texts(Event), ["http.request_auth_unrecognized", "http.invalid_transfer_encoding_value_in_request"]);
 }
 

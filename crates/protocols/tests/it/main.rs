@@ -10,6 +10,7 @@ mod odd_http;
 mod others;
 mod samples;
 mod sessions;
+mod small;
 mod switches;
 
 use weir_rules::{Buffer, Direction};

@@ -70,7 +70,7 @@ fn floods() -> Vec<(&'static str, Flow)> {
         ("gzip header", unfinished("gzip", &join!(b"\x1f\x8b\x08\x08", filler(60_000)))),
         ("brotli", unfinished("br", &web::brotli(filler(60_000))[..100])),
         ("zstd", unfinished("zstd", &web::zstd(&[(0, 30_000, &filler(30_000)[..]); 3])[..80_000])),
-        ("chain", unfinished("br, gzip", &gzip(&web::brotli(filler(60_000))[..50_000]))),
+        ("chain", unfinished("br, gzip", &gzip(web::brotli(filler(60_000)))[..85])),
         ("line", http(join!("GET /", filler(60_000)))),
         ("headers", http(join!("GET / HTTP/1.1\r\n", "A: 0123456789abcdef\r\n".repeat(1000)))),
         ("upgrade", http(join!("GET / HTTP/1.1\r\nUpgrade: h2c\r\nA: ", filler(60_000), "\r\n\r\n"))),

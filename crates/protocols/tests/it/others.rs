@@ -178,7 +178,8 @@ fn snmp_and_kerberos_give_their_names() {
     assert_eq!([KerberosErrorCode, KerberosTicketEncryption].map(|it| kerberos.numbers(it)), [[25], [23]]);
     assert_eq!(
         kerberos.transactions[0].context["krb5"],
-        json!({"msg_type": "KRB_AS_REQ", "cname": "alice", "sname": "krbtgt/EXAMPLE"})
+        json!({"msg_type": "KRB_AS_REQ", "cname": "alice", "sname": "krbtgt/EXAMPLE", "realm": "<empty>",
+            "encryption": "<none>", "weak_encryption": false})
     );
 }
 

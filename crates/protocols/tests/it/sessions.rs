@@ -10,9 +10,9 @@ use crate::samples::{self, services};
 #[test]
 fn every_protocol_has_a_sample() {
     let seen: Vec<_> = samples::all().iter().map(|flow| flow.run().proto).collect();
-    // A data channel is announced, and the sample of PostgreSQL ends as TLS.
+    // A data channel is announced.
     let missing: Vec<_> = AppProto::ALL.iter().filter(|&&proto| !seen.contains(&Some(proto))).collect();
-    assert_eq!(missing, [&AppProto::FtpData, &AppProto::Pgsql]);
+    assert_eq!(missing, [&AppProto::FtpData]);
 }
 
 #[test]

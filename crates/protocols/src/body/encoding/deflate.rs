@@ -51,13 +51,14 @@ pub(super) fn start(cx: &mut Context, start: &[u8], is_last: bool) -> Start<Deco
 }
 
 fn is_bare_deflate(state: &mut Decompress, mut trial: &[u8]) -> bool {
-    let (length, mut scratch) = (trial.len(), [0; 4096]);
+    // A sender may flush its last block and never end it.
+    let (is_enough, mut scratch) = (trial.len() == TRIAL || trial.ends_with(&[0, 0, 0xff, 0xff]), [0; 4096]);
     loop {
         let (read, written, progress) = decompress(state, trial, &mut scratch);
         trial = &trial[read..];
         match progress {
             Progress::Going if written == scratch.len() => {}
-            Progress::Going => return length == TRIAL,
+            Progress::Going => return is_enough,
             Progress::Ended => return trial.is_empty(),
             Progress::Failed => return false,
         }

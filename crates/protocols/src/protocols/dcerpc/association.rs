@@ -4,7 +4,7 @@ use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{Buffer, Direction};
 
 use crate::Transaction;
-use crate::formats::reader::{Reader, big_endian};
+use crate::formats::reader::Reader;
 use crate::parser::{Input, Output};
 
 /// How much of a call's stub data is inspected, in each direction.
@@ -19,11 +19,12 @@ const MISSING: u8 = 0x1a;
 pub(super) const REQUEST: u8 = 0;
 pub(super) const RESPONSE: u8 = 2;
 const FAULT: u8 = 3;
-const BIND: u8 = 11;
+pub(super) const BIND: u8 = 11;
 const BIND_ACK: u8 = 12;
 const ALTER_CONTEXT: u8 = 14;
 const ALTER_CONTEXT_RESPONSE: u8 = 15;
 
+const AUTH3: u8 = 16;
 const FIRST_FRAGMENT: u8 = 1;
 const LAST_FRAGMENT: u8 = 2;
 const HAS_OBJECT: u8 = 0x80;
@@ -76,7 +77,13 @@ pub(super) fn versioned(mut interface: Interface, version: u16, is_first: bool) 
 /// One fragment of a request or a response.
 pub(super) struct Fragment<'a> {
     pub(super) call: u32,
-    pub(super) is_request: bool,
+    pub(super) kind: u8,
+    /// Over UDP, the activity and the number of the call in it.
+    pub(super) activity: Option<(Interface, u32)>,
+    /// The minor version of the interface.
+    pub(super) minor: u16,
+    /// How many bytes of its header Suricata counts as stub data, outside SMB.
+    pub(super) counted_header: u8,
     pub(super) is_last: bool,
     pub(super) is_little_endian: bool,
     pub(super) interface: Option<Interface>,
@@ -94,7 +101,10 @@ struct Call {
 /// The interfaces that a client has bound, and its calls under way.
 #[derive(Default)]
 pub(in crate::protocols) struct Association {
-    contexts: Vec<(u16, Interface)>,
+    /// Each has its id and its minor version.
+    contexts: Vec<(u16, Interface, u16)>,
+    /// The transaction of the bind that awaits its answer.
+    bind: Option<u64>,
     /// How many of the last contexts await the server's answer.
     proposed: usize,
     calls: Vec<Call>,
@@ -108,7 +118,9 @@ pub(in crate::protocols) fn is_header(data: &[u8]) -> bool {
 impl Association {
     pub(in crate::protocols) fn memory(&self) -> usize {
         let stubs = self.calls.iter().flat_map(|call| &call.stubs).map(Vec::capacity).sum::<usize>();
-        stubs + self.calls.capacity() * size_of::<Call>() + self.contexts.capacity() * size_of::<(u16, Interface)>()
+        stubs
+            + self.calls.capacity() * size_of::<Call>()
+            + self.contexts.capacity() * size_of::<(u16, Interface, u16)>()
     }
 
     /// Takes one connection-oriented PDU from a stream, passing over anything before it that is not one.
@@ -148,22 +160,60 @@ impl Association {
         let [_, _, kind, flags, ..] = fields.reader.array::<12>()?;
         let call = fields.u32()?;
         match kind {
-            BIND | ALTER_CONTEXT => self.propose(out, fields, flags & FIRST_FRAGMENT != 0),
-            BIND_ACK | ALTER_CONTEXT_RESPONSE => self.accept(fields),
+            AUTH3 if out.protocol.name() == "dcerpc" => Some(()),
+            BIND | ALTER_CONTEXT | AUTH3 => {
+                self.bind.take().and_then(|id| out.transactions.any(id)).map(Transaction::close);
+                let outcome =
+                    if kind == AUTH3 { Some(()) } else { self.propose(out, fields, flags & FIRST_FRAGMENT != 0) };
+                let direction = out.direction;
+                let transaction = out.current(&mut self.bind);
+                transaction.note_number("request", kind);
+                transaction.note_number("call_id", call);
+                for (_, interface, minor) in &self.contexts[self.contexts.len().saturating_sub(self.proposed)..] {
+                    transaction.note("proposal", &[&interface[..], &minor.to_be_bytes()].concat());
+                }
+                if kind == AUTH3 {
+                    transaction.close()
+                } else {
+                    transaction.finish(direction)
+                }
+                outcome
+            }
+            BIND_ACK..=ALTER_CONTEXT_RESPONSE => {
+                let transaction = out.current(&mut self.bind.take());
+                transaction.note_number("response", kind);
+                transaction.note_number("call_id", call);
+                let outcome = if kind == BIND_ACK || kind == ALTER_CONTEXT_RESPONSE {
+                    self.accept(transaction, fields)
+                } else {
+                    Some(())
+                };
+                transaction.close();
+                outcome
+            }
             REQUEST | RESPONSE | FAULT => {
                 let (_size_hint, context, opnum) = (fields.u32()?, fields.u16()?, fields.u16()?);
                 if kind == REQUEST && flags & HAS_OBJECT != 0 {
                     fields.uuid()?;
                 }
-                let interface = self.contexts.iter().rfind(|(id, _)| *id == context).map(|(_, interface)| *interface);
+                let bound = self.contexts.iter().rfind(|bound| bound.0 == context).copied();
                 self.fragment(
                     out,
                     &Fragment {
                         call,
-                        is_request: kind == REQUEST,
+                        kind,
+                        activity: None,
+                        counted_header: if kind != REQUEST {
+                            8
+                        } else if flags & HAS_OBJECT != 0 {
+                            16
+                        } else {
+                            0
+                        },
+                        minor: bound.map_or(0, |bound| bound.2),
                         is_last: flags & LAST_FRAGMENT != 0,
                         is_little_endian: fields.is_little_endian,
-                        interface,
+                        interface: bound.map(|bound| bound.1),
                         opnum,
                         stub: if kind == FAULT { &[] } else { fields.reader.0 },
                     },
@@ -182,21 +232,23 @@ impl Association {
             let (id, syntaxes) = (fields.u16()?, fields.reader.take(2)?[0]);
             let (uuid, version) = (fields.uuid()?, fields.u32()?);
             out.make_room(&mut self.contexts, MAX_CONTEXTS);
-            self.contexts.push((id, versioned(uuid, version as u16, is_first)));
+            self.contexts.push((id, versioned(uuid, version as u16, is_first), (version >> 16) as u16));
             self.proposed += 1;
             fields.reader.take(20 * usize::from(syntaxes))?;
         }
         Some(())
     }
 
-    fn accept(&mut self, mut fields: Fields) -> Option<()> {
+    fn accept(&mut self, transaction: &mut Transaction, mut fields: Fields) -> Option<()> {
         let mut index = self.contexts.len() - std::mem::take(&mut self.proposed);
         fields.reader.take(8)?;
         let address = usize::from(fields.u16()?);
         fields.reader.take((address + 2).next_multiple_of(4) - 2 + 4)?;
         while index < self.contexts.len() {
-            let is_accepted = big_endian(&fields.reader.take(24)?[..2]) == 0;
-            if is_accepted { index += 1 } else { _ = self.contexts.remove(index) }
+            let result = fields.u16()?;
+            fields.reader.take(22)?;
+            transaction.note_number("result", result);
+            if result == 0 { index += 1 } else { _ = self.contexts.remove(index) }
         }
         Some(())
     }
@@ -218,13 +270,20 @@ impl Association {
         if transaction.noted(NOTES[direction as usize]).is_none() {
             add_call(transaction, direction, fragment);
         }
+        for (name, amount) in SIZES[usize::from(fragment.kind != REQUEST)].into_iter().zip([
+            1,
+            fragment.stub.len() as u64,
+            fragment.counted_header.into(),
+        ]) {
+            transaction.add_to_note(name, amount);
+        }
         let stub = &mut call.stubs[direction as usize];
         if transaction.wants(Buffer::DceStubData) {
             let room = MAX_STUB - stub.len();
             out.cx.stats.oversized += u64::from((1..=fragment.stub.len()).contains(&room));
             stub.extend_from_slice(&fragment.stub[..fragment.stub.len().min(room)]);
         }
-        match (fragment.is_last, fragment.is_request) {
+        match (fragment.is_last, fragment.kind == REQUEST) {
             (true, true) => call.finish(out, direction),
             (true, false) => self.calls.remove(index).close(out),
             (false, _) => {}
@@ -233,17 +292,22 @@ impl Association {
 }
 
 /// The notes that say what each direction sent.
-pub(super) const NOTES: [&str; 2] = ["request", "response"];
+const NOTES: [&str; 2] = ["request", "response"];
 
 /// Adds what the first fragment tells. A response has the interface and operation of its request.
 fn add_call(transaction: &mut Transaction, direction: Direction, fragment: &Fragment) {
-    transaction.note(NOTES[direction as usize], if fragment.is_request { b"REQUEST" } else { b"RESPONSE" });
-    transaction.note("call_id", &fragment.call.to_be_bytes());
+    transaction.note_number(NOTES[direction as usize], fragment.kind);
+    transaction.note_number("call_id", fragment.call);
+    transaction.note("minor", &fragment.minor.to_be_bytes());
+    if let Some((activity, sequence)) = fragment.activity {
+        transaction.note("activity", &activity);
+        transaction.note_number("seqnum", sequence);
+    }
     if let Some(interface) = fragment.interface {
         transaction.keep(Buffer::DceInterface, direction, &interface);
     }
     let opnum =
-        if fragment.is_request { Some(fragment.opnum.into()) } else { transaction.first_number(Buffer::DceOpnum) };
+        if fragment.kind == REQUEST { Some(fragment.opnum.into()) } else { transaction.first_number(Buffer::DceOpnum) };
     if let Some(opnum) = opnum {
         transaction.number(Buffer::DceOpnum, direction, opnum);
     }
@@ -268,3 +332,9 @@ impl Call {
         self.finish(out, ToClient);
     }
 }
+
+/// For each direction, the notes that count its fragments, their stub data, and the part of their headers that logs add to that.
+pub(super) const SIZES: [[&str; 3]; 2] = [
+    ["request_fragments", "request_size", "request_headers"],
+    ["response_fragments", "response_size", "response_headers"],
+];

@@ -1,26 +1,18 @@
 //! DCE/RPC over TCP and UDP. A request with its response is a transaction.
 
 pub(super) mod association;
+pub(super) mod log;
 
-use serde::Serialize;
-use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Buffer};
+use self::association::{Association, Fields, Fragment, REQUEST, RESPONSE, is_header, versioned};
 
-use self::association::{Association, Fields, Fragment, NOTES, REQUEST, RESPONSE, is_header, versioned};
-use crate::formats::reader::{Reader, big_endian};
-use crate::formats::text::push_hex;
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Dcerpc),
-    carriers: &[Carrier::Tcp, Carrier::Udp],
-    recognise,
-    parser: || Box::<Association>::default(),
-    log_type: None,
-    counters: &[],
+    evidence: Evidence::BothSides,
+    log: Log::from(Source::Client, "dcerpc"),
+    describe: log::describe,
+    frames: Some(frames),
+    ..Protocol::new(App(AppProto::Dcerpc), TCP_AND_UDP, recognise, || Box::<Association>::default())
 };
 
 const DATAGRAM_HEADER: usize = 80;
@@ -29,9 +21,10 @@ fn recognise(probe: &Probe) -> Recognition {
     let sender = |kind| if matches!(kind, RESPONSE | 3 | 12 | 13 | 15) { ToClient } else { ToServer };
     match (probe.carrier, probe.data) {
         (Carrier::Tcp, [5, ..]) if probe.data.len() < 8 => Recognition::More,
+        (Carrier::Tcp, [5, 0, ..]) if probe.data.len() < 16 && !is_header(probe.data) => Recognition::More,
         (Carrier::Tcp, [_, _, kind, ..]) => Recognition::when(is_header(probe.data), sender(*kind)),
         (Carrier::Udp, [4, kind @ (REQUEST | RESPONSE), _, 0..4, 0 | 0x10, 0..4, 0, ..]) => {
-            Recognition::when(probe.data.len() >= DATAGRAM_HEADER, sender(*kind))
+            Recognition::when(parse_datagram(probe.data).is_some(), sender(*kind))
         }
         _ => Recognition::No,
     }
@@ -75,7 +68,10 @@ fn parse_datagram(data: &[u8]) -> Option<Fragment<'_>> {
     let (is_last, is_fragment) = (flags & 2 != 0, flags & 4 != 0);
     Some(Fragment {
         call: sequence ^ big_endian(&activity[..4]) as u32,
-        is_request: kind == REQUEST,
+        kind,
+        activity: Some((activity, sequence)),
+        counted_header: 0,
+        minor: (version >> 16) as u16,
         is_last: is_last || !is_fragment,
         is_little_endian: fields.is_little_endian,
         interface: Some(versioned(uuid, version as u16, true)),
@@ -84,38 +80,9 @@ fn parse_datagram(data: &[u8]) -> Option<Fragment<'_>> {
     })
 }
 
-records! {
-    pub(super) struct CallRecord<'a> {
-        request: Option<Text<'a>>,
-        response: Option<Text<'a>>,
-        req: Member<Option<u64>>,
-        interfaces: Option<[Member<Text<'a>>; 1]>,
-        call_id: u64,
-    }
-}
-
-impl<'a> CallRecord<'a> {
-    /// The call that a transaction is, whether it came over TCP, UDP or SMB.
-    pub(super) fn of(transaction: &'a Transaction) -> Option<Self> {
-        let uuid = |interface: &[u8]| {
-            Text::written(|out| {
-                for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
-                    out.extend((group.start > 0).then_some(b'-'));
-                    push_hex(out, &interface[group], b"");
-                }
-            })
-        };
-        let [request, response] = NOTES.map(|name| transaction.noted_text(name));
-        Some(CallRecord {
-            call_id: big_endian(transaction.noted("call_id")?),
-            request,
-            response,
-            req: Member("opnum", transaction.first_number(Buffer::DceOpnum)),
-            interfaces: transaction.first(Buffer::DceInterface).map(|interface| [Member("uuid", uuid(interface))]),
-        })
-    }
-}
-
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    Member("dcerpc", CallRecord::of(transaction))
+fn frames(data: &[u8], cut: &mut Cut) -> Option<usize> {
+    let length = Fields { reader: Reader::at(data, 8)?, is_little_endian: data[4] != 0 }.u16()?;
+    let (header, length) =
+        if cut.carrier == Carrier::Udp { (DATAGRAM_HEADER, data.len()) } else { (16, length.into()) };
+    cut.message(["dcerpc.pdu", "dcerpc.hdr", "dcerpc.data"], data, header, length)
 }

@@ -1,42 +1,51 @@
 //! DNS over UDP and TCP (RFC 1035). Each message is a transaction.
 
-mod log;
-mod message;
+pub(super) mod buffers;
+pub(super) mod log;
+pub(super) mod message;
 
-use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Buffer};
-
-pub(super) use self::log::record;
-use self::message::Message;
-use crate::Carrier;
-use crate::formats::reader::big_endian;
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
+use self::buffers::Spelling;
+use self::message::{Message, Section};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Dns),
-    carriers: &[Carrier::Udp, Carrier::Tcp],
-    recognise,
-    parser: || Box::new(Dns { lost: [false; 2] }),
-    log_type: Some("dns"),
-    counters: &[],
+    ports: &[53],
+    evidence: Evidence::Structure,
+    log: Log::from(Source::Sender, "dns"),
+    describe: log::describe,
+    frames: Some(frames),
+    ..Protocol::new(App(AppProto::Dns), TCP_AND_UDP, recognise, || Box::new(Dns { lost: [false; 2] }))
 };
 
-const PORT: u16 = 53;
+const SPELLING: Spelling = Spelling {
+    buffers: [
+        "dns.queries.rrname",
+        "dns.answers.rrname",
+        "dns.authorities.rrname",
+        "dns.additionals.rrname",
+        "dns.response.rrname",
+    ],
+    wrong_kind: Some(["dns.not_request", "dns.not_response"]),
+    z_flag: "dns.z_flag_set",
+    opcode: "dns.invalid_opcode",
+    names: ["dns.name_too_long", "dns.infinite_loop", "dns.too_many_labels"],
+    sections: ["dns.malformed_data", "dns.invalid_authorities", "dns.invalid_additionals"],
+};
+
 /// NetBIOS names, multicast DNS and LLMNR share the format, but DNS rules are not written for them.
 const LOOKALIKE_PORTS: [u16; 3] = [137, 5353, 5355];
 
 fn recognise(probe: &Probe) -> Recognition {
     let (length, data) = match (probe.carrier, probe.data) {
         (Carrier::Udp, data) => (data.len(), data),
-        (Carrier::Tcp, [2..=0xff, ..]) if !probe.has_port(PORT) => return Recognition::No,
+        (Carrier::Tcp, [2..=0xff, ..]) if !probe.is_on_port => return Recognition::No,
         (Carrier::Tcp, [high, low, data @ ..]) => (usize::from(u16::from_be_bytes([*high, *low])), data),
         (Carrier::Tcp, _) => return Recognition::More,
     };
     let Some(message) = Message::new(&data[..data.len().min(length)]) else {
         return if length < message::HEADER { Recognition::No } else { Recognition::More };
     };
-    if probe.has_port(PORT) {
+    if probe.is_on_port {
         return Recognition::when(
             message.is_plausible(length),
             if message.is_response() { ToClient } else { ToServer },
@@ -74,23 +83,41 @@ impl Parser for Dns {
     }
 
     fn datagram(&mut self, out: &mut Output, data: &[u8]) {
-        let Some(message) = Message::new(data).filter(|message| message.is_plausible(data.len())) else {
-            out.cx.stats.malformed += 1;
-            return;
-        };
-        out.message(|transaction, direction| {
-            transaction.note(log::NOTE, data);
-            transaction.add(Buffer::DnsOpcode, direction, &u64::from(message.opcode()).to_be_bytes());
-            if direction == ToServer {
-                for question in message.questions() {
-                    transaction.add_with(Buffer::DnsQuery, direction, |out| message.push_name(question.name, out));
-                }
-            }
-        });
+        add(out, data);
     }
 
     fn gap(&mut self, out: &mut Output, _missing: u64) -> bool {
         self.lost[out.index()] = true;
         true
     }
+}
+
+/// Makes a transaction of a message.
+pub(super) fn add(out: &mut Output, data: &[u8]) {
+    let Some(message) = Message::new(data).filter(|message| message.is_plausible(data.len())) else {
+        return out.malformed("dns.malformed_data");
+    };
+    out.message(|transaction, direction| {
+        transaction.note(log::NOTE, data);
+        transaction.add(Buffer::DnsOpcode, direction, &u64::from(message.opcode()).to_be_bytes());
+        if direction == ToServer {
+            for question in message.questions() {
+                transaction.add_with(Buffer::DnsQuery, direction, |out| message.push_name(question.name, out));
+            }
+        }
+        if transaction.wants_named {
+            transaction.named_number("dns.rcode", direction, message.flags() & 15);
+            for record in message.section(if direction == ToServer { Section::Questions } else { Section::Answers }) {
+                transaction.named_number("dns.rrtype", direction, record.kind);
+            }
+        }
+        buffers::add(transaction, direction, message, &SPELLING);
+    });
+}
+
+fn frames(data: &[u8], cut: &mut Cut) -> Option<usize> {
+    let (start, length) =
+        if cut.carrier == Carrier::Tcp { (2, Reader(data).prefixed(2)?.len()) } else { (0, data.len()) };
+    cut.emit("dns.pdu", start..start + length);
+    Some(start + length)
 }

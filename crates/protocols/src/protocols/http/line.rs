@@ -3,6 +3,7 @@
 use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{Buffer, Direction};
 
+use super::events;
 use crate::Transaction;
 use crate::formats::text::{self, is_space, skip_space, trim_end, word};
 use crate::parser::Recognition;
@@ -18,15 +19,16 @@ pub(super) const CONTINUE: u64 = 100;
 pub(super) const SWITCHING_PROTOCOLS: u64 = 101;
 const LONGEST_METHOD: usize = 16;
 
+fn is_method(word: &[u8]) -> bool {
+    METHODS.iter().any(|method| method.as_bytes().eq_ignore_ascii_case(word))
+}
+
 /// Whether the data starts with a known method. A flow with another method is recognised by its response.
 pub(super) fn recognise_request(data: &[u8]) -> Recognition {
     let length = data.iter().take(LONGEST_METHOD + 1).take_while(|&&b| b.is_ascii_alphabetic() || b == b'-').count();
     match data.get(length) {
         None => Recognition::More,
-        Some(b' ' | b'\t') => Recognition::when(
-            METHODS.iter().any(|method| method.as_bytes().eq_ignore_ascii_case(&data[..length])),
-            ToServer,
-        ),
+        Some(b' ' | b'\t') => Recognition::when(is_method(&data[..length]), ToServer),
         Some(_) => Recognition::No,
     }
 }
@@ -89,6 +91,9 @@ pub(super) fn add_request(transaction: &mut Transaction, line: &[u8]) -> bool {
     if !target.is_empty() && method != b"CONNECT" {
         transaction.add_with(Buffer::HttpUri, ToServer, |out| uri::normalise(target, out));
     }
+    if transaction.wants(Buffer::Event) {
+        events::request_line(transaction, line, [method, target, version], is_method(method));
+    }
     !version.is_empty()
 }
 
@@ -97,6 +102,9 @@ pub(super) fn add_response(transaction: &mut Transaction, line: &[u8]) -> u64 {
     let (version, rest) = word(line);
     let (code, message) = word(rest);
     let status = text::number(code, 10).unwrap_or(0);
+    if transaction.wants(Buffer::Event) {
+        events::status_line(transaction, version, status);
+    }
     let span = transaction.store(line);
     if is_interim(status) {
         transaction.note_span("interim status", span.locate(line, code));

@@ -6,6 +6,7 @@ use crate::Transaction;
 use crate::body::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::text;
+use crate::frames::MAX_MESSAGE;
 use crate::parser::Output;
 use crate::protocols::http_message::content::{self, Content};
 
@@ -57,7 +58,11 @@ pub(super) struct Message {
     /// The last line was cut at `MAX_LINE`, and its rest is still to come.
     pub(super) in_long_line: bool,
     pub(super) expect: Expect,
+    /// Its bytes so far, if frames are read.
+    pub(super) frame: Vec<u8>,
 }
+
+const FRAMES: [&str; 2] = ["http1.request", "http1.response"];
 
 impl Message {
     pub(super) fn write(&mut self, out: &mut Output, data: &[u8]) {
@@ -67,11 +72,33 @@ impl Message {
         }
     }
 
+    #[inline]
+    pub(super) fn keep(&mut self, out: &Output, data: &[u8]) {
+        if out.wants_frames() {
+            self.frame.extend_from_slice(&data[..data.len().min(MAX_MESSAGE - self.frame.len())]);
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_frame(&mut self, out: &mut Output) {
+        if !self.frame.is_empty() {
+            out.frame(FRAMES[out.index()], &std::mem::take(&mut self.frame));
+        }
+    }
+
+    /// Records an oddity, by its name in a request and in a response.
+    pub(super) fn event(&self, out: &mut Output, names: [&str; 2]) {
+        let direction = out.direction;
+        if let Some(transaction) = out.find(self.transaction) {
+            transaction.event(direction, names[direction as usize]);
+        }
+    }
+
     /// Notes missing bytes of the body.
     pub(super) fn skip(&mut self, out: &mut Output, missing: u64) {
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
             count(transaction, out.direction, missing);
-            self.content.gap(transaction, out.cx, &mut self.expansion);
+            self.content.gap(transaction, out.cx, &mut self.expansion, missing);
         }
     }
 
@@ -83,10 +110,10 @@ impl Message {
     }
 
     /// Decodes what the body holds back. Further bytes of it are ignored.
-    pub(super) fn finish_content(&mut self, out: &mut Output) {
+    pub(super) fn finish_content(&mut self, out: &mut Output, is_whole: bool) {
         let mut content = std::mem::take(&mut self.content);
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
-            content.finish(transaction, out.cx, &mut self.expansion);
+            content.finish(transaction, out.cx, &mut self.expansion, is_whole);
         }
     }
 

@@ -1,31 +1,27 @@
 //! HTTP/1 (RFC 9112): where messages start and end. Requests and responses share one state machine.
 
+mod events;
 mod line;
 mod message;
 mod pipeline;
-
-use weir_rules::AppProto;
-use weir_rules::Direction::{ToClient, ToServer};
 
 use self::message::{Expect, Message, State, framing};
 use self::pipeline::{Pipeline, Request};
 use super::http_message::content::Content;
 use super::http_message::fields;
-pub(super) use super::http_message::log::record;
+
 use super::http2::Http2;
+use super::websocket;
+use crate::config;
 use crate::formats::headers::Headers;
 use crate::formats::text::{self, chomp};
-use crate::parser::{Input, Next, Output, Parser, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, config};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Http),
-    carriers: &[Carrier::Tcp],
-    recognise,
-    parser: || Box::<Http>::default(),
-    log_type: Some("http"),
-    counters: &[],
+    evidence: Evidence::BothSides,
+    log: Log::numbered("http"),
+    describe: super::http_message::log::describe,
+    ..Protocol::new(App(AppProto::Http), TCP, recognise, || Box::<Http>::default())
 };
 
 /// What is past this much of a line is left out.
@@ -59,14 +55,22 @@ impl Parser for Http {
         match message.state {
             State::Body(left) | State::Chunk(left) => {
                 let data = input.some(usize::try_from(left).unwrap_or(usize::MAX))?;
+                message.keep(out, data);
                 message.write(out, data);
                 self.advance(out, data.len() as u64);
             }
-            State::BodyUntilClose => message.write(out, input.some(usize::MAX)?),
+            State::BodyUntilClose => {
+                let data = input.some(usize::MAX)?;
+                message.keep(out, data);
+                message.write(out, data);
+            }
+            // A stray line end is no part of the tunnel.
+            State::Connecting if matches!(input.peek()?, [b'\r' | b'\n']) => input.skip(1),
             State::Connecting if input.defer() > MAX_EARLY_TUNNEL_DATA => out.next = Next::Recognise,
             State::Connecting => return None,
             _ => {
                 let line = input.line(MAX_LINE)?;
+                message.keep(out, line);
                 let is_cut = !line.ends_with(b"\n");
                 if !std::mem::replace(&mut message.in_long_line, is_cut) {
                     out.cx.stats.oversized += u64::from(is_cut);
@@ -91,6 +95,7 @@ impl Parser for Http {
             State::BodyUntilClose | State::Stray => message.skip(out, missing),
             State::Connecting => {}
             _ => {
+                out.is_whole = false;
                 self.end(out, &[]);
                 self.messages[out.index()].state = State::Lost;
             }
@@ -110,19 +115,32 @@ impl Parser for Http {
         if self.messages[out.index()].state == State::Headers {
             self.end_headers(out);
         }
+        let message = &mut self.messages[out.index()];
+        message.finish_content(out, out.is_whole && matches!(message.state, State::BodyUntilClose | State::Stray));
         self.finish(out);
     }
 
     fn shed(&mut self, out: &mut Output) {
-        self.messages[out.index()].finish_content(out);
+        self.messages[out.index()].finish_content(out, false);
     }
 
     fn memory(&self) -> usize {
         let upgrade = self.upgrade.as_ref().map_or(0, |headers| size_of::<Headers>() + headers.memory());
         self.pipeline.memory()
             + upgrade
-            + self.messages.iter().map(|message| message.headers.memory() + message.content.memory()).sum::<usize>()
+            + self
+                .messages
+                .iter()
+                .map(|message| message.headers.memory() + message.content.memory() + message.frame.capacity())
+                .sum::<usize>()
     }
+}
+
+fn chunk_size(out: &mut Output, message: &Message, line: &[u8]) -> Option<u64> {
+    if line.contains(&b';') {
+        message.event(out, ["http.request_chunk_extension", "http.response_chunk_extension"]);
+    }
+    text::number(text::skip_space(line), 16)
 }
 
 impl Http {
@@ -164,11 +182,16 @@ impl Http {
                     self.start_response(out);
                 }
                 self.start_stray(out);
+                self.messages[out.index()]
+                    .event(out, ["http.request_body_unexpected", "http.response_body_unexpected"]);
                 self.messages[out.index()].write(out, line);
             }
             State::Stray => message.write(out, line),
             State::Versionless => {
                 if line.contains(&b':') || is_blank {
+                    if !is_blank {
+                        message.event(out, ["http.request_line_missing_protocol"; 2]);
+                    }
                     message.state = State::Headers;
                 } else {
                     self.finish(out);
@@ -191,10 +214,11 @@ impl Http {
                 }
             }
             State::ChunkSize if is_blank => {}
-            State::ChunkSize => match text::number(text::skip_space(line), 16) {
+            State::ChunkSize => match chunk_size(out, message, line) {
                 Some(0) => message.state = State::LastChunk,
                 Some(size) => message.state = State::Chunk(size),
                 None => {
+                    message.event(out, ["http.invalid_request_chunk_len", "http.invalid_response_chunk_len"]);
                     out.cx.stats.malformed += 1;
                     message.state = State::Stray;
                     message.write(out, line);
@@ -213,6 +237,7 @@ impl Http {
             request.map(|request| request.transaction).filter(|&id| out.transactions.get(id, ToClient).is_some());
         let id = open.unwrap_or_else(|| {
             let transaction = out.transactions.append(out.cx, out.protocol);
+            transaction.event_if(request.is_none(), ToClient, "http.unable_to_match_response_to_request");
             transaction.finish(ToServer);
             transaction.id()
         });
@@ -248,6 +273,11 @@ impl Http {
         if out.direction == ToClient {
             let transaction = out.current(&mut message.transaction);
             if self.status == line::CONTINUE {
+                transaction.event_if(
+                    text::word(text::word(line).1).0 == b"100",
+                    ToClient,
+                    "http.100_continue_already_seen",
+                );
                 transaction.supersede_response();
             }
             self.status = line::add_response(transaction, line);
@@ -282,11 +312,16 @@ impl Http {
             message.state = State::Idle;
             return;
         }
+        let port = out.port;
         let (transaction, cx) = out.current_with_context(&mut message.transaction);
         fields::add_headers(transaction, direction, &message.headers);
+        if transaction.wants(Buffer::Event) {
+            events::headers(transaction, direction, &message.headers, port);
+        }
         let is_connect = transaction.noted("http_method") == Some(b"CONNECT");
         let upgrade = message.headers.get("upgrade").unwrap_or_default();
         let (to_http2, to_tls) = (*upgrade == *b"h2c", text::after(&upgrade, b"TLS/").is_some());
+        let to_websocket = upgrade.eq_ignore_ascii_case(b"websocket");
         let is_tunnel = is_connect && (direction == ToServer || (200..300).contains(&self.status));
         let has_body = !is_tunnel && (direction == ToServer || !self.answers_head);
         let body = framing(transaction, direction, &message.headers, self.status).filter(|_| has_body);
@@ -312,9 +347,13 @@ impl Http {
             ToServer if is_tunnel => self.messages[ToServer as usize].state = State::Connecting,
             ToServer => {}
             ToClient if is_tunnel => out.next = Next::Recognise,
-            ToClient if self.status == line::SWITCHING_PROTOCOLS && to_http2 => {
-                out.next =
-                    Next::Switch(ProtocolId::App(AppProto::Http2), Box::new(Http2::upgraded(self.upgrade.take())));
+            ToClient if self.status == line::SWITCHING_PROTOCOLS && to_http2 && out.parses(App(AppProto::Http2)) => {
+                out.next = Next::Switch(App(AppProto::Http2), Box::new(Http2::upgraded(self.upgrade.take())));
+            }
+            ToClient
+                if self.status == line::SWITCHING_PROTOCOLS && to_websocket && out.parses(websocket::PROTOCOL.id) =>
+            {
+                out.next = Next::Switch(websocket::PROTOCOL.id, (websocket::PROTOCOL.parser)())
             }
             // RFC 2817.
             ToClient if self.status == line::SWITCHING_PROTOCOLS && to_tls => out.next = Next::Recognise,
@@ -338,7 +377,8 @@ impl Http {
     /// Ends the message under way.
     fn finish(&mut self, out: &mut Output) {
         let message = &mut self.messages[out.index()];
-        message.finish_content(out);
+        message.finish_content(out, true);
+        message.end_frame(out);
         message.release_headers(out);
         message.state = State::Idle;
         message.expect = Expect::Nothing;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use crate::formats::reader::Reader;
 
 /// The most that a peer may make its table hold, whatever was negotiated.
-const MAX_TABLE_SIZE: usize = 64 << 10;
+pub(super) const MAX_TABLE_SIZE: usize = 64 << 10;
 /// What an entry costs beyond its name and value (section 4.1).
 const ENTRY_OVERHEAD: usize = 32;
 
@@ -54,6 +54,12 @@ pub(super) struct Hpack {
     capacity: usize,
 }
 
+/// What a block of headers is made of.
+pub(super) enum Entry<'a> {
+    Header(&'a [u8], &'a [u8]),
+    TableSize(usize),
+}
+
 impl Default for Hpack {
     fn default() -> Self {
         // A peer evicts at the size that it was allowed. Keeping more than it does changes no index.
@@ -67,7 +73,7 @@ impl Hpack {
     }
 
     /// Passes each header of a block to `emit`. Returns `None` if the block is malformed.
-    pub(super) fn decode(&mut self, block: &[u8], mut emit: impl FnMut(&[u8], &[u8])) -> Option<()> {
+    pub(super) fn decode(&mut self, block: &[u8], mut emit: impl FnMut(Entry)) -> Option<()> {
         let mut reader = Reader(block);
         let (mut name, mut value) = (Vec::new(), Vec::new());
         while let Some(&first) = reader.0.first() {
@@ -75,11 +81,13 @@ impl Hpack {
                 0x80.. => {
                     // An entry is unknown if the flow was picked up after it was made.
                     if let Some((name, value)) = self.entry(integer(&mut reader, 7)?) {
-                        emit(name, value);
+                        emit(Entry::Header(name, value));
                     }
                 }
                 0x20..0x40 => {
-                    self.capacity = integer(&mut reader, 5)?.min(MAX_TABLE_SIZE);
+                    let size = integer(&mut reader, 5)?;
+                    emit(Entry::TableSize(size));
+                    self.capacity = size.min(MAX_TABLE_SIZE);
                     self.evict();
                 }
                 _ => {
@@ -90,7 +98,7 @@ impl Hpack {
                     }
                     string(&mut reader, &mut value)?;
                     let name = if index == 0 { &name } else { self.entry(index).map_or(&[][..], |(name, _)| name) };
-                    emit(name, &value);
+                    emit(Entry::Header(name, &value));
                     if is_indexed {
                         let entry = (name.to_vec(), value.clone());
                         self.size += entry.0.len() + entry.1.len() + ENTRY_OVERHEAD;

@@ -1,34 +1,36 @@
 //! HTTP/2 in clear text (RFC 9113). A stream is a transaction, and so is each frame about the whole connection.
 
+mod doh;
 mod hpack;
+pub(super) mod log;
+mod stream;
 
-use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Buffer, Direction};
-
-use self::hpack::Hpack;
+pub(crate) use self::doh::describe_carrier;
+use self::hpack::{Entry, Hpack};
+use self::stream::{Stream, add_message, find_stream};
 use super::http_message::content::Content;
-use super::http_message::fields;
-pub(super) use super::http_message::log::record;
 use crate::body::encoding::Expansion;
+use crate::config;
 use crate::formats::headers::Headers;
-use crate::formats::reader::{Reader, big_endian};
-use crate::formats::text::push_all;
-use crate::parser::{Input, Output, Parser, Protocol};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction, config};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Http2),
-    carriers: &[Carrier::Tcp],
-    recognise: |probe| probe.starts_with(&[&PREFACE[..16]], ToServer),
-    parser: || Box::<Http2>::default(),
-    log_type: Some("http"),
-    counters: &[],
+    log: Log::from(Source::Client, "http"),
+    describe: log::describe,
+    frames: Some(frames),
+    ..Protocol::new(
+        App(AppProto::Http2),
+        TCP,
+        |probe| probe.starts_with(&[&PREFACE[..16]], ToServer),
+        || Box::<Http2>::default(),
+    )
 };
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// Longer frames, other than DATA, are skipped.
 const MAX_FRAME: usize = 256 << 10;
+/// From this length on, they are an oddity.
+const LONG_FRAME: usize = (16 << 10) + 1;
 /// How many bytes of headers one byte of a block may stand for, on average over the flow.
 const MAX_EXPANSION: usize = 64;
 
@@ -60,6 +62,7 @@ struct Frame {
 #[derive(Default)]
 struct Sender {
     hpack: Hpack,
+    has_long_frame: bool,
     /// The DATA frame under way.
     data: Option<Frame>,
     /// A header block that awaits its continuation, and the frame that began it.
@@ -67,17 +70,6 @@ struct Sender {
     block_frame: Frame,
     /// How many bytes of headers have been decoded beyond `MAX_EXPANSION` for each byte of their blocks.
     excess: usize,
-}
-
-#[derive(Default)]
-struct Stream {
-    id: u32,
-    transaction: Option<u64>,
-    /// The headers, until a body starts.
-    headers: [Headers; 2],
-    content: [Option<Content>; 2],
-    /// The types of the frames seen, as bits.
-    kinds: [u32; 2],
 }
 
 #[derive(Default)]
@@ -94,14 +86,24 @@ impl Parser for Http2 {
     fn step(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
         if let Some(headers) = self.upgrade.take() {
             out.in_direction(ToServer, |out| {
+                if let Some(settings) = headers
+                    .get("http2-settings")
+                    .and_then(|text| base64::Engine::decode(&base64::prelude::BASE64_URL_SAFE_NO_PAD, &text).ok())
+                {
+                    self.control(out, Frame { kind: SETTINGS, ..Frame::default() }, Reader(&settings));
+                }
                 let stream = find_stream(&mut self.streams, out, 1);
+                stream.add_kind(out, HEADERS);
                 add_message(out.current(&mut stream.transaction), ToServer, &headers);
-                stream.finish(out, &mut self.expansion);
+                stream.finish(out, &mut self.expansion, true);
             });
         }
         if out.direction == ToServer && !self.past_preface {
             if input.peek()? == *b"PRI " {
-                input.skip(PREFACE.len() as u64);
+                let is_whole = input.take(PREFACE.len())? == PREFACE;
+                if !is_whole {
+                    out.malformed("http2.invalid_client_magic");
+                }
             }
             self.past_preface = true;
         }
@@ -111,37 +113,46 @@ impl Parser for Http2 {
         let header: [u8; 9] = input.peek()?;
         let (length, stream) = (big_endian(&header[..3]) as usize, big_endian(&header[5..]) as u32 & !(1 << 31));
         let frame = Frame { kind: header[3], flags: header[4], stream, length, padding: 0 };
+        let is_long = frame.kind != DATA && (LONG_FRAME..=MAX_FRAME).contains(&length);
+        if is_long && !std::mem::replace(&mut self.senders[out.index()].has_long_frame, true) {
+            out.oddity("http2.long_frame_data");
+        }
         if frame.kind == DATA {
             let is_padded = frame.flags & PADDED != 0 && length > 0;
             let padding = if is_padded { usize::from(input.take(10)?[9]) } else { input.take(9).map(|_| 0)? };
             let length = length - usize::from(is_padded);
             let padding = padding.min(length);
+            if stream == 0 {
+                out.oddity("http2.data_stream_zero");
+            }
             find_stream(&mut self.streams, out, stream).add_kind(out, DATA);
             self.senders[out.index()].data = Some(Frame { length: length - padding, padding, ..frame });
         } else if length > MAX_FRAME {
+            out.oddity("http2.long_frame_data");
             out.cx.stats.oversized += 1;
             input.skip(9 + length as u64);
         } else if self.frame(out, frame, &input.take(9 + length)?[9..]).is_none() {
-            out.cx.stats.malformed += 1;
+            out.malformed("http2.invalid_frame_data");
         }
         Some(())
     }
 
     fn end(&mut self, out: &mut Output, _rest: &[u8]) {
         for stream in &mut self.streams {
-            stream.finish(out, &mut self.expansion);
+            stream.finish(out, &mut self.expansion, false);
         }
     }
 
     fn shed(&mut self, out: &mut Output) {
         for stream in &mut self.streams {
-            stream.finish_content(out, &mut self.expansion);
+            stream.finish_content(out, &mut self.expansion, false);
         }
     }
 
     fn memory(&self) -> usize {
         let stream = |stream: &Stream| {
             stream.headers.iter().map(Headers::memory).sum::<usize>()
+                + stream.dns.iter().flatten().map(Vec::capacity).sum::<usize>()
                 + stream.content.iter().flatten().map(Content::memory).sum::<usize>()
         };
         self.upgrade.as_ref().map_or(0, |headers| size_of::<Headers>() + headers.memory())
@@ -159,7 +170,7 @@ impl Http2 {
             translated.push(name.as_bytes(), request.noted(note).unwrap_or_default(), usize::MAX);
         }
         for header in headers.iter() {
-            translated.push(header.name(), &header.value(), usize::MAX);
+            translated.push(if header.is("host") { b":authority" } else { header.name() }, &header.value(), usize::MAX);
         }
         translated
     }
@@ -176,6 +187,15 @@ impl Http2 {
             frame.length -= data.len();
             let stream = find_stream(&mut self.streams, out, frame.stream);
             let (transaction, cx) = out.current_with_context(&mut stream.transaction);
+            if let Some(message) = &mut stream.dns[index] {
+                let room = doh::MAX_MESSAGE.saturating_sub(message.len());
+                transaction.event_if(
+                    data.len() > room,
+                    direction,
+                    ["http2.dns_request_too_long", "http2.dns_response_too_long"][index],
+                );
+                message.extend_from_slice(&data[..data.len().min(room)]);
+            }
             let content = stream.content[index].get_or_insert_with(|| {
                 Content::new(transaction, cx, direction, &std::mem::take(&mut stream.headers[index]), &self.expansion)
             });
@@ -186,7 +206,7 @@ impl Http2 {
         if frame.length == 0 {
             input.skip(frame.padding as u64);
             if frame.flags & END_STREAM != 0 {
-                find_stream(&mut self.streams, out, frame.stream).finish(out, &mut self.expansion);
+                find_stream(&mut self.streams, out, frame.stream).finish(out, &mut self.expansion, true);
             }
         }
         Some(())
@@ -210,11 +230,15 @@ impl Http2 {
         if frame.kind != CONTINUATION {
             sender.block.clear();
             sender.block_frame = frame;
+        } else if sender.block_frame.kind == DATA {
+            out.oddity("http2.continuation_without_headers");
         }
         let stream = find_stream(&mut self.streams, out, sender.block_frame.stream);
         stream.add_kind(out, frame.kind);
         if frame.kind == HEADERS && frame.flags & HAS_PRIORITY != 0 {
-            out.current(&mut stream.transaction).number(Buffer::Http2Priority, direction, reader.take(5)?[4]);
+            let (weight, transaction) = (reader.take(5)?[4], out.current(&mut stream.transaction));
+            transaction.number(Buffer::Http2Priority, direction, weight);
+            transaction.note_number(log::PRIORITY[direction as usize], weight);
         }
         let limit = config::length(out.cx.config.header_limit);
         sender.block.extend_from_slice(&reader.0[..reader.0.len().min(limit.saturating_sub(sender.block.len()))]);
@@ -227,23 +251,35 @@ impl Http2 {
         sender.excess = sender.excess.saturating_sub(block.len() * MAX_EXPANSION);
         let mut headers = Headers::default();
         let room = limit.saturating_sub(sender.excess);
-        let decoded = sender.hpack.decode(&block, |name, value| headers.push(name, value, room));
+        let transaction = out.current(&mut stream.transaction);
+        let decoded = sender.hpack.decode(&block, |entry| match entry {
+            Entry::Header(name, value) => headers.push(name, value, room),
+            Entry::TableSize(size) => {
+                transaction.note_number(log::TABLE_SIZE[direction as usize], size as u64);
+                transaction.named_number("http2.size_update", direction, size as u64);
+                transaction.event_if(size > hpack::MAX_TABLE_SIZE, direction, "http2.header_table_overflow");
+            }
+        });
+        transaction.event_if(decoded.is_none(), direction, "http2.invalid_header");
         sender.excess += headers.raw().len();
         out.cx.stats.oversized += u64::from(headers.overflowed());
         add_message(out.current(&mut stream.transaction), direction, &headers);
+        stream.expect_dns(out, &headers);
         stream.headers[direction as usize] = headers;
         if sender.block_frame.kind == PUSH_PROMISE {
             out.current(&mut stream.transaction).finish(ToServer);
         } else if sender.block_frame.flags & END_STREAM != 0 {
-            stream.finish(out, &mut self.expansion);
+            stream.finish(out, &mut self.expansion, true);
         }
-        decoded
+        out.cx.stats.malformed += u64::from(decoded.is_none());
+        Some(())
     }
 
     /// Takes a frame that has neither headers nor data.
     fn control(&mut self, out: &mut Output, frame: Frame, mut reader: Reader) -> Option<()> {
         let direction = out.direction;
         let stream = self.streams.iter_mut().find(|stream| stream.id == frame.stream);
+        let size = reader.0.len();
         let stream_transaction = stream.and_then(|stream| stream.transaction);
         let mut slot = stream_transaction;
         let transaction = out.current(&mut slot);
@@ -257,13 +293,28 @@ impl Http2 {
         };
         if let Some((buffer, number)) = number {
             transaction.number(buffer, direction, number);
+            match buffer {
+                Buffer::Http2Priority => transaction.note_number(log::PRIORITY[direction as usize], number),
+                Buffer::Http2ErrorCode => transaction.note_number(log::ERROR[direction as usize], number),
+                _ => {}
+            }
         }
+        let is_sized = match frame.kind {
+            PRIORITY => size == 5,
+            RST_STREAM | WINDOW_UPDATE => size == 4,
+            SETTINGS => size.is_multiple_of(6),
+            GOAWAY => size >= 8,
+            _ => true,
+        };
+        transaction.event_if(!is_sized, direction, "http2.invalid_frame_length");
         while frame.kind == SETTINGS
             && let Some(setting) = reader.take(6)
         {
             transaction.add(Buffer::Http2Setting, direction, setting);
+            transaction.note(log::SETTING[direction as usize], setting);
         }
         if slot != stream_transaction {
+            transaction.note_number(log::STREAM, frame.stream);
             transaction.close();
         }
         if frame.kind == RST_STREAM {
@@ -275,71 +326,11 @@ impl Http2 {
     }
 }
 
-/// The state of a stream, which is new unless its transaction is still open in the current direction.
-fn find_stream<'a>(streams: &'a mut Vec<Stream>, out: &mut Output, id: u32) -> &'a mut Stream {
-    let mut is_open =
-        |stream: &Stream, direction| stream.transaction.is_some_and(|id| out.transactions.get(id, direction).is_some());
-    let index = streams.iter().rposition(|stream| stream.id == id).filter(|&at| is_open(&streams[at], out.direction));
-    let index = index.unwrap_or_else(|| {
-        streams.retain(|stream| Direction::BOTH.into_iter().any(|direction| is_open(stream, direction)));
-        streams.push(Stream { id, ..Stream::default() });
-        streams.len() - 1
-    });
-    &mut streams[index]
-}
+const FRAMES: [&str; 3] = ["http2.pdu", "http2.hdr", "http2.data"];
 
-impl Stream {
-    /// Records a frame's type, the first time that it is seen.
-    fn add_kind(&mut self, out: &mut Output, kind: u8) {
-        let direction = out.direction;
-        let transaction = out.current(&mut self.transaction);
-        if self.kinds[direction as usize] & 1 << kind == 0 {
-            self.kinds[direction as usize] |= 1 << kind;
-            transaction.number(Buffer::Http2FrameType, direction, kind);
-        }
+fn frames(data: &[u8], cut: &mut Cut) -> Option<usize> {
+    if cut.is_first && data.starts_with(b"PRI ") {
+        return Some(PREFACE.len());
     }
-
-    /// Decodes what the body holds back. Further bytes of it are ignored.
-    fn finish_content(&mut self, out: &mut Output, expansion: &mut Expansion) {
-        let Some(mut content) = self.content[out.index()].as_mut().map(std::mem::take) else { return };
-        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
-            content.finish(transaction, out.cx, expansion);
-        }
-    }
-
-    fn finish(&mut self, out: &mut Output, expansion: &mut Expansion) {
-        self.finish_content(out, expansion);
-        self.headers[out.index()] = Headers::default();
-        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
-            transaction.finish(out.direction);
-        }
-    }
-}
-
-/// Adds the buffers of a header block, with those that HTTP/1 takes from a message's first line.
-fn add_message(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
-    const VERSION: &[u8] = b"HTTP/2";
-    if let (ToServer, Some(method)) = (direction, headers.get(":method")) {
-        let path = headers.get(":path").unwrap_or_default();
-        transaction.add(Buffer::HttpMethod, direction, &method);
-        transaction.add(Buffer::HttpUri, direction, &path);
-        transaction.add(Buffer::HttpUriRaw, direction, &path);
-        transaction.add(Buffer::HttpProtocol, direction, VERSION);
-        transaction
-            .add_with(Buffer::HttpRequestLine, direction, |out| push_all(out, &[&method, b" ", &path, b" HTTP/2\r\n"]));
-        transaction.note("http_method", &method);
-        transaction.note("url", &path);
-        transaction.note("protocol", VERSION);
-    }
-    if let (ToClient, Some(status)) = (direction, headers.get(":status")) {
-        transaction.add(Buffer::HttpStatusCode, direction, &status);
-        transaction.add(Buffer::HttpStatusMessage, direction, b"");
-        transaction.add(Buffer::HttpProtocol, direction, VERSION);
-        transaction.add_with(Buffer::HttpResponseLine, direction, |out| push_all(out, &[b"HTTP/2 ", &status, b"\r\n"]));
-        transaction.note(if status.starts_with(b"1") { "interim status" } else { "status" }, &status);
-    }
-    for (name, _) in headers.lines() {
-        transaction.add(Buffer::Http2HeaderName, direction, name);
-    }
-    fields::add_headers(transaction, direction, headers);
+    cut.message(FRAMES, data, 9, 9 + big_endian(data.get(..3)?) as usize)
 }

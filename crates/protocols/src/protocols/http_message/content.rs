@@ -1,21 +1,26 @@
 //! A message's body: decoded, then split into what rules search.
 
 use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{Buffer, Direction};
+use weir_rules::{AppProto, Buffer, Direction};
 
 use super::uri;
 use crate::body::encoding::{Decoder, Expansion};
 use crate::body::mime::{self, Mime};
-use crate::body::{BodyWriter, parameters};
+use crate::body::{BodyWriter, FileWriter, parameters};
 use crate::formats::headers::Headers;
+use crate::formats::text::{self, split_once};
 use crate::parser::Pending;
 use crate::{Context, Transaction, config};
+
+/// No file system takes a longer name.
+const MAX_FILE_NAME: usize = 4096;
 
 /// The body of one message. The default one ignores everything.
 #[derive(Default)]
 pub(in crate::protocols) struct Content {
     decoder: Decoder,
     target: Target,
+    is_request: bool,
 }
 
 /// Where decoded bytes go.
@@ -25,8 +30,20 @@ struct Target {
     room: usize,
     taken: usize,
     request_body: Option<BodyWriter>,
-    file: Option<BodyWriter>,
+    file: FileWriter,
     form: Option<Box<(Mime, Pending)>>,
+}
+
+/// The first byte, the last byte and the whole size in `bytes 0-9/20`, as far as they are given.
+pub(in crate::protocols) fn content_range(value: &[u8]) -> Option<[Option<u64>; 3]> {
+    let (range, size) = split_once(text::word(value).1, b'/')?;
+    let (start, end) = if range == b"*" { (range, range) } else { split_once(range, b'-')? };
+    Some([start, end, size].map(|digits| text::number(digits, 10)))
+}
+
+/// Of an event's names in HTTP/1 and in HTTP/2, the one that fits.
+fn for_version<'a>(transaction: &Transaction, names: [&'a str; 2]) -> &'a str {
+    names[usize::from(transaction.app() == Some(AppProto::Http2))]
 }
 
 impl Content {
@@ -38,26 +55,39 @@ impl Content {
         expansion: &Expansion,
     ) -> Content {
         let limit = [cx.config.request_body_limit, cx.config.response_body_limit][direction as usize];
+        let wants_names = transaction.wants(Buffer::FileName) || cx.files.is_tracked;
         let mut target = Target::default();
         if direction == ToServer {
             target.request_body = BodyWriter::open(transaction, cx, Buffer::HttpRequestBody, direction, limit);
-            if transaction.wants(Buffer::FileData) || transaction.wants(Buffer::FileName) {
+            if transaction.wants(Buffer::FileData) || wants_names {
                 let kind = headers.get("content-type").unwrap_or_default();
                 let boundary = parameters::boundary(&kind);
                 target.form = boundary.map(|boundary| Box::new((Mime::form(&boundary), Pending::default())));
             }
         }
         if target.form.is_none() && (direction == ToClient || is_upload(transaction)) {
-            add_file_name(transaction, direction, headers);
-            target.file = BodyWriter::open(transaction, cx, Buffer::FileData, direction, limit);
+            let name = if wants_names { add_file_name(transaction, direction, headers) } else { Vec::new() };
+            target.file = FileWriter::open(transaction, cx, direction, &name, limit);
+            if cx.files.is_tracked
+                && direction == ToClient
+                && let Some([Some(start), Some(end), _]) = transaction.noted("content range").and_then(content_range)
+            {
+                target.file.set_range(transaction, [start, end]);
+            }
         }
-        if target.request_body.is_none() && target.file.is_none() && target.form.is_none() {
+        if target.request_body.is_none() && !target.file.is_wanted() && target.form.is_none() {
             return Content::default();
         }
-        target.room = config::length(limit);
+        // As in Suricata, the limit on bodies ends a file only in HTTP/1.
+        let is_followed = cx.files.is_tracked && transaction.app() == Some(weir_rules::AppProto::Http2);
+        target.room = config::length(if is_followed { bytesize::ByteSize(u64::MAX) } else { limit }).max(cx.files.kept);
         let [content, transfer] =
             ["content-encoding", "transfer-encoding"].map(|it| headers.get(it).unwrap_or_default());
-        Content { decoder: Decoder::new(cx, [&content, &transfer], target.room, expansion), target }
+        let refused = cx.stats.decompression_refused;
+        let decoder = Decoder::new(cx, [&content, &transfer], target.room, expansion);
+        let event = for_version(transaction, ["http.compression_bomb", "http2.compression_bomb"]);
+        transaction.event_if(cx.stats.decompression_refused != refused, direction, event);
+        Content { decoder, target, is_request: direction == ToServer }
     }
 
     /// How many bytes the body has cost to decode.
@@ -72,12 +102,15 @@ impl Content {
         data: &[u8],
         expansion: &mut Expansion,
     ) {
-        let before = self.decoded();
+        let (before, failures) = (self.decoded(), cx.stats.decompression_failed);
         let is_over = self.target.room > 0
             && !self.decoder.feed(cx, data, &mut |cx, data| self.target.write(transaction, cx, data));
         expansion.count(data.len(), self.decoded() - before);
         if is_over {
-            self.finish(transaction, cx, expansion);
+            let has_failed = cx.stats.decompression_failed != failures;
+            let event = for_version(transaction, ["http.gzip_decompression_failed", "http2.failed_decompression"]);
+            transaction.event_if(has_failed, if self.is_request { ToServer } else { ToClient }, event);
+            self.finish(transaction, cx, expansion, self.target.room > 0 && !has_failed);
         }
     }
 
@@ -87,23 +120,31 @@ impl Content {
         transaction: &mut Transaction,
         cx: &mut Context,
         expansion: &mut Expansion,
+        missing: u64,
     ) {
+        self.target.file.gap(transaction, missing);
         if !self.decoder.is_identity() {
-            self.finish(transaction, cx, expansion);
+            self.finish(transaction, cx, expansion, false);
         }
     }
 
+    /// Ends the body, which was seen to its end if it `is_whole`.
     pub(in crate::protocols) fn finish(
         &mut self,
         transaction: &mut Transaction,
         cx: &mut Context,
         expansion: &mut Expansion,
+        is_whole: bool,
     ) {
         let before = self.decoded();
         self.decoder.finish(cx, &mut |cx, data| self.target.write(transaction, cx, data));
         expansion.count(0, self.decoded() - before);
-        if let Some((mime, pending)) = std::mem::take(self).target.form.as_deref_mut() {
-            mime.line(transaction, cx, pending.held());
+        let mut target = std::mem::take(self).target;
+        if let Some((mime, pending)) = target.form.as_deref_mut() {
+            mime.finish(transaction, cx, pending.held(), false);
+        }
+        if is_whole {
+            target.file.close(transaction);
         }
     }
 
@@ -119,9 +160,10 @@ impl Target {
         let data = &data[..data.len().min(self.room)];
         self.room -= data.len();
         self.taken += data.len();
-        for body in [self.request_body, self.file].into_iter().flatten() {
+        if let Some(body) = self.request_body {
             body.append(transaction, cx, data);
         }
+        self.file.append(transaction, cx, data);
         if let Some((mime, pending)) = self.form.as_deref_mut() {
             let mut input = pending.feed(data);
             while let Some(line) = input.line(mime::MAX_LINE) {
@@ -137,18 +179,22 @@ pub(in crate::protocols) fn is_upload(transaction: &Transaction) -> bool {
     matches!(transaction.noted("http_method"), Some(b"POST" | b"PUT"))
 }
 
-/// The names that a response gives its body. Without a plain `filename`, the request's path is one.
-fn add_file_name(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
-    if !transaction.wants(Buffer::FileName) {
-        return;
-    }
+/// Adds the names that a response gives its body, and returns the one for logs. Without a plain `filename`, the
+/// request's path is one.
+fn add_file_name(transaction: &mut Transaction, direction: Direction, headers: &Headers) -> Vec<u8> {
     let disposition = headers.get("content-disposition").filter(|_| direction == ToClient).unwrap_or_default();
     for name in parameters::file_names(&disposition, "filename") {
         transaction.add(Buffer::FileName, direction, &name);
     }
-    if parameters::plain(&disposition, "filename").is_none()
-        && let Some(target) = transaction.noted("url").map(<[u8]>::to_vec)
-    {
-        transaction.add_with(Buffer::FileName, direction, |out| uri::normalise_path(&target, out));
-    }
+    let mut name = parameters::plain(&disposition, "filename").map(<[u8]>::to_vec).unwrap_or_else(|| {
+        let mut path = Vec::new();
+        if let Some(target) = transaction.noted("url") {
+            uri::normalise_path(target, &mut path);
+            transaction.add(Buffer::FileName, direction, &path);
+        }
+        path
+    });
+    transaction.event_if(name.len() > MAX_FILE_NAME, direction, "http.file_name_too_long");
+    name.truncate(MAX_FILE_NAME);
+    name
 }

@@ -39,6 +39,9 @@ pub(in crate::protocols) fn start_line(direction: Direction) -> &'static str {
     ["request line", "status line"][direction as usize]
 }
 
+/// The names of the notes that hold each side's headers.
+pub(in crate::protocols) const HEADERS: [&str; 2] = ["request headers", "response headers"];
+
 /// Adds every buffer that comes from a message's headers.
 pub(in crate::protocols) fn add_headers(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
     add_trailers(transaction, direction, headers);
@@ -73,6 +76,7 @@ pub(in crate::protocols) fn add_trailers(transaction: &mut Transaction, directio
     };
     let raw = transaction.store(headers.raw());
     transaction.add_span(Buffer::HttpHeaderRaw, direction, raw);
+    transaction.note_span(HEADERS[direction as usize], raw);
     for header in headers.iter() {
         if let Some(&(_, buffer, log_name)) = known.iter().find(|(name, ..)| header.is(name)) {
             let span = match header.value() {
@@ -83,6 +87,8 @@ pub(in crate::protocols) fn add_trailers(transaction: &mut Transaction, directio
             if let Some(name) = log_name {
                 transaction.note_span(name, span);
             }
+        } else if direction == ToClient && header.is("content-range") {
+            transaction.note("content range", &header.value());
         }
     }
     // HTTP/2 sends each cookie as a header of its own, so repeats stay apart there.

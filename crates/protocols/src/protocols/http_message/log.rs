@@ -1,45 +1,75 @@
-//! The log record of HTTP/1 and HTTP/2.
+//! The record of an HTTP/1 exchange.
 
-use serde::Serialize;
-
-use crate::Transaction;
+use super::content::content_range;
+use super::fields::HEADERS;
+use crate::formats::headers::Headers;
 use crate::formats::text;
-use crate::log::{Member, Placement, Text, records};
+use crate::log::HeaderDump;
+use crate::parser::prelude::*;
 
-records! {
-    struct HttpRecord<'a> {
-        hostname: Option<Text<'a>>,
-        http_port: Option<u64>,
-        url: Option<Text<'a>>,
-        http_user_agent: Option<Text<'a>>,
-        xff: Option<Text<'a>>,
-        http_content_type: Option<Text<'a>>,
-        http_refer: Option<Text<'a>>,
-        http_method: Option<Text<'a>>,
-        protocol: Option<Text<'a>>,
-        status: Option<u64>,
-        redirect: Option<Text<'a>>,
-        length: Option<u64>,
+/// What Suricata logs as the target of a response whose request it did not see.
+const NO_REQUEST: &[u8] = b"/libhtp::request_uri_not_seen";
+
+pub(in crate::protocols) fn describe(transaction: &Transaction, view: &View, members: &mut Members) {
+    let of_response = |name| transaction.noted(name).filter(|_| !view.is_request_only);
+    let status = of_response("status").or(of_response("interim status"));
+    members.object("http", |m| {
+        m.maybe("hostname", transaction.noted("hostname"));
+        m.maybe_number("http_port", transaction.noted("http_port").and_then(|digits| text::number(digits, 10)));
+        m.maybe(
+            "url",
+            transaction
+                .noted("url")
+                .or_else(|| (view.is_suricata && transaction.noted("http_method").is_none()).then_some(NO_REQUEST)),
+        );
+        m.maybe("http_user_agent", transaction.noted("http_user_agent"));
+        m.maybe("xff", transaction.noted("xff"));
+        m.maybe(
+            "http_content_type",
+            of_response("http_content_type").and_then(|kind| kind.split(|&byte| byte == b';').next()),
+        );
+        if let Some(raw) = of_response("content range") {
+            m.object("content_range", |m| {
+                m.text("raw", raw);
+                for (name, value) in ["start", "end", "size"].into_iter().zip(content_range(raw).unwrap_or_default()) {
+                    m.maybe_number(name, value);
+                }
+            });
+        }
+        if view.is_extended() || view.is_embedded {
+            m.maybe("http_refer", transaction.noted("http_refer"));
+            m.maybe("http_method", transaction.noted("http_method"));
+            m.maybe("protocol", transaction.noted("protocol"));
+            m.maybe_number("status", status.and_then(|digits| text::number(digits, 10)));
+            m.maybe("redirect", of_response("redirect"));
+            let length = if view.is_request_only { 0 } else { transaction.response_length };
+            m.maybe_number("length", (status.is_some() || view.is_suricata).then_some(length));
+        }
+        if !view.is_embedded {
+            headers(m, transaction, view.options);
+        }
+    });
+}
+
+fn headers(m: &mut Members, transaction: &Transaction, options: &RecordOptions) {
+    for (title, side, index) in
+        [("request_headers", HeaderDump::Request, 0), ("response_headers", HeaderDump::Response, 1)]
+    {
+        let is_dumped = options.dump_all_headers.is_some_and(|dump| dump == side || dump == HeaderDump::Both);
+        if is_dumped || !options.custom.is_empty() {
+            let headers = Headers::parse(transaction.all_noted(HEADERS[index]).next_back().unwrap_or_default());
+            let wanted = headers.iter().filter(|header| is_dumped || options.custom.iter().any(|name| header.is(name)));
+            m.objects(title, wanted, |m, header| {
+                m.text("name", header.name());
+                m.text("value", header.value());
+            });
+        }
     }
 }
 
-pub(in crate::protocols) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let number = |name| transaction.noted(name).and_then(|digits| text::number(digits, 10));
-    let media_type = transaction.noted("http_content_type").and_then(|kind| kind.split(|&byte| byte == b';').next());
-    let status = if transaction.noted("status").is_some() { "status" } else { "interim status" };
-    let record = HttpRecord {
-        hostname: transaction.noted_text("hostname"),
-        http_port: number("http_port"),
-        url: transaction.noted_text("url"),
-        http_user_agent: transaction.noted_text("http_user_agent"),
-        xff: transaction.noted_text("xff"),
-        http_content_type: media_type.map(Text::from),
-        http_refer: transaction.noted_text("http_refer"),
-        http_method: transaction.noted_text("http_method"),
-        protocol: transaction.noted_text("protocol"),
-        status: number(status),
-        redirect: transaction.noted_text("redirect"),
-        length: transaction.noted(status).map(|_| transaction.response_length),
-    };
-    Member("http", record)
+impl Transaction {
+    /// The value of a header of an HTTP request.
+    pub fn request_header(&self, name: &str) -> Option<Vec<u8>> {
+        Headers::parse(self.noted(HEADERS[ToServer as usize])?).get(name).map(|value| value.into_owned())
+    }
 }

@@ -48,11 +48,11 @@ impl<'a> Hello<'a> {
                 transaction.keep(buffer, direction, value);
             }
         }
-        if transaction.wants(Buffer::QuicCyuString) || transaction.wants(Buffer::QuicCyuHash) {
+        if transaction.is_logged || transaction.wants(Buffer::QuicCyuString) || transaction.wants(Buffer::QuicCyuHash) {
             let tags = self.entries().map(|(tag, _)| tag).collect::<Vec<_>>().join(&b'-');
             let text = [&self.version[2..], b",", &tags].concat();
-            transaction.add(Buffer::QuicCyuString, direction, &text);
-            transaction.add(Buffer::QuicCyuHash, direction, &md5_hex(&text));
+            transaction.keep(Buffer::QuicCyuString, direction, &text);
+            transaction.keep(Buffer::QuicCyuHash, direction, &md5_hex(&text));
         }
     }
 }

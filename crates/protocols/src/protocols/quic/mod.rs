@@ -1,28 +1,20 @@
-//! QUIC versions 1 and 2 (RFC 9000 and RFC 9369): the TLS hellos in Initial packets, which are one transaction.
+//! QUIC versions 1 and 2 (RFC 9000 and RFC 9369): the TLS hellos in Initial packets. Each side's is a transaction.
 
 mod google;
 mod keys;
-
-use serde::Serialize;
-use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Buffer};
+mod log;
 
 use self::keys::{Keys, VERSION_2};
-use super::tls::fingerprint::{self, Fingerprints};
+use super::tls::fingerprint;
 use super::tls::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
-use crate::formats::reader::{Reader, big_endian};
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Next, Output, Parser, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Quic),
-    carriers: &[Carrier::Udp],
-    recognise,
-    parser: || Box::<Quic>::default(),
-    log_type: None,
-    counters: &[],
+    ports: &[443, 80],
+    evidence: Evidence::Structure,
+    log: Log::from(Source::Sender, "quic"),
+    describe: log::describe,
+    ..Protocol::new(App(AppProto::Quic), UDP, recognise, || Box::<Quic>::default())
 };
 
 /// Hellos with post-quantum key shares take about 2 KB. CRYPTO data past this offset is left out.
@@ -30,8 +22,11 @@ const MAX_HELLO: usize = 16 << 10;
 /// How many datagrams without an Initial packet may pass before the hellos are no longer awaited.
 const MAX_OTHER_DATAGRAMS: u8 = 64;
 
+/// A version that only asks the server for its list, and so has no keys (RFC 9000, section 15).
+const GREASED: u32 = 0x0a0a_0a0a;
+
 fn recognise(probe: &Probe) -> Recognition {
-    let is_known = |packet: Packet| matches!(packet.version, 1 | 0x0a0a_0a0a | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff);
+    let is_known = |packet: Packet| matches!(packet.version, 1 | GREASED | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff);
     Recognition::when(
         Packet::parse(probe.data).is_some_and(is_known) || google::version(probe.data).is_some(),
         probe.direction,
@@ -42,6 +37,7 @@ fn recognise(probe: &Probe) -> Recognition {
 struct Packet<'a> {
     version: u32,
     is_initial: bool,
+    is_retry: bool,
     destination: &'a [u8],
     number_at: usize,
     length: usize,
@@ -62,7 +58,7 @@ impl<'a> Packet<'a> {
         let rest = if is_retry { reader.0.len() } else { varint(&mut reader)? };
         let number_at = data.len() - reader.0.len();
         reader.take(rest)?;
-        Some(Packet { version, is_initial: kind == 0, destination, number_at, length: number_at + rest })
+        Some(Packet { version, is_initial: kind == 0, is_retry, destination, number_at, length: number_at + rest })
     }
 }
 
@@ -70,6 +66,13 @@ impl<'a> Packet<'a> {
 fn varint(reader: &mut Reader) -> Option<usize> {
     let length = 1 << (reader.0.first()? >> 6);
     usize::try_from(big_endian(reader.take(length)?) & u64::MAX >> (66 - 8 * length)).ok()
+}
+
+/// Section 19.3.
+fn skip_acknowledgement(frames: &mut Reader, has_counts: bool) -> Option<()> {
+    let [_largest, _delay, ranges] = [(); 3].map(|()| varint(frames));
+    let rest = ranges?.checked_mul(2)?.checked_add(if has_counts { 4 } else { 1 })?;
+    (0..rest).try_for_each(|_| varint(frames).map(drop))
 }
 
 /// The CRYPTO stream of one direction, whose frames come in any order.
@@ -83,23 +86,25 @@ struct Crypto {
 }
 
 impl Crypto {
-    /// Takes the frames of an Initial packet. Returns `None` at one that is malformed or has no place there.
-    fn add_frames(&mut self, mut frames: Reader) -> Option<()> {
+    /// Takes the frames of an Initial packet, up to one that is malformed or has no place there.
+    fn add_frames(&mut self, mut frames: Reader) -> Result<(), &'static str> {
         loop {
             frames.take(frames.0.iter().take_while(|&&padding_or_ping| padding_or_ping <= 1).count());
-            match frames.u8()? {
-                kind @ (2 | 3) => {
-                    let [_largest, _delay, ranges] = [(); 3].map(|()| varint(&mut frames));
-                    let rest = ranges?.checked_mul(2)?.checked_add(if kind == 3 { 4 } else { 1 })?;
-                    (0..rest).try_for_each(|_| varint(&mut frames).map(drop))?;
-                }
-                6 => {
-                    let (offset, length) = (varint(&mut frames)?, varint(&mut frames)?);
-                    let data = frames.take(length)?;
-                    self.insert(offset, &data[..length.min(MAX_HELLO.checked_sub(offset)?)]);
-                }
-                _ => return None,
-            }
+            let is_read = match frames.u8() {
+                // What follows a CONNECTION_CLOSE is of no use.
+                None | Some(0x1c) => return Ok(()),
+                Some(kind @ (2 | 3)) => skip_acknowledgement(&mut frames, kind == 3),
+                Some(6) => match varint(&mut frames).zip(varint(&mut frames).and_then(|length| frames.take(length))) {
+                    Some((MAX_HELLO.., _)) => return Err("quic.crypto_frag_too_long"),
+                    Some((offset, data)) => {
+                        self.insert(offset, &data[..data.len().min(MAX_HELLO - offset)]);
+                        Some(())
+                    }
+                    None => None,
+                },
+                Some(_) => None,
+            };
+            is_read.ok_or("quic.error_on_data")?;
         }
     }
 
@@ -129,23 +134,49 @@ struct Quic {
     /// The connection id that the keys come from.
     connection_id: Option<Vec<u8>>,
     streams: [Crypto; 2],
-    transaction: Option<u64>,
+    transactions: [Option<u64>; 2],
     other_datagrams: u8,
 }
 
 impl Parser for Quic {
     fn datagram(&mut self, out: &mut Output, mut data: &[u8]) {
         if let Some(hello) = google::Hello::parse(data) {
-            out.message(|transaction, direction| hello.add(transaction, direction));
+            out.message(|transaction, direction| {
+                transaction.note("packet", b"");
+                hello.add(transaction, direction);
+            });
             out.next = Next::Opaque;
             return;
         }
         let mut has_initial = false;
         while let Some(packet) = Packet::parse(data) {
             let (bytes, rest) = data.split_at(packet.length);
+            let direction = out.direction;
+            // Where they are logged, each Initial or Retry packet is a transaction.
+
+            if out.cx.logged.contains(PROTOCOL.id) && (packet.is_initial || packet.is_retry) {
+                self.transactions[out.index()] = None;
+            }
+            // The client says its hello again.
+            if packet.is_retry && direction == ToClient {
+                self.streams[ToServer as usize] = Crypto::default();
+            }
+            if self.transactions[out.index()].is_none() {
+                let transaction = out.current(&mut self.transactions[direction as usize]);
+                transaction.note("packet", b"");
+                transaction.keep(Buffer::QuicVersion, direction, &packet.version.to_be_bytes());
+                transaction.finish(direction.opposite());
+            }
             if packet.is_initial {
                 has_initial = true;
-                self.initial(out, &packet, bytes);
+                if let (Err(event), Some(transaction)) =
+                    (self.initial(out, &packet, bytes), out.find(self.transactions[direction as usize]))
+                {
+                    transaction.event(direction, event);
+                }
+            }
+            if let Some(logged) = out.find(self.transactions[direction as usize]).filter(|it| it.is_logged) {
+                logged.close();
             }
             data = rest;
         }
@@ -162,58 +193,51 @@ impl Parser for Quic {
 }
 
 impl Quic {
-    fn initial(&mut self, out: &mut Output, packet: &Packet, bytes: &[u8]) -> Option<()> {
-        let direction = out.direction;
-        let transaction = out.current(&mut self.transaction);
-        if transaction.values(Buffer::QuicVersion, direction).next().is_none() {
-            transaction.keep(Buffer::QuicVersion, direction, &packet.version.to_be_bytes());
-        }
+    /// A fault is given as its event.
+    fn initial(&mut self, out: &mut Output, packet: &Packet, bytes: &[u8]) -> Result<(), &'static str> {
         // A client starts again under a new id after a Retry, so its packet's own is tried too.
-        let stream = &mut self.streams[direction as usize];
+        let (direction, stream) = (out.direction, &mut self.streams[out.index()]);
         let own =
             Some(packet.destination).filter(|&id| direction == ToServer && Some(id) != self.connection_id.as_deref());
         if stream.is_read && own.is_none() {
-            return None;
+            return Ok(());
         }
+        let mut added = Ok(());
         let id = self.connection_id.as_deref().into_iter().chain(own).find(|id| {
             let mut copy = bytes.to_vec();
-            let keys = Keys::derive(packet.version, id, direction);
-            let frames = keys.and_then(|keys| keys.open(&mut copy, packet.number_at));
-            frames.inspect(|frames| _ = stream.is_read || stream.add_frames(Reader(frames)).is_some()).is_some()
-        })?;
-        self.connection_id = Some(id.to_vec());
-
-        let (kind, body) =
-            stream.message().filter(|&(kind, _)| kind == [CLIENT_HELLO, SERVER_HELLO][direction as usize])?;
+            let frames =
+                Keys::derive(packet.version, id, direction).and_then(|keys| keys.open(&mut copy, packet.number_at));
+            if let Some(frames) = frames.filter(|_| !stream.is_read) {
+                added = stream.add_frames(Reader(frames));
+            }
+            frames.is_some()
+        });
+        // Such a packet is read as it is, and can then hold no frame with the high bit of its type set.
+        if id.is_none() && packet.version == GREASED {
+            return if bytes.get(packet.number_at).is_some_and(|&kind| kind >= 0x80) {
+                Err("quic.error_on_data")
+            } else {
+                Ok(())
+            };
+        }
+        self.connection_id = Some(id.ok_or("quic.failed_decrypt")?.to_vec());
+        let Some((kind, body)) =
+            stream.message().filter(|&(kind, _)| kind == [CLIENT_HELLO, SERVER_HELLO][direction as usize])
+        else {
+            return added;
+        };
+        let transaction = out.current(&mut self.transactions[direction as usize]);
         if let Some(hello) = Hello::parse(kind, body) {
             fingerprint::add(transaction, &hello, body, b'q');
             if let Some(name) = hello.server_name() {
                 transaction.keep(Buffer::QuicSni, direction, name);
             }
         }
+        if let Err(event) = added {
+            transaction.event(direction, event);
+        }
+        transaction.close();
         *stream = Crypto { is_read: true, ..Crypto::default() };
-        Some(())
+        Ok(())
     }
-}
-
-records! {
-    struct QuicRecord<'a> {
-        version: Option<String>,
-        sni: Option<Text<'a>>,
-        ua: Option<Text<'a>>,
-        #[serde(flatten)]
-        fingerprints: Fingerprints<'a>,
-    }
-}
-
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let version =
-        transaction.values(Buffer::QuicVersion, ToClient).chain(transaction.first(Buffer::QuicVersion)).next();
-    let record = QuicRecord {
-        version: version.map(|version| format!("{:x}", big_endian(version))),
-        sni: transaction.first_text(Buffer::QuicSni),
-        ua: transaction.first_text(Buffer::QuicUserAgent),
-        fingerprints: Fingerprints::of(transaction),
-    };
-    Member("quic", record)
 }

@@ -1,33 +1,26 @@
-//! SMB 1, 2 and 3 over TCP. A logon, a tree connect, a file's content and an RPC call are each a transaction.
+//! SMB 1, 2 and 3 over TCP. A request with its response, a file's content and an RPC call are each a transaction.
 
+mod exchange;
 mod files;
+mod log;
 mod logon;
+mod names;
 mod v1;
 mod v2;
 mod wire;
 
-use serde::Serialize;
-use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Buffer};
-
-use self::files::Files;
-use super::dcerpc::CallRecord;
-use crate::formats::reader::{Reader, big_endian};
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Output, Parser, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use self::exchange::Connection;
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Smb),
-    carriers: &[Carrier::Tcp],
-    recognise,
-    parser: || Box::<Smb>::default(),
-    log_type: None,
-    counters: &[],
+    evidence: Evidence::BothSides,
+    log: Log::numbered("smb"),
+    describe: log::describe,
+    frames: Some(frames),
+    ..Protocol::new(App(AppProto::Smb), TCP, recognise, || Box::<Smb>::default())
 };
 
-/// The rest of a longer message is skipped. Only reads and writes get there, past what is inspected of a file.
+/// The rest of a longer message is skipped. Only reads and writes get there, and their file then has a gap.
 const MAX_MESSAGE: usize = 1028 << 10;
 /// A NetBIOS session header and SMB's signature.
 const START: usize = 8;
@@ -46,6 +39,8 @@ fn recognise(probe: &Probe) -> Recognition {
         data if !is_start(data) => Recognition::No,
         [_, _, _, _, 0xff, rest @ ..] => rest.get(8).map_or(Recognition::More, |flags| sender(flags & 0x80 != 0)),
         [_, _, _, _, 0xfe, rest @ ..] => rest.get(15).map_or(Recognition::More, |flags| sender(flags & 1 != 0)),
+        // An encrypted message does not say which way it goes.
+        _ if matches!(probe.ports, [139 | 445, 1024..=u16::MAX]) => Recognition::Yes(probe.direction.opposite()),
         _ => Recognition::Yes(probe.direction),
     }
 }
@@ -55,7 +50,7 @@ struct Smb {
     /// What is left of the session message under way, which in SMB 2 may hold several messages.
     left: [usize; 2],
     lost: [bool; 2],
-    files: Files,
+    connection: Connection,
 }
 
 impl Parser for Smb {
@@ -85,7 +80,9 @@ impl Parser for Smb {
         if let [version @ (0xfe | 0xff), b'S', b'M', b'B', ..] = header {
             kept = length.min(MAX_MESSAGE);
             let parse = if version == 0xff { v1::message } else { v2::message };
-            parse(&mut self.files, out, input.take(kept)?);
+            parse(&mut self.connection, out, input.take(kept)?);
+        } else if header[0] != 0xfd {
+            out.malformed("smb.malformed_data");
         }
         input.skip((length - kept) as u64);
         self.left[index] -= length;
@@ -95,49 +92,46 @@ impl Parser for Smb {
     fn gap(&mut self, out: &mut Output, missing: u64) -> bool {
         let index = out.index();
         self.lost[index] |= std::mem::take(&mut self.left[index]) as u64 != missing;
-        self.files.gap(out);
+        self.connection.files.gap(out);
         true
     }
 
     fn end(&mut self, out: &mut Output, rest: &[u8]) {
         match rest.first() {
-            Some(0xff) => v1::message(&mut self.files, out, rest),
-            Some(0xfe) => v2::message(&mut self.files, out, rest),
+            Some(0xff) => v1::message(&mut self.connection, out, rest),
+            Some(0xfe) => v2::message(&mut self.connection, out, rest),
             _ => None,
         };
-        self.files.end(out);
+        self.connection.files.end(out);
     }
 
     fn memory(&self) -> usize {
-        self.files.memory()
+        self.connection.memory()
     }
 }
 
-records! {
-    struct SmbRecord<'a> {
-        command: Option<Text<'a>>,
-        share: Option<Text<'a>>,
-        named_pipe: Option<Text<'a>>,
-        filename: Option<Text<'a>>,
-        ntlmssp: Option<Logon<'a>>,
-        dcerpc: Option<CallRecord<'a>>,
+fn frames(data: &[u8], cut: &mut Cut) -> Option<usize> {
+    let length = cut.message(
+        ["smb.nbss.pdu", "smb.nbss.hdr", "smb.nbss.data"],
+        data,
+        4,
+        4 + big_endian(data.get(1..4)?) as usize,
+    )?;
+    let mut at = 4;
+    while let Some(message) = data[..length].get(at..) {
+        let (names, header) = match message.first() {
+            Some(0xff) => (["smb.smb1.pdu", "smb.smb1.hdr", "smb.smb1.data"], v1::HEADER),
+            Some(0xfe) => (["smb.smb2.pdu", "smb.smb2.hdr", "smb.smb2.data"], v2::HEADER),
+            Some(0xfd) => (["smb.smb3.pdu", "smb.smb3.hdr", "smb.smb3.data"], 52),
+            _ => break,
+        };
+        let next =
+            wire::number(message, 20, 4).filter(|next| header == v2::HEADER && (header..message.len()).contains(next));
+        let end = at + next.unwrap_or(message.len());
+        for (name, range) in names.into_iter().zip([at..end, at..at + header, at + header..end]) {
+            cut.emit(name, range);
+        }
+        at = end;
     }
-
-    struct Logon<'a> {
-        domain: Option<Text<'a>>,
-        user: Text<'a>,
-    }
-}
-
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let logon = |user| Logon { domain: transaction.first_text(Buffer::SmbDomain), user };
-    let record = SmbRecord {
-        command: transaction.noted_text("command"),
-        share: transaction.first_text(Buffer::SmbShare),
-        named_pipe: transaction.first_text(Buffer::SmbNamedPipe),
-        filename: transaction.noted_text("filename"),
-        ntlmssp: transaction.first_text(Buffer::SmbUser).map(logon),
-        dcerpc: CallRecord::of(transaction),
-    };
-    Member("smb", record)
+    Some(length)
 }

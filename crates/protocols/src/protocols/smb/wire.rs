@@ -9,3 +9,9 @@ pub(super) fn number(message: &[u8], offset: usize, width: usize) -> Option<usiz
 pub(super) fn part(message: &[u8], offset: usize, length: usize) -> Option<&[u8]> {
     message.get(offset..).map(|rest| &rest[..length.min(rest.len())])
 }
+
+/// A name as rules see it: without its zero bytes, which leaves ASCII of UTF-16.
+pub(super) fn narrow(name: &[u8]) -> Vec<u8> {
+    const MAX_NAME: usize = 1024;
+    name.iter().copied().filter(|&byte| byte != 0).take(MAX_NAME).collect()
+}

@@ -1,5 +1,8 @@
 //! X.509 certificates (RFC 5280): the few fields that rules test, read in place and without validation.
 
+use std::borrow::Cow;
+use std::net::IpAddr;
+
 use sha1::{Digest, Sha1};
 use weir_rules::Direction::ToClient;
 use weir_rules::{Buffer, Direction};
@@ -7,8 +10,8 @@ use weir_rules::{Buffer, Direction};
 use crate::Transaction;
 use crate::formats::der::{self, Der};
 use crate::formats::reader::Reader;
-use crate::formats::text::{self, push_decimal, push_hex};
-use crate::log::{Text, records};
+use crate::formats::text::{self, push_hex};
+use crate::log::Members;
 
 /// The names of attributes, by their encoded object identifiers.
 const ATTRIBUTES: &[(&[u8], &str)] = &[
@@ -46,7 +49,7 @@ const UTC_TIME: u8 = 0x17;
 /// UTF8String, NumericString, PrintableString, TeletexString, IA5String and the like.
 const TEXT_TAGS: [u8; 9] = [0x0c, 0x12, 0x13, 0x14, 0x15, 0x16, 0x19, 0x1a, 0x1b];
 
-/// The notes that keep the first certificate of each side.
+/// The notes that keep the chain of each side.
 const NOTES: [&str; 2] = ["client certificate", "server certificate"];
 
 struct Certificate<'a> {
@@ -55,36 +58,111 @@ struct Certificate<'a> {
     subject: Der<'a>,
     /// Not before, and not after.
     validity: [Option<Time>; 2],
+    /// The fields after the subject.
+    rest: Der<'a>,
 }
 
+/// The object identifier of the alternative names.
+const ALTERNATIVE_NAMES: &[u8] = b"\x55\x1d\x11";
+/// Further names of one certificate are left out.
+const MAX_NAMES: usize = 4096;
+
 impl<'a> Certificate<'a> {
-    fn parse(encoded: &'a [u8]) -> Option<Self> {
-        let mut fields = Der(encoded).expect(der::SEQUENCE)?.expect(der::SEQUENCE)?;
-        let _version = fields.expect(0xa0);
-        let serial = fields.expect(der::INTEGER)?.0;
-        let _signature = fields.expect(der::SEQUENCE)?;
-        let issuer = fields.expect(der::SEQUENCE)?;
-        let mut validity = fields.expect(der::SEQUENCE)?.map(|(tag, time)| Time::parse(tag, time.0));
-        let validity = [validity.next()?, validity.next()?];
-        Some(Certificate { serial, issuer, subject: fields.expect(der::SEQUENCE)?, validity })
+    /// A fault is given as its event.
+    fn parse(encoded: &'a [u8]) -> Result<Self, &'static str> {
+        let mut fields =
+            Der(encoded).expect(der::SEQUENCE).and_then(|mut it| it.expect(der::SEQUENCE)).ok_or(match encoded {
+                [der::SEQUENCE, 0..0x80, der::SEQUENCE, 0x80..=0xff, ..] | [der::SEQUENCE, 0x80..=0xff, ..] => {
+                    "tls.certificate_invalid_length"
+                }
+                _ => "tls.certificate_invalid_der",
+            })?;
+        if fields.expect(0xa0).is_some_and(|mut version| version.integer().is_none()) {
+            return Err("tls.certificate_invalid_version");
+        }
+        let serial = fields.expect(der::INTEGER).ok_or("tls.certificate_invalid_serial")?.0;
+        fields.expect(der::SEQUENCE).ok_or("tls.certificate_invalid_algorithmidentifier")?;
+        let issuer = fields.expect(der::SEQUENCE).ok_or("tls.certificate_invalid_issuer")?;
+        let mut validity =
+            fields.expect(der::SEQUENCE).into_iter().flatten().map(|(tag, time)| Time::parse(tag, time.0));
+        let validity = validity.next().zip(validity.next()).ok_or("tls.certificate_invalid_validity")?.into();
+        let subject = fields.expect(der::SEQUENCE).ok_or("tls.certificate_invalid_subject")?;
+        Ok(Certificate { serial, issuer, subject, validity, rest: fields })
     }
+
+    /// Its mail addresses, host names, URIs and addresses (section 4.2.1.6).
+    fn alternative_names(&self) -> impl Iterator<Item = Cow<'a, [u8]>> + use<'a> {
+        let extensions = { self.rest }.find(|field| field.0 == 0xa3).and_then(|(_, mut it)| it.expect(der::SEQUENCE));
+        let names = extensions.into_iter().flatten().find_map(|(_, mut extension)| {
+            extension.expect(der::OID).filter(|kind| kind.0 == ALTERNATIVE_NAMES)?;
+            extension.last()?.1.expect(der::SEQUENCE)
+        });
+        names.into_iter().flatten().filter_map(|(tag, name)| match tag {
+            0x81 | 0x82 | 0x86 => Some(name.0.into()),
+            0x87 => {
+                let address =
+                    <[u8; 4]>::try_from(name.0).map(IpAddr::from).or(<[u8; 16]>::try_from(name.0).map(IpAddr::from));
+                Some(address.ok()?.to_string().into_bytes().into())
+            }
+            _ => None,
+        })
+    }
+}
+
+impl Transaction {
+    /// The certificates that one side of a TLS handshake sent, in DER, its own first.
+    pub fn certificates(&self, direction: Direction) -> impl Iterator<Item = &[u8]> {
+        let mut reader = Reader(self.noted(NOTES[direction as usize]).unwrap_or_default());
+        std::iter::from_fn(move || reader.prefixed(3))
+    }
+}
+
+pub(super) fn is_present(transaction: &Transaction) -> bool {
+    transaction.certificates(ToClient).next().and_then(serial).is_some()
+}
+
+/// The serial number of a certificate.
+pub(in crate::protocols) fn serial(encoded: &[u8]) -> Option<&[u8]> {
+    Some(Certificate::parse(encoded).ok()?.serial)
 }
 
 /// Adds the buffers of a Certificate message. Names, numbers and dates are those of the first one of the chain.
 pub(super) fn add_chain(transaction: &mut Transaction, direction: Direction, mut message: Reader) -> Option<()> {
-    let mut chain = Reader(message.prefixed(3)?);
-    let Some(first) = chain.prefixed(3) else { return Some(()) };
-    let span = transaction.store(first);
+    let is_sized = |all: &&[u8]| {
+        let mut chain = Reader(all);
+        while !chain.0.is_empty() {
+            if chain.prefixed(3).is_none() {
+                return false;
+            }
+        }
+        true
+    };
+    let all = message.prefixed(3);
+    transaction.event_if(!all.as_ref().is_some_and(is_sized), direction, "tls.certificate_invalid_length");
+
+    let all = all?;
+    let mut chain = Reader(all);
+    let Some(first) = chain.prefixed(3) else {
+        return all.is_empty().then_some(());
+    };
+    let span = transaction.store(all);
     transaction.note_span(NOTES[direction as usize], span);
-    transaction.add_span(Buffer::TlsCertificate, direction, span);
+    transaction.add_span(Buffer::TlsCertificate, direction, span.locate(all, first));
     let mut length = 1u64;
     while let Some(other) = chain.prefixed(3) {
-        transaction.add(Buffer::TlsCertificate, direction, other);
+        transaction.add_span(Buffer::TlsCertificate, direction, span.locate(all, other));
         length += 1;
     }
     transaction.add(Buffer::TlsChainLength, direction, &length.to_be_bytes());
     transaction.add_with(Buffer::TlsFingerprint, direction, |out| push_fingerprint(out, first));
-    let certificate = Certificate::parse(first)?;
+    let certificate = Certificate::parse(first).inspect_err(|event| transaction.event(direction, event)).ok()?;
+    transaction.event_if(certificate.validity.iter().any(Option::is_none), direction, "tls.certificate_invalid_date");
+    if transaction.wants_named || transaction.wants(Buffer::Event) {
+        for (index, name) in certificate.alternative_names().take(MAX_NAMES + 1).enumerate() {
+            transaction.named("tls.subjectaltname", direction, &name);
+            transaction.event_if(index == MAX_NAMES, direction, "tls.too_many_subject_alternative_names");
+        }
+    }
     transaction.add_with(Buffer::TlsSubject, direction, |out| push_name(out, certificate.subject));
     transaction.add_with(Buffer::TlsIssuer, direction, |out| push_name(out, certificate.issuer));
     transaction.add_with(Buffer::TlsSerial, direction, |out| push_serial(out, certificate.serial));
@@ -96,34 +174,34 @@ pub(super) fn add_chain(transaction: &mut Transaction, direction: Direction, mut
     Some(())
 }
 
-records! {
-    pub(super) struct CertificateRecord {
-        subject: Text<'static>,
-        issuerdn: Text<'static>,
-        serial: Text<'static>,
-        fingerprint: Text<'static>,
-        notbefore: Option<String>,
-        notafter: Option<String>,
+/// Adds those members of one side's first certificate that it `wants`, by their names in `custom`.
+pub(super) fn describe(m: &mut Members, transaction: &Transaction, direction: Direction, wants: &dyn Fn(&str) -> bool) {
+    let Some(encoded) = transaction.certificates(direction).next() else { return };
+    let Ok(certificate) = Certificate::parse(encoded) else { return };
+    let mut written = |option, name, write: &dyn Fn(&mut Vec<u8>)| {
+        if wants(option) {
+            m.written(name, write)
+        }
+    };
+    written("subject", "subject", &|out| push_name(out, certificate.subject));
+    written("issuer", "issuerdn", &|out| push_name(out, certificate.issuer));
+    written("serial", "serial", &|out| push_serial(out, certificate.serial));
+    written("fingerprint", "fingerprint", &|out| push_fingerprint(out, encoded));
+    if direction == ToClient && wants("subjectaltname") {
+        m.texts("subjectaltname", certificate.alternative_names().take(MAX_NAMES));
     }
-}
-
-impl CertificateRecord {
-    /// The first certificate of the server's chain.
-    pub(super) fn of_server(transaction: &Transaction) -> Option<CertificateRecord> {
-        let encoded = transaction.noted(NOTES[ToClient as usize])?;
-        let certificate = Certificate::parse(encoded)?;
-        let iso = |Time([year, month, day, hour, minute, second])| {
-            format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
-        };
-        let [notbefore, notafter] = certificate.validity.map(|time| time.map(iso));
-        Some(CertificateRecord {
-            subject: Text::written(|out| push_name(out, certificate.subject)),
-            issuerdn: Text::written(|out| push_name(out, certificate.issuer)),
-            serial: Text::written(|out| push_serial(out, certificate.serial)),
-            fingerprint: Text::written(|out| push_fingerprint(out, encoded)),
-            notbefore,
-            notafter,
-        })
+    for ((option, name), time) in
+        [("not_before", "notbefore"), ("not_after", "notafter")].into_iter().zip(certificate.validity)
+    {
+        if let Some(Time([year, month, day, hour, minute, second])) = time.filter(|_| wants(option)) {
+            m.display(name, format_args!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}"));
+        }
+    }
+    if wants("certificate") {
+        m.base64("certificate", encoded);
+    }
+    if wants("chain") {
+        m.list("chain", transaction.certificates(direction), |m, encoded| m.base64("", encoded));
     }
 }
 
@@ -153,28 +231,16 @@ fn push_name(out: &mut Vec<u8>, name: Der) {
             });
             match ATTRIBUTES.iter().find(|(known, _)| *known == kind.0) {
                 Some((_, name)) => out.extend_from_slice(name.as_bytes()),
-                None => push_identifier(out, kind.0),
+                None => {
+                    out.extend_from_slice(b"OID(");
+                    der::push_identifier(out, kind.0);
+                    out.push(b')');
+                }
             }
             out.push(b'=');
             if TEXT_TAGS.contains(&tag) { out.extend_from_slice(value.0) } else { push_upper_hex(out, value.0, b"") }
         }
     }
-}
-
-/// Appends an object identifier such as `OID(2.5.4.97)` (X.690, section 8.19).
-fn push_identifier(out: &mut Vec<u8>, encoded: &[u8]) {
-    out.extend_from_slice(b"OID(");
-    for (index, arc) in encoded.split_inclusive(|&byte| byte < 0x80).enumerate() {
-        let mut arc = arc.iter().fold(0, |arc, &byte| arc << 7 | u64::from(byte & 0x7f));
-        if index == 0 {
-            let root = (arc / 40).min(2);
-            push_decimal(out, root);
-            arc -= root * 40;
-        }
-        out.push(b'.');
-        push_decimal(out, arc);
-    }
-    out.push(b')');
 }
 
 /// Year, month, day, hour, minute and second, in UTC.

@@ -12,7 +12,7 @@ use super::hello::{
 };
 use crate::Transaction;
 use crate::formats::text::{md5_hex, push_decimal, push_hex};
-use crate::log::{Text, records};
+use crate::log::Members;
 use crate::transaction::Span;
 
 /// Each kind of hello, and the note that keeps it.
@@ -37,39 +37,38 @@ pub(in crate::protocols) fn add(transaction: &mut Transaction, hello: &Hello, bo
     span
 }
 
-records! {
-    /// The part of a record that TLS and QUIC share.
-    pub(in crate::protocols) struct Fingerprints<'a> {
-        ja3: Option<Ja3>,
-        ja3s: Option<Ja3>,
-        ja4: Option<Text<'a>>,
-    }
-
-    struct Ja3 {
-        hash: Text<'static>,
-        string: Text<'static>,
-    }
+/// The client's and the server's hello, as [`add`] kept them.
+pub(in crate::protocols) fn hellos(transaction: &Transaction) -> [Option<Hello<'_>>; 2] {
+    HELLOS.map(|(kind, note)| Hello::parse(kind, transaction.noted(note)?))
 }
 
-impl<'a> Fingerprints<'a> {
-    /// From the hellos that [`add`] kept.
-    pub(in crate::protocols) fn of(transaction: &'a Transaction) -> Self {
-        let [ja3, ja3s] = HELLOS.map(|(kind, note)| {
+/// Whether a rule or a setting asks for JA3.
+pub(super) fn is_ja3_wanted(transaction: &Transaction) -> bool {
+    [Buffer::Ja3Hash, Buffer::Ja3String, Buffer::Ja3sHash, Buffer::Ja3sString]
+        .into_iter()
+        .any(|buffer| transaction.wants(buffer))
+}
+
+/// Adds JA3, JA3S and JA4 to a record, each if its entry in `wanted` is set.
+pub(in crate::protocols) fn describe(m: &mut Members, transaction: &Transaction, transport: u8, wanted: [bool; 3]) {
+    let hellos = hellos(transaction);
+    for ((name, hello), is_wanted) in ["ja3", "ja3s"].into_iter().zip(&hellos).zip(wanted) {
+        if let Some(hello) = hello.as_ref().filter(|_| is_wanted) {
             let mut string = Vec::new();
-            ja3(&Hello::parse(kind, transaction.noted(note)?)?, &mut string);
-            Some(Ja3 { hash: md5_hex(&string).to_vec().into(), string: string.into() })
-        });
-        Fingerprints { ja3, ja3s, ja4: transaction.first_text(Buffer::Ja4Hash) }
+            ja3(hello, &mut string);
+            m.object(name, |m| {
+                m.text("hash", md5_hex(&string));
+                m.text("string", &string);
+            });
+        }
+    }
+    if let Some(hello) = hellos[0].as_ref().filter(|_| wanted[2]) {
+        m.written("ja4", |out| ja4(hello, transport, out));
     }
 }
 
-fn extension_codes(hello: &Hello) -> impl Iterator<Item = u16> {
+pub(super) fn extension_codes(hello: &Hello) -> impl Iterator<Item = u16> {
     hello.extensions().map(|(code, _)| code).filter(|&code| !is_grease(code))
-}
-
-/// The list that an extension consists of, whose length takes `width` bytes.
-fn list<'a>(hello: &Hello<'a>, extension: u16, width: usize) -> &'a [u8] {
-    hello.extension(extension).and_then(|mut data| data.prefixed(width)).unwrap_or_default()
 }
 
 /// Appends the JA3 string of a client's hello, or the JA3S string of a server's.
@@ -85,8 +84,8 @@ fn ja3(hello: &Hello, out: &mut Vec<u8>) {
     section(out, codes(hello.ciphers));
     section(out, extension_codes(hello));
     if hello.is_client {
-        section(out, codes(list(hello, SUPPORTED_GROUPS, 2)));
-        section(out, list(hello, POINT_FORMATS, 1).iter().map(|&format| format.into()));
+        section(out, codes(hello.list(SUPPORTED_GROUPS, 2)));
+        section(out, hello.list(POINT_FORMATS, 1).iter().map(|&format| format.into()));
     }
 }
 
@@ -105,7 +104,7 @@ fn ja4(hello: &Hello, transport: u8, out: &mut Vec<u8>) {
     let target = if extensions.contains(&SERVER_NAME) { 'd' } else { 'i' };
     let (transport, counts) = (char::from(transport), [ciphers.len().min(99), extensions.len().min(99)]);
     _ = write!(out, "{transport}{version}{target}{:02}{:02}", counts[0], counts[1]);
-    let protocols = list(hello, ALPN, 2);
+    let protocols = hello.list(ALPN, 2);
     match protocols.split_first().and_then(|(&length, names)| names.get(..length.into())) {
         Some(name @ [first, ..]) => {
             let last = name[name.len() - 1];
@@ -121,7 +120,7 @@ fn ja4(hello: &Hello, transport: u8, out: &mut Vec<u8>) {
     ciphers.sort_unstable();
     extensions.retain(|&code| code != SERVER_NAME && code != ALPN);
     extensions.sort_unstable();
-    let signatures: Vec<u16> = codes(list(hello, SIGNATURE_ALGORITHMS, 2)).collect();
+    let signatures: Vec<u16> = codes(hello.list(SIGNATURE_ALGORITHMS, 2)).collect();
     push_digest(out, &[&ciphers]);
     push_digest(out, &[&extensions, &signatures]);
 }

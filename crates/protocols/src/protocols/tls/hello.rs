@@ -5,28 +5,30 @@ use crate::formats::reader::Reader;
 pub(in crate::protocols) const CLIENT_HELLO: u8 = 1;
 pub(in crate::protocols) const SERVER_HELLO: u8 = 2;
 
-pub(super) const SERVER_NAME: u16 = 0;
-pub(super) const SUPPORTED_GROUPS: u16 = 10;
-pub(super) const POINT_FORMATS: u16 = 11;
-pub(super) const SIGNATURE_ALGORITHMS: u16 = 13;
-pub(super) const ALPN: u16 = 16;
-const SUPPORTED_VERSIONS: u16 = 43;
+pub(in crate::protocols) const SERVER_NAME: u16 = 0;
+pub(in crate::protocols) const SUPPORTED_GROUPS: u16 = 10;
+pub(in crate::protocols) const POINT_FORMATS: u16 = 11;
+pub(in crate::protocols) const SIGNATURE_ALGORITHMS: u16 = 13;
+pub(in crate::protocols) const ALPN: u16 = 16;
+pub(super) const SESSION_TICKET: u16 = 35;
+pub(in crate::protocols) const SUPPORTED_VERSIONS: u16 = 43;
 
 /// Whether a code is one of those that clients make up to keep servers tolerant (RFC 8701).
-pub(super) fn is_grease(code: u16) -> bool {
+pub(in crate::protocols) fn is_grease(code: u16) -> bool {
     code & 0x0f0f == 0x0a0a && code >> 8 == code & 0xff
 }
 
 /// The real codes in a list of 16-bit ones.
-pub(super) fn codes(list: &[u8]) -> impl Iterator<Item = u16> {
+pub(in crate::protocols) fn codes(list: &[u8]) -> impl Iterator<Item = u16> {
     list.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).filter(|&code| !is_grease(code))
 }
 
 pub(in crate::protocols) struct Hello<'a> {
-    pub(super) is_client: bool,
-    pub(super) version: u16,
-    pub(super) random: &'a [u8],
-    pub(super) ciphers: &'a [u8],
+    pub(in crate::protocols) is_client: bool,
+    pub(in crate::protocols) version: u16,
+    pub(in crate::protocols) random: &'a [u8],
+    pub(in crate::protocols) ciphers: &'a [u8],
+    pub(super) session: &'a [u8],
     extensions: &'a [u8],
 }
 
@@ -38,9 +40,7 @@ impl<'a> Hello<'a> {
         let (version, random) = (reader.be16()?, reader.take(32)?);
         // Early drafts of TLS 1.3 have no session or compression in the server's hello.
         let is_draft = !is_client && (0x7f00..0x7f16).contains(&version);
-        if !is_draft {
-            reader.prefixed(1)?;
-        }
+        let session = if is_draft { &[] } else { reader.prefixed(1)? };
         let ciphers = if is_client { reader.prefixed(2)? } else { reader.take(2)? };
         if is_client {
             reader.prefixed(1)?;
@@ -48,15 +48,15 @@ impl<'a> Hello<'a> {
             reader.u8()?;
         }
         let length = usize::from(reader.be16().unwrap_or(0)).min(reader.0.len());
-        Some(Hello { is_client, version, random, ciphers, extensions: &reader.0[..length] })
+        Some(Hello { is_client, version, random, ciphers, session, extensions: &reader.0[..length] })
     }
 
-    pub(super) fn extensions(&self) -> impl Iterator<Item = (u16, &'a [u8])> + use<'a> {
+    pub(in crate::protocols) fn extensions(&self) -> impl Iterator<Item = (u16, &'a [u8])> + use<'a> {
         let mut reader = Reader(self.extensions);
         std::iter::from_fn(move || Some((reader.be16()?, reader.prefixed(2)?)))
     }
 
-    pub(super) fn extension(&self, wanted: u16) -> Option<Reader<'a>> {
+    pub(in crate::protocols) fn extension(&self, wanted: u16) -> Option<Reader<'a>> {
         self.extensions().find(|&(kind, _)| kind == wanted).map(|(_, data)| Reader(data))
     }
 
@@ -66,14 +66,37 @@ impl<'a> Hello<'a> {
         reader.prefixed(2).filter(|name| !name.is_empty())
     }
 
+    /// What is wrong with a client's server name, as an event.
+    pub(super) fn name_oddity(&self) -> Option<&'static str> {
+        let mut names = self.extensions().filter(|(kind, data)| *kind == SERVER_NAME && !data.is_empty());
+        match (names.next()?.1, names.next()) {
+            (_, Some(_)) => Some("tls.multiple_sni_extensions"),
+            ([_, _, 1..=255, ..], _) => Some("tls.invalid_sni_type"),
+            _ => self.server_name().is_none_or(|name| name.len() > 255).then_some("tls.invalid_sni_length"),
+        }
+    }
+
+    /// The list that an extension consists of, whose length takes `width` bytes.
+    pub(super) fn list(&self, extension: u16, width: usize) -> &'a [u8] {
+        self.extension(extension).and_then(|mut data| data.prefixed(width)).unwrap_or_default()
+    }
+
+    /// The application protocols that it names.
+    pub(in crate::protocols) fn protocols(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let mut reader = Reader(self.list(ALPN, 2));
+        std::iter::from_fn(move || reader.prefixed(1))
+    }
+
     /// The versions that the extension lists, or else the message's own.
-    pub(super) fn versions(&self) -> impl Iterator<Item = u16> {
+    pub(in crate::protocols) fn versions(&self) -> impl Iterator<Item = u16> {
         let listed = self.extension(SUPPORTED_VERSIONS);
         let listed = listed.and_then(|mut list| if self.is_client { list.prefixed(1) } else { list.take(2) });
         codes(listed.unwrap_or_default()).chain(listed.is_none().then_some(self.version))
     }
 
-    pub(super) fn preferred_version(&self) -> u16 {
+    pub(in crate::protocols) fn preferred_version(&self) -> u16 {
         self.versions().next().unwrap_or(self.version)
     }
 }
+
+pub(super) const SSL2: u16 = 0x0002;

@@ -1,35 +1,32 @@
 //! TLS (RFC 5246 and RFC 8446), until only ciphertext is left. The handshake is one transaction.
 
-mod certificate;
+pub(super) mod certificate;
 pub(super) mod fingerprint;
+mod heartbeat;
 pub(super) mod hello;
+mod log;
 
-use serde::Serialize;
 use weir_flow::tls::{Phase, is_opaque};
-use weir_rules::Direction::{ToClient, ToServer};
-use weir_rules::{AppProto, Buffer, Direction};
 
-use self::certificate::CertificateRecord;
-use self::fingerprint::Fingerprints;
+use self::heartbeat::Heartbeats;
+use self::hello::SSL2;
 use self::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
-use crate::formats::reader::{Reader, big_endian};
-use crate::log::{Member, Placement, Text, records};
-use crate::parser::{Input, Next, Output, Parser, Pending, Probe, Protocol, Recognition};
-use crate::protocol_id::ProtocolId;
-use crate::{Carrier, Transaction};
+use crate::parser::Pending;
+use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
-    id: ProtocolId::App(AppProto::Tls),
-    carriers: &[Carrier::Tcp],
-    recognise,
-    parser: || Box::<Tls>::default(),
-    log_type: Some("tls"),
-    counters: &[],
+    evidence: Evidence::BothSides,
+    log: Log::from(Source::Client, "tls"),
+    describe: log::describe,
+    frames: Some(frames),
+    ..Protocol::new(App(AppProto::Tls), TCP, recognise, || Box::<Tls>::default())
 };
 
 /// A longer handshake message is skipped. Certificate chains are the longest, at some kilobytes.
 const MAX_MESSAGE: usize = 256 << 10;
 
+/// RFC 5246, section 6.2.3.
+const MAX_RECORD: u64 = (1 << 14) + 2048;
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
 pub(super) const HANDSHAKE: u8 = 22;
@@ -37,9 +34,9 @@ const HEARTBEAT: u8 = 24;
 
 const CERTIFICATE: u8 = 11;
 const SERVER_KEY_EXCHANGE: u8 = 12;
+const CERTIFICATE_REQUEST: u8 = 13;
+const SERVER_HELLO_DONE: u8 = 14;
 const CLIENT_KEY_EXCHANGE: u8 = 16;
-
-const SSL2: u16 = 0x0002;
 
 fn recognise(probe: &Probe) -> Recognition {
     match *probe.data {
@@ -77,6 +74,7 @@ pub(super) struct Tls {
     /// A record has shown that raw rules must go on searching the flow.
     stays_in_sight: bool,
     skips_client_fields: bool,
+    heartbeats: Heartbeats,
 }
 
 impl Parser for Tls {
@@ -97,6 +95,17 @@ impl Parser for Tls {
         match header {
             [0x80..=0xff, ..] => self.ssl2_record(out, input, header),
             [kind @ CHANGE_CIPHER_SPEC..=HEARTBEAT, 3, ..] => {
+                let (direction, is_clear) = (out.direction, sender.phase < Phase::Changed);
+                if kind == HEARTBEAT {
+                    let start = if is_clear && length >= 3 {
+                        Some(input.peek::<8>().map(|[.., a, b, c]| [a, b, c])?)
+                    } else {
+                        None
+                    };
+                    self.heartbeats.record(out.current(&mut self.transaction), direction, length as usize, start);
+                } else if length > MAX_RECORD {
+                    out.current(&mut self.transaction).event(direction, "tls.invalid_record_length");
+                }
                 let is_skipped = self.skips_client_fields && out.direction == ToServer;
                 if kind == HANDSHAKE && sender.phase < Phase::Changed && !is_skipped {
                     sender.record = length as usize;
@@ -112,6 +121,9 @@ impl Parser for Tls {
                 self.end_if_opaque(out);
             }
             _ => {
+                let (direction, is_typed) = (out.direction, (CHANGE_CIPHER_SPEC..=HEARTBEAT).contains(&header[0]));
+                out.current(&mut self.transaction)
+                    .event(direction, if is_typed { "tls.invalid_record_version" } else { "tls.invalid_record_type" });
                 self.stays_in_sight = true;
                 out.fail();
             }
@@ -141,7 +153,7 @@ impl Tls {
             .senders
             .each_ref()
             .map(|sender| if sender.has_stopped { sender.phase.max(Phase::Finished) } else { sender.phase });
-        if is_opaque(client, server) {
+        if is_opaque(client, server) && !out.wants_frames() {
             out.next = if self.stays_in_sight { Next::Opaque } else { Next::Encrypted };
         }
     }
@@ -157,6 +169,10 @@ impl Tls {
             match kind {
                 SERVER_KEY_EXCHANGE => transaction.add(Buffer::TlsState, direction, b"server_keyx"),
                 CLIENT_KEY_EXCHANGE => transaction.add(Buffer::TlsState, direction, b"client_keyx"),
+                CERTIFICATE_REQUEST => transaction.note("asks for a certificate", b""),
+                SERVER_HELLO_DONE if transaction.noted("asks for a certificate").is_none() => {
+                    transaction.note(crate::transaction::TOLD, b"")
+                }
                 _ => {}
             }
             input.skip(4 + length as u64);
@@ -177,6 +193,8 @@ impl Tls {
                 }
             }),
         };
+        transaction.event_if(parsed.is_none() && kind == CERTIFICATE, direction, "tls.invalid_certificate");
+        transaction.event_if(parsed.is_none(), direction, "tls.invalid_handshake_message");
         out.cx.stats.malformed += u64::from(parsed.is_none());
         Some(())
     }
@@ -209,37 +227,31 @@ fn add_hello(transaction: &mut Transaction, direction: Direction, hello: &Hello,
     {
         transaction.add_span(buffer, direction, span.locate(body, part));
     }
+    if transaction.wants_named {
+        for protocol in hello.protocols() {
+            transaction.named("tls.alpn", direction, protocol);
+        }
+    }
+    if hello.is_client
+        && transaction.wants(Buffer::Event)
+        && let Some(event) = hello.name_oddity()
+    {
+        transaction.event(direction, event);
+    }
     if let Some(name) = hello.server_name() {
         transaction.keep_span(Buffer::TlsSni, ToServer, span.locate(body, name));
     }
 }
 
-records! {
-    struct TlsRecord<'a> {
-        #[serde(flatten)]
-        certificate: Option<CertificateRecord>,
-        sni: Option<Text<'a>>,
-        version: String,
-        #[serde(flatten)]
-        fingerprints: Fingerprints<'a>,
-    }
-}
+const FRAMES: [&str; 3] = ["tls.pdu", "tls.hdr", "tls.data"];
 
-pub(super) fn record(transaction: &Transaction, _: Placement) -> impl Serialize {
-    let version = match transaction.values(Buffer::TlsVersion, ToClient).next().map(|it| big_endian(it) as u16) {
-        None => "UNDETERMINED".into(),
-        Some(SSL2) => "SSLv2".into(),
-        Some(0x0300) => "SSLv3".into(),
-        Some(0x0301) => "TLSv1".into(),
-        Some(version @ 0x0302..=0x0304) => format!("TLS 1.{}", version - 0x0301),
-        Some(version @ 0x7f00..=0x7fff) => format!("TLS 1.3 draft-{}", version & 0xff),
-        Some(version) => format!("0x{version:04x}"),
-    };
-    let record = TlsRecord {
-        certificate: CertificateRecord::of_server(transaction),
-        sni: transaction.first_text(Buffer::TlsSni),
-        version,
-        fingerprints: Fingerprints::of(transaction),
-    };
-    Member("tls", record)
+fn frames(data: &[u8], cut: &mut Cut) -> Option<usize> {
+    let &[kind, _, _, high, low] = data.first_chunk()?;
+    let length = cut.message(FRAMES, data, 5, 5 + usize::from(u16::from_be_bytes([high, low])))?;
+    match kind {
+        ALERT => cut.emit("tls.alert", 5..length),
+        HEARTBEAT => cut.emit("tls.heartbeat", 5..length),
+        _ => {}
+    }
+    Some(length)
 }

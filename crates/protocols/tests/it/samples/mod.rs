@@ -2,6 +2,7 @@
 
 pub(crate) mod secure;
 pub(crate) mod services;
+pub(crate) mod small;
 pub(crate) mod web;
 pub(crate) mod windows;
 
@@ -46,6 +47,7 @@ pub(crate) fn all() -> Vec<Flow> {
         secure::then_tls(Flow::tcp(443).client(secure::PROXY_1)),
         Flow::tcp(80).client(secure::PROXY_2).client("GET / HTTP/1.1\r\n\r\n"),
     ];
+    flows.extend(small::all().into_iter().map(|sample| sample.0));
     flows.extend(secure::asking_for_tls().into_iter().map(secure::then_tls));
     flows
 }

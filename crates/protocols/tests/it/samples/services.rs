@@ -104,6 +104,6 @@ pub(crate) fn ike() -> Flow {
 }
 
 pub(crate) fn nfs() -> Flow {
-    let call = |procedure| [0x8000_0020, 7, 0, 2, 100_003, 3, procedure, 0, 0].map(u32::to_be_bytes).concat();
+    let call = |procedure| [0x8000_0028, 7, 0, 2, 100_003, 3, procedure, 0, 0, 0, 0].map(u32::to_be_bytes).concat();
     Flow::tcp(2049).client(call(1)).client(call(6))
 }

@@ -1,0 +1,74 @@
+//! The names that logs give to SMB's numbers (MS-CIFS, MS-SMB2, MS-ERREF and MS-FSCC).
+
+use weir_rules::vocabulary::Names;
+
+#[rustfmt::skip]
+pub(super) const COMMANDS_1: Names = &[
+    ("CREATE_DIRECTORY", 0), ("DELETE_DIRECTORY", 1), ("OPEN", 2), ("CREATE", 3), ("CLOSE", 4), ("FLUSH", 5),
+    ("DELETE", 6), ("RENAME", 7), ("QUERY_INFORMATION", 8), ("SET_INFORMATION", 9), ("READ", 10), ("WRITE", 11),
+    ("LOCK_BYTE_RANGE", 12), ("UNLOCK_BYTE_RANGE", 13), ("CREATE_TEMPORARY", 14), ("CREATE_NEW", 15),
+    ("CHECK_DIRECTORY", 16), ("PROCESS_EXIT", 17), ("SEEK", 18), ("LOCK_AND_READ", 19), ("WRITE_AND_UNLOCK", 20),
+    ("LOCKING_ANDX", 0x24), ("TRANS", 0x25), ("ECHO", 0x2b), ("WRITE_AND_CLOSE", 0x2c), ("OPEN_ANDX", 0x2d),
+    ("READ_ANDX", 0x2e), ("WRITE_ANDX", 0x2f), ("TRANS2", 0x32), ("TRANS2_SECONDARY", 0x33), ("FIND_CLOSE2", 0x34),
+    ("TREE_DISCONNECT", 0x71), ("NEGOTIATE_PROTOCOL", 0x72), ("SESSION_SETUP_ANDX", 0x73), ("LOGOFF_ANDX", 0x74),
+    ("TREE_CONNECT_ANDX", 0x75), ("QUERY_INFO_DISK", 0x80), ("NT_TRANS", 0xa0), ("NT_TRANS_SECONDARY", 0xa1),
+    ("NT_CREATE_ANDX", 0xa2), ("NT_CANCEL", 0xa4),
+];
+
+#[rustfmt::skip]
+pub(super) const COMMANDS_2: Names = &[
+    ("NEGOTIATE_PROTOCOL", 0), ("SESSION_SETUP", 1), ("SESSION_LOGOFF", 2), ("TREE_CONNECT", 3), ("TREE_DISCONNECT", 4),
+    ("CREATE", 5), ("CLOSE", 6), ("FLUSH", 7), ("READ", 8), ("WRITE", 9), ("LOCK", 10), ("IOCTL", 11), ("CANCEL", 12),
+    ("KEEPALIVE", 13), ("FIND", 14), ("CHANGE_NOTIFY", 15), ("GET_INFO", 16), ("SET_INFO", 17), ("OPLOCK_BREAK", 18),
+];
+
+/// The word in the option `types`, and the commands that it stands for in each version.
+#[rustfmt::skip]
+pub(super) const TYPES: [(&str, [&[u64]; 2]); 8] = [
+    ("negotiate", [&[0x72], &[0]]), ("session_setup", [&[0x73], &[1]]), ("tree_connect", [&[0x75], &[3]]),
+    ("create", [&[0xa2], &[5]]), ("ioctl", [&[], &[11]]), ("rename", [&[7], &[17]]),
+    ("set_file_path_info", [&[], &[17]]), ("file", [&[10, 11, 0x2e, 0x2f], &[8, 9]]),
+];
+
+#[rustfmt::skip]
+pub(super) const STATUSES: Names = &[
+    ("SUCCESS", 0), ("PENDING", 0x103), ("NOTIFY_CLEANUP", 0x10b), ("NOTIFY_ENUM_DIR", 0x10c),
+    ("BUFFER_OVERFLOW", 0x8000_0005), ("NO_MORE_FILES", 0x8000_0006), ("NO_MORE_ENTRIES", 0x8000_001a),
+    ("STOPPED_ON_SYMLINK", 0x8000_002d), ("UNSUCCESSFUL", 0xc000_0001), ("NOT_IMPLEMENTED", 0xc000_0002),
+    ("INVALID_INFO_CLASS", 0xc000_0003), ("INVALID_HANDLE", 0xc000_0008), ("INVALID_PARAMETER", 0xc000_000d),
+    ("NO_SUCH_DEVICE", 0xc000_000e), ("NO_SUCH_FILE", 0xc000_000f), ("INVALID_DEVICE_REQUEST", 0xc000_0010),
+    ("END_OF_FILE", 0xc000_0011), ("MORE_PROCESSING_REQUIRED", 0xc000_0016), ("ACCESS_DENIED", 0xc000_0022),
+    ("BUFFER_TOO_SMALL", 0xc000_0023), ("OBJECT_NAME_INVALID", 0xc000_0033), ("OBJECT_NAME_NOT_FOUND", 0xc000_0034),
+    ("OBJECT_NAME_COLLISION", 0xc000_0035), ("OBJECT_PATH_NOT_FOUND", 0xc000_003a), ("SHARING_VIOLATION", 0xc000_0043),
+    ("FILE_LOCK_CONFLICT", 0xc000_0054), ("LOCK_NOT_GRANTED", 0xc000_0055), ("DELETE_PENDING", 0xc000_0056),
+    ("NO_LOGON_SERVERS", 0xc000_005e), ("PRIVILEGE_NOT_HELD", 0xc000_0061), ("NO_SUCH_USER", 0xc000_0064),
+    ("WRONG_PASSWORD", 0xc000_006a), ("LOGON_FAILURE", 0xc000_006d), ("ACCOUNT_RESTRICTION", 0xc000_006e),
+    ("PASSWORD_EXPIRED", 0xc000_0071), ("ACCOUNT_DISABLED", 0xc000_0072), ("DISK_FULL", 0xc000_007f),
+    ("INSUFFICIENT_RESOURCES", 0xc000_009a), ("PIPE_NOT_AVAILABLE", 0xc000_00ac), ("PIPE_DISCONNECTED", 0xc000_00b0),
+    ("IO_TIMEOUT", 0xc000_00b5), ("FILE_IS_A_DIRECTORY", 0xc000_00ba), ("NOT_SUPPORTED", 0xc000_00bb),
+    ("NETWORK_NAME_DELETED", 0xc000_00c9), ("BAD_NETWORK_NAME", 0xc000_00cc), ("INTERNAL_ERROR", 0xc000_00e5),
+    ("DIRECTORY_NOT_EMPTY", 0xc000_0101), ("NOT_A_DIRECTORY", 0xc000_0103), ("CANCELLED", 0xc000_0120),
+    ("CANNOT_DELETE", 0xc000_0121), ("FILE_CLOSED", 0xc000_0128), ("PIPE_BROKEN", 0xc000_014b),
+    ("LOGON_TYPE_NOT_GRANTED", 0xc000_015b), ("FS_DRIVER_REQUIRED", 0xc000_019c), ("USER_SESSION_DELETED", 0xc000_0203),
+    ("INSUFF_SERVER_RESOURCES", 0xc000_0205), ("NOT_FOUND", 0xc000_0225), ("ACCOUNT_LOCKED_OUT", 0xc000_0234),
+    ("PATH_NOT_COVERED", 0xc000_0257), ("NOT_A_REPARSE_POINT", 0xc000_0275), ("NETWORK_SESSION_EXPIRED", 0xc000_035c),
+];
+
+/// The errors of DOS, each with its class above bit 32.
+#[rustfmt::skip]
+pub(super) const DOS_ERRORS: Names = &[
+    ("DOS_BAD_FUNC", 1 << 32 | 1), ("DOS_BAD_FILE", 1 << 32 | 2), ("DOS_BAD_PATH", 1 << 32 | 3),
+    ("DOS_TOO_MANY_OPEN_FILES", 1 << 32 | 4), ("DOS_ACCESS_DENIED", 1 << 32 | 5), ("SRV_ERROR", 2 << 32 | 1),
+    ("SRV_BADPW", 2 << 32 | 2), ("SRV_BADTYPE", 2 << 32 | 3), ("SRV_ACCESS", 2 << 32 | 4), ("SRV_BADUID", 2 << 32 | 91),
+];
+
+#[rustfmt::skip]
+pub(super) const FUNCTIONS: Names = &[
+    ("FSCTL_DFS_GET_REFERRALS", 0x6_0194), ("FSCTL_DFS_GET_REFERRALS_EX", 0x6_01b0),
+    ("FSCTL_GET_REPARSE_POINT", 0x9_00a8), ("FSCTL_SET_REPARSE_POINT", 0x9_00a4), ("FSCTL_GET_OBJECT_ID", 0x9_009c),
+    ("FSCTL_CREATE_OR_GET_OBJECT_ID", 0x9_00c0), ("FSCTL_SET_SPARSE", 0x9_00c4), ("FSCTL_PIPE_WAIT", 0x11_0018),
+    ("FSCTL_PIPE_PEEK", 0x11_400c), ("FSCTL_PIPE_TRANSCEIVE", 0x11_c017), ("FSCTL_SRV_REQUEST_RESUME_KEY", 0x14_0078),
+    ("FSCTL_LMR_REQUEST_RESILIENCY", 0x14_01d4), ("FSCTL_QUERY_NETWORK_INTERFACE_INFO", 0x14_01fc),
+    ("FSCTL_VALIDATE_NEGOTIATE_INFO", 0x14_0204), ("FSCTL_SRV_ENUMERATE_SNAPSHOTS", 0x14_4064),
+    ("FSCTL_SRV_COPYCHUNK", 0x14_40f2), ("FSCTL_SRV_COPYCHUNK_WRITE", 0x14_80f2),
+];
