@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use serde::Serialize;
 use weir_packet::{FlowKey, Side, Time};
+use weir_protocols::Findings;
 
 use crate::community::community_id;
 use crate::tuple::Tuple;
@@ -36,6 +37,8 @@ pub struct Flow {
     pub established: bool,
     /// Whether it has raised an alert.
     pub alerted: bool,
+    /// The rest.
+    pub detail: FlowDetail,
 }
 
 impl Flow {
@@ -55,6 +58,7 @@ impl Flow {
             app_proto: None,
             established: false,
             alerted: false,
+            detail: FlowDetail::default(),
         }
     }
 
@@ -89,4 +93,38 @@ pub enum EndReason {
     Reused,
     /// It was kept from the sensors, and these are its true totals.
     Shunted,
+}
+
+/// What is known of a flow only if a log or a rule asks for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FlowDetail {
+    /// What its protocol was taken for.
+    pub findings: Findings,
+    /// How many transactions it has had.
+    pub transactions: u64,
+    /// The id of the flow that announced it.
+    pub parent: Option<u64>,
+    /// The state of its TCP connection, if that is followed.
+    pub tcp_state: Option<&'static str>,
+    /// Whether its first segment was no SYN.
+    pub is_midstream: bool,
+    /// The flags that the client and the server have set since it has been followed.
+    pub tcp_flags: [u8; 2],
+    /// In how many places far apart the data of each has lain: one, or two for more.
+    pub regions: [u8; 2],
+    /// By side, whether its stream lacks bytes.
+    pub gaps: [bool; 2],
+    /// By side, the least and the greatest time to live.
+    pub ttls: [[u8; 2]; 2],
+    /// By side, the first MAC addresses that it has had.
+    pub macs: [[Option<[u8; 6]>; 4]; 2],
+    /// The type and code of the server's first ICMP message.
+    pub icmp_answer: Option<[u8; 2]>,
+    /// The security parameter index of its first ESP packet.
+    pub spi: Option<u32>,
+    /// Whether a `pass` rule has exempted it.
+    pub is_passed: bool,
+    /// Whether a `bypass` rule has.
+    pub is_bypassed: bool,
 }

@@ -1,15 +1,16 @@
-//! `eve.json`: one line of JSON for each event.
+//! `eve.json` in Weir's own shape, for a caller that wants every event written.
 
 use serde::Serialize;
 use weir_packet::Time;
-use weir_rules::Direction;
+use weir_protocols::Members;
 
 use crate::event::Event;
 use crate::json::write_line;
-use crate::records::{AlertBody, FlowBody, PacketBody, Record, StatsRecord, TransactionBody};
-use crate::tuple::Tuple;
+use crate::layout::{Layout, event_types};
+use crate::scene::Scene;
+use crate::timestamp::Timestamp;
 
-/// The settings that shape EVE records.
+/// The settings that shape EVE records. A [`Layout`] has many more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Format {
@@ -20,37 +21,36 @@ pub struct Format {
 }
 
 impl Format {
+    /// The layout with these settings and these types of record.
+    pub fn layout<'a>(&self, types: impl IntoIterator<Item = &'a str>) -> Layout {
+        let mut layout = Layout {
+            types: types.into_iter().map(String::from).collect(),
+            community_id_seed: self.community_id_seed,
+            ..Layout::default()
+        };
+        (layout.alert.payload, layout.alert.payload_printable) = (self.payload, self.payload);
+        layout
+    }
+
     /// Appends `event`'s record as one line. A transaction of a protocol that has no record of its own gives none.
     pub fn write_eve(&self, out: &mut Vec<u8>, event: &Event<'_>) {
-        let seed = self.community_id_seed;
-        let written = match *event {
-            Event::Alert(alert) => {
-                let (flow, body) = (alert.flow.map(|flow| flow.0), AlertBody::new(alert, self.payload));
-                write_line(out, &Record::new("alert", alert.time, &alert.tuple, flow, seed, body))
-            }
-            Event::Transaction(flow, transaction, time) => {
-                let Some(kind) = transaction.log_type() else { return };
-                let body = TransactionBody::new(transaction);
-                write_line(out, &Record::new(kind, time, &flow.tuple(), Some(flow), seed, body))
-            }
-            Event::Flow(flow, reason) => {
-                let body = FlowBody::new(flow, reason);
-                write_line(out, &Record::new("flow", flow.latest, &flow.tuple(), Some(flow), seed, body))
-            }
-            Event::Packet(flow, packet, direction) => {
-                let sender = if direction == Direction::ToServer { flow.client } else { flow.client.other() };
-                let tuple = Tuple::of_flow(&flow.key, sender);
-                write_line(
-                    out,
-                    &Record::new("packet", packet.time(), &tuple, Some(flow), seed, PacketBody::new(packet)),
-                )
-            }
-        };
-        debug_assert!(written.is_ok(), "a record's keys are all text, and a vector takes any bytes");
+        let packet = if let Event::Alert(alert) = event { alert.packet } else { None };
+        self.layout(event_types().filter(|&name| name != "netflow")).write(
+            out,
+            &mut Members::default(),
+            event,
+            &Scene { packet, ..Scene::default() },
+        );
     }
 }
 
 /// Appends a `stats` record that holds `stats`, as one line.
 pub fn write_stats(out: &mut Vec<u8>, time: Time, stats: &impl Serialize) -> serde_json::Result<()> {
-    write_line(out, &StatsRecord::new(time, stats))
+    #[derive(Serialize)]
+    struct Record<S> {
+        timestamp: Timestamp,
+        event_type: &'static str,
+        stats: S,
+    }
+    write_line(out, &Record { timestamp: Timestamp(time), event_type: "stats", stats })
 }

@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::{CharEscape, Formatter, Serializer};
 use weir_packet::text::is_unprintable;
+use weir_protocols::Members;
 
 /// Spells every unprintable character as `\uXXXX`. JSON itself asks that only of those below U+0020.
+#[derive(Clone, Copy)]
 struct Escaping;
 
 impl Formatter for Escaping {
@@ -38,8 +40,17 @@ impl Formatter for Escaping {
 
 /// Appends `record` and a newline, or nothing if it cannot be serialized.
 pub(crate) fn write_line(out: &mut Vec<u8>, record: &impl Serialize) -> serde_json::Result<()> {
+    line(out, |out| record.serialize(&mut Serializer::with_formatter(out, Escaping)))
+}
+
+/// The same for members.
+pub(crate) fn write_members(out: &mut Vec<u8>, members: &Members) -> serde_json::Result<()> {
+    line(out, |out| members.write_json(out, Escaping))
+}
+
+fn line(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> serde_json::Result<()>) -> serde_json::Result<()> {
     let start = out.len();
-    let result = record.serialize(&mut Serializer::with_formatter(&mut *out, Escaping));
+    let result = write(out);
     match result {
         Ok(()) => out.push(b'\n'),
         Err(_) => out.truncate(start),
@@ -59,5 +70,20 @@ mod tests {
         let expected = r#""a\"\\/\u000a\u0009\u001b\u007f\u009bé\u202e\u2028\u2066z""#;
         assert_eq!(str::from_utf8(&line).unwrap().strip_suffix('\n'), Some(expected));
         assert_eq!(serde_json::from_slice::<String>(&line).unwrap(), text);
+    }
+
+    #[test]
+    fn members_are_written_as_they_serialize() {
+        let mut members = Members::default();
+        for byte in 0..=255 {
+            members.named([b'a', byte]).object("", |m| {
+                m.texts("list", [[byte], *b"b"]);
+                m.number("number", byte);
+            });
+        }
+        let (mut direct, mut serialized) = (Vec::new(), Vec::new());
+        write_members(&mut direct, &members).unwrap();
+        write_line(&mut serialized, &members).unwrap();
+        assert_eq!(direct, serialized);
     }
 }

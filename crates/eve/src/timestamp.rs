@@ -11,8 +11,11 @@ pub struct Timestamp(pub Time);
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = humantime::format_rfc3339_micros(self.0.into()).to_string();
-        write!(f, "{}+0000", text.trim_end_matches('Z'))
+        let mut text = String::with_capacity(32);
+        fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_micros(self.0.into())))?;
+        text.pop();
+        text.push_str("+0000");
+        f.write_str(&text)
     }
 }
 

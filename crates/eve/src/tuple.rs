@@ -1,6 +1,7 @@
 //! Who sent something to whom.
 
 use std::borrow::Cow;
+use std::io::Write;
 use std::net::{Ipv6Addr, SocketAddr};
 
 use weir_packet::{Address, FlowKey, Packet, Side, protocol};
@@ -50,15 +51,24 @@ impl Tuple {
         [0, 1].map(|index| SocketAddr::new(self.addresses[index].ip(), ports[index]))
     }
 
-    /// The addresses as logs spell them. IPv6 is written in full, as Suricata writes it, so that searches on the text
+    /// Appends an address as logs spell it. IPv6 is written in full, as Suricata writes it, so that searches on the text
     /// work on both.
+    pub(crate) fn push_address(&self, out: &mut Vec<u8>, index: usize) {
+        let address = self.addresses[index];
+        // Writing to a vector cannot fail.
+        if self.ipv6 {
+            let [a, b, c, d, e, f, g, h] = Ipv6Addr::from_bits(address.0).segments();
+            _ = write!(out, "{a:04x}:{b:04x}:{c:04x}:{d:04x}:{e:04x}:{f:04x}:{g:04x}:{h:04x}");
+        } else {
+            _ = write!(out, "{address}");
+        }
+    }
+
     pub(crate) fn address_texts(&self) -> [String; 2] {
-        self.addresses.map(|address| {
-            if self.ipv6 {
-                Ipv6Addr::from_bits(address.0).segments().map(|group| format!("{group:04x}")).join(":")
-            } else {
-                address.to_string()
-            }
+        [0, 1].map(|index| {
+            let mut text = Vec::new();
+            self.push_address(&mut text, index);
+            String::from_utf8_lossy(&text).into_owned()
         })
     }
 

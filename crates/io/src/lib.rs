@@ -29,7 +29,7 @@ mod xdp_link;
 
 pub use bpf::Bpf;
 pub use error::{Error, Result};
-pub use log::{EventLog, LogStats, LogTarget};
+pub use log::{Delivery, EventLog, LogStats, LogTarget, Redis, RedisCommand};
 pub use sink::{
     DropReason, Drops, IfaceSink, NullSink, OpenRequest, PcapSink, RingConfig, RingSink, Rotation, SINK_KINDS, Sink,
     SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, XdpSink, check_settings, sink_kind,

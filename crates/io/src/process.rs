@@ -163,3 +163,15 @@ pub fn die_with_parent(command: &mut Command) -> &mut Command {
     // SAFETY: the closure makes two system calls and allocates nothing, so it may run between fork and exec.
     unsafe { command.pre_exec(arm) }
 }
+
+/// Tells a service manager that waits for it that the start is complete (`sd_notify`).
+pub fn notify_ready() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+    let Ok(name) = std::env::var("NOTIFY_SOCKET") else { return };
+    let address =
+        name.strip_prefix('@').map_or_else(|| SocketAddr::from_pathname(&name), SocketAddr::from_abstract_name);
+    if let Err(error) = address.and_then(|address| UnixDatagram::unbound()?.send_to_addr(b"READY=1", &address)) {
+        tracing::warn!("cannot notify the service manager: {error}");
+    }
+}

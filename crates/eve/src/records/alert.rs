@@ -1,176 +1,144 @@
 //! The `alert` record.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
 use weir_packet::Packet;
-use weir_protocols::{Record, Transaction};
-use weir_rules::{Direction, Info, Side};
+use weir_protocols::{Members, Transaction};
+use weir_rules::{Buffer, Direction, Info, Side};
 
-use super::common::{Ends, Totals};
+use super::Record;
+use super::common::{self, Subject};
 use crate::event::Alert;
-use crate::flow::Flow;
 use crate::tuple::Tuple;
 
-#[derive(Serialize)]
-pub(crate) struct AlertBody<'a> {
-    #[serde(flatten)]
-    icmp: Option<Icmp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tx_id: Option<u64>,
-    alert: Signature<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tunnel: Option<Tunnel>,
-    #[serde(flatten)]
-    flow: Option<InFlow>,
-    #[serde(flatten)]
-    payload: Option<Payload>,
-    #[serde(flatten)]
-    transaction: Option<Record<'a>>,
-}
-
-impl<'a> AlertBody<'a> {
-    pub(crate) fn new(alert: &Alert<'a>, with_payload: bool) -> AlertBody<'a> {
-        AlertBody {
-            icmp: alert.packet.and_then(Packet::icmp).map(|icmp| Icmp { icmp_type: icmp.kind, icmp_code: icmp.code }),
-            tx_id: alert.transaction.map(Transaction::id),
-            alert: Signature::new(alert.rule, &alert.tuple),
-            tunnel: alert.packet.filter(|packet| packet.tunnel_depth() > 0).map(Tunnel::new),
-            flow: alert.flow.map(|(flow, direction)| InFlow::new(flow, direction)),
-            payload: with_payload.then(|| Payload::new(alert)),
-            transaction: alert.transaction.map(Transaction::alert_record),
+impl Record<'_> {
+    pub(super) fn alert(&mut self, alert: &Alert<'_>) {
+        let (options, is_suricata) = (self.layout.alert, self.layout.is_suricata());
+        let (flow, packet) = (alert.flow.map(|flow| flow.0), alert.packet.or(self.scene.packet));
+        let tuple = Some(alert.tuple).filter(|_| packet.is_none_or(Packet::is_ip));
+        self.begin("alert", Subject { time: alert.time, tuple, flow, transaction: alert.transaction });
+        let transaction =
+            alert.transaction.filter(|_| !is_suricata || !alert.is_transaction_guessed || alert.shows_guess);
+        let client = self.forwarded_for(alert.transaction);
+        self.m.maybe_number("tx_id", transaction.map(|it| self.layout.tx_id(it)));
+        self.m.flag("tx_guessed", is_suricata && transaction.is_some() && alert.is_transaction_guessed);
+        self.m.object("alert", |m| {
+            signature(m, alert.rule, &alert.tuple, options.rule_metadata);
+            m.maybe("rule", alert.rule_text.filter(|_| options.rule_text));
+            if let Some(client) = client {
+                m.display("xff", client);
+            }
+            if let Some(context) = alert.context {
+                m.section("context", |m| m.append(context));
+            }
+        });
+        if let Some(packet) = packet.filter(|packet| packet.tunnel_depth() > 0) {
+            let outer = Tuple::of_packet(&packet.at_depth(0));
+            self.m.object("tunnel", |m| {
+                common::ends(m, &outer);
+                m.text("proto", &*outer.protocol_name());
+                m.number("depth", packet.tunnel_depth());
+            });
         }
+        if let Some((flow, direction)) = alert.flow {
+            self.protocols(flow);
+            self.m.text("direction", if direction == Direction::ToServer { "to_server" } else { "to_client" });
+            if options.flow {
+                self.m.object("flow", |m| {
+                    common::totals(m, flow);
+                    common::ends(m, &flow.tuple());
+                });
+            }
+        }
+        let limit = options.payload_limit.map_or(usize::MAX, |limit| limit.0 as usize);
+        let bytes = alert
+            .stream
+            .map(|stream| &stream[..stream.len().min(limit)])
+            .or(packet.map(Packet::payload))
+            .unwrap_or_default();
+        if options.payload {
+            self.m.base64("payload", bytes);
+        }
+        if options.payload_printable {
+            self.m.printable("payload_printable", bytes);
+        }
+        if options.payload_length {
+            self.m.number("payload_length", bytes.len() as u64);
+        }
+        if options.payload || options.payload_printable {
+            self.m.number("stream", alert.stream.is_some());
+        }
+        if let Some(packet) = packet.filter(|_| options.packet) {
+            common::frame_bytes(self.m, packet, usize::MAX);
+        }
+        if let Some(frame) = alert.frame {
+            common::frame(self.m, frame, limit.min(4095));
+        }
+        if let Some(transaction) = transaction.filter(|_| options.app_layer) {
+            self.alerted(alert, transaction);
+        }
+        // Weir blocks nothing.
+        if options.verdict {
+            self.m.object("verdict", |m| m.text("action", "alert"));
+        }
+        self.finish();
+    }
+
+    fn alerted(&mut self, alert: &Alert<'_>, transaction: &Transaction) {
+        let (options, before) = (self.layout.alert, self.m.size());
+        self.embed(transaction, alert.flow.map(|flow| flow.0), false);
+        let bodies = [
+            (Buffer::HttpRequestBody, Direction::ToServer, ["http_request_body", "http_request_body_printable"]),
+            (Buffer::FileData, Direction::ToClient, ["http_response_body", "http_response_body_printable"]),
+        ];
+        for (buffer, direction, [encoded, printable]) in bodies {
+            let body = transaction
+                .bodies()
+                .iter()
+                .find(|body| body.buffer == buffer && body.direction == direction && !body.data.is_empty());
+            let Some(body) = body.filter(|_| transaction.protocol_name().starts_with("http")) else { continue };
+            self.m.reopen(before, |m| {
+                if options.http_body {
+                    m.base64(encoded, &body.data);
+                }
+                if options.http_body_printable {
+                    m.printable(printable, &body.data);
+                }
+            });
+        }
+        let files = transaction.files().iter().filter(|file| alert.flow.is_some_and(|flow| flow.1 == file.direction));
+        self.m.objects("files", files, |m, file| common::file(m, transaction, file, false));
     }
 }
 
-#[derive(Serialize)]
-struct Icmp {
-    icmp_type: u8,
-    icmp_code: u8,
-}
-
-#[derive(Serialize)]
-struct Signature<'a> {
-    action: &'static str,
-    gid: u32,
-    signature_id: u32,
-    rev: u32,
-    signature: &'a str,
-    category: &'a str,
-    severity: u8,
-    #[serde(flatten)]
-    roles: Option<Roles>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    metadata: BTreeMap<&'a str, Vec<&'a str>>,
-}
-
-impl<'a> Signature<'a> {
-    fn new(rule: &'a Info, tuple: &Tuple) -> Signature<'a> {
-        // Log stores make a field of each key, so a key that is no plain word is left out.
-        let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'"' && byte != b'\\';
-        let mut metadata = BTreeMap::<_, Vec<_>>::new();
-        for (key, value) in rule.metadata.iter().filter(|(key, _)| !key.is_empty() && key.bytes().all(is_plain)) {
-            metadata.entry(key).or_default().push(value);
-        }
-        Signature {
-            action: "allowed",
-            gid: rule.gid,
-            signature_id: rule.sid,
-            rev: rule.rev,
-            signature: &rule.msg,
-            category: &rule.category,
-            severity: rule.priority,
-            roles: rule.target.map(|target| Roles::new(target, tuple)),
-            metadata,
+fn signature(m: &mut Members, rule: &Info, tuple: &Tuple, with_metadata: bool) {
+    m.text("action", "allowed");
+    m.number("gid", rule.gid);
+    m.number("signature_id", rule.sid);
+    m.number("rev", rule.rev);
+    m.text("signature", &rule.msg);
+    m.text("category", &*rule.category);
+    m.number("severity", rule.priority);
+    // The attacker and the victim, by the rule's `target` option.
+    if let Some(victim) = rule.target.map(|target| usize::from(target == Side::Destination)) {
+        for (name, index) in [("source", 1 - victim), ("target", victim)] {
+            m.object(name, |m| {
+                m.written("ip", |out| tuple.push_address(out, index));
+                m.maybe_number("port", tuple.ports.map(|ports| ports[index]));
+            });
         }
     }
-}
-
-/// The attacker and the victim, by the rule's `target` option.
-#[derive(Serialize)]
-struct Roles {
-    source: Host,
-    target: Host,
-}
-
-#[derive(Serialize)]
-struct Host {
-    ip: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    port: Option<u16>,
-}
-
-impl Roles {
-    fn new(target: Side, tuple: &Tuple) -> Roles {
-        let [sender, receiver] = tuple.address_texts();
-        let sender = Host { ip: sender, port: tuple.ports.map(|ports| ports[0]) };
-        let receiver = Host { ip: receiver, port: tuple.ports.map(|ports| ports[1]) };
-        match target {
-            Side::Destination => Roles { source: sender, target: receiver },
-            Side::Source => Roles { source: receiver, target: sender },
+    // Log stores make a field of each key, so a key that is no plain word is left out.
+    let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'"' && byte != b'\\';
+    let mut metadata = BTreeMap::<_, Vec<_>>::new();
+    for (key, value) in
+        rule.metadata.iter().filter(|(key, _)| with_metadata && !key.is_empty() && key.bytes().all(is_plain))
+    {
+        metadata.entry(key).or_default().push(value);
+    }
+    m.section("metadata", |m| {
+        for (key, values) in metadata {
+            m.named(key).texts("", values);
         }
-    }
-}
-
-/// The outermost IP packet.
-#[derive(Serialize)]
-struct Tunnel {
-    #[serde(flatten)]
-    ends: Ends,
-    proto: Cow<'static, str>,
-    depth: u8,
-}
-
-impl Tunnel {
-    fn new(packet: &Packet<'_>) -> Tunnel {
-        let outer = Tuple::of_packet(&packet.at_depth(0));
-        Tunnel { ends: Ends::new(&outer), proto: outer.protocol_name(), depth: packet.tunnel_depth() }
-    }
-}
-
-#[derive(Serialize)]
-struct InFlow {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    app_proto: Option<&'static str>,
-    direction: &'static str,
-    flow: FlowSoFar,
-}
-
-#[derive(Serialize)]
-struct FlowSoFar {
-    #[serde(flatten)]
-    totals: Totals,
-    #[serde(flatten)]
-    ends: Ends,
-}
-
-impl InFlow {
-    fn new(flow: &Flow, direction: Direction) -> InFlow {
-        InFlow {
-            app_proto: flow.app_proto,
-            direction: if direction == Direction::ToServer { "to_server" } else { "to_client" },
-            flow: FlowSoFar { totals: Totals::new(flow), ends: Ends::new(&flow.tuple()) },
-        }
-    }
-}
-
-#[derive(Serialize)]
-struct Payload {
-    payload: String,
-    payload_printable: String,
-    stream: u8,
-}
-
-impl Payload {
-    fn new(alert: &Alert<'_>) -> Payload {
-        let bytes = alert.stream.or(alert.packet.map(Packet::payload)).unwrap_or_default();
-        let printable = |&byte: &u8| if matches!(byte, b' '..=b'~' | b'\r' | b'\n') { char::from(byte) } else { '.' };
-        Payload {
-            payload: BASE64_STANDARD.encode(bytes),
-            payload_printable: bytes.iter().map(printable).collect(),
-            stream: alert.stream.is_some().into(),
-        }
-    }
+    });
 }

@@ -3,23 +3,60 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::Path;
 use std::time::Duration;
 
 use nix::poll::PollFlags;
 
+use super::delivery::Delivery;
+use super::redis::RedisClient;
 use super::target::LogTarget;
 use crate::error::shown;
 use crate::socket;
 
 /// A longer run without a newline is not one of our events, and is not ours to remove.
 const LONGEST_LINE: u64 = 1 << 20;
-/// Facility local5 and severity info, which is where Suricata's events go by default.
-const SYSLOG_PRIORITY: u8 = 21 * 8 + 6;
 
-pub(super) struct Connection {
+pub(super) enum Connection {
+    Lines(LineWriter),
+    Redis(RedisClient),
+}
+
+impl Connection {
+    pub(super) fn open(target: &LogTarget, delivery: &Delivery) -> io::Result<Self> {
+        match target.redis_address() {
+            Some(address) => RedisClient::connect(address, &delivery.redis).map(Self::Redis),
+            None => LineWriter::open(target, delivery).map(Self::Lines),
+        }
+    }
+
+    /// Opens `target` again, and first makes a file's folder if that has been deleted.
+    pub(super) fn reopen(target: &LogTarget, delivery: &Delivery) -> io::Result<Self> {
+        if let LogTarget::File(path) = target
+            && let Some(folder) = delivery.path(path)?.parent()
+        {
+            std::fs::create_dir_all(folder)?;
+        }
+        Self::open(target, &Delivery { append: true, ..delivery.clone() })
+    }
+
+    /// Whether this is a file that has lost its last name. Writes to it still succeed, and nobody can read them.
+    pub(super) fn is_deleted(&self) -> bool {
+        matches!(self, Self::Lines(it) if it.is_file && it.out.metadata().is_ok_and(|file| file.nlink() == 0))
+    }
+
+    /// Writes `lines` and removes from its front the lines that were written whole, also on failure.
+    pub(super) fn write(&mut self, lines: &mut &[u8]) -> io::Result<()> {
+        match self {
+            Self::Lines(it) => it.write(lines),
+            Self::Redis(it) => it.write(lines),
+        }
+    }
+}
+
+pub(super) struct LineWriter {
     out: File,
     /// Whether `out` is a regular file, from which a partial line can be removed.
     is_file: bool,
@@ -27,14 +64,24 @@ pub(super) struct Connection {
     message_prefix: Option<String>,
 }
 
-impl Connection {
-    pub(super) fn open(target: &LogTarget) -> io::Result<Self> {
+impl LineWriter {
+    fn open(target: &LogTarget, delivery: &Delivery) -> io::Result<Self> {
         let stream = |out, is_file| Self { out, is_file, message_prefix: None };
         Ok(match target {
             LogTarget::File(path) => {
+                let path = &delivery.path(path)?;
+                if let Some(folder) = path.parent().filter(|_| delivery.dated) {
+                    std::fs::create_dir_all(folder)?;
+                }
                 let file = OpenOptions::new().create(true).append(true).open(path)?;
                 let is_file = file.metadata()?.is_file();
                 if is_file {
+                    if !delivery.append {
+                        file.set_len(0)?;
+                    }
+                    if let Some(mode) = delivery.file_mode {
+                        file.set_permissions(PermissionsExt::from_mode(mode))?;
+                    }
                     end_at_whole_line(&file, path)?;
                 }
                 stream(file, is_file)
@@ -45,29 +92,14 @@ impl Connection {
                 (out, false) => Self { out, is_file: false, message_prefix: Some(String::new()) },
             },
             LogTarget::Syslog(path) => {
-                let prefix = format!("<{SYSLOG_PRIORITY}>weir[{}]: ", std::process::id());
+                let prefix =
+                    format!("<{}>{}[{}]: ", delivery.syslog_priority, delivery.syslog_identity, std::process::id());
                 Self { out: connect_socket(path)?.0, is_file: false, message_prefix: Some(prefix) }
             }
         })
     }
 
-    /// Opens `target` again, and first makes a file's folder if that has been deleted.
-    pub(super) fn reopen(target: &LogTarget) -> io::Result<Self> {
-        if let LogTarget::File(path) = target
-            && let Some(folder) = path.parent()
-        {
-            std::fs::create_dir_all(folder)?;
-        }
-        Self::open(target)
-    }
-
-    /// Whether this is a file that has lost its last name. Writes to it still succeed, and nobody can read them.
-    pub(super) fn is_deleted(&self) -> bool {
-        self.is_file && self.out.metadata().is_ok_and(|file| file.nlink() == 0)
-    }
-
-    /// Writes `lines` and removes from its front the lines that were written whole, also on failure.
-    pub(super) fn write(&mut self, lines: &mut &[u8]) -> io::Result<()> {
+    fn write(&mut self, lines: &mut &[u8]) -> io::Result<()> {
         if let Some(prefix) = &self.message_prefix {
             for line in lines.split_inclusive(|&byte| byte == b'\n') {
                 self.out.write_all(&[prefix.as_bytes(), line].concat())?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::Connection;
+use super::delivery::Delivery;
 use super::queue::{LogStats, QUEUE_LIMIT, Queue, State};
 use super::target::LogTarget;
 use super::writer::Writer;
@@ -27,13 +28,18 @@ impl EventLog {
     /// With [`WhenFull::Drop`], a socket's listener may start later or restart. Lines for a file on a full disk wait in
     /// the queue until the disk has room again.
     pub fn open(target: &LogTarget, when_full: WhenFull) -> Result<Self> {
+        Self::open_with(target, when_full, Delivery::default())
+    }
+
+    /// The same, with options.
+    pub fn open_with(target: &LogTarget, when_full: WhenFull, delivery: Delivery) -> Result<Self> {
         let what = format!("cannot open {target}");
         let queue = Arc::new(Queue::new(target.clone(), when_full));
-        let connection = match Connection::open(target) {
+        let connection = match Connection::open(target, &delivery) {
             Err(error) if target.is_socket() && queue.is_live() => Err(error),
             other => Ok(other.context(&what)?),
         };
-        let writer = Writer::new(queue.clone(), connection);
+        let writer = Writer::new(queue.clone(), connection, delivery);
         std::thread::Builder::new().name("weir-log".into()).spawn(|| writer.run()).context(&what)?;
         Ok(Self(Arc::new(CloseOnDrop(queue))))
     }

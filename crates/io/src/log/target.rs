@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, shown};
 
+const REDIS: &str = "redis://";
 const SYSLOG_SOCKET: &str = "/dev/log";
 
 /// Where an [`EventLog`](crate::EventLog) writes.
@@ -18,7 +19,8 @@ pub enum LogTarget {
     File(PathBuf),
     /// Standard output. Written `-`.
     Stdout,
-    /// A Unix socket, stream or datagram, on which another program listens. Written `unix:PATH`.
+    /// A Unix socket, stream or datagram, on which another program listens. Written `unix:PATH`. A Redis server's
+    /// socket is one too, with `redis://HOST:PORT` as its path and as its spelling.
     Unix(PathBuf),
     /// The system log's socket. Written `syslog`, or `syslog:PATH` if it is not `/dev/log`.
     Syslog(PathBuf),
@@ -36,6 +38,7 @@ impl FromStr for LogTarget {
             ("syslog", _) => Self::Syslog(SYSLOG_SOCKET.into()),
             (_, Some(("syslog", path))) => Self::Syslog(path.into()),
             (_, Some(("unix", path))) => Self::Unix(path.into()),
+            _ if text.starts_with(REDIS) => Self::Unix(text.into()),
             _ => Self::File(text.into()),
         })
     }
@@ -46,6 +49,7 @@ impl fmt::Display for LogTarget {
         match self {
             Self::File(path) => f.write_str(&shown(path)),
             Self::Stdout => f.write_str("stdout"),
+            Self::Unix(path) if self.redis_address().is_some() => f.write_str(&shown(path)),
             Self::Unix(path) => write!(f, "unix:{}", shown(path)),
             Self::Syslog(path) if path == Path::new(SYSLOG_SOCKET) => f.write_str("syslog"),
             Self::Syslog(path) => write!(f, "syslog:{}", shown(path)),
@@ -68,6 +72,10 @@ impl From<LogTarget> for String {
 }
 
 impl LogTarget {
+    pub(super) fn redis_address(&self) -> Option<&str> {
+        if let Self::Unix(path) = self { path.to_str()?.strip_prefix(REDIS) } else { None }
+    }
+
     /// Whether another program is at the far end, and may come and go.
     pub(super) fn is_socket(&self) -> bool {
         matches!(self, Self::Unix(_) | Self::Syslog(_))

@@ -5,6 +5,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
+use super::delivery::Delivery;
 use super::queue::{Queue, State, count_lines};
 use super::target::LogTarget;
 use crate::health::{Alarm, Condition};
@@ -30,10 +31,13 @@ pub(super) struct Writer {
     /// Lines taken from the queue and not yet written.
     batch: Vec<u8>,
     failing: Alarm,
+    delivery: Delivery,
+    /// The period of rotation in which the target was opened.
+    period: Option<u64>,
 }
 
 impl Writer {
-    pub(super) fn new(queue: Arc<Queue>, connection: io::Result<Connection>) -> Self {
+    pub(super) fn new(queue: Arc<Queue>, connection: io::Result<Connection>, delivery: Delivery) -> Self {
         let mut writer = Self {
             failing: Alarm::new(Condition::LogFailing, &queue.target),
             queue,
@@ -43,6 +47,8 @@ impl Writer {
             open_error: None,
             write_error: None,
             batch: Vec::new(),
+            period: delivery.period(),
+            delivery,
         };
         match connection {
             Ok(connection) => writer.connection = Some(connection),
@@ -118,11 +124,13 @@ impl Writer {
             self.needs_reopen = true;
             self.next_open = Instant::now();
         }
+        let period = self.delivery.period();
+        self.needs_reopen |= std::mem::replace(&mut self.period, period) != period;
         if !self.needs_reopen || Instant::now() < self.next_open {
             return;
         }
         self.next_open = Instant::now() + RETRY_INTERVAL;
-        match Connection::reopen(&self.queue.target) {
+        match Connection::reopen(&self.queue.target, &self.delivery) {
             Ok(connection) => {
                 self.connection = Some(connection);
                 self.needs_reopen = false;
