@@ -29,6 +29,7 @@ mod budget;
 mod bundled;
 mod capture;
 mod config;
+mod counters;
 mod engine;
 mod error;
 mod group;
@@ -48,8 +49,8 @@ mod threads;
 
 pub use config::{
     CaptureConfig, Checksums, Config, ConfigError, ControlConfig, CpuShare, DiscoverConfig, EveConfig, Group,
-    HealthConfig, HostConfig, InlineConfig, KernelShunt, LogConfig, Member, Monitor, Probe, Process, Rate,
-    SensorConfig, Settings, SinkConfig, Target,
+    HealthConfig, HostConfig, InlineConfig, KernelShunt, LogConfig, Member, Monitor, OutputConfig, Probe, Process,
+    Rate, SensorConfig, Settings, SinkConfig, StoreConfig, Target,
 };
 pub use engine::{Engine, Outcome};
 pub use error::{Error, Result};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use weir_rules::{Cause, HeaderRules, RuleSet};
+use weir_rules::{Cause, HeaderRules, LoadOptions, RuleSet, SetChanges};
 use weir_sensor::{Detector, Sensor};
 use weir_splitter::{Restriction, Stage};
 
@@ -26,6 +26,8 @@ pub struct Rules {
     /// In host mode, the machine that they were fitted to.
     pub(crate) host: Option<Host>,
     pub(crate) files: RuleFiles,
+    /// What has been added to datasets, which outlasts a reload.
+    changes: SetChanges,
 }
 
 /// A stage of one group that rules switch off. It displays as one line, with their sids, the cost and the remedy.
@@ -48,17 +50,29 @@ impl fmt::Display for StageOff {
 impl Rules {
     /// Loads the rules that `config` names, and logs those that are refused.
     pub fn load(config: &Config) -> Result<Self> {
+        Self::load_after(config, None)
+    }
+
+    /// The same for a reload. Datasets keep what has been added to those of the `earlier` rules.
+    pub fn load_after(config: &Config, earlier: Option<&Rules>) -> Result<Self> {
+        let (mut options, changes) =
+            (LoadOptions::default(), earlier.map(|rules| rules.changes.clone()).unwrap_or_default());
+        (options.lookups, options.changes) = (config.lookups.clone(), changes.clone());
+        options.keeps_text = config.eve.outputs.iter().any(|output| output.records.alert.rule_text);
         let began = Instant::now();
         let host = config.host.enabled.then(|| Host::read(config)).transpose()?;
         let began_at = SystemTime::now();
-        let mut set = RuleSet::load(&host.as_ref().map_or_else(|| config.rules.clone(), |it| it.rules_config(config)))?;
+        let mut set = RuleSet::load_with(
+            &host.as_ref().map_or_else(|| config.rules.clone(), |it| it.rules_config(config)),
+            options,
+        )?;
         let files = RuleFiles::of(&set, Some(began_at));
         if let Some(host) = &host {
             set = host.select_rules(set, config);
         }
         warn_of_each(set.warnings());
         report_refusals(&set, config);
-        let mut rules = Self { host, ..Self::with_files(Arc::new(set), files) };
+        let mut rules = Self { host, changes, ..Self::with_files(Arc::new(set), files) };
         if config.has_bundled() {
             rules.detector()?;
         }
@@ -78,7 +92,15 @@ impl Rules {
     }
 
     fn with_files(set: Arc<RuleSet>, files: RuleFiles) -> Self {
-        Self { header: HeaderRules::new(&set), set, detector: None, load_time: Duration::ZERO, host: None, files }
+        Self {
+            header: HeaderRules::new(&set),
+            set,
+            detector: None,
+            load_time: Duration::ZERO,
+            host: None,
+            files,
+            changes: SetChanges::default(),
+        }
     }
 
     /// The rules as they were loaded.
@@ -135,12 +157,28 @@ impl Rules {
         Ok(self.detector.insert(Arc::new(detector)).clone())
     }
 
+    /// Writes each dataset that has a file to be saved in.
+    pub fn save_datasets(&self) -> Result<()> {
+        for (set, path) in self.set.datasets().iter().filter_map(|set| Some((set, set.save_to()?))) {
+            let unfinished = path.with_file_name(format!(".{}.new", std::process::id()));
+            let saved = path
+                .parent()
+                .map_or(Ok(()), std::fs::create_dir_all)
+                .and_then(|()| std::fs::write(&unfinished, set.to_text()))
+                .and_then(|()| std::fs::rename(&unfinished, path));
+            saved.map_err(|error| {
+                Error::Failed(format!("cannot save the dataset {} in {}: {error}", set.name(), path.display()))
+            })?;
+        }
+        Ok(())
+    }
+
     /// How many were loaded and refused.
     pub fn counts(&self) -> RuleCounts {
         let unrunnable = self.detector.as_ref().map_or(0, |detector| detector.refusals().len());
         RuleCounts {
             loaded: (self.set.rules().len() - unrunnable) as u64,
-            failed: (self.set.refusals().len() + unrunnable) as u64,
+            failed: (self.set.refusals().iter().filter(|it| !it.is_skipped()).count() + unrunnable) as u64,
             header_only: self.header.len() as u64,
         }
     }
@@ -157,6 +195,24 @@ impl Rules {
             tracing::info!(
                 "rules: {loaded} loaded, {failed} failed; {header_only} header-only rules run in the splitter"
             );
+        }
+        if self.detector.as_ref().is_some_and(|detector| detector.reads_magic() && !weir_sensor::has_magic()) {
+            tracing::warn!("libmagic is not installed, so the rules about a file's type match nothing");
+        }
+        let has = |test: fn(&weir_rules::Extension) -> bool| {
+            config.has_bundled() && self.set.rules().iter().filter_map(|rule| rule.extension()).any(test)
+        };
+        for (keyword, key, is_idle) in [
+            ("filestore", "store.files", config.store.files.is_none() && has(|it| it.store.is_some())),
+            (
+                "tls.store",
+                "store.certificates",
+                config.store.certificates.is_none() && has(|it| it.stores_certificates),
+            ),
+        ] {
+            if is_idle {
+                tracing::warn!("rules with {keyword} alert, but store nothing, because no folder is set ({key})");
+            }
         }
         warn_of_each(&self.stages_off(config));
         for group in &config.groups {

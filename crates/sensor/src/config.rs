@@ -52,6 +52,13 @@ pub struct FlowConfig {
     /// How long a connection is kept after a reset, or a FIN from both sides.
     #[serde(with = "humantime_serde")]
     pub closed_timeout: Duration,
+    /// How long a flow other than TCP that has had no answer may be silent, if not `new_timeout`.
+    #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub udp_new_timeout: Option<Duration>,
+    /// Whether the outside of a tunnel is a flow too, and a flow counts the bytes of its own layer, as in Suricata.
+    pub by_layer: bool,
+    /// Whether an answer on other VLANs than its request is a flow of its own.
+    pub vlans_apart: bool,
 }
 
 impl Default for FlowConfig {
@@ -63,6 +70,9 @@ impl Default for FlowConfig {
             tcp_timeout: Duration::from_secs(600),
             udp_timeout: Duration::from_secs(300),
             closed_timeout: Duration::from_secs(60),
+            udp_new_timeout: None,
+            by_layer: false,
+            vlans_apart: false,
         }
     }
 }
@@ -87,6 +97,42 @@ pub struct StreamConfig {
     pub fragment_timeout: Duration,
     /// The networks that run each system. The longest prefix wins, and any other host counts as Windows.
     pub host_os: BTreeMap<HostOs, Vec<IpNet>>,
+    /// Whether a connection whose handshake was not seen is reassembled.
+    pub midstream: bool,
+    /// Whether one of which only one direction is seen raises no stream event for that.
+    pub one_sided: bool,
+    /// Whose checksums count, where they are verified.
+    pub checksums: Checksums,
+    /// When a finding in a stream is reported.
+    pub reporting: Reporting,
+}
+
+/// Whose checksums count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Checksums {
+    /// A wrong one of IP, TCP or UDP keeps a packet from the parsers.
+    All,
+    /// Only one of TCP does.
+    Tcp,
+    /// The same, but if over a tenth of the first 1,000 packets have a wrong one, all are trusted from then on.
+    Adaptive,
+    /// All count as right, to rules too.
+    Trusted,
+}
+
+/// When a finding in a TCP stream is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Reporting {
+    /// At the packet that completes it.
+    AtOnce,
+    /// Once its bytes are acknowledged, or the flow has ended.
+    Acknowledged,
+    /// The same, or once the flow has been silent for a second.
+    AcknowledgedOrQuiet,
 }
 
 impl Default for StreamConfig {
@@ -99,6 +145,10 @@ impl Default for StreamConfig {
             fragment_memory: ByteSize::mib(64),
             fragment_timeout: Duration::from_secs(60),
             host_os: BTreeMap::new(),
+            midstream: true,
+            one_sided: false,
+            checksums: Checksums::All,
+            reporting: Reporting::AtOnce,
         }
     }
 }
@@ -129,10 +179,21 @@ pub struct DetectConfig {
     pub packet_alerts: usize,
     /// The most entries in each table that flows share: thresholds, host bits, tags and announced flows.
     pub host_entries: usize,
+    /// Whether, in Suricata's shape, an alert about a packet has its flow's latest transaction.
+    pub guess_transaction: bool,
+    /// Whether a rule that fits both directions of a transaction alerts in each, and the like, as in Suricata.
+    pub as_suricata: bool,
 }
 
 impl Default for DetectConfig {
     fn default() -> Self {
-        DetectConfig { pcre_match_limit: 100_000, step_limit: 10_000, packet_alerts: 255, host_entries: 262_144 }
+        DetectConfig {
+            pcre_match_limit: 100_000,
+            step_limit: 10_000,
+            packet_alerts: 255,
+            host_entries: 262_144,
+            guess_transaction: false,
+            as_suricata: false,
+        }
     }
 }

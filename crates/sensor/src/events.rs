@@ -3,28 +3,37 @@
 use std::net::SocketAddr;
 
 use serde::Serialize;
-use weir_eve::{Event, Format, Timestamp};
+use weir_eve::{Event, Layout, Members, Scene, Timestamp};
 use weir_packet::Time;
 
 use crate::observer::Observer;
-use crate::records::{RecordType, Records};
+
 use crate::verdict::Verdict;
 
 /// How much is logged before it is passed on in mid-job, which bounds the memory that an alert storm takes.
 const BATCH: usize = 256 << 10;
 
-/// A batch of log output. Both logs hold whole lines.
+/// A batch of log output. All logs hold whole lines.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Events {
     /// For `eve.json`.
     pub eve: Vec<u8>,
+    /// For each of [`Records::outputs`](crate::Records::outputs).
+    pub outputs: Vec<Vec<u8>>,
     /// For `fast.log`.
     pub fast: Vec<u8>,
     /// The alerts among them.
     pub alerts: Vec<Alert>,
     /// The verdicts on flows, if [`Config::verdicts`](crate::Config::verdicts) is set.
     pub verdicts: Vec<Verdict>,
+}
+
+impl Events {
+    /// The bytes of all its logs.
+    pub fn size(&self) -> usize {
+        self.eve.len() + self.fast.len() + self.outputs.iter().map(Vec::len).sum::<usize>()
+    }
 }
 
 /// An alert in brief.
@@ -64,22 +73,27 @@ pub fn stats_record(time: Time, stats: &impl Serialize) -> serde_json::Result<Ve
 /// The observer that gathers [`Events`] and passes them on in batches.
 pub(crate) struct EventWriter<'a> {
     batch: &'a mut Events,
-    format: Format,
-    alerts_in_eve: bool,
+    /// The main log's, and then the others'.
+    layouts: &'a [Layout],
+    members: Members,
     out: &'a mut dyn FnMut(&Events),
 }
 
 impl<'a> EventWriter<'a> {
-    pub(crate) fn new(batch: &'a mut Events, records: &Records, out: &'a mut dyn FnMut(&Events)) -> Self {
-        EventWriter { batch, format: records.format(), alerts_in_eve: records.wants(RecordType::Alert), out }
+    pub(crate) fn new(batch: &'a mut Events, layouts: &'a [Layout], out: &'a mut dyn FnMut(&Events)) -> Self {
+        batch.outputs.resize(layouts.len() - 1, Vec::new());
+        EventWriter { batch, layouts, members: Members::default(), out }
     }
 
     /// Passes on all that has gathered.
     pub(crate) fn flush(&mut self) {
         let batch = &mut *self.batch;
-        if !batch.eve.is_empty() || !batch.fast.is_empty() || !batch.verdicts.is_empty() {
+        if batch.size() > 0 || !batch.verdicts.is_empty() {
             (self.out)(batch);
             batch.eve.clear();
+            for text in &mut batch.outputs {
+                text.clear();
+            }
             batch.fast.clear();
             batch.alerts.clear();
             batch.verdicts.clear();
@@ -89,8 +103,16 @@ impl<'a> EventWriter<'a> {
 
 impl Observer for EventWriter<'_> {
     fn on_event(&mut self, event: &Event<'_>) {
-        if self.alerts_in_eve || !matches!(event, Event::Alert(_)) {
-            self.format.write_eve(&mut self.batch.eve, event);
+        self.on_event_in(event, &Scene::default());
+    }
+
+    fn on_event_in(&mut self, event: &Event<'_>, scene: &Scene<'_>) {
+        for (layout, text) in
+            self.layouts.iter().zip(std::iter::once(&mut self.batch.eve).chain(&mut self.batch.outputs))
+        {
+            if !layout.types.is_empty() {
+                layout.write(text, &mut self.members, event, scene);
+            }
         }
         if let Event::Alert(alert @ weir_eve::Alert { rule, time, tuple, .. }) = event {
             weir_eve::write_fast(&mut self.batch.fast, alert);
@@ -105,7 +127,7 @@ impl Observer for EventWriter<'_> {
                 destination,
             });
         }
-        if self.batch.eve.len() + self.batch.fast.len() >= BATCH {
+        if self.batch.size() >= BATCH {
             self.flush();
         }
     }

@@ -50,7 +50,11 @@ impl<'de> Deserialize<'de> for RecordName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RecordName, D::Error> {
         static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
             let of_protocols: BTreeSet<_> = weir_protocols::log_types().collect();
-            ["alert", "flow"].into_iter().chain(of_protocols).chain(["packet", "stats"]).collect()
+            ["alert", "flow"]
+                .into_iter()
+                .chain(of_protocols)
+                .chain(["packet", "stats", "netflow", "fileinfo", "anomaly", "frame", "arp"])
+                .collect()
         });
         let given = String::deserialize(deserializer)?;
         let name = NAMES.iter().find(|&&name| name == given);
@@ -70,11 +74,22 @@ pub struct Records {
     pub payload: bool,
     /// The seed of `community_id`.
     pub community_id_seed: u16,
+    /// The further EVE logs.
+    pub outputs: Vec<weir_eve::Layout>,
+    /// What is stored.
+    pub storage: crate::Storage,
 }
 
 impl Default for Records {
     fn default() -> Self {
-        Records { types: vec![RecordType::Alert], other_types: Vec::new(), payload: false, community_id_seed: 0 }
+        Records {
+            types: vec![RecordType::Alert],
+            other_types: Vec::new(),
+            payload: false,
+            community_id_seed: 0,
+            outputs: Vec::new(),
+            storage: crate::Storage::default(),
+        }
     }
 }
 
@@ -87,13 +102,13 @@ impl Records {
         format
     }
 
-    pub(crate) fn wants(&self, kind: RecordType) -> bool {
-        self.types.contains(&kind)
-    }
-
-    /// Whether a transaction whose record has this `event_type` is logged.
-    pub(crate) fn wants_transaction(&self, event_type: &'static str) -> bool {
-        let name = RecordName(event_type);
-        name.kind().map_or_else(|| self.other_types.contains(&name), |kind| self.wants(kind))
+    /// The layout of the main EVE log.
+    pub(crate) fn layout(&self) -> weir_eve::Layout {
+        let is_listed = |&name: &&'static str| {
+            RecordName(name)
+                .kind()
+                .map_or(self.other_types.contains(&RecordName(name)), |kind| self.types.contains(&kind))
+        };
+        self.format().layout(weir_eve::event_types().filter(is_listed))
     }
 }

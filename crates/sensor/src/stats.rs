@@ -114,4 +114,12 @@ stats! {
     spreads,
     /// Times that a flow waited for such a run.
     stalls,
+/// TCP packets that joined no stream, because `stream.midstream` is off and their handshake was not seen.
+packets_not_picked_up,
+/// Files and certificate chains that were passed on to be stored.
+files_stored,
+/// Of those, the files that were longer than what is stored of each.
+files_stored_in_part,
+/// Those for which there was no room.
+files_not_stored,
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use weir_eve::Layout;
 use weir_matcher::prefetch;
 use weir_packet::Time;
 
@@ -13,6 +14,7 @@ use crate::events::{EventWriter, Events};
 use crate::flow::Flow;
 use crate::inspect::{Context, PacketInput, Pipeline};
 use crate::meter::Meter;
+use crate::needs::Needs;
 use crate::observer::Observer;
 use crate::profile::{Profile, RuleCost};
 use crate::shared::{Shared, SharedAccess};
@@ -34,13 +36,29 @@ pub struct Worker {
     stats: Stats,
     /// The buffers that [`run`](Self::run) gathers log text in.
     batch: Events,
+    needs: Needs,
+    layouts: Arc<[Layout]>,
+    /// The oddities of the packet in hand.
+    events: Vec<&'static str>,
 }
 
 impl Worker {
     /// A worker that runs `detector`'s rules. All that are given one `shared` count thresholds and host bits together.
     pub fn new(detector: Arc<Detector>, config: Arc<Config>, shared: Arc<Shared>) -> Worker {
-        let pipeline = Pipeline::new(&config, &detector);
-        Worker { detector, config, shared, pipeline, stats: Stats::default(), batch: Events::default() }
+        let needs = Needs::new(&config, &detector);
+        let pipeline = Pipeline::new(&config, &detector, &needs);
+        let layouts = std::iter::once(config.records.layout()).chain(config.records.outputs.iter().cloned()).collect();
+        Worker {
+            detector,
+            config,
+            shared,
+            pipeline,
+            stats: Stats::default(),
+            batch: Events::default(),
+            needs,
+            layouts,
+            events: Vec::new(),
+        }
     }
 
     /// The rules that it runs.
@@ -50,7 +68,8 @@ impl Worker {
 
     /// Runs other rules from now on. Flows keep their streams, transactions and flowbits.
     pub fn set_detector(&mut self, detector: Arc<Detector>) {
-        self.pipeline.set_detector(&detector);
+        self.needs = Needs::new(&self.config, &detector);
+        self.pipeline.set_detector(&detector, &self.needs);
         self.detector = detector;
     }
 
@@ -78,7 +97,8 @@ impl Worker {
     /// Runs `job`, and passes what it logs to `out`. A worker must run its jobs in the order that they were made.
     pub fn run(&mut self, job: Job, out: &mut dyn FnMut(&Events)) {
         let mut batch = std::mem::take(&mut self.batch);
-        let mut writer = EventWriter::new(&mut batch, &self.config.records, out);
+        let layouts = self.layouts.clone();
+        let mut writer = EventWriter::new(&mut batch, &layouts, out);
         self.run_with(job, &mut writer);
         writer.flush();
         self.batch = batch;
@@ -86,24 +106,50 @@ impl Worker {
 
     /// Runs `job`, and gives its events and verdicts to `observer`.
     pub fn run_with(&mut self, job: Job, observer: &mut dyn Observer) {
-        let Worker { detector, config, shared, pipeline, stats, .. } = self;
+        let Worker { detector, config, shared, pipeline, stats, needs, events, .. } = self;
         let hints = job.spread.as_ref().and_then(|spread| spread.close(detector, stats));
         let mut flows = lock_flows(&job);
         let shared = SharedAccess::new(shared, job.place.as_ref());
-        let cx = &mut Context { detector, config, shared, stats, observer, now: Time::ZERO };
+        let cx = &mut Context {
+            detector,
+            config,
+            shared,
+            stats,
+            observer,
+            now: Time::ZERO,
+            needs,
+            events,
+            packet: None,
+            number: None,
+            direction: None,
+            is_outside: false,
+        };
         let mut meter = Meter::new(&job.memory, &job.steps);
         let mut ended = 0;
         for (at, step) in job.steps.iter().enumerate() {
             prefetch_ahead(&job, &flows, at);
+            (cx.packet, cx.is_outside) = (None, false);
             match *step {
-                Step::Packet { flow, sender, index, reassembled, .. } => {
-                    let packet = if reassembled { &job.datagrams } else { &job.burst }.get(index as usize);
-                    let hint = hints.as_ref().filter(|_| !reassembled).and_then(|hints| hints.get(index));
+                Step::Packet { flow, sender, index, reassembled, is_outside, .. } => {
+                    let burst = if reassembled { &job.datagrams } else { &*job.burst };
+                    let mut packet = burst.get(index as usize);
+                    if is_outside {
+                        packet = packet.at_depth(0);
+                    }
+                    cx.is_outside = is_outside;
+                    (cx.packet, cx.number) =
+                        (Some((burst, index)), (!reassembled).then(|| job.first_number + u64::from(index)));
+                    let hint =
+                        hints.as_ref().filter(|_| !reassembled && !is_outside).and_then(|hints| hints.get(index));
                     let input =
                         PacketInput { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
                     pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
                 }
-                Step::Flowless { index } => pipeline.handle_flowless(cx, &job.burst.get(index as usize)),
+                Step::Flowless { index } => {
+                    (cx.packet, cx.number) = (Some((&*job.burst, index)), Some(job.first_number + u64::from(index)));
+                    cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
+                    pipeline.handle_flowless(cx, &job.burst.get(index as usize));
+                }
                 Step::Bypassed { flow, report } => {
                     flows[flow as usize].state.count_bypassed(&job.reports[report as usize])
                 }
@@ -115,6 +161,7 @@ impl Worker {
             }
             if step.flow().is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
                 while let Some(flow) = meter.next_to_trim(at, |flow| &flows[flow as usize]) {
+                    cx.packet = None;
                     pipeline.trim(cx, &mut flows[flow as usize]);
                     meter.credit(&mut flows[flow as usize]);
                 }

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, TryLockError};
 
-use weir_io::{EventLog, LogTarget, WhenFull};
-use weir_sensor::Events;
+use weir_io::{Delivery, EventLog, LogTarget, WhenFull};
+use weir_sensor::{Events, RecordType};
 
 use crate::config::Config;
 use crate::error::Result;
@@ -22,11 +22,15 @@ const QUEUE_SHARE: u64 = 32;
 const MIN_QUEUE: usize = 4 * BATCH;
 
 pub(crate) struct Logs {
-    eve: Vec<EventLog>,
-    fast: Option<EventLog>,
+    /// The logs that get the same lines: the main EVE targets, `fast.log`, and then each further output.
+    groups: Vec<Vec<EventLog>>,
+    /// For each group, whether it has `stats` records.
+    has_stats: Vec<bool>,
+    /// `stats.log`.
+    table: Option<EventLog>,
     recent: Mutex<Recent>,
-    /// Lines for the EVE targets and for `fast.log`, gathered so that their threads are woken seldom.
-    pending: Mutex<[Vec<u8>; 2]>,
+    /// Lines for each group, gathered so that their threads are woken seldom.
+    pending: Mutex<Vec<Vec<u8>>>,
 }
 
 #[derive(Default)]
@@ -40,17 +44,25 @@ struct Recent {
 impl Logs {
     pub(super) fn open(config: &Config, when_full: &WhenFull) -> Result<Self> {
         let limit = ((config.flow.memory.0 / QUEUE_SHARE) as usize).max(MIN_QUEUE);
-        let open = |target: LogTarget| EventLog::open(&target, when_full.clone()).inspect(|log| log.limit_queue(limit));
+        let open_with = |target: &LogTarget, delivery| {
+            EventLog::open_with(target, when_full.clone(), delivery).inspect(|log| log.limit_queue(limit))
+        };
+        let open = |target: LogTarget| open_with(&target, Delivery::default());
         let eve: Vec<_> = config.eve_logs().into_iter().map(open).collect::<Result<_, _>>()?;
-        if eve.is_empty() {
+        let (mut groups, mut has_stats) = (
+            vec![eve, Vec::from_iter(config.fast_log().map(open).transpose()?)],
+            vec![config.eve.types.contains(&RecordType::Stats), false],
+        );
+        for output in &config.eve.outputs {
+            groups.push(vec![open_with(&output.target, output.delivery.clone())?]);
+            has_stats.push(output.records.has("stats"));
+        }
+        if groups.iter().all(Vec::is_empty) {
             tracing::warn!("alerts are counted but not logged; give -l DIR or eve.targets");
         }
-        Ok(Self {
-            eve,
-            fast: config.fast_log().map(open).transpose()?,
-            recent: Mutex::default(),
-            pending: Mutex::default(),
-        })
+        let (table, pending) =
+            (config.log.stats.clone().map(open).transpose()?, Mutex::new(vec![Vec::new(); groups.len()]));
+        Ok(Self { groups, has_stats, table, recent: Mutex::default(), pending })
     }
 
     pub(super) fn write(&self, events: &Events) -> Result<()> {
@@ -67,7 +79,9 @@ impl Logs {
         }
         let mut pending = lock(&self.pending);
         let mut written = Ok(());
-        for ((lines, logs), more) in pending.iter_mut().zip(self.by_format()).zip([&events.eve, &events.fast]) {
+        for ((lines, logs), more) in
+            pending.iter_mut().zip(&self.groups).zip([&events.eve, &events.fast].into_iter().chain(&events.outputs))
+        {
             lines.extend_from_slice(more);
             if lines.len() >= BATCH {
                 written = logs.iter().map(|log| log.write(lines)).fold(written, weir_io::Result::and);
@@ -77,8 +91,8 @@ impl Logs {
         Ok(written?)
     }
 
-    /// Passes on the lines that have gathered, and then `eve`, without waiting.
-    pub(super) fn flush(&self, eve: &[u8]) {
+    /// Passes on the lines that have gathered, and then `stats`, without waiting.
+    pub(super) fn flush(&self, stats: Option<&serde_json::Value>) {
         let pending = match self.pending.try_lock() {
             Ok(pending) => Some(pending),
             Err(TryLockError::Poisoned(pending)) => Some(pending.into_inner()),
@@ -86,25 +100,36 @@ impl Logs {
             Err(TryLockError::WouldBlock) => None,
         };
         if let Some(mut pending) = pending {
-            for (lines, logs) in pending.iter_mut().zip(self.by_format()) {
+            for (lines, logs) in pending.iter_mut().zip(&self.groups) {
                 for log in logs {
                     log.write_now(lines);
                 }
                 lines.clear();
             }
         }
-        for log in &self.eve {
-            log.write_now(eve);
+        let Some(stats) = stats else { return };
+        let record = weir_sensor::stats_record(weir_io::now(), stats).expect("the counters are plain data");
+        for log in self.groups.iter().zip(&self.has_stats).filter(|group| *group.1).flat_map(|group| group.0) {
+            log.write_now(&record);
+        }
+        if let Some(log) = &self.table {
+            let now = weir_eve::Timestamp(weir_io::now()).to_string();
+            log.write_now(
+                crate::counters::table(
+                    stats,
+                    &format!("{}/{}/{} -- {}", &now[5..7], &now[8..10], &now[..4], &now[11..19]),
+                )
+                .as_bytes(),
+            );
         }
     }
 
-    /// The logs, in the order of `pending`.
-    fn by_format(&self) -> [&[EventLog]; 2] {
-        [&self.eve, self.fast.as_slice()]
+    pub(super) fn wants_stats(&self) -> bool {
+        self.table.is_some() || self.has_stats.contains(&true)
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &EventLog> {
-        self.eve.iter().chain(&self.fast)
+        self.groups.iter().flatten().chain(&self.table)
     }
 
     /// The rules with the most alerts, most first.

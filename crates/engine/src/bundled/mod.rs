@@ -1,5 +1,6 @@
 //! The bundled sensors of a run.
 
+mod archive;
 mod files;
 mod logs;
 mod pool;

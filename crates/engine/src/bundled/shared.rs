@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use weir_io::{Stop, WhenFull};
-use weir_sensor::{Detector, RecordType, Sequencer, Shared, Stats, Worker};
+use weir_sensor::{Archive, Detector, Sequencer, Shared, Stats, Worker};
 
+use super::archive::Folder;
 use super::logs::Logs;
 use crate::budget::Budget;
 use crate::config::{Checksums, Config, SensorConfig};
@@ -17,6 +18,8 @@ use crate::threads::lock;
 /// With a smaller `flow.memory`, the unused parts of huge pages would add over half as much again.
 const HUGE_PAGES_FROM: u64 = 256 << 20;
 
+const MEASURE_INTERVAL: Duration = Duration::from_secs(60);
+
 pub(crate) struct Bundled {
     pub(super) config: Arc<weir_sensor::Config>,
     pub(super) settings: SensorConfig,
@@ -25,6 +28,9 @@ pub(crate) struct Bundled {
     /// With files, one order for the bursts of all sensors. Live, one sensor's backlog must not hold up the others.
     pub(crate) file_order: Option<Sequencer>,
     pub(crate) logs: Logs,
+    /// Where files and certificates are stored, and when it was last seen whether those have room again.
+    pub(crate) folders: Vec<Arc<Folder>>,
+    measured: Mutex<Instant>,
     pub(crate) budget: Option<Budget>,
     checksums: Checksums,
     /// Whether `checksums = "auto"` has reason to verify them.
@@ -40,20 +46,33 @@ pub(crate) struct Bundled {
 
 impl Bundled {
     pub(crate) fn open(config: &Config, detector: Arc<Detector>, when_full: &WhenFull, stop: &Stop) -> Result<Self> {
-        let wants_stats = config.eve.types.contains(&RecordType::Stats);
+        let logs = Logs::open(config, when_full)?;
+        let wants_stats = logs.wants_stats();
         if config.flow.memory.0 < HUGE_PAGES_FROM
             && let Err(error) = weir_io::process::stop_using_huge_pages()
         {
             tracing::warn!("{error}, so memory may pass flow.memory by more than usual");
         }
-        let logic = Arc::new(config.sensor_logic());
+        let (mut logic, store) = (config.sensor_logic(), &config.store);
+        let open = |root: &Option<std::path::PathBuf>| {
+            root.as_deref().map(|root| Folder::open(root, store.max.0, config.is_live())).transpose()
+        };
+        let (files, certificates, storage) =
+            (open(&store.files)?, open(&store.certificates)?, &mut logic.records.storage);
+        [storage.files, storage.certificates] =
+            [&files, &certificates].map(|folder| folder.clone().map(|folder| folder as Arc<dyn Archive>));
+        (storage.all_files, storage.file_limit, storage.with_record) =
+            (store.all_files, store.file_limit.0 as usize, store.with_record);
+        let logic = Arc::new(logic);
         Ok(Self {
             shared: Arc::new(Shared::for_config(&logic)),
             config: logic,
             settings: config.sensor.clone(),
             detector: Mutex::new(detector),
             file_order: (!config.is_live()).then(|| Sequencer::new(true)),
-            logs: Logs::open(config, when_full)?,
+            logs,
+            folders: [files, certificates].into_iter().flatten().collect(),
+            measured: Mutex::new(Instant::now()),
             budget: config.sensor.cpu_budget.map(|share| Budget::new(share, stop)),
             checksums: config.checksums,
             has_true_checksums: AtomicBool::new(config.is_live()),
@@ -93,18 +112,16 @@ impl Bundled {
     /// Passes on the lines that have gathered, with a `stats` record if one is due or this is the `last` time. It
     /// never waits.
     pub(crate) fn flush_logs(&self, last: bool, summary: impl FnOnce() -> Summary) {
+        if self.file_order.is_none() && lock(&self.measured).elapsed() >= MEASURE_INTERVAL {
+            *lock(&self.measured) = Instant::now();
+            for folder in &self.folders {
+                folder.remeasure_if_full();
+            }
+        }
         let due = self.stats_due.as_ref().filter(|(interval, written)| last || lock(written).elapsed() >= *interval);
-        let Some((_, written)) = due else { return self.logs.flush(&[]) };
+        let Some((_, written)) = due else { return self.logs.flush(None) };
         *lock(written) = Instant::now();
-        let Summary { capture, bundled, seconds, alerts, .. } = summary();
-        let stats = serde_json::json!({
-            "uptime": seconds as u64,
-            "capture": { "kernel_packets": capture.packets + capture.dropped, "kernel_drops": capture.dropped },
-            "decoder": { "pkts": capture.packets, "bytes": capture.bytes },
-            "detect": { "alert": alerts },
-            "weir": bundled.map(|bundled| bundled.counters),
-        });
-        self.logs.flush(&weir_sensor::stats_record(weir_io::now(), &stats).expect("the counters are plain data"));
+        self.logs.flush(Some(&summary().stats()));
     }
 
     pub(crate) fn summarise(&self, summary: &mut Summary) {
@@ -116,6 +133,7 @@ impl Bundled {
         summary.alerts = stats.alerts;
         let mut counters: std::collections::BTreeMap<_, _> = stats.iter().collect();
         counters.insert("log_lines_dropped".into(), self.logs.all().map(|log| log.stats().dropped).sum());
+        counters.insert("files_failed".into(), self.folders.iter().map(|folder| folder.failed()).sum());
         summary.bundled = Some(BundledSummary { counters, top_alerts: self.logs.top_alerts() });
     }
 

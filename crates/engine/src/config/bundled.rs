@@ -50,6 +50,8 @@ pub struct EveConfig {
     pub community_id_seed: u16,
     /// How often a `stats` record is written.
     pub stats_interval: Duration,
+    /// The further logs, each with records of its own.
+    pub outputs: Vec<super::OutputConfig>,
 }
 
 impl Default for EveConfig {
@@ -64,6 +66,7 @@ impl Default for EveConfig {
 struct EveTable {
     targets: Vec<LogTarget>,
     types: Option<Vec<RecordName>>,
+    output: Vec<super::OutputConfig>,
     payload: bool,
     community_id_seed: u16,
     #[serde(with = "humantime_serde")]
@@ -73,19 +76,26 @@ struct EveTable {
 impl Default for EveTable {
     fn default() -> Self {
         let weir_sensor::Records { payload, community_id_seed, .. } = Default::default();
-        Self { targets: Vec::new(), types: None, payload, community_id_seed, stats_interval: Duration::from_secs(8) }
+        Self {
+            targets: Vec::new(),
+            types: None,
+            output: Vec::new(),
+            payload,
+            community_id_seed,
+            stats_interval: Duration::from_secs(8),
+        }
     }
 }
 
 impl From<EveTable> for EveConfig {
     fn from(table: EveTable) -> Self {
-        let EveTable { targets, types: names, payload, community_id_seed, stats_interval } = table;
+        let EveTable { targets, types: names, output: outputs, payload, community_id_seed, stats_interval } = table;
         let types = match &names {
             Some(names) => names.iter().filter_map(|name| name.kind()).collect(),
             None => weir_sensor::Records::default().types,
         };
         let other_types = names.into_iter().flatten().filter(|name| name.kind().is_none()).collect();
-        Self { targets, types, other_types, payload, community_id_seed, stats_interval }
+        Self { targets, types, other_types, outputs, payload, community_id_seed, stats_interval }
     }
 }
 

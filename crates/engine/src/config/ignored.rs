@@ -10,7 +10,8 @@ use super::inherit::{Inherited, as_table};
 use super::root::{CaptureConfig, Config};
 
 /// The top-level keys that only bundled sensors read.
-const BUNDLED_KEYS: [&str; 8] = ["sensor", "eve", "checksums", "flow", "stream", "detect", "protocols", "parsers"];
+const BUNDLED_KEYS: [&str; 9] =
+    ["store", "sensor", "eve", "checksums", "flow", "stream", "detect", "protocols", "parsers"];
 
 /// Each key in `written` that has no effect in `config`, which was resolved from it, and the reason.
 pub(super) fn find(written: &Table, config: &Config) -> Vec<KeyError> {

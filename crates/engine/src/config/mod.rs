@@ -10,6 +10,7 @@ mod group_entry;
 mod ignored;
 mod inherit;
 mod member;
+mod outputs;
 mod rate;
 mod resolve;
 mod root;
@@ -25,6 +26,7 @@ pub use self::bundled::{Checksums, CpuShare, EveConfig, HostConfig, SensorConfig
 pub use self::error::ConfigError;
 pub use self::group::Group;
 pub use self::member::{Member, Monitor, Probe, Process, Target};
+pub use self::outputs::{OutputConfig, StoreConfig};
 pub use self::rate::Rate;
 pub use self::root::{CaptureConfig, Config, ControlConfig, InlineConfig, KernelShunt, LogConfig};
 pub use self::settings::Settings;

@@ -121,6 +121,7 @@ fn validate(config: &Config) -> Result<(), KeyError> {
     let nowhere = "nowhere to send packets; add a [[group]], set sensor.alone, or give --to";
     require(config.sensor.alone || !config.groups.is_empty(), "group", nowhere)?;
     validate_bundled(config)?;
+    validate_outputs(config)?;
     require(config.control.group.is_none() || config.control.user.is_some(), "control.group", "needs control.user")
 }
 
@@ -137,4 +138,28 @@ fn validate_bundled(config: &Config) -> Result<(), KeyError> {
         (detect.host_entries > 0, "detect.host_entries", "must be at least 1"),
     ];
     checks.into_iter().try_for_each(|(holds, key, cause)| require(holds, key, cause))
+}
+
+fn validate_outputs(config: &Config) -> Result<(), KeyError> {
+    let known: Vec<_> = weir_eve::event_types().collect();
+    for (index, weir_eve::Layout { types, options, file_magic, .. }) in
+        config.eve.outputs.iter().map(|output| &output.records).enumerate()
+    {
+        let key = format!("eve.output.{index}.records");
+        if let Some(name) = types.iter().chain(options.keys()).find(|name| !known.contains(&name.as_str())) {
+            return Err(KeyError::new(&key, super::value::unknown("type", name, &known)));
+        }
+        require(
+            !file_magic || weir_sensor::has_magic(),
+            &key,
+            "telling a file's type takes libmagic, which is not installed",
+        )?;
+    }
+    if let Some(name) = config.parsers.unknown_protocol() {
+        return Err(KeyError::new(
+            "parsers",
+            super::value::unknown("protocol", name, &Vec::from_iter(weir_sensor::protocol_names())),
+        ));
+    }
+    require(config.store.files.is_some() || !config.store.all_files, "store.all_files", "needs store.files")
 }

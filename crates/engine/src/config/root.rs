@@ -23,6 +23,10 @@ pub struct Config {
     pub inline: Option<InlineConfig>,
     /// The rules and their variables.
     pub rules: weir_rules::Config,
+    /// The lists that rules refer to by name.
+    pub lookups: weir_rules::Lookups,
+    /// What bundled sensors store.
+    pub store: super::StoreConfig,
     /// Where logs go.
     pub log: LogConfig,
     /// The control plane.
@@ -132,6 +136,10 @@ fn yes() -> bool {
 pub struct LogConfig {
     /// The folder for Weir's own logs.
     pub dir: Option<PathBuf>,
+    /// Where the lines of `fast.log` go, if not to that folder.
+    pub fast: Option<LogTarget>,
+    /// Where a table of counters goes every `eve.stats_interval`.
+    pub stats: Option<LogTarget>,
 }
 
 /// The `[control]` table.
@@ -202,7 +210,7 @@ impl Config {
 
     /// Where bundled sensors write a line for each alert.
     pub(crate) fn fast_log(&self) -> Option<LogTarget> {
-        self.log_file("fast.log").filter(|_| self.has_bundled())
+        self.log.fast.clone().or(self.log_file("fast.log")).filter(|_| self.has_bundled())
     }
 
     /// Where the totals of shunted flows go.
@@ -224,6 +232,7 @@ impl Config {
         logic.parsers = self.parsers.clone();
         logic.records.types = self.eve.types.clone();
         logic.records.other_types = self.eve.other_types.clone();
+        logic.records.outputs = self.eve.outputs.iter().map(|output| output.records.clone()).collect();
         logic.records.payload = self.eve.payload;
         logic.records.community_id_seed = self.eve.community_id_seed;
         logic

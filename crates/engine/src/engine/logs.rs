@@ -31,7 +31,13 @@ impl Engine {
         if let Some(bundled) = &self.bundled {
             bundled.flush_logs(true, || self.summary());
         }
-        let logs = self.logs();
-        move || Ok(logs.iter().map(EventLog::finish).fold(Ok(()), weir_io::Result::and)?)
+        let (logs, folders) =
+            (self.logs(), self.bundled.as_ref().map(|bundled| bundled.folders.clone()).unwrap_or_default());
+        move || {
+            for folder in folders {
+                folder.finish();
+            }
+            Ok(logs.iter().map(EventLog::finish).fold(Ok(()), weir_io::Result::and)?)
+        }
     }
 }

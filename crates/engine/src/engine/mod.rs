@@ -207,7 +207,9 @@ impl Engine {
     /// Removes the links that it made, and says how the run went.
     pub fn finish(self) -> Outcome {
         let logged = if self.log_closer.is_none() { self.close_logs()() } else { Ok(()) };
-        Outcome { summary: self.summary(), error: self.threads.take_error().or(logged.err()) }
+        let saved =
+            if self.bundled.is_some() && self.started.is_some() { self.plan.rules().save_datasets() } else { Ok(()) };
+        Outcome { summary: self.summary(), error: self.threads.take_error().or(logged.err()).or(saved.err()) }
     }
 
     /// Runs on the calling thread's time until the input ends, or `enough`, asked each tick, says so.

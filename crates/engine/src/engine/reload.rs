@@ -147,6 +147,7 @@ fn table_needing_restart(old: &Config, new: &Config) -> Option<&'static str> {
         ("sensor", new.sensor == old.sensor && new.groups.is_empty() == old.groups.is_empty()),
         ("host", new.host.enabled == old.host.enabled),
         ("eve", new.eve == old.eve),
+        ("store", new.store == old.store),
         ("checksums", new.checksums == old.checksums),
         ("flow", new.flow == old.flow),
         ("stream", new.stream == old.stream),

@@ -118,7 +118,8 @@ fn outputs(config: &Config) -> Vec<PathBuf> {
         files.extend((sink.kind().files_at_risk)(&sink, &member.sink.settings(sink.kind())));
         files.extend(member.process.as_ref().map(|process| process.console()));
     }
-    for target in config.eve_logs().into_iter().chain(config.fast_log()).chain(config.shunt_log()) {
+    let further = config.eve.outputs.iter().map(|output| output.target.clone()).chain(config.log.stats.clone());
+    for target in config.eve_logs().into_iter().chain(config.fast_log()).chain(further).chain(config.shunt_log()) {
         match target {
             LogTarget::File(path) => files.push(path),
             LogTarget::Stdout => files.push("/dev/stdout".into()),

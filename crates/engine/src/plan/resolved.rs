@@ -72,7 +72,8 @@ impl Plan {
 
     /// Plans a reload from this plan to `config`. It loads the rules, and asks DNS about hosts that are new.
     pub fn successor(&self, config: Config) -> Result<Self> {
-        let mut plan = Self::load(config)?;
+        let rules = Rules::load_after(&config, Some(&self.rules))?;
+        let mut plan = Self::new(config, rules)?;
         plan.look_up_hosts(&self.addresses)?;
         Ok(plan)
     }

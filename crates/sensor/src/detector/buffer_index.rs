@@ -1,7 +1,7 @@
 //! The rules about transactions, by the buffer that triggers them.
 
 use weir_matcher::{Backend, LiteralSet};
-use weir_rules::{Buffer, Direction, Rule, Transform};
+use weir_rules::{Absence, Buffer, Decoding, Direction, Rule, Transform};
 
 use super::ids::{CompileError, Map, RuleId};
 use super::prefilter::{Member, Prefilter};
@@ -20,7 +20,9 @@ pub(crate) struct Engine {
 pub(crate) struct BufferIndex {
     by_buffer: Vec<[Vec<Engine>; 2]>,
     /// For the buffers that [`Buffer`] lacks.
-    pub(crate) by_name: Map<&'static str, Vec<Engine>>,
+    pub(crate) by_name: Map<(&'static str, Direction), Vec<Engine>>,
+    /// The rules that match when a buffer is absent, which nothing triggers.
+    pub(crate) always: Vec<(RuleId, Direction)>,
 }
 
 impl BufferIndex {
@@ -31,18 +33,26 @@ impl BufferIndex {
     }
 }
 
-type Key = (Buffer, Option<&'static str>, Direction, Vec<Transform>);
+/// A buffer, the way that it travels, the direction of its rules, and their transforms.
+type Key = (Buffer, Option<&'static str>, [Direction; 2], Vec<Transform>, Vec<(usize, Decoding)>);
 
 #[derive(Default)]
-pub(super) struct Builder(Map<Key, (Transforms, Vec<Member>)>);
+pub(super) struct Builder(Map<Key, (Transforms, Vec<Member>)>, Vec<(RuleId, Direction)>);
 
 impl Builder {
     pub(super) fn add(&mut self, id: RuleId, rule: &Rule, signature: &Signature, trigger: Trigger) {
         let (search, compiled) = (&rule.searches[trigger.search], &signature.searches[trigger.search]);
-        let implied = rule.searches.iter().find_map(|search| search.buffer.direction());
+        let implied = signature.searches.iter().find_map(|search| search.direction);
+        let decodings = rule.search_extension(trigger.search).map_or(&[][..], |it| &it.decodings);
         let either_way = signature.flow.direction.is_none();
         for direction in signature.directions().filter(|&it| !either_way || implied.is_none_or(|only| only == it)) {
-            let group = self.0.entry((search.buffer, compiled.name, direction, search.transforms.clone()));
+            if compiled.absence != Absence::Fails || search.buffer.is_raw() {
+                self.1.push((id, direction));
+                continue;
+            }
+            let directions = [compiled.direction.unwrap_or(direction), direction];
+            let group =
+                self.0.entry((search.buffer, compiled.name, directions, search.transforms.clone(), decodings.to_vec()));
             let (_, members) = group.or_insert_with(|| (compiled.transforms.clone(), Vec::new()));
             members.push(Member { rule: id, gate: signature.gate, literal: trigger.literal.clone() });
         }
@@ -51,7 +61,7 @@ impl Builder {
     pub(super) fn build(self, backend: Backend) -> Result<BufferIndex, CompileError> {
         let mut index: Vec<[Vec<Engine>; 2]> = Buffer::ALL.iter().map(|_| Default::default()).collect();
         let mut by_name: Map<_, Vec<Engine>> = Map::default();
-        for ((buffer, name, direction, _), (transforms, members)) in self.0 {
+        for ((buffer, name, [travels, direction], ..), (transforms, members)) in self.0 {
             let prefilter = Prefilter::new(&members, |literals| match buffer {
                 Buffer::FileData => LiteralSet::for_documents(literals, backend),
                 Buffer::HttpRequestBody | Buffer::TlsCertificate | Buffer::DceStubData => {
@@ -61,10 +71,10 @@ impl Builder {
             })?;
             let engine = Engine { transforms, prefilter, direction };
             match name {
-                Some(name) => by_name.entry(name).or_default().push(engine),
-                None => index[buffer as usize][buffer.direction().unwrap_or(direction) as usize].push(engine),
+                Some(name) => by_name.entry((name, travels)).or_default().push(engine),
+                None => index[buffer as usize][travels as usize].push(engine),
             }
         }
-        Ok(BufferIndex { by_buffer: index, by_name })
+        Ok(BufferIndex { by_buffer: index, by_name, always: self.1 })
     }
 }

@@ -5,7 +5,9 @@
 //! [`BufferIndex`] for transactions.
 
 mod buffer_index;
+mod event_index;
 mod ids;
+mod interest;
 mod prefilter;
 mod raw_index;
 mod signature;
@@ -18,6 +20,7 @@ use weir_matcher::Backend;
 use weir_rules::{Action, AppProto, BufferSet, Condition, Effect, Endpoints, Refusal, Rule, RuleSet};
 
 pub(crate) use buffer_index::{BufferIndex, Engine};
+pub(crate) use event_index::{BAD_CHECKSUM, EventIndex};
 pub use ids::CompileError;
 pub(crate) use ids::{RuleId, RuleKey};
 pub(crate) use prefilter::{Hit, Prefilter};
@@ -34,13 +37,19 @@ static GENERATIONS: AtomicU32 = AtomicU32::new(0);
 
 /// Compiled rules. Workers share one, and a reload makes a new one.
 pub struct Detector {
-    rules: Arc<RuleSet>,
+    pub(crate) rules: Arc<RuleSet>,
     refusals: Vec<Refusal>,
     pub(crate) signatures: Vec<Signature>,
     pub(crate) endpoints: Vec<Endpoints>,
     pub(crate) raw: RawIndex,
     pub(crate) buffers: BufferIndex,
     pub(crate) wanted: BufferSet,
+    pub(crate) events: EventIndex,
+    pub(crate) frames: Map<&'static str, Vec<RuleId>>,
+    pub(crate) interest: weir_protocols::Interest,
+    pub(crate) stores_files: bool,
+    /// The flowbits and flowints that rules write, as they spell them.
+    pub(crate) names: Map<Name, String>,
     /// Tells flows that the [`RuleId`]s they hold belong to an earlier detector.
     pub(crate) generation: u32,
 }
@@ -54,6 +63,7 @@ impl Detector {
         let (mut regexes, mut endpoint_ids) = (Regexes::default(), Map::default());
         let (mut signatures, mut endpoints, mut refusals) = (Vec::with_capacity(order.len()), Vec::new(), Vec::new());
         let (mut raw, mut buffers) = (raw_index::Builder::default(), buffer_index::Builder::default());
+        let (mut events, mut frames) = (EventIndex::default(), Map::<_, Vec<_>>::default());
         for index in order {
             let rule = &rules.rules()[index];
             let ends = *endpoint_ids.entry(&rule.endpoints).or_insert_with(|| {
@@ -64,7 +74,14 @@ impl Detector {
                 Ok(signature) => {
                     let (id, trigger) = (signatures.len() as RuleId, rarity.trigger(rule));
                     match signature.kind {
-                        Kind::Transaction if !rule.searches[trigger.search].buffer.is_raw() => {
+                        Kind::Frame => frames
+                            .entry(signature.searches.iter().find_map(|it| it.name).unwrap_or_default())
+                            .or_default()
+                            .push(id),
+                        Kind::Header | Kind::Packet if events.add(id, rule, rules.rules()) => {}
+                        Kind::Transaction
+                            if !rule.searches[trigger.search].buffer.is_raw() || trigger.literal.is_none() =>
+                        {
                             buffers.add(id, rule, &signature, trigger)
                         }
                         _ => raw.add(id, rule, &signature, trigger),
@@ -77,7 +94,18 @@ impl Detector {
         let backend = Backend::best();
         let (raw, buffers) = (raw.build(backend)?, buffers.build(backend)?);
         drop(endpoint_ids);
+        let written = rules.rules().iter().flat_map(|rule| &rule.effects).filter_map(|effect| match effect {
+            Effect::Flowbit { name, .. } | Effect::Flowint { name, .. } => {
+                Some((signature::name_of(name), name.to_string()))
+            }
+            _ => None,
+        });
         Ok(Detector {
+            names: written.collect(),
+            interest: interest::of(rules.rules()),
+            stores_files: rules.rules().iter().any(|rule| rule.extension().is_some_and(|it| it.store.is_some())),
+            events,
+            frames,
             wanted: signatures.iter().flat_map(Signature::buffers).collect(),
             generation: GENERATIONS.fetch_add(1, Ordering::Relaxed),
             rules,
@@ -97,6 +125,16 @@ impl Detector {
     /// Whether it runs no rule.
     pub fn is_empty(&self) -> bool {
         self.signatures.is_empty()
+    }
+
+    /// The rules as they were loaded.
+    pub fn rule_set(&self) -> &Arc<RuleSet> {
+        &self.rules
+    }
+
+    /// Whether a rule asks for a file's type, which takes libmagic.
+    pub fn reads_magic(&self) -> bool {
+        self.interest.files.magic.is_some()
     }
 
     /// The rules that parsed but that it cannot run.

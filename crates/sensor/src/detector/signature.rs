@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use weir_rules::{
-    AppProto, BitChange, BitOwner, Buffer, Condition, Direction, Effect, Endpoints, FlowintChange, FlowintTest,
-    FlowintValue, NumberTest, Rule, Scope, Side, StreamSide, TagLimit, Transport,
+    Absence, AppProto, BitChange, BitOwner, Buffer, Condition, Direction, Effect, Endpoints, FlowintChange,
+    FlowintTest, FlowintValue, NumberTest, Quantifier, Rule, Scope, Side, StreamSide, TagLimit, Test, Transport,
 };
 
 use super::ids::RuleKey;
-use crate::search::{Program, Regexes, Transforms};
+use crate::search::{Checks, Program, Regexes, Transforms};
 use crate::tuple::{Tuple, TupleExt};
 
 /// What a rule is checked against.
@@ -26,6 +26,8 @@ pub(crate) enum Kind {
     Floating,
     /// Application transactions.
     Transaction,
+    /// Frames.
+    Frame,
 }
 
 impl Kind {
@@ -74,12 +76,17 @@ pub(crate) struct Search {
     pub(crate) name: Option<&'static str>,
     pub(crate) transforms: Transforms,
     pub(crate) program: Program,
+    pub(crate) checks: Checks,
+    /// Which way its buffer travels, if not always the rule's.
+    pub(crate) direction: Option<Direction>,
+    pub(crate) quantifier: Quantifier,
+    pub(crate) absence: Absence,
 }
 
 /// The name of a flowbit, flowint or host bit, as a hash, so that it means the same in every rule set.
 pub(crate) type Name = u64;
 
-fn name_of(text: &str) -> Name {
+pub(super) fn name_of(text: &str) -> Name {
     ahash::RandomState::with_seeds(9, 10, 11, 12).hash_one(text)
 }
 
@@ -118,6 +125,9 @@ pub(crate) enum StateTest {
     NotApp(AppProto),
     /// The flow is of this protocol, which [`AppProto`] lacks.
     NamedApp(&'static str),
+    /// The packet has raised this event.
+    Event(&'static str),
+    Further(Box<Test>),
 }
 
 /// An [`Effect`] with its names hashed.
@@ -137,6 +147,8 @@ pub(crate) struct Signature {
     pub(crate) transport: Transport,
     pub(crate) flow: weir_rules::FlowTest,
     pub(crate) has_header_tests: bool,
+    /// Whether it asks only what the flow's protocol was taken for, and so matches once.
+    pub(crate) is_about_recognition: bool,
     /// Whether bytes yet to come could undo a match, so that it must wait for the end of the sender's turn.
     pub(crate) needs_whole_block: bool,
     /// Whether its payload searches count from the start of the block.
@@ -154,15 +166,40 @@ impl Signature {
         regexes: &mut Regexes,
     ) -> Result<Signature, weir_matcher::Error> {
         let compile = |(index, search): (usize, &weir_rules::Search)| {
-            let transforms = Transforms::new(&search.transforms, regexes)?;
-            let program = Program::new(&search.steps, regexes)?;
-            Ok(Search { buffer: search.buffer, name: rule.named_buffer(index), transforms, program })
+            let more = rule.search_extension(index).cloned().unwrap_or_default();
+            let transforms = Transforms::new(&search.transforms, &more.decodings, regexes)?;
+            let (program, checks) = (Program::new(&search.steps, regexes)?, Checks::new(&more.checks, regexes)?);
+            let direction = more.direction.or(search.buffer.direction());
+            Ok(Search {
+                buffer: search.buffer,
+                name: more.name,
+                transforms,
+                program,
+                checks,
+                direction,
+                quantifier: more.quantifier,
+                absence: more.absence,
+            })
         };
+        // A capture only keeps what its regex has matched.
+        let has_checks = rule.extension().is_some_and(|it| {
+            it.searches
+                .iter()
+                .flat_map(|search| &search.checks)
+                .any(|check| !matches!(check, weir_rules::Check::Capture { .. }))
+        });
         let mut payload = rule.searches.iter().filter(|search| search.buffer == Buffer::Payload);
-        let is_anchored = payload.any(|search| !search.transforms.is_empty() || Program::is_anchored(&search.steps));
+        let is_anchored =
+            payload.any(|search| has_checks || !search.transforms.is_empty() || Program::is_anchored(&search.steps));
         let kind = kind(rule, is_anchored);
         let mask = |apps: &[AppProto]| apps.iter().fold(0, |mask, &app| mask | bit(app));
         let named_app = rule.named_protocol().map(StateTest::NamedApp);
+        let further = rule.extension().into_iter().flat_map(|it| {
+            it.events
+                .iter()
+                .map(|event| StateTest::Event(event))
+                .chain(it.tests.iter().map(|test| StateTest::Further(Box::new(test.clone()))))
+        });
         Ok(Signature {
             key: u64::from(rule.info.gid) << 32 | u64::from(rule.info.sid),
             index,
@@ -171,17 +208,25 @@ impl Signature {
             transport: rule.transport,
             flow: rule.flow,
             has_header_tests: !rule.header_tests.is_empty(),
-            needs_whole_block: rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
+            is_about_recognition: rule.searches.is_empty()
+                && rule.header_tests.is_empty()
+                && rule.extension().is_some_and(|it| it.tests.iter().any(|test| matches!(test, Test::Protocol { .. }))),
+            needs_whole_block: has_checks
+                || rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
             is_anchored,
             searches: rule.searches.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
-            conditions: rule.conditions.iter().map(StateTest::new).chain(named_app).collect(),
+            conditions: rule.conditions.iter().map(StateTest::new).chain(named_app).chain(further).collect(),
             effects: rule.effects.iter().map(StateChange::new).collect(),
         })
     }
 
     pub(super) fn buffers(&self) -> impl Iterator<Item = Buffer> {
         let companion = |buffer| (buffer == Buffer::DceStubData).then_some(Buffer::DceLittleEndian);
-        self.searches.iter().flat_map(move |search| [Some(search.buffer), companion(search.buffer)]).flatten()
+        self.searches
+            .iter()
+            .filter(|search| search.name.is_none())
+            .flat_map(move |search| [Some(search.buffer), companion(search.buffer)])
+            .flatten()
     }
 
     /// The directions in which it can match.
@@ -192,14 +237,22 @@ impl Signature {
 
 fn kind(rule: &Rule, is_anchored: bool) -> Kind {
     let has = |wanted: fn(Buffer) -> bool| rule.searches.iter().any(|search| wanted(search.buffer));
-    let needs_packet = !rule.header_tests.is_empty()
+    let tests = rule.extension().map_or(&[][..], |it| &it.tests);
+    let needs_packet = tests.iter().any(|test| matches!(test, Test::WindowScale(_) | Test::Rpc(_)))
+        || rule.extension().is_some_and(|it| !it.events.is_empty())
+        || !rule.header_tests.is_empty()
         || has(|buffer| buffer != Buffer::Payload)
         || rule.flow.scope == Scope::Packet
         || rule.flow.reassembled == Some(true);
-    if has(|buffer| !buffer.is_raw()) {
+    if rule.extension().is_some_and(|it| it.searches.iter().any(|search| search.is_frame)) {
+        Kind::Frame
+    } else if has(|buffer| !buffer.is_raw()) {
         Kind::Transaction
     } else if !rule.needs_payload() {
-        let needs_flow = rule.flow != Default::default() || !rule.conditions.is_empty() || rule.names_a_protocol();
+        let needs_flow = rule.flow != Default::default()
+            || !rule.conditions.is_empty()
+            || rule.names_a_protocol()
+            || tests.iter().any(|test| !matches!(test, Test::Listed(..) | Test::Ipv6(_)));
         let counts = rule.effects.iter().any(|it| !matches!(it, Effect::Flowbit { change: BitChange::Set, .. }));
         if needs_packet || needs_flow || counts || !rule.searches.is_empty() { Kind::Header } else { Kind::Once }
     } else if needs_packet {

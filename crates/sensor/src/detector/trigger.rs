@@ -66,9 +66,11 @@ impl Rarity {
     pub(super) fn trigger(&self, rule: &Rule) -> Trigger {
         let in_transaction = rule.searches.iter().any(|search| !search.buffer.is_raw());
         let usable = |buffer: Buffer| if in_transaction { !buffer.is_raw() } else { buffer == Buffer::Payload };
-        let searches = || rule.searches.iter().enumerate().filter(|(_, search)| usable(search.buffer));
+        let may_lack = |index| rule.search_extension(index).is_some_and(|it| it.absence != weir_rules::Absence::Fails);
+        let searches =
+            || rule.searches.iter().enumerate().filter(|(index, search)| usable(search.buffer) && !may_lack(*index));
         let mut best: Option<(usize, Chosen)> = None;
-        for (index, search) in rule.searches.iter().enumerate() {
+        for (index, search) in rule.searches.iter().enumerate().filter(|search| !may_lack(search.0)) {
             let is_raw = search.buffer == Buffer::Payload && search.transforms.is_empty();
             // A stream's window remembers what was found in it, so that can trigger a rule about a transaction too.
             let from_window = in_transaction && is_raw && is_tcp_only(rule) && !Program::is_anchored(&search.steps);

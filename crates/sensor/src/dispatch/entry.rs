@@ -30,6 +30,7 @@ impl Default for Offer {
 /// How long a flow in each state may be silent.
 pub(super) struct Timeouts {
     new: Tick,
+    other_new: Tick,
     tcp: Tick,
     other: Tick,
     closed: Tick,
@@ -39,6 +40,7 @@ impl Timeouts {
     pub(super) fn new(config: &FlowConfig) -> Timeouts {
         Timeouts {
             new: ticks(config.new_timeout),
+            other_new: ticks(config.udp_new_timeout.unwrap_or(config.new_timeout)),
             tcp: ticks(config.tcp_timeout),
             other: ticks(config.udp_timeout),
             closed: ticks(config.closed_timeout),
@@ -101,7 +103,8 @@ impl Entry {
     #[inline]
     pub(super) fn has_expired(&self, timeouts: &Timeouts, now: Tick) -> bool {
         let timeout = match self.state() {
-            State::New => timeouts.new,
+            State::New if self.is_tcp => timeouts.new,
+            State::New => timeouts.other_new,
             State::Closed => timeouts.closed,
             State::Open if self.is_tcp => timeouts.tcp,
             State::Open => timeouts.other,

@@ -48,8 +48,12 @@ pub(super) struct Flows {
 
 impl Flows {
     pub(super) fn new(config: &FlowConfig) -> Flows {
+        let mut table = Table::default();
+        if config.vlans_apart {
+            table.keep_vlans_apart();
+        }
         Flows {
-            table: Table::default(),
+            table,
             clock: Clock::default(),
             kernel: KernelShunt::default(),
             memory: MemoryAccount::new(config.memory.0),
@@ -112,7 +116,7 @@ impl Flows {
         let is_damaged = |segment: &Segment| {
             segment.flags.intersects(TcpFlags::SYN | TcpFlags::FIN | TcpFlags::RST)
                 && round.verifies_checksums()
-                && !if index.is_some() { packet.checksums_ok() } else { packet.transport_checksum_ok() }
+                && !packet.checksums_ok()
         };
         let segment = packet.tcp().map(|tcp| Segment::of(sender, packet, &tcp)).filter(|segment| !is_damaged(segment));
         let id = match self.table.find(lookup) {

@@ -26,6 +26,10 @@ pub struct Job {
     pub(crate) memory: MemoryAccount,
     pub(super) charge: Option<Arc<JobCharge>>,
     pub(crate) verify_checksums: bool,
+    /// The number of the burst's first packet among all, from 1.
+    pub(crate) first_number: u64,
+    /// What reassembly found odd about fragments, by their index in the burst.
+    pub(crate) oddities: Vec<(u32, &'static str)>,
 }
 
 impl Job {

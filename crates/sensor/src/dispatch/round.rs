@@ -42,6 +42,7 @@ impl Assignment {
 pub(super) struct Dispatcher {
     schedule: Schedule,
     rounds: u64,
+    packets: u64,
     ranks: Ranks,
     /// The steps of the round in hand, in the order of arrival.
     steps: Vec<Step>,
@@ -62,6 +63,7 @@ impl Dispatcher {
         Dispatcher {
             schedule,
             rounds: 0,
+            packets: 0,
             ranks: Ranks::default(),
             steps: Vec::new(),
             hosts: Vec::new(),
@@ -81,6 +83,8 @@ impl Dispatcher {
         memory: &MemoryAccount,
     ) -> Round<'a> {
         self.rounds += 1;
+        let first_number = self.packets + 1;
+        self.packets += burst.len() as u64;
         self.ranks.begin_round();
         self.steps.clear();
         self.hosts.clear();
@@ -98,9 +102,12 @@ impl Dispatcher {
             memory: memory.clone(),
             charge: None,
             verify_checksums: self.verify_checksums,
+            first_number,
+            oddities: Vec::new(),
         };
         Round {
             number: self.rounds,
+            is_outside: false,
             schedule: self.schedule,
             loads,
             jobs: (0..loads.len()).map(job).collect(),
@@ -131,6 +138,8 @@ impl Dispatcher {
 
 /// The jobs being made from one burst.
 pub(super) struct Round<'a> {
+    /// Whether the packets that are added are the outsides of tunnels.
+    pub(super) is_outside: bool,
     dispatcher: &'a mut Dispatcher,
     number: u64,
     schedule: Schedule,
@@ -180,12 +189,20 @@ impl Round<'_> {
             job.datagrams.push(packet);
             job.datagrams.len() as u32 - 1
         });
-        let step = Step::Packet { flow, sender, index, reassembled, has_payload: packet.payload_len() > 0 };
+        let step = Step::Packet {
+            flow,
+            sender,
+            index,
+            reassembled,
+            has_payload: packet.payload_len() > 0,
+            is_outside: self.is_outside,
+        };
         self.push(worker, key, step, packet.payload_len() as usize);
         assignment.backlog = assignment.backlog.saturating_add(1);
         if self.schedule.parallel == Parallel::Optimistic
             && assignment.backlog > self.schedule.spread_after
             && !reassembled
+            && !self.is_outside
         {
             self.heavy[worker].push((flow, index));
         }
@@ -208,6 +225,13 @@ impl Round<'_> {
     /// Adds a packet that has no flow.
     pub(super) fn add_flowless(&mut self, key: &FlowKey, index: u32) {
         self.push(self.shortest(), key, Step::Flowless { index }, 0);
+    }
+
+    /// Notes an oddity of a packet that has no flow.
+    pub(super) fn add_oddity(&mut self, index: u32, event: &'static str) {
+        for job in &mut self.jobs {
+            job.oddities.push((index, event));
+        }
     }
 
     /// The jobs that have anything in them.

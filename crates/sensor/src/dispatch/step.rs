@@ -6,8 +6,8 @@ use weir_packet::Side;
 /// `flow` is an index into the job's flows.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step {
-    /// `index` is into the job's burst or, if `reassembled`, its datagrams.
-    Packet { flow: u32, sender: Side, index: u32, reassembled: bool, has_payload: bool },
+    /// `index` is into the job's burst or, if `reassembled`, its datagrams. If it `is_outside`, no tunnel is opened.
+    Packet { flow: u32, sender: Side, index: u32, reassembled: bool, has_payload: bool, is_outside: bool },
     /// A packet of the burst that has no flow.
     Flowless { index: u32 },
     /// The kernel has dropped packets of the flow. `report` is an index into the job's reports.

@@ -199,11 +199,22 @@ impl Intake {
         if let Some(fault) = packet.fault() {
             self.count_fault(packet, fault);
         }
+        if packet.tunnel_depth() > 0 && self.config.flow.by_layer {
+            let outside = packet.at_depth(0);
+            let lookup = self.flows.table.lookup(&outside);
+            round.is_outside = true;
+            self.flows.handle_packet(round, &outside, &lookup, Some(index));
+            round.is_outside = false;
+        }
         if !packet.is_ip() {
             self.stats.not_ip += 1;
+            round.add_flowless(&lookup.key.into(), index);
         } else if packet.is_fragment() {
             round.add_flowless(&lookup.key.into(), index);
             self.handle_fragment(round, packet, 1);
+            if let Some(event) = self.fragments.take_oddity() {
+                round.add_oddity(index, event);
+            }
         } else if packet.is_tcp() || packet.is_udp() || !matches!(packet.protocol(), protocol::TCP | protocol::UDP) {
             self.flows.handle_packet(round, packet, lookup, Some(index));
         } else {
@@ -227,8 +238,13 @@ impl Intake {
     fn handle_fragment(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, depth: usize) {
         let (receiver, now) = (self.config.stream.os_of(packet.dst()), Time::from_nanos(self.flows.clock.arrival()));
         let Some(data) = self.fragments.handle_fragment(packet, receiver, now) else { return };
-        let whole =
-            Packet::decode(Frame { data: &data, wire_len: data.len() as u32, link: LinkType::RAW, ..packet.frame });
+        let keeps_link = self.config.flow.by_layer && packet.tunnel_depth() == 0;
+        let (data, link) = if keeps_link {
+            ([&packet.frame.data[..packet.ip_offset()], &data].concat(), packet.frame.link)
+        } else {
+            (data, LinkType::RAW)
+        };
+        let whole = Packet::decode(Frame { data: &data, wire_len: data.len() as u32, link, ..packet.frame });
         match whole.is_fragment() {
             false if whole.is_ip() => {
                 // The datagram has lost its link header, and with it the VLANs that its fragments came on.

@@ -1,17 +1,23 @@
 //! All that a worker knows of one flow.
 
+mod detail;
 mod gaps;
+mod held;
 mod payload;
 mod progress;
 mod state;
+mod variables;
 mod window;
 
 use weir_packet::{FlowKey, Packet, Side, protocol};
 
+pub(crate) use self::detail::Detail;
 pub(crate) use self::gaps::BodyGaps;
+pub(crate) use self::held::{Held, HeldAlert, Mark};
 pub(crate) use self::payload::PayloadState;
 pub(crate) use self::progress::Progress;
 pub(crate) use self::state::{FlowState, PayloadMode};
+pub(crate) use self::variables::{Order, Text};
 pub(crate) use self::window::{CHUNK, Window};
 use crate::config::Config;
 

@@ -13,8 +13,8 @@ pub(crate) struct Progress {
     pub(crate) revision: Option<u32>,
     /// How many of its fields have been scanned.
     pub(crate) fields: usize,
-    /// How many of its notes have.
-    pub(crate) notes: usize,
+    /// How many values of its named buffers have.
+    pub(crate) named: usize,
     /// The scanned length of each body, or [`WHOLE`](Self::WHOLE).
     pub(crate) bodies: Vec<usize>,
     /// By direction, the rules that have been triggered and are not yet decided.

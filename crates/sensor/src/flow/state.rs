@@ -6,8 +6,10 @@ use weir_protocols::NamedProtocol;
 use weir_rules::{AppProto, Direction};
 use weir_stream::Connection;
 
+use super::detail::Detail;
+use super::variables::Variables;
 use crate::detector::{Detector, Name};
-use crate::tag::Tag;
+
 use crate::tuple::Tuple;
 
 /// A flow's identity, totals and TCP state, and what rules have left on it. Arrays of two are by side unless noted.
@@ -39,6 +41,7 @@ pub(crate) struct FlowState {
     /// The answer.
     pub(crate) is_finished: bool,
     pub(crate) variables: Option<Box<Variables>>,
+    pub(crate) detail: Option<Box<Detail>>,
     /// By direction, the [`stamp`](Self::stamp) under which no rule about headers was found to cover the flow.
     pub(crate) uncovered: [u32; 2],
 }
@@ -52,14 +55,6 @@ pub(crate) enum PayloadMode {
     Raw,
     /// It is ciphertext, and is ignored.
     Opaque,
-}
-
-/// The flowbits, flowints and tag that rules have left on a flow. No list is longer than the rule set has names.
-#[derive(Default)]
-pub(crate) struct Variables {
-    pub(crate) bits: Vec<Name>,
-    pub(crate) ints: Vec<(Name, u32)>,
-    pub(crate) tag: Option<Tag>,
 }
 
 fn vlans_of(packet: &Packet<'_>) -> [u16; 2] {
@@ -91,6 +86,7 @@ impl FlowState {
             finish_considered: u32::MAX,
             is_finished: false,
             variables: None,
+            detail: None,
             uncovered: [u32::MAX; 2],
         }
     }
@@ -170,12 +166,16 @@ impl FlowState {
         flow.app_proto = self.app_name();
         flow.established = self.is_established();
         flow.alerted = self.alerted;
+        if let Some(detail) = &self.detail {
+            flow.detail = detail.summary();
+        }
+        flow.detail.is_passed = self.passed && !flow.detail.is_bypassed;
         flow
     }
 
     /// Its protocol's name in logs.
     pub(crate) fn app_name(&self) -> Option<&'static str> {
-        self.app.map(AppProto::name).or(self.named_app.map(NamedProtocol::name))
+        self.named_app.map(NamedProtocol::name).or(self.app.map(AppProto::name))
     }
 
     pub(crate) fn has_bit(&self, name: Name) -> bool {
@@ -189,11 +189,8 @@ impl FlowState {
     /// The memory of its variables, and of the bytes that wait behind holes.
     #[inline]
     pub(super) fn memory(&self) -> usize {
-        let variables = self.variables.as_ref().map_or(0, |variables| {
-            size_of::<Variables>()
-                + variables.bits.capacity() * size_of::<Name>()
-                + variables.ints.capacity() * size_of::<(Name, u32)>()
-        });
-        variables + self.tcp.memory()
+        self.variables.as_ref().map_or(0, |it| it.memory())
+            + self.detail.as_ref().map_or(0, |it| it.memory())
+            + self.tcp.memory()
     }
 }

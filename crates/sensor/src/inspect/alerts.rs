@@ -1,10 +1,12 @@
 //! Turning matches into alerts.
 
-use weir_eve::{Alert, Event};
-use weir_rules::{Action, Rule, Side};
+use weir_eve::{Alert, Event, Members};
+use weir_packet::Packet;
+use weir_rules::{Action, Keeper, Rule, RuleSet, Side};
 
 use super::context::Context;
 use super::evaluator::{Evaluator, Match, Source};
+use super::held::{self, HeldAlert};
 use super::input::Input;
 use crate::detector::{Kind, RuleKey};
 use crate::flow::{FlowState, PayloadState};
@@ -46,7 +48,31 @@ pub(super) fn raise(
         if let Some(profile) = profile {
             profile.cost(found.rule).alerts += 1;
         }
-        report(cx, rule, &found, input, flow, payload);
+        let window = payload.map(|payload| &payload.windows[flow.sender(found.direction).index()]);
+        let stream = match found.source {
+            Source::Packet => None,
+            Source::Stream(start) => window.map(|window| window.from(start).1),
+            _ => window.map(|window| window.from(window.turn).1).filter(|turn| !turn.is_empty()),
+        };
+        let (rules, index) = (&cx.detector.rules, signature.index);
+        match (
+            held::mark(cx, flow, input.direction).filter(|_| !matches!(found.source, Source::Packet)),
+            &mut flow.detail,
+        ) {
+            (Some(mark), Some(detail)) => detail.held.alerts.push(HeldAlert {
+                mark,
+                rules: rules.clone(),
+                index,
+                found,
+                stream: stream.filter(|_| cx.needs.payload).map(<[u8]>::to_vec),
+            }),
+            _ => report(
+                cx,
+                &Report { rules, index, found: &found, stream, packet: input.packet(), in_flow: input.in_flow },
+                flow,
+                payload,
+            ),
+        }
     }
 }
 
@@ -59,33 +85,49 @@ fn is_suppressed(rule: &Rule, tuple: &Tuple) -> bool {
 }
 
 /// Counts a match against the rule's thresholds, and answers whether they all let it through.
-fn meets_thresholds(cx: &Context<'_>, rule: &Rule, key: RuleKey, tuple: &Tuple, flow: &FlowState) -> bool {
+fn meets_thresholds(cx: &Context<'_>, rule: &Rule, key: RuleKey, tuple: &Tuple, flow: &mut FlowState) -> bool {
+    if let Some(backoff) = rule.extension().and_then(|it| it.backoff) {
+        let matches = &mut flow.variables.get_or_insert_default().matches;
+        let count =
+            matches.iter().position(|it| it.0 == key).map_or(0, |index| matches.swap_remove(index).1).saturating_add(1);
+        matches.push((key, count));
+        if !backoff.admits(count) {
+            return false;
+        }
+    }
     let mut thresholds = rule.thresholds.iter().enumerate();
     thresholds.all(|(index, limit)| cx.shared.admits((key, index), limit, tuple, flow.id(), cx.now))
 }
 
-fn report(
-    cx: &mut Context<'_>,
-    rule: &Rule,
-    found: &Match,
-    input: &Input<'_>,
-    flow: &FlowState,
-    payload: Option<&PayloadState>,
-) {
-    let transactions = payload.map_or(&[][..], |payload| payload.session.transactions());
-    let window = payload.map(|payload| &payload.windows[flow.sender(found.direction).index()]);
-    let summary = flow.summary();
-    let mut alert = Alert::new(&rule.info, cx.now, found.tuple);
-    alert.flow = input.in_flow.then_some((&summary, found.direction));
-    alert.packet = input.packet();
+/// An alert that is about to be reported.
+pub(super) struct Report<'a> {
+    pub(super) rules: &'a RuleSet,
+    pub(super) index: usize,
+    pub(super) found: &'a Match,
+    pub(super) stream: Option<&'a [u8]>,
+    pub(super) packet: Option<&'a Packet<'a>>,
+    pub(super) in_flow: bool,
+}
+
+pub(super) fn report(cx: &mut Context<'_>, report: &Report<'_>, flow: &FlowState, payload: Option<&PayloadState>) {
+    let held = flow.detail.iter().flat_map(|detail| &detail.held.transactions).map(|held| &held.1);
+    let mut transactions = held.chain(payload.map_or(&[][..], |payload| payload.session.transactions()));
+    let (summary, found) = (flow.summary(), report.found);
+    let mut alert = Alert::new(&report.rules.rules()[report.index].info, cx.now, found.tuple);
+    alert.flow = report.in_flow.then_some((&summary, found.direction));
+    (alert.packet, alert.stream, alert.frame) = (report.packet, report.stream, found.frame.as_deref());
+    alert.rule_text = report.rules.text(report.index);
+    alert.context = found.notes.as_ref().map(|notes| &notes.context);
+    alert.is_transaction_guessed = !matches!(found.source, Source::Transaction(_) | Source::Frame);
+    alert.shows_guess = (cx.config.detect.guess_transaction || matches!(found.source, Source::Stream(_)))
+        && transactions.clone().count() == 1;
     alert.transaction = match found.source {
-        Source::Transaction(id) => transactions.iter().find(|transaction| transaction.id() == id),
-        _ => transactions.last(),
+        Source::Transaction(id) => transactions.find(|transaction| transaction.id() == id),
+        _ => transactions.next_back(),
     };
-    alert.stream = match found.source {
-        Source::Packet => None,
-        Source::Stream(start) => window.map(|window| window.from(start).1),
-        Source::Transaction(_) => window.map(|window| window.from(window.turn).1).filter(|turn| !turn.is_empty()),
-    };
-    cx.observer.on_event(&Event::Alert(&alert));
+    let captures =
+        || found.notes.iter().flat_map(|notes| &notes.captures).filter(|capture| capture.0 == Keeper::Packet);
+    cx.report_with(&Event::Alert(&alert), flow, &|m: &mut Members| {
+        m.objects("pktvars", captures(), |m, (_, name, value)| m.named(&**name).printable("", value))
+    });
 }

@@ -1,10 +1,13 @@
 //! What every stage needs while a job is run.
 
-use weir_packet::Time;
+use weir_eve::{Event, Members, Scene};
+use weir_packet::{Burst, Time};
+use weir_rules::Direction;
 
 use crate::config::Config;
 use crate::detector::Detector;
 use crate::flow::FlowState;
+use crate::needs::Needs;
 use crate::observer::Observer;
 use crate::shared::SharedAccess;
 use crate::stats::Stats;
@@ -18,9 +21,44 @@ pub(crate) struct Context<'a> {
     pub(crate) observer: &'a mut dyn Observer,
     /// The time of the packet in hand, or of the flow's last one.
     pub(crate) now: Time,
+    pub(crate) needs: &'a Needs,
+    /// The packet in hand, by its place in a burst, with its number among all and the way that it travels.
+    pub(crate) packet: Option<(&'a Burst, u32)>,
+    pub(crate) number: Option<u64>,
+    pub(crate) direction: Option<Direction>,
+    /// Whether it is the outside of its tunnel that is being inspected.
+    pub(crate) is_outside: bool,
+    /// Its oddities.
+    pub(crate) events: &'a mut Vec<&'static str>,
 }
 
 impl Context<'_> {
+    /// Gives the observer an event of `flow`.
+    pub(super) fn report(&mut self, event: &Event<'_>, flow: &FlowState) {
+        self.report_with(event, flow, &|_| ());
+    }
+
+    /// The same, with further variables.
+    pub(super) fn report_with(&mut self, event: &Event<'_>, flow: &FlowState, more: &dyn Fn(&mut Members)) {
+        let (packet, detector, mut scene) = (
+            self.packet.map(|(burst, index)| {
+                let packet = burst.get(index as usize);
+                if self.is_outside { packet.at_depth(0) } else { packet }
+            }),
+            self.detector,
+            Scene::default(),
+        );
+        let variables = |m: &mut Members| {
+            if let Some(variables) = &flow.variables {
+                variables.describe(detector, m);
+                more(m);
+            }
+        };
+        (scene.packet, scene.number, scene.direction) = (packet.as_ref(), self.number, self.direction);
+        scene.variables = if flow.variables.is_some() { Some(&variables) } else { None };
+        self.observer.on_event_in(event, &scene);
+    }
+
     /// Gives a verdict on `flow`, unless verdicts are off or it has had one of this kind.
     #[inline]
     pub(super) fn give_verdict(&mut self, flow: &mut FlowState, kind: VerdictKind) {

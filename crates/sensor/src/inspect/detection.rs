@@ -71,6 +71,11 @@ impl Detection {
         self.transactions.inspect(cx, &mut self.evaluator, flow, payload, current, settle);
     }
 
+    /// Checks the rules that wait for the oddities of the packet in hand.
+    pub(super) fn inspect_events(&mut self, cx: &mut Context<'_>, input: &Input<'_>, flow: &mut FlowState) {
+        self.raw.inspect_events(&mut Pass { cx, evaluator: &mut self.evaluator, input, flow });
+    }
+
     /// Raises the alerts of the matches since the last call.
     #[inline]
     pub(super) fn raise_alerts(

@@ -1,37 +1,19 @@
 //! Checking one rule, and noting its match.
 
-use weir_rules::{Action, Direction};
+use weir_protocols::Frame;
+use weir_rules::Action;
 
 use super::context::Context;
 use super::input::Input;
 use super::state;
 use crate::config::DetectConfig;
 use crate::detector::{RuleId, Search, Signature, StateChange};
+pub(super) use crate::finding::{Match, Source};
 use crate::flow::FlowState;
 use crate::profile::Profile;
 use crate::search::Searcher;
-use crate::tuple::{Tuple, TupleExt};
+use crate::tuple::TupleExt;
 use crate::verdict::{Doubt, VerdictKind};
-
-/// What a rule matched.
-#[derive(Clone, Copy)]
-pub(super) enum Source {
-    Packet,
-    /// The stream from this offset.
-    Stream(u64),
-    /// The transaction with this id.
-    Transaction(u64),
-}
-
-/// A match that has yet to become an alert.
-pub(super) struct Match {
-    pub(super) rule: RuleId,
-    pub(super) tuple: Tuple,
-    pub(super) direction: Direction,
-    pub(super) source: Source,
-    /// Whether it is of a TCP packet by itself, and so out of reach of a `pass` rule that matches the stream.
-    pub(super) is_early: bool,
-}
 
 pub(crate) struct Evaluator {
     pub(crate) searcher: Searcher,
@@ -39,6 +21,8 @@ pub(crate) struct Evaluator {
     /// Where transforms write.
     pub(super) transformed: [Vec<u8>; 2],
     pub(super) matches: Vec<Match>,
+    /// The frame that the next match is of.
+    pub(super) frame: Option<Box<Frame>>,
 }
 
 /// Whether everything that `signature` asks holds, apart from its gate and its searches.
@@ -60,6 +44,7 @@ impl Evaluator {
             profile: None,
             transformed: Default::default(),
             matches: Vec::new(),
+            frame: None,
         }
     }
 
@@ -75,6 +60,8 @@ impl Evaluator {
     ) -> R {
         cx.stats.checks += 1;
         self.searcher.source = input.tuple.addresses[0];
+        self.searcher.now = cx.now.as_secs();
+        self.searcher.notes = None;
         let given_up = self.searcher.given_up();
         let began = self.profile.as_ref().map(|profile| (profile.clock)());
         let result = searches(self);
@@ -86,6 +73,9 @@ impl Evaluator {
         if self.searcher.given_up() != given_up {
             cx.doubt(flow, Doubt::SearchLimit);
         }
+        if let Some(notes) = &mut self.searcher.notes {
+            state::keep_entropies(notes, flow);
+        }
         result
     }
 
@@ -93,7 +83,9 @@ impl Evaluator {
     #[inline]
     pub(super) fn search(&mut self, search: &Search, value: &[u8]) -> Option<usize> {
         let value = search.transforms.apply(value, &mut self.transformed, &mut self.searcher);
-        self.searcher.run(&search.program, value)
+        self.searcher
+            .run(&search.program, value)
+            .filter(|_| search.checks.is_empty() || search.checks.hold(value, &mut self.searcher))
     }
 
     /// Tells the profile, if there is one, that each of `rules` was triggered.
@@ -120,8 +112,20 @@ impl Evaluator {
             state::apply(cx, change, input, flow);
         }
         let model = cx.detector.rule(signature);
+        let (notes, frame) = (self.searcher.notes.take(), self.frame.take());
+        if let Some(extension) = model.extension() {
+            state::extend(extension, model.info.sid, notes.as_deref(), source, input.direction, flow);
+        }
         if !model.no_alert || model.action != Action::Alert {
-            self.matches.push(Match { rule, tuple: input.tuple, direction: input.direction, source, is_early: false });
+            self.matches.push(Match {
+                rule,
+                tuple: input.tuple,
+                direction: input.direction,
+                source,
+                is_early: false,
+                notes,
+                frame,
+            });
         }
         let is_host_bit = |change: &StateChange| matches!(change, StateChange::HostBit { .. });
         if !model.no_alert && model.action != Action::Pass || signature.effects.iter().any(is_host_bit) {

@@ -6,7 +6,7 @@ use weir_rules::{Direction, HeaderField, HeaderTest};
 use super::context::Context;
 use crate::detector::{Detector, Signature, StateTest};
 use crate::flow::FlowState;
-use crate::records::RecordType;
+
 use crate::tuple::TupleExt;
 use crate::verdict::VerdictKind;
 
@@ -18,9 +18,11 @@ pub(super) fn consider(cx: &mut Context<'_>, flow: &mut FlowState, packet: &Pack
     }
     flow.finish_considered = cx.detector.generation;
     flow.verdicts &= !VerdictKind::Finished.bit();
-    let could_be_tagged = cx.config.records.wants(RecordType::Packet);
-    flow.is_finished =
-        packet.tunnel_depth() == 0 && !could_be_tagged && (flow.passed || !has_header_rule(cx.detector, flow));
+    let could_be_odd = !flow.passed && !cx.detector.events.is_empty();
+    flow.is_finished = packet.tunnel_depth() == 0
+        && !cx.needs.packets
+        && !could_be_odd
+        && (flow.passed || !has_header_rule(cx.detector, flow));
     if flow.is_finished {
         cx.give_verdict(flow, VerdictKind::Finished);
     }

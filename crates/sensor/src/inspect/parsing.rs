@@ -1,14 +1,14 @@
 //! A flow's bytes, through its protocol parser.
 
-use weir_eve::Event;
 use weir_packet::{Side, protocol};
-use weir_protocols::{Carrier, Session};
+use weir_protocols::{Carrier, Frame, Session, Transaction};
 use weir_rules::Direction;
 
 use super::context::Context;
+use super::{held, retired};
 use crate::config::Config;
-use crate::detector::Detector;
 use crate::flow::{FlowState, PayloadState};
+use crate::needs::Needs;
 use crate::verdict::Doubt;
 
 /// What a parser is given.
@@ -19,6 +19,8 @@ pub(super) enum ParserInput<'a> {
     /// This many bytes will never come.
     Gap(u64),
     End,
+    /// The same, though its sender had not finished.
+    Cut,
 }
 
 pub(super) struct Parsing {
@@ -36,9 +38,12 @@ pub(super) fn new_session(flow: &FlowState, midstream: bool) -> Session {
 }
 
 /// The session for a flow's first payload, which another flow may have announced.
-pub(super) fn first_session(cx: &Context<'_>, flow: &FlowState) -> Session {
+pub(super) fn first_session(cx: &Context<'_>, flow: &mut FlowState) -> Session {
     let tuple = flow.tuple(Direction::ToServer);
     let expectation = (tuple.protocol == protocol::TCP).then(|| cx.shared.take_expectation(&tuple, cx.now));
+    if let Some((detail, Some(expectation))) = flow.detail.as_mut().zip(expectation.as_ref()) {
+        detail.logged.parent = Some(expectation.parent());
+    }
     expectation.flatten().map_or_else(|| new_session(flow, flow.tcp.is_midstream()), Session::expected)
 }
 
@@ -47,8 +52,19 @@ impl Parsing {
         Parsing { parsers: weir_protocols::Context::with_all_protocols(&config.protocols, &config.parsers) }
     }
 
-    pub(super) fn set_detector(&mut self, detector: &Detector) {
-        self.parsers.set_wanted(detector.wanted);
+    pub(super) fn set_needs(&mut self, needs: &Needs) {
+        self.parsers.set_wanted(needs.buffers);
+        self.parsers.set_interest(&needs.interest);
+    }
+
+    pub(super) fn recycle(&mut self, transaction: Transaction) {
+        self.parsers.recycle(transaction);
+    }
+
+    /// The frames that the parsers have cut since it was last emptied.
+    #[inline]
+    pub(super) fn frames(&mut self) -> &mut Vec<Frame> {
+        self.parsers.frames()
     }
 
     pub(super) fn stats(&self) -> &weir_protocols::Stats {
@@ -77,38 +93,70 @@ impl Parsing {
             ParserInput::Data(data) => session.handle_data(&mut self.parsers, direction, data),
             ParserInput::Gap(missing) => session.handle_gap(&mut self.parsers, direction, missing),
             ParserInput::End => session.handle_end(&mut self.parsers, direction),
+            ParserInput::Cut => session.handle_cut(&mut self.parsers, direction),
         }
         if faults.is_some_and(|before| before != self.faults()) {
             cx.doubt(flow, Doubt::Parser);
         }
         while let Some(expectation) = self.parsers.take_expectation() {
-            cx.shared.expect(&flow.tuple(Direction::ToServer), expectation, cx.now);
+            cx.shared.expect(&flow.tuple(Direction::ToServer), expectation.with_parent(flow.id()), cx.now);
         }
-        if let Some(named) = session.named_protocol() {
-            flow.named_app = Some(named);
+        if !session.is_undecided() {
+            flow.named_app = session.named_protocol().or(flow.named_app.filter(|_| session.proto().is_none()));
         }
         let reversed = session.take_reversed();
         if reversed {
             flow.client = flow.client.other();
+            cx.direction = cx.direction.map(Direction::opposite);
+        }
+        if let Some(detail) = &mut flow.detail {
+            cx.events.append(self.parsers.events());
+            (detail.logged.findings, detail.logged.transactions) = (session.findings(), session.transaction_count());
+            if reversed {
+                detail.monitor.reverse();
+            }
         }
         let changed = reversed || flow.app.is_none() && session.proto().is_some();
         if changed {
             flow.app = session.proto();
+            let mark = held::mark(cx, flow, flow.direction(sender));
+            if let Some(detail) = &mut flow.detail {
+                detail.recognised = mark;
+            }
         }
         changed
     }
 
     /// Logs the transactions that are done, and recycles them.
     #[inline]
-    pub(super) fn retire(&mut self, cx: &mut Context<'_>, flow: &FlowState, payload: &mut PayloadState) {
-        for transaction in payload.session.transactions() {
-            if Direction::BOTH.iter().all(|&direction| transaction.is_done(direction))
-                && transaction.log_type().is_some_and(|kind| cx.config.records.wants_transaction(kind))
-            {
-                cx.observer.on_event(&Event::Transaction(&flow.summary(), transaction, cx.now));
-            }
+    pub(super) fn retire(
+        &mut self,
+        cx: &mut Context<'_>,
+        flow: &mut FlowState,
+        payload: &mut PayloadState,
+        direction: Direction,
+    ) {
+        if matches!(flow.app, Some(weir_rules::AppProto::Tls | weir_rules::AppProto::Ssh))
+            && let Some(mark) = held::mark(cx, flow, direction)
+            && let Some(detail) = &mut flow.detail
+        {
+            let is_new =
+                |it: &&Transaction| detail.held.told.is_none() && detail.logged_early != Some(it.id()) && it.is_told();
+            detail.held.told =
+                payload.session.transactions().iter().find(is_new).map(|it| (mark, it.id())).or(detail.held.told);
         }
-        payload.session.retire(&mut self.parsers);
+        payload.session.retire_into(&mut self.parsers, |parsers, transaction| {
+            let is_wanted = retired::is_wanted(cx, flow, &transaction);
+            let is_awaited = flow.detail.as_ref().is_some_and(|detail| !detail.held.alerts.is_empty());
+            let mark = if is_wanted { held::mark(cx, flow, direction) } else { None };
+            if is_wanted && mark.is_none() {
+                retired::log(cx, flow, &transaction);
+            }
+            match &mut flow.detail {
+                Some(detail) if mark.is_some() || is_awaited => detail.held.transactions.push((mark, transaction)),
+                _ => parsers.recycle(transaction),
+            }
+        });
     }
 
     /// Frees a session's decompressors and the bodies that are under way.

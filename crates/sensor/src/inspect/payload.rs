@@ -68,15 +68,20 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
 
     /// Notes that `missing` bytes of a stream will never come.
     pub(super) fn handle_gap(&mut self, sender: Side, missing: u64) {
+        if let Some(detail) = &mut self.flow.detail {
+            detail.logged.gaps[sender.index()] = true;
+        }
         self.close_window(sender, missing);
         self.payload.add_body_gap(self.flow.direction(sender), missing);
         self.parse(sender, ParserInput::Gap(missing));
         self.conclude(&self.input(sender, None), false);
     }
 
-    /// Notes that a direction has no more bytes.
-    pub(super) fn handle_end(&mut self, sender: Side) {
-        self.parse(sender, ParserInput::End);
+    /// Notes that a direction has no more bytes. If it `is_cut`, or nobody sent a FIN or a reset, its sender had more.
+    pub(super) fn handle_end(&mut self, sender: Side, is_cut: bool) {
+        let is_whole = self.flow.key.protocol != weir_packet::protocol::TCP
+            || !is_cut && self.flow.tcp_flags.iter().any(|flags| flags & 0x05 != 0);
+        self.parse(sender, if is_whole { ParserInput::End } else { ParserInput::Cut });
         self.settle_stream(sender);
         self.conclude(&self.input(sender, None), false);
     }
@@ -84,7 +89,7 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
     /// Ends both directions, the client's first.
     pub(super) fn end_both(&mut self) {
         for side in [self.flow.client, self.flow.client.other()] {
-            self.handle_end(side);
+            self.handle_end(side, true);
         }
     }
 
@@ -148,13 +153,18 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
     /// Inspects the transactions, raises the alerts, and retires the transactions that are done.
     #[inline]
     fn conclude(&mut self, input: &Input<'_>, settle: bool) {
+        if !self.parsing.frames().is_empty() {
+            for frame in self.parsing.frames().drain(..) {
+                super::frames::inspect(self.cx, &mut self.detection.evaluator, self.flow, input.current, &frame);
+            }
+        }
         let has_transactions = !self.payload.session.transactions().is_empty();
         if has_transactions && !self.flow.passed {
             self.detection.inspect_transactions(self.cx, self.flow, self.payload, input.current, settle);
         }
         self.detection.raise_alerts(self.cx, input, self.flow, Some(self.payload));
         if has_transactions {
-            self.parsing.retire(self.cx, self.flow, self.payload);
+            self.parsing.retire(self.cx, self.flow, self.payload, input.direction);
         }
         // The bytes that switch protocols, as STARTTLS does, were still the old protocol's.
         if let Some(app) = self.payload.session.proto().filter(|&app| Some(app) != self.flow.app) {

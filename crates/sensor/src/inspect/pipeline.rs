@@ -14,10 +14,11 @@ use super::parsing::Parsing;
 use super::payload::PayloadPath;
 use super::raw::PayloadRules;
 use super::reassembly::{Piece, Reassembly, bytes_cut};
-use crate::config::Config;
+use super::watch::{self, Watch};
+use crate::config::{Config, Reporting};
 use crate::detector::Detector;
 use crate::flow::{Flow, FlowState, PayloadMode};
-use crate::records::RecordType;
+use crate::needs::Needs;
 use crate::tuple::Tuple;
 use crate::verdict::Doubt;
 
@@ -29,21 +30,23 @@ pub(crate) struct Pipeline {
     reassembly: Reassembly,
     parsing: Parsing,
     detection: Detection,
+    watch: Watch,
 }
 
 impl Pipeline {
-    pub(crate) fn new(config: &Config, detector: &Detector) -> Pipeline {
+    pub(crate) fn new(config: &Config, detector: &Detector, needs: &Needs) -> Pipeline {
         let mut pipeline = Pipeline {
             reassembly: Reassembly::default(),
             parsing: Parsing::new(config),
             detection: Detection::new(&config.detect),
+            watch: Watch::default(),
         };
-        pipeline.set_detector(detector);
+        pipeline.set_detector(detector, needs);
         pipeline
     }
 
-    pub(crate) fn set_detector(&mut self, detector: &Detector) {
-        self.parsing.set_detector(detector);
+    pub(crate) fn set_detector(&mut self, detector: &Detector, needs: &Needs) {
+        self.parsing.set_needs(needs);
         self.detection.set_detector(detector);
     }
 
@@ -74,9 +77,15 @@ impl Pipeline {
         let packet = current.packet;
         cx.now = packet.time();
         self.inspect_tunnels(cx, packet);
-        let is_intact = !current.verify_checksums || has_good_checksums(cx, &mut flow.state, current);
-        let segment = Segment::of(sender, packet).filter(|_| is_intact);
+        let alerts_before = cx.stats.alerts;
+        let is_intact = self.watch.is_intact(cx, &mut flow.state, current);
         flow.state.count(sender, packet);
+        if packet.tunnel_depth() > 0 && cx.config.flow.by_layer {
+            flow.state.bytes[sender.index()] -= outer_bytes(packet);
+        }
+        cx.direction = Some(flow.state.direction(sender));
+        let is_followed = !cx.needs.watch || watch::packet(cx, &mut flow.state, sender, packet, is_intact);
+        let segment = Segment::of(sender, packet).filter(|_| is_intact && is_followed);
         if cx.config.verdicts && !flow.state.ignores_payload() && bytes_cut(packet) > 0 {
             cx.doubt(&mut flow.state, Doubt::CutFrame);
         }
@@ -92,7 +101,19 @@ impl Pipeline {
             self.inspect_alone(cx, flow, sender, current, rules);
         }
 
-        if cx.config.records.wants(RecordType::Packet) {
+        if cx.needs.watch || !cx.events.is_empty() {
+            self.inspect_events(cx, flow, sender, Some(current));
+            if flow.state.detail.as_ref().is_some_and(|detail| !detail.held.is_empty()) {
+                super::release::release(cx, &mut self.parsing, flow, cx.direction);
+            }
+        }
+        if cx.needs.arp
+            && let Some(message) = watch::arp_message(packet)
+        {
+            cx.report(&Event::Arp(packet, message), &flow.state);
+        }
+        // In Suricata's logs, the packet that raises an alert is not also a tagged one.
+        if cx.needs.packets && !(cx.config.detect.as_suricata && cx.stats.alerts > alerts_before) {
             log_if_tagged(cx, &mut flow.state, sender, packet);
         }
         if flow.state.ignores_payload() {
@@ -100,9 +121,50 @@ impl Pipeline {
         }
     }
 
-    /// Inspects a packet that has no flow: a fragment, or one whose transport header is cut off.
+    /// Inspects and logs the oddities that have been raised, and forgets them.
+    #[inline]
+    fn inspect_events(
+        &mut self,
+        cx: &mut Context<'_>,
+        flow: &mut Flow,
+        sender: Side,
+        current: Option<&PacketInput<'_>>,
+    ) {
+        let may_count = !cx.detector.events.counting.is_empty()
+            && flow.state.variables.as_ref().is_some_and(|it| !it.ints.is_empty());
+        if !cx.events.is_empty() || may_count && current.is_some() {
+            let input = Input::new(&flow.state, flow.state.direction(sender), current);
+            self.conclude_events(cx, &input, &mut flow.state);
+        }
+    }
+
+    fn conclude_events(&mut self, cx: &mut Context<'_>, input: &Input<'_>, flow: &mut FlowState) {
+        if !flow.passed {
+            self.detection.inspect_events(cx, input, flow);
+            self.detection.raise_alerts(cx, input, flow, None);
+        }
+        if cx.needs.anomalies && !cx.events.is_empty() {
+            watch::log_events(cx, input, flow);
+        }
+        cx.events.clear();
+    }
+
+    /// Inspects a packet that has no flow: a fragment, one whose transport header is cut off, or one that is not IP.
     pub(crate) fn handle_flowless(&mut self, cx: &mut Context<'_>, packet: &Packet<'_>) {
-        cx.now = packet.time();
+        (cx.now, cx.direction) = (packet.time(), None);
+        self.watch.flowless(cx, packet);
+        let arp = cx.needs.arp.then(|| watch::arp_message(packet)).flatten();
+        if !cx.events.is_empty() || arp.is_some() {
+            Self::without_flow(packet, |input, flow| {
+                self.conclude_events(cx, input, flow);
+                if let Some(message) = arp {
+                    cx.report(&Event::Arp(packet, message), flow);
+                }
+            });
+        }
+        if !packet.is_ip() {
+            return;
+        }
         self.inspect_tunnels(cx, packet);
         // A fragment's bytes are searched in their datagram.
         self.inspect_flowless(cx, packet, if packet.is_fragment() { PayloadRules::None } else { PayloadRules::All });
@@ -115,6 +177,9 @@ impl Pipeline {
             path.settle();
             flow.review_payload(cx.config);
         }
+        if cx.config.stream.reporting == Reporting::AcknowledgedOrQuiet {
+            super::release::release(cx, &mut self.parsing, flow, None);
+        }
     }
 
     /// Inspects what `flow` holds and frees most of it, because memory is short. The flow goes on, with its flowbits.
@@ -123,6 +188,7 @@ impl Pipeline {
         cx.stats.flows_trimmed_for_memory += 1;
         cx.doubt(&mut flow.state, Doubt::Memory);
         let before = flow.memory();
+        super::release::release(cx, &mut self.parsing, flow, None);
         self.reassembly.flush(&cx.config.stream, &mut flow.state);
         self.handle_pieces(cx, flow, None);
         if let Some(mut path) = self.held_payload(cx, flow) {
@@ -135,23 +201,28 @@ impl Pipeline {
             path.restart();
             flow.review_payload(cx.config);
         }
+        self.inspect_events(cx, flow, flow.state.client, None);
     }
 
     /// Inspects all that `flow` still holds, logs it, and frees its memory.
     pub(crate) fn finish(&mut self, cx: &mut Context<'_>, flow: &mut Flow, reason: EndReason) {
         cx.now = flow.state.latest;
+        cx.direction = None;
+        super::release::release(cx, &mut self.parsing, flow, None);
         if flow.state.key.protocol == protocol::TCP {
             self.reassembly.finish(&cx.config.stream, &mut flow.state);
             self.handle_pieces(cx, flow, None);
         } else if let Some(mut path) = self.held_payload(cx, flow) {
             path.end_both();
         }
+        self.inspect_events(cx, flow, flow.state.client, None);
         if reason == EndReason::Forced {
             cx.doubt(&mut flow.state, Doubt::Memory);
         }
-        if cx.config.records.wants(RecordType::Flow) {
-            cx.observer.on_event(&Event::Flow(&flow.state.summary(), reason));
+        if cx.needs.flows {
+            cx.report(&Event::Flow(&flow.state.summary(), reason), &flow.state);
         }
+        flow.state.detail = None;
         flow.payload = None;
         flow.state.variables = None;
         flow.state.tcp = Connection::default();
@@ -196,6 +267,7 @@ impl Pipeline {
             _ if payload.is_some_and(|payload| payload.is_opaque(cx.config)) => PayloadRules::None,
             Placement::Repeated(offset) if differs(offset) => {
                 cx.stats.overlaps_differing += 1;
+                cx.events.extend(cx.needs.tcp_states.then_some("stream.reassembly_overlap_different_data"));
                 cx.doubt(&mut flow.state, Doubt::OverlapDiffers);
                 PayloadRules::All
             }
@@ -232,13 +304,13 @@ impl Pipeline {
                 }
                 Piece::Gap(missing, _) => path.handle_gap(side, missing),
                 Piece::End => {
-                    path.handle_end(side);
+                    path.handle_end(side, false);
                     if has_ended {
                         path.close_windows(side);
                     }
                 }
                 Piece::Depth => {
-                    path.handle_end(side);
+                    path.handle_end(side, true);
                     path.close_window(side, 0);
                 }
             }
@@ -268,7 +340,7 @@ impl Pipeline {
     /// Inspects the packets that carry `packet` through tunnels.
     #[inline]
     fn inspect_tunnels(&mut self, cx: &mut Context<'_>, packet: &Packet<'_>) {
-        for depth in 0..packet.tunnel_depth() {
+        for depth in u8::from(cx.config.flow.by_layer)..packet.tunnel_depth() {
             let outside = packet.at_depth(depth);
             // GTP-U and Teredo are also told by the sender's port, so a datagram for any service can be dressed up as
             // one of them. Only the outermost tunnel's kind is known.
@@ -279,13 +351,23 @@ impl Pipeline {
     }
 
     fn inspect_flowless(&mut self, cx: &mut Context<'_>, packet: &Packet<'_>, rules: PayloadRules) {
+        Self::without_flow(packet, |input, flow| {
+            self.detection.inspect_packet(cx, input, flow, rules);
+            self.detection.raise_alerts(cx, input, flow, None);
+        });
+    }
+
+    /// Lends `work` a flow that has only this packet.
+    fn without_flow(packet: &Packet<'_>, work: impl FnOnce(&Input<'_>, &mut FlowState)) {
         let (key, sender) = packet.flow_key();
         let current = PacketInput { packet, reassembled: false, verify_checksums: false, hint: None };
-        let tuple = Tuple::of_packet(packet);
-        let input = Input { tuple, direction: Direction::ToServer, current: Some(&current), in_flow: false };
-        let flow = &mut FlowState::new(key, sender, packet);
-        self.detection.inspect_packet(cx, &input, flow, rules);
-        self.detection.raise_alerts(cx, &input, flow, None);
+        let input = Input {
+            tuple: Tuple::of_packet(packet),
+            direction: Direction::ToServer,
+            current: Some(&current),
+            in_flow: false,
+        };
+        work(&input, &mut FlowState::new(key, sender, packet));
     }
 }
 
@@ -302,15 +384,10 @@ fn count(cx: &mut Context<'_>, flow: &mut FlowState, piece: &Piece<&[u8]>) {
     cx.doubt(flow, doubt);
 }
 
-fn has_good_checksums(cx: &mut Context<'_>, flow: &mut FlowState, current: &PacketInput<'_>) -> bool {
-    // Reassembly rewrites the IP header and leaves its checksum as it was.
-    let packet = current.packet;
-    let good = if current.reassembled { packet.transport_checksum_ok() } else { packet.checksums_ok() };
-    if !good {
-        cx.stats.bad_checksums += 1;
-        cx.doubt(flow, Doubt::BadChecksum);
-    }
-    good
+/// How many bytes of a frame belong to its tunnels.
+fn outer_bytes(packet: &Packet<'_>) -> u64 {
+    let start = packet.ethernet_offset().filter(|&at| at > packet.outer_ip_offset()).unwrap_or(packet.ip_offset());
+    (start as u64).min(packet.frame.wire_len.into())
 }
 
 fn log_if_tagged(cx: &mut Context<'_>, flow: &mut FlowState, sender: Side, packet: &Packet<'_>) {
@@ -320,6 +397,6 @@ fn log_if_tagged(cx: &mut Context<'_>, flow: &mut FlowState, sender: Side, packe
         variables.tag.is_some()
     });
     if cx.shared.spend_tags(&flow.tuple(direction), len, cx.now) || by_flow {
-        cx.observer.on_event(&Event::Packet(&flow.summary(), packet, direction));
+        cx.report(&Event::Packet(&flow.summary(), packet, direction), flow);
     }
 }

@@ -81,6 +81,25 @@ impl RawStage {
         }
     }
 
+    pub(super) fn inspect_events(&mut self, pass: &mut Pass<'_, '_>) {
+        let (detector, input) = (pass.cx.detector, pass.input);
+        for &rule in
+            pass.cx.events.iter().flat_map(|event| detector.events.rules(event)).chain(&detector.events.counting)
+        {
+            let signature = detector.signature(rule);
+            // A frame that is not IP has no addresses to be within.
+            let is_covered = input.packet().is_some_and(|packet| !packet.is_ip())
+                || signature.gate.admits(&detector.endpoints, &input.tuple, pass.flow.app);
+            if is_covered && signature.flow.direction.is_none_or(|only| only == input.direction) {
+                self.candidates.entry(rule);
+            }
+        }
+        self.candidates.sort();
+        while let Some(candidate) = self.candidates.take() {
+            pass.check_packet(candidate.rule);
+        }
+    }
+
     pub(super) fn inspect_stream(&mut self, pass: &mut Pass<'_, '_>, window: &mut Window, settle: bool) {
         let (detector, input) = (pass.cx.detector, pass.input);
         let (end, size) = (window.end(), pass.cx.config.stream.window.0);
@@ -240,11 +259,31 @@ impl<'c> Pass<'_, 'c> {
         let signature = self.cx.detector.signature(rule);
         let matches = (signature.flow.scope != Scope::Stream || signature.searches.is_empty())
             && applies(self.cx, signature, self.input, self.flow)
-            && self.search(rule, signature, self.input.payload()).is_some();
+            && (signature.kind != Kind::Header || !self.waits_for_recognition(signature))
+            && self.search(rule, signature, self.input.payload()).is_some()
+            && (!signature.is_about_recognition || self.is_first_match(signature));
         if matches {
             self.evaluator.record(self.cx, rule, self.input, self.flow, Source::Packet);
         }
         matches
+    }
+
+    /// Whether a rule names the flow's protocol, and the bytes that told it have yet to be acknowledged.
+    #[inline]
+    fn waits_for_recognition(&self, signature: &Signature) -> bool {
+        self.flow
+            .detail
+            .as_ref()
+            .is_some_and(|detail| detail.recognised.is_some_and(|mark| !mark.is_acknowledged(&detail.monitor)))
+            && self.cx.detector.rule(signature).names_a_protocol()
+    }
+
+    /// Whether a rule has not yet matched the flow. It has from now on.
+    fn is_first_match(&mut self, signature: &Signature) -> bool {
+        let matches = &mut self.flow.variables.get_or_insert_default().matches;
+        let is_first = matches.iter().all(|known| known.0 != signature.key);
+        matches.extend(is_first.then_some((signature.key, 0)));
+        is_first
     }
 
     /// Checks a rule against the window from each offset in `blocks`.
@@ -265,6 +304,16 @@ impl<'c> Pass<'_, 'c> {
             if let Some(end) = found {
                 // A match that ends nowhere, such as one of negations alone, has used up the whole block.
                 window.raise_floor(signature.key, start + if end == 0 { block.len() } else { end } as u64);
+                // Suricata logs the bytes since the other side last spoke, if they hold the match.
+                let may_narrow = self.cx.needs.payload
+                    && self.cx.config.detect.as_suricata
+                    && window.turn > start
+                    && signature.searches.iter().all(|it| it.checks.is_empty());
+                let start = if may_narrow && self.search(rule, signature, window.from(window.turn).1).is_some() {
+                    window.turn
+                } else {
+                    start
+                };
                 self.evaluator.record(self.cx, rule, self.input, self.flow, Source::Stream(start));
                 return true;
             }

@@ -1,11 +1,14 @@
 //! Reading and writing flowbits, flowints and host bits.
 
-use weir_rules::{BitChange, FlowintChange, StreamSide};
+use weir_rules::{BitChange, Direction, Extension, FlowintChange, Keeper};
 
 use super::context::Context;
+use super::evaluator::Source;
 use super::input::Input;
+use super::tests_of_flows::Ends;
 use crate::detector::{Amount, StateChange, StateTest};
-use crate::flow::FlowState;
+use crate::flow::{FlowState, Order, Text};
+use crate::search::Notes;
 use crate::tag::Tag;
 use crate::tuple::TupleExt;
 
@@ -19,6 +22,8 @@ fn amount(amount: Amount, flow: &FlowState) -> u32 {
 pub(super) fn holds(cx: &Context<'_>, test: &StateTest, input: &Input<'_>, flow: &FlowState) -> bool {
     match *test {
         StateTest::HostBit { name, owner, set } => cx.shared.has_bit(name, owner, &input.tuple, cx.now) == set,
+        StateTest::Event(event) => cx.events.contains(&event),
+        StateTest::Further(ref test) => super::tests_of_flows::holds(test, input, flow),
         _ if !input.in_flow => false,
         StateTest::Flowbits { ref names, set } => names.iter().any(|&name| flow.has_bit(name) == set),
         StateTest::FlowintSet { name, set } => flow.int(name).is_some() == set,
@@ -26,14 +31,8 @@ pub(super) fn holds(cx: &Context<'_>, test: &StateTest, input: &Input<'_>, flow:
             flow.int(name).is_some_and(|int| accepted[(int.cmp(&amount(value, flow)) as i8 + 1) as usize])
         }
         StateTest::StreamSize { of, test } => {
-            let [client, server] = [flow.client, flow.client.other()].map(|it| test.holds(flow.tcp.size(it) + 1));
-            input.tuple.is_over(weir_rules::Transport::Tcp)
-                && match of {
-                    StreamSide::Client => client,
-                    StreamSide::Server => server,
-                    StreamSide::Both => client && server,
-                    StreamSide::Either => client || server,
-                }
+            let ends = [flow.client, flow.client.other()].map(|it| test.holds(flow.tcp.size(it) + 1));
+            input.tuple.is_over(weir_rules::Transport::Tcp) && of.holds(ends)
         }
         StateTest::FlowAge(test) => test.holds(cx.now.as_secs().saturating_sub(flow.started.as_secs())),
         StateTest::NotApp(app) => flow.app.is_some_and(|known| known != app),
@@ -70,5 +69,51 @@ pub(super) fn apply(cx: &Context<'_>, change: &StateChange, input: &Input<'_>, f
         StateChange::Tag { host: None, limit } => {
             flow.variables.get_or_insert_default().tag = Some(Tag::new(limit, now))
         }
+    }
+}
+
+/// Leaves on the flow what a rule has measured, whether or not it matches.
+pub(super) fn keep_entropies(notes: &mut Notes, flow: &mut FlowState) {
+    for (buffer, entropy) in notes.entropies.drain(..) {
+        let entropies = &mut flow.variables.get_or_insert_default().entropies;
+        entropies.retain(|known| known.0 != buffer);
+        entropies.push((buffer, entropy));
+    }
+}
+
+/// Does what the extension of a rule that has matched asks for.
+pub(super) fn extend(
+    extension: &Extension,
+    sid: u32,
+    notes: Option<&Notes>,
+    source: Source,
+    direction: Direction,
+    flow: &mut FlowState,
+) {
+    for (keeper, name, value) in notes.iter().flat_map(|notes| &notes.captures) {
+        let packet = (*keeper == Keeper::Packet).then(|| flow.packets.iter().sum());
+        let texts = &mut flow.variables.get_or_insert_default().texts;
+        texts.retain(|text| text.name != *name || text.packet.is_some() != packet.is_some());
+        texts.push(Text { name: name.clone(), value: value.clone(), packet });
+    }
+    let transaction = if let Source::Transaction(id) = source { Some(id) } else { None };
+    if let Some(store) = extension.store {
+        for way in Direction::BOTH
+            .into_iter()
+            .filter(|&way| store.directions[way as usize] || store.directions == [false; 2] && way == direction)
+        {
+            flow.variables.get_or_insert_default().order(Order {
+                sid,
+                transaction: transaction.filter(|_| !store.whole_flow),
+                direction: Some(way),
+            });
+        }
+    }
+    if extension.stores_certificates {
+        flow.variables.get_or_insert_default().order(Order { sid, transaction, direction: None });
+    }
+    if extension.bypass {
+        flow.passed = true;
+        flow.detail.get_or_insert_default().logged.is_bypassed = true;
     }
 }

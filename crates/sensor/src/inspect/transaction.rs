@@ -4,7 +4,7 @@
 //! triggered before all its buffers exist stays pending until its side of the transaction is done.
 
 use weir_protocols::Transaction;
-use weir_rules::{Buffer, Direction};
+use weir_rules::{Absence, Buffer, Direction, Quantifier};
 
 use super::candidates::Candidates;
 use super::context::Context;
@@ -71,6 +71,15 @@ impl TransactionStage {
                 progress.push(Progress::new(transaction.id()));
             }
             let progress = &mut progress[index];
+            for &(rule, direction) in cx.detector.buffers.always.iter().filter(|_| progress.revision.is_none()) {
+                if cx.detector.signature(rule).gate.admits(
+                    &cx.detector.endpoints,
+                    &flow.tuple(direction),
+                    transaction.app(),
+                ) {
+                    progress.pending[direction as usize].push(rule);
+                }
+            }
             let mut is_new = progress.revision.replace(transaction.revision()) != Some(transaction.revision());
             for direction in Direction::BOTH {
                 let in_window = windows[flow.sender(direction).index()].pending.iter().map(|pending| pending.0);
@@ -130,9 +139,9 @@ impl TransactionStage {
             scan(detector.buffers.engines(buffer, direction), value);
         }
         if !detector.buffers.by_name.is_empty() {
-            for index in std::mem::replace(&mut progress.notes, transaction.note_count())..transaction.note_count() {
-                let (name, value) = transaction.note_at(index);
-                scan(detector.buffers.by_name.get(name).map_or(&[], Vec::as_slice), value);
+            for index in std::mem::replace(&mut progress.named, transaction.named_count())..transaction.named_count() {
+                let (name, direction, value) = transaction.named_at(index);
+                scan(detector.buffers.by_name.get(&(name, direction)).map_or(&[], Vec::as_slice), value);
             }
         }
         let mut grown = false;
@@ -173,8 +182,11 @@ impl Message<'_> {
         pending.dedup();
         pending.retain(|&rule| {
             let signature = cx.detector.signature(rule);
-            let fired = || (signature.key, spent_in(signature, input.direction));
-            let outcome = if !progress.fired.is_empty() && progress.fired.contains(&fired()) {
+            let fired = (
+                signature.key,
+                if cx.config.detect.as_suricata { Some(input.direction) } else { spent_in(signature, input.direction) },
+            );
+            let outcome = if !progress.fired.is_empty() && progress.fired.contains(&fired) {
                 Outcome::NoMatch
             } else if applies(cx, signature, input, flow) {
                 evaluator.check(cx, rule, input, flow, |evaluator| self.search(evaluator, signature, &progress.gaps))
@@ -182,7 +194,7 @@ impl Message<'_> {
                 Outcome::Open
             };
             if outcome == Outcome::Match {
-                progress.fired.push(fired());
+                progress.fired.push(fired);
                 evaluator.record(cx, rule, input, flow, Source::Transaction(transaction.id()));
             }
             outcome == Outcome::Open && (!transaction.is_done(input.direction) || flow.is_opening())
@@ -225,14 +237,42 @@ impl Message<'_> {
         gaps: &BodyGaps,
     ) -> Outcome {
         let (buffer, transaction) = (search.buffer, self.transaction);
-        if let Some(name) = search.name {
-            let is_found = transaction.all_noted(name).any(|value| evaluator.search(search, value).is_some());
-            return if is_found { Outcome::Match } else { Outcome::Open };
+        let direction = search.direction.unwrap_or(self.input.direction);
+        let named = transaction.named_values(search.name.unwrap_or_default(), direction);
+        if search.absence != Absence::Fails {
+            let has_body = transaction
+                .bodies()
+                .iter()
+                .any(|body| body.buffer == buffer && body.direction == direction && !body.data.is_empty());
+            match has_body
+                || if search.name.is_some() {
+                    named.clone().next()
+                } else {
+                    transaction.values(buffer, direction).next()
+                }
+                .is_some()
+            {
+                false if transaction.is_done(direction) => return Outcome::Match,
+                false => return Outcome::Open,
+                true if search.absence == Absence::Required => return Outcome::NoMatch,
+                true => {}
+            }
         }
-        let direction = buffer.direction().unwrap_or(self.input.direction);
+        if search.name.is_some() || search.quantifier != Quantifier::Any {
+            let test = |value: &[u8]| evaluator.search(search, value).is_some();
+            let holds = if search.name.is_some() {
+                search.quantifier.holds(named, test)
+            } else {
+                search.quantifier.holds(transaction.values(buffer, direction), test)
+            };
+            return if holds { Outcome::Match } else { Outcome::Open };
+        }
         let growing_counts = self.growing_counts && !signature.needs_whole_block;
         let bodies = transaction.bodies().iter().enumerate().filter(|(_, body)| {
-            body.buffer == buffer && body.direction == direction && (body.complete || growing_counts)
+            body.buffer == buffer
+                && body.direction == direction
+                && (body.complete || growing_counts)
+                && (!body.data.is_empty() || buffer != Buffer::HttpRequestBody)
         });
         let fields =
             transaction.values(buffer, direction).filter(|value| is_present(buffer, value)).map(|value| (None, value));

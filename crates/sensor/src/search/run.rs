@@ -43,6 +43,9 @@ pub(crate) struct Searcher {
     pub(crate) dce_little_endian: bool,
     /// Whether the block is a window on a stream, so that its start is not that of what was sent.
     pub(crate) has_earlier_bytes: bool,
+    /// The time of the packet in hand, in seconds.
+    pub(crate) now: u64,
+    pub(crate) notes: Option<Box<super::Notes>>,
     pub(crate) step_limit_reached: u64,
     pub(crate) pcre_limit_reached: u64,
 }
@@ -58,6 +61,8 @@ impl Searcher {
             source: Address::default(),
             dce_little_endian: false,
             has_earlier_bytes: false,
+            now: 0,
+            notes: None,
             step_limit_reached: 0,
             pcre_limit_reached: 0,
         }
@@ -264,8 +269,12 @@ fn masked(value: u64, mask: Option<u64>) -> u64 {
     mask.map_or(value, |mask| (value & mask).unbounded_shr(mask.trailing_zeros()))
 }
 
+pub(super) fn is_base64(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/'
+}
+
 /// Decodes up to the first byte that is not base64 (RFC 4648 section 3.3).
-fn decode_base64(text: &[u8]) -> Vec<u8> {
-    let len = text.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/').count();
+pub(super) fn decode_base64(text: &[u8]) -> Vec<u8> {
+    let len = text.iter().take_while(|&&byte| is_base64(byte)).count();
     LENIENT_BASE64.decode(&text[..len - usize::from(len % 4 == 1)]).unwrap_or_default()
 }

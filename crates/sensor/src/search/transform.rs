@@ -7,22 +7,29 @@ use md5::{Digest, Md5};
 use sha1::Sha1;
 use sha2::Sha256;
 use weir_matcher::Regex;
-use weir_rules::Transform;
+use weir_rules::{Decoding, Transform};
 
 use super::program::Regexes;
 use super::run::Searcher;
 
 /// A chain of transforms, compiled.
 #[derive(Clone)]
-pub(crate) struct Transforms(Box<[(Transform, Option<Arc<Regex>>)]>);
+pub(crate) struct Transforms(Box<[Stage]>);
+
+/// A transform, its regex if it has one, and the decoding that it stands in for.
+type Stage = (Transform, Option<Arc<Regex>>, Option<Decoding>);
 
 impl Transforms {
-    pub(crate) fn new(chain: &[Transform], regexes: &mut Regexes) -> Result<Transforms, weir_matcher::Error> {
-        let compile = |transform: &Transform| match transform {
-            Transform::Capture(regex) => Ok((transform.clone(), Some(regexes.compile(regex)?))),
-            _ => Ok((transform.clone(), None)),
+    pub(crate) fn new(
+        chain: &[Transform],
+        decodings: &[(usize, Decoding)],
+        regexes: &mut Regexes,
+    ) -> Result<Transforms, weir_matcher::Error> {
+        let compile = |(index, transform): (usize, &Transform)| {
+            let regex = if let Transform::Capture(regex) = transform { Some(regexes.compile(regex)?) } else { None };
+            Ok((transform.clone(), regex, decodings.iter().find(|it| it.0 == index).map(|it| it.1)))
         };
-        chain.iter().map(compile).collect::<Result<_, _>>().map(Transforms)
+        chain.iter().enumerate().map(compile).collect::<Result<_, _>>().map(Transforms)
     }
 
     /// `data` after the whole chain. `room` holds the result unless the chain is empty.
@@ -32,11 +39,14 @@ impl Transforms {
             return data;
         }
         let [done, next] = room;
-        for (index, (transform, regex)) in self.0.iter().enumerate() {
+        for (index, (transform, regex, decoding)) in self.0.iter().enumerate() {
             let input = if index == 0 { data } else { &done[..] };
             next.clear();
             let captured = regex.as_ref().and_then(|regex| searcher.find(regex, input, 0, 1).flatten());
-            rewrite(transform, captured.map_or(input, |range| &input[range]), next);
+            match decoding {
+                Some(decoding) => super::decoding::decode(*decoding, input, next),
+                None => rewrite(transform, captured.map_or(input, |range| &input[range]), next),
+            }
             mem::swap(done, next);
         }
         done

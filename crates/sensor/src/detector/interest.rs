@@ -1,0 +1,44 @@
+//! What a rule set reads of the parsers, besides the buffers that `Buffer` has.
+
+use weir_protocols::Interest;
+use weir_rules::{Buffer, Rule, Test};
+
+pub(super) fn of(rules: &[Rule]) -> Interest {
+    let mut interest = Interest::default();
+    for (rule, extension) in rules.iter().filter_map(|rule| Some((rule, rule.extension()?))) {
+        interest.both_directions |= extension.events.iter().any(|event| event.starts_with("applayer_"))
+            || extension.tests.iter().any(|test| matches!(test, Test::Protocol { .. }));
+        interest.files.is_tracked |= extension.store.is_some();
+        for (name, is_frame) in extension.searches.iter().filter_map(|search| Some((search.name?, search.is_frame))) {
+            match name.split_once('.') {
+                Some((protocol, _)) if is_frame => interest.frames.push(protocol),
+                Some(("file", part)) => {
+                    interest.files.is_tracked = true;
+                    for (wanted, digest) in interest.files.digests.iter_mut().zip(["md5", "sha1", "sha256"]) {
+                        *wanted |= part == digest;
+                    }
+                    if part == "magic" {
+                        interest.files.magic = Some(weir_matcher::file_type);
+                    }
+                }
+                _ => interest.named_buffers.extend(protocols(rule)),
+            }
+        }
+    }
+    let reads_events = |rule: &&Rule| rule.searches.iter().any(|search| search.buffer == Buffer::Event);
+    interest.events = rules.iter().filter(reads_events).flat_map(protocols).collect();
+    for list in [&mut interest.events, &mut interest.frames, &mut interest.named_buffers] {
+        list.sort_unstable();
+        list.dedup();
+    }
+    interest
+}
+
+/// The protocols that a rule applies to.
+fn protocols(rule: &Rule) -> impl Iterator<Item = &'static str> {
+    weir_protocols::protocol_names().filter(|&name| {
+        !rule.names_a_protocol()
+            || rule.extension().is_some_and(|it| it.protocol == Some(name))
+            || rule.apps.iter().any(|app| app.name() == name)
+    })
+}
