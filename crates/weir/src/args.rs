@@ -96,6 +96,14 @@ pub(crate) struct ConfigArgs {
 }
 
 impl ConfigArgs {
+    /// The file and the assignments, if the file's name says that it is Suricata's.
+    pub(crate) fn suricata_yaml(&self) -> Option<(&std::path::Path, &[String])> {
+        Some((
+            self.config.as_deref().filter(|path| path.extension().is_some_and(|end| end == "yaml" || end == "yml"))?,
+            &self.set,
+        ))
+    }
+
     /// Reads the file afresh, lets `flags` add the subcommand's keys, and applies `--set` last.
     pub(crate) fn load(&self, flags: impl FnOnce(&mut Settings)) -> Result<Config, ConfigError> {
         self.settings(flags)?.build()

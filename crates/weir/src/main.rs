@@ -23,6 +23,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    if let Some(arguments) = commands::suricata::arguments() {
+        return commands::suricata::stand_in(arguments);
+    }
     let cli = commands::Cli::parse();
     log::init(cli.quiet, cli.verbose);
     cli.command.run().unwrap_or_else(|error| {

@@ -22,6 +22,7 @@ mod shim;
 mod shunt_log;
 mod sinks;
 mod split;
+mod stand_in;
 mod summary;
 mod tunnel_threads;
 mod verify;

@@ -75,7 +75,7 @@ fn suricata_starts_each_run_with_fresh_thresholds() {
 fn rules_that_only_suricata_runs_take_one_line() {
     let folder = scratch();
     let canary = fs::read_to_string(traffic::canary_rules()).unwrap();
-    let event = |sid| format!("alert tcp any any -> any any (stream-event:pkt_invalid_ack; sid:{sid};)\n");
+    let event = |sid| format!("alert tcp any any -> any any (content:\"a\"; nfq_set_mark:1/1; sid:{sid};)\n");
     let rules = write_file(&folder, "stock.rules", (101..=120).map(event).collect::<String>() + &canary);
     let output = run(&mut verify(folder.path(), &rules)).success();
     assert!(

@@ -8,13 +8,16 @@ use crate::text;
 
 /// Validate a config and its rules without starting anything
 #[derive(clap::Args)]
-#[command(mut_arg("config", |arg| arg.required(true).help("The TOML config")))]
+#[command(mut_arg("config", |arg| arg.required(true).help("The TOML config, or a suricata.yaml")))]
 pub(crate) struct Args {
     #[command(flatten)]
     config: ConfigArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some((path, assignments)) = args.config.suricata_yaml() {
+        return check_suricata_yaml(path, assignments);
+    }
     let mut settings = args.config.settings(|_| {})?;
     if settings.section::<Option<IgnoredAny>>("lab")?.is_some() {
         weir_lab::Lab::new(settings.clone())?;
@@ -53,5 +56,22 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let sensors = if rows.len() > 1 { text::table("<<><", &rows) } else { String::new() };
     text::print(&format!("{sensors}The config is valid.\n"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn check_suricata_yaml(path: &std::path::Path, assignments: &[String]) -> anyhow::Result<ExitCode> {
+    let outcome = weir_suricata::check(path, assignments).and_then(|(settings, loaded)| {
+        let rows = settings.into_iter().map(|[key, value, support]| vec![support, format!("{key} = {value}")]);
+        text::print(&text::table(
+            "<<",
+            &Vec::from_iter(std::iter::once(vec!["status".into(), "setting".into()]).chain(rows)),
+        ))?;
+        loaded
+    });
+    if let Err(error) = outcome {
+        tracing::error!("{error:#}");
+        return Ok(ExitCode::from(2));
+    }
+    text::print("The config is valid.\n")?;
     Ok(ExitCode::SUCCESS)
 }

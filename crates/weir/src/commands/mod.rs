@@ -49,6 +49,7 @@ mod run;
 mod sense;
 mod split;
 mod status;
+pub(crate) mod suricata;
 mod top;
 mod verify;
 
@@ -57,6 +58,7 @@ commands! {
     Sense => sense,
     Split => split,
     Run => run,
+    Suricata => suricata,
     Check => check,
     Verify => verify,
     Rules => rules,
