@@ -77,7 +77,7 @@ fn dispatch(args: Args, arguments: &[OsString], warnings: Warnings) -> Result<()
 }
 
 fn test(setup: &Setup) -> Result<()> {
-    ensure!(setup.missing_rules.is_empty(), "no rule file matches {}", setup.missing_rules.join(", "));
+    setup.require_rule_files()?;
     let plan = Plan::load(setup.config(&Input::Files(vec!["-".into()]), &setup.log_dir)?)?;
     plan.report();
     let failed = plan.rules().counts().failed;

@@ -6,7 +6,7 @@ mod start;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use nix::sys::signal::Signal;
 use weir_engine::{Engine, Mode, Outcome, Plan, Rules, TICK};
 
@@ -191,6 +191,8 @@ impl Service {
 
 /// `needs_files` makes a rule file that is missing an error.
 fn load_rules(setup: &Setup, earlier: Option<&Rules>, needs_files: bool) -> Result<Rules> {
-    ensure!(!needs_files || setup.missing_rules.is_empty(), "no rule file matches {}", setup.missing_rules.join(", "));
+    if needs_files {
+        setup.require_rule_files()?;
+    }
     Ok(Rules::load_after(&setup.config(&Input::Files(vec!["-".into()]), &setup.log_dir)?, earlier)?)
 }

@@ -105,6 +105,11 @@ impl Setup {
         Ok(self.settings(input, log_dir, false)?.build()?)
     }
 
+    pub(crate) fn require_rule_files(&self) -> Result<()> {
+        anyhow::ensure!(self.missing_rules.is_empty(), "no rule file matches {}", self.missing_rules.join(", "));
+        Ok(())
+    }
+
     /// Names each setting that is not supported, and each rule file that is missing.
     pub(crate) fn warn(&self) {
         for (key, node) in self.tree.settings().filter(|(key, node)| support(key, node) == Support::NotSupported) {
