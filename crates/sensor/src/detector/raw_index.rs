@@ -21,6 +21,9 @@ const MAX_PORTS: usize = 256;
 /// Nor is a rule indexed by its addresses if one range of them is larger than this.
 const MAX_RANGE: u128 = 1 << 23;
 
+/// A port with this many rules passes further ones to their addresses, if those have fewer.
+const CROWDED: usize = 16;
+
 const FILTER_WORDS: usize = 32;
 
 /// One kind of rule, for one transport and direction.
@@ -140,7 +143,10 @@ impl Builder {
             number != protocol::ICMP && rule.header_tests.iter().any(excludes)
         };
         let is_strong = trigger.literal.as_ref().is_some_and(|literal| literal.is_strong);
-        let keys = if is_strong { vec![Key::General] } else { keys(rule) };
+        // A group that scans costs too much to have one for each address.
+        let by_address =
+            trigger.literal.as_ref().is_none_or(|literal| !is_scanned(literal)).then(|| address_keys(rule)).flatten();
+        let keys = if is_strong { vec![Key::General] } else { keys(rule, by_address.as_deref()) };
         // Web responses are most of the bytes that are scanned, so a literal that is fit for them is fit for all, and
         // spares them a second and a third pass.
         let joins_general = trigger.literal.as_ref().is_some_and(|literal| literal.is_fair && is_scanned(literal))
@@ -155,7 +161,13 @@ impl Builder {
             for &protocol in protocols.iter().filter(|&&number| !is_excluded(number)) {
                 let groups = &mut self.0[position(protocol, direction)][set];
                 let is_download = protocol == protocol::TCP && direction == Direction::ToClient;
-                let keys = if joins_general && is_download { &[Key::General] } else { &keys[..] };
+                let crowd =
+                    |keys: &[Key]| keys.iter().filter_map(|key| groups.get(key)).map(Vec::len).max().unwrap_or(0);
+                let keys = match &by_address {
+                    _ if joins_general && is_download => &[Key::General],
+                    Some(others) if others.len() <= MAX_PORTS && crowd(&keys) >= crowd(others) + CROWDED => &others[..],
+                    _ => &keys[..],
+                };
                 for &key in keys {
                     groups.entry(key).or_default().push(member.clone());
                 }
@@ -175,29 +187,38 @@ impl Builder {
     }
 }
 
+/// The sides of a packet on which a rule's `side` may be.
+fn sides(rule: &Rule, side: usize) -> std::ops::Range<usize> {
+    if rule.endpoints.either_way { 0..2 } else { side..side + 1 }
+}
+
+/// The groups for a rule's source or destination addresses, if either are narrow.
+fn address_keys(rule: &Rule) -> Option<Vec<Key>> {
+    let is_narrow =
+        |&(first, last): &(u128, u128)| last - first <= MAX_RANGE || first >> 64 != 0 && last - first < 1 << 112;
+    let breadth = |set: &AddressSet| set.ranges().iter().map(|range| range.1 - range.0).max();
+    let sets = [&rule.endpoints.source, &rule.endpoints.destination].into_iter().enumerate();
+    let (side, set) = sets.filter(|(_, set)| set.ranges().iter().all(is_narrow)).min_by_key(|(_, set)| breadth(set))?;
+    Some(
+        sides(rule, side)
+            .flat_map(|side| set.ranges().iter().map(move |range| Key::Address(side, range.0, range.1)))
+            .collect(),
+    )
+}
+
 /// The fewest and narrowest groups that between them meet every packet that `rule` applies to.
-fn keys(rule: &Rule) -> Vec<Key> {
-    let ends = &rule.endpoints;
-    let sides = |side: usize| if ends.either_way { 0..2 } else { side..side + 1 };
+fn keys(rule: &Rule, by_address: Option<&[Key]>) -> Vec<Key> {
     let by_port = |(side, set): (usize, &PortSet)| {
         let ports: Vec<u16> = set.ranges().iter().flat_map(|&(first, last)| first..=last).take(MAX_PORTS + 1).collect();
-        let keys = sides(side).flat_map(|side| ports.iter().map(move |&port| Key::Port(side, port)));
+        let keys = sides(rule, side).flat_map(|side| ports.iter().map(move |&port| Key::Port(side, port)));
         let services = rule.services.iter().map(|&app| Key::App(app as usize));
         (ports.len() <= MAX_PORTS).then(|| keys.chain(services).collect::<Vec<_>>())
     };
-    let by_address = |(side, set): (usize, &AddressSet)| {
-        let keys =
-            sides(side).flat_map(|side| set.ranges().iter().map(move |range| Key::Address(side, range.0, range.1)));
-        let is_narrow = set
-            .ranges()
-            .iter()
-            .all(|&(first, last)| last - first <= MAX_RANGE || first >> 64 != 0 && last - first < 1 << 112);
-        (is_narrow && rule.searches.is_empty()).then(|| keys.collect::<Vec<_>>())
-    };
+    let by_address = || by_address.filter(|_| rule.searches.is_empty()).map(<[Key]>::to_vec);
     let by_app = || (!rule.apps.is_empty()).then(|| rule.apps.iter().map(|&app| Key::App(app as usize)).collect());
-    let ports = [(1, &ends.destination_ports), (0, &ends.source_ports)].into_iter().filter_map(by_port);
-    let mut addresses = [(0, &ends.source), (1, &ends.destination)].into_iter().filter_map(by_address);
-    ports.min_by_key(Vec::len).or_else(|| addresses.next()).or_else(by_app).unwrap_or_else(|| vec![Key::General])
+    let ports =
+        [(1, &rule.endpoints.destination_ports), (0, &rule.endpoints.source_ports)].into_iter().filter_map(by_port);
+    ports.min_by_key(Vec::len).or_else(by_address).or_else(by_app).unwrap_or_else(|| vec![Key::General])
 }
 
 fn build(members: BTreeMap<Key, Vec<Rc<Member>>>, backend: Backend) -> Result<Groups, CompileError> {
