@@ -18,12 +18,15 @@ build: ## Build target/release/weir
 	@cargo build --release --package weir --package weir-pcap-shim --package weir-examples \
 	  --bins --lib --example sample-capture
 
-demo: build ## Send a sample capture through the splitter into two bundled sensors
+demo: build ## Send a sample capture through triage into two bundled sensors, and keep the evidence
 	@rm -rf $(TARGET)/demo && mkdir -p $(TARGET)/demo
 	@$(SAMPLE_CAPTURE) $(TARGET)/demo/sample.pcap
-	$(WEIR_RELEASE) split -r $(TARGET)/demo/sample.pcap -S examples/demo.rules --to sensor -n 2 -l $(TARGET)/demo
+	$(WEIR_RELEASE) split -r $(TARGET)/demo/sample.pcap -S examples/demo.rules --to sensor -n 2 -l $(TARGET)/demo \
+	  --triage --evidence $(TARGET)/demo/evidence
 	@printf '\nAlerts (in full in %s):\n' $(TARGET)/demo/eve.json
 	@sort $(TARGET)/demo/fast.log
+	@printf '\nThe packets behind each, which its capture_file names:\n'
+	@ls -d $(TARGET)/demo/evidence/*
 
 test: ## Run all tests; those on live traffic need root
 	@scripts/install-deps build test
@@ -34,7 +37,7 @@ lint: ## Check formatting, lints, documentation and licences
 	@scripts/install-deps build lint
 	scripts/lint
 
-bench: build ## Compare speed with Suricata: make bench [TRACES="A.pcap B.pcap"] [RULES=FILE] [FLAGS="--runs 5"]
+bench: build ## Measure the sensor, triage and a live link against Suricata: make bench [TRACES="A.pcap B.pcap"] [RULES=FILE] [FLAGS="--runs 5"]
 	@scripts/install-deps suricata
 	scripts/bench.py $(WORKLOAD) $(FLAGS)
 

@@ -14,6 +14,7 @@ tests:
       - {series: 'weir_sensor_restarts_total{instance="well"}', values: 0+0x10 1+0x9}
       - {series: 'weir_reloads_total{instance="well",result="ok"}', values: 0+1x20}
       - {series: 'weir_rules{instance="well",state="failed"}', values: 0+0x20}
+      - {series: 'weir_triage_misses_total{instance="well"}', values: 3+0x20}
       - {series: 'weir_problem_onsets_total{instance="well",condition="no_sensor"}', values: 0+0x10 1+0x9}
       - {series: 'weir_log_lines_total{instance="well",result="written"}', values: 0+100x20}
       - {series: 'weir_log_lines_total{instance="well",result="dropped"}', values: 0+0x20}
@@ -30,7 +31,8 @@ tests:
       - {series: 'weir_sensor_restarts_total{instance="ill"}', values: 0+1x20}
       - {series: 'weir_reloads_total{instance="ill",result="failed"}', values: 0+0x10 1+0x9}
       - {series: 'weir_rules{instance="ill",state="failed"}', values: 2+0x20}
+      - {series: 'weir_triage_misses_total{instance="ill"}', values: 0+0x10 1+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{labels: '{instance="ill"}', value: 11}]
+        exp_samples: [{labels: '{instance="ill"}', value: 12}]

@@ -68,6 +68,12 @@ groups:
         annotations:
           summary: "A reload failed on {{ $labels.instance }}, which kept the config and rules that it had."
 
+      - alert: WeirTriageMiss
+        expr: increase(weir_triage_misses_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A sensor alerted on a flow that triage would have kept from it. Give Weir the fleet's rules."
+
       - alert: WeirRulesRefused
         expr: weir_rules{state="failed"} > 0
         for: 15m

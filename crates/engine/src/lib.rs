@@ -46,11 +46,12 @@ mod shunt_mailbox;
 mod summary;
 mod survey;
 mod threads;
+mod triage_summary;
 
 pub use config::{
-    CaptureConfig, Checksums, Config, ConfigError, ControlConfig, CpuShare, DiscoverConfig, EveConfig, Group,
-    HealthConfig, HostConfig, InlineConfig, KernelShunt, LogConfig, Member, Monitor, OutputConfig, Probe, Process,
-    Rate, SensorConfig, Settings, SinkConfig, StoreConfig, Target,
+    CaptureConfig, Checksums, Config, ConfigError, ControlConfig, CpuShare, DiscoverConfig, EveConfig, EvidenceConfig,
+    Group, HealthConfig, HistoryConfig, HostConfig, InlineConfig, KernelShunt, LogConfig, Member, Monitor,
+    OutputConfig, Probe, Process, Rate, SensorConfig, Settings, SinkConfig, StoreConfig, Target, TriageConfig,
 };
 pub use engine::{Engine, Outcome};
 pub use error::{Error, Result};
@@ -64,6 +65,7 @@ pub use summary::{
 };
 pub use survey::Survey;
 pub use threads::TICK;
+pub use triage_summary::{Release, TriageSummary};
 
 /// Loads the rules and runs `config` to the end of its input.
 ///

@@ -22,6 +22,8 @@ pub struct Rules {
     header: HeaderRules,
     /// Made only for a run that has bundled sensors.
     detector: Option<Arc<Detector>>,
+    /// The same with their approximations, for a run that has triage.
+    screen_detector: Option<Arc<Detector>>,
     pub(crate) load_time: Duration,
     /// In host mode, the machine that they were fitted to.
     pub(crate) host: Option<Host>,
@@ -76,6 +78,9 @@ impl Rules {
         if config.has_bundled() {
             rules.detector()?;
         }
+        if config.has_triage() {
+            rules.screen_detector()?;
+        }
         rules.load_time = began.elapsed();
         match rules.counts().failed {
             failed @ 1.. if config.rules.strict => {
@@ -96,6 +101,7 @@ impl Rules {
             header: HeaderRules::new(&set),
             set,
             detector: None,
+            screen_detector: None,
             load_time: Duration::ZERO,
             host: None,
             files,
@@ -151,10 +157,22 @@ impl Rules {
         if let Some(detector) = &self.detector {
             return Ok(detector.clone());
         }
-        let detector = Detector::new(self.set.clone());
-        let detector = detector.map_err(|error| Error::Failed(format!("cannot compile the rules: {error}")))?;
+        let detector = compile(self.set.clone())?;
         warn_of_each(detector.refusals());
         Ok(self.detector.insert(Arc::new(detector)).clone())
+    }
+
+    /// The rules as triage runs them, compiled on first use.
+    pub(crate) fn screen_detector(&mut self) -> Result<Arc<Detector>> {
+        if let Some(detector) = &self.screen_detector {
+            return Ok(detector.clone());
+        }
+        let mut detector = compile(self.set.with_approximations(&[]).into())?;
+        let failed = Vec::from_iter(detector.refusals().iter().filter_map(|refusal| refusal.sid));
+        if !failed.is_empty() {
+            detector = compile(self.set.with_approximations(&failed).into())?;
+        }
+        Ok(self.screen_detector.insert(Arc::new(detector)).clone())
     }
 
     /// Writes each dataset that has a file to be saved in.
@@ -188,6 +206,11 @@ impl Rules {
         let RuleCounts { loaded, failed, header_only } = self.counts();
         if config.has_bundled() && loaded == 0 {
             tracing::warn!("the bundled sensor has no rule to run; give some with -S or rules.files");
+        }
+        if config.has_triage() && loaded + failed == 0 {
+            tracing::warn!("triage has no rule to run, so it keeps nearly every flow from the sensors");
+        } else if config.has_triage() && failed > 0 {
+            tracing::info!("triage judges the {failed} rules that Weir cannot run by their headers and literals");
         }
         if config.groups.is_empty() {
             tracing::info!("rules: {loaded} loaded, {failed} failed");
@@ -224,6 +247,10 @@ impl Rules {
             }
         }
     }
+}
+
+fn compile(set: Arc<RuleSet>) -> Result<Detector> {
+    Detector::new(set).map_err(|error| Error::Failed(format!("cannot compile the rules: {error}")))
 }
 
 /// How many sensors of `group` keep their own state across flows. Bundled sensors share theirs, so they count as one.

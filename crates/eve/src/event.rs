@@ -57,6 +57,10 @@ pub struct Alert<'a> {
     pub context: Option<&'a Members>,
     /// The rule as its file has it, if that was kept.
     pub rule_text: Option<&'a [u8]>,
+    /// The capture file that has the flow's packets.
+    pub capture_file: Option<&'a str>,
+    /// Whether that file begins later than the flow did.
+    pub capture_lacks_beginning: bool,
 }
 
 impl<'a> Alert<'a> {
@@ -75,6 +79,8 @@ impl<'a> Alert<'a> {
             frame: None,
             context: None,
             rule_text: None,
+            capture_file: None,
+            capture_lacks_beginning: false,
         }
     }
 }

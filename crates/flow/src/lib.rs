@@ -6,6 +6,7 @@
 //! - The [`Clock`] turns timestamps, which may leap either way, into time that only runs forwards.
 //! - [`tcp`] follows a connection's life cycle and windows, and says which segments its hosts would believe.
 //! - A [`DatagramKey`] joins the fragments of one datagram.
+//! - A [`History`] keeps the recent packets of many flows.
 //! - [`tls`] says when a connection has nothing left to show but ciphertext.
 //!
 //! ```
@@ -26,6 +27,7 @@
 
 mod clock;
 mod datagram;
+mod history;
 mod key;
 mod table;
 pub mod tcp;
@@ -33,5 +35,6 @@ pub mod tls;
 
 pub use clock::{Clock, NEVER, Tick, ticks};
 pub use datagram::DatagramKey;
+pub use history::{History, Position};
 pub use key::{Key, Vlans};
 pub use table::{FlowId, Handle, Lookup, MAX_FLOWS_PER_KEY, PerFlow, Table};

@@ -69,6 +69,8 @@ conditions! {
     LogFailing = "log_failing", fails_health: true, "writing to {} again";
     /// The reader of an event log takes nothing, or too little. The subject is the log.
     LogStalled = "log_stalled", fails_health: true, "{} has caught up";
+    /// Evidence cannot be written. The subject is its folder.
+    EvidenceFailing = "evidence_failing", fails_health: true, "writing evidence to {} again";
     /// Most packets cannot be decoded, so no rule sees them.
     Undecodable = "undecodable", fails_health: true, "most packets can be decoded again";
     /// The latest reload failed, and the config and rules from before it are in force.

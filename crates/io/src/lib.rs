@@ -31,9 +31,9 @@ pub use bpf::Bpf;
 pub use error::{Error, Result};
 pub use log::{Delivery, EventLog, LogStats, LogTarget, Redis, RedisCommand};
 pub use sink::{
-    DropReason, Drops, IfaceSink, NullSink, OpenRequest, PcapSink, RingConfig, RingSink, Rotation, SINK_KINDS, Sink,
-    SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, XdpSink, check_settings, sink_kind,
-    split_host_port,
+    DropReason, Drops, IfaceSink, NullSink, OpenRequest, PcapFormat, PcapSink, RingConfig, RingSink, Rotation,
+    SINK_KINDS, Sink, SinkAddress, SinkKind, SinkSettings, SinkSpec, SinkStats, VxlanSink, XdpSink, check_settings,
+    sink_kind, split_host_port,
 };
 pub use source::file::{FileSource, Progress};
 pub use source::live::{

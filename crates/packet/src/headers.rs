@@ -109,4 +109,5 @@ pub struct Headers {
     pub(crate) fault: Option<Fault>,
     pub(crate) tunnel: Option<Tunnel>,
     pub(crate) depth: u8,
+    pub(crate) is_edited: bool,
 }

@@ -74,6 +74,17 @@ impl<'a> Packet<'a> {
         self.frame.time
     }
 
+    /// Whether it is no longer as it was captured: see [`mark_edited`](Self::mark_edited).
+    #[inline]
+    pub fn is_edited(&self) -> bool {
+        self.headers.is_edited
+    }
+
+    /// Notes that its frame is a changed copy of one that was captured.
+    pub fn mark_edited(&mut self) {
+        self.headers.is_edited = true;
+    }
+
     /// What is wrong with it, if anything.
     #[inline]
     pub fn fault(&self) -> Option<Fault> {

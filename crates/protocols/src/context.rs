@@ -11,7 +11,7 @@ use crate::formats::headers::Headers;
 use crate::interest::Protocols;
 use crate::pool::Pool;
 use crate::protocol_id::ProtocolId;
-use crate::{Body, Config, Counters, Expectation, FileInterest, Frame, Stats, Transaction};
+use crate::{Body, Carrier, Config, Counters, Expectation, FileInterest, Frame, Stats, Transaction};
 
 /// Larger allocations are freed instead of pooled.
 const MAX_POOLED_BYTES: usize = 16 << 10;
@@ -41,6 +41,7 @@ pub struct Context {
     pub(crate) settings: Vec<AnySettings>,
     pub(crate) stats: Stats,
     pub(crate) counters: Counters,
+    pub(crate) unsure: u64,
     pub(crate) expectation: Option<Expectation>,
     pub(crate) transactions: Pool<Transaction>,
     pub(crate) lists: Pool<Vec<Transaction>>,
@@ -69,6 +70,7 @@ impl Context {
             settings: Vec::new(),
             stats: Stats::default(),
             counters: Counters::default(),
+            unsure: 0,
             expectation: None,
             transactions: Pool::default(),
             lists: Pool::default(),
@@ -112,6 +114,18 @@ impl Context {
     /// The counters so far.
     pub fn stats(&self) -> &Stats {
         &self.stats
+    }
+
+    /// How often a parser has met something that it may judge otherwise than another sensor's does.
+    #[inline]
+    pub fn unsure(&self) -> u64 {
+        self.unsure
+    }
+
+    /// The protocols that are expected on either of these ports.
+    pub fn protocols_on(&self, carrier: Carrier, ports: [u16; 2]) -> impl Iterator<Item = &'static str> {
+        let entries = self.table.entries[carrier as usize].iter();
+        entries.filter(move |entry| ports.iter().any(|port| entry.ports.contains(port))).map(|entry| entry.id.name())
     }
 
     /// The protocols' own counters so far.

@@ -143,6 +143,11 @@ impl Writer {
         self.tend();
     }
 
+    /// The bytes that are free, as of the last time that the ring was published or tended.
+    pub fn room(&self) -> usize {
+        self.ring.size - (self.head - self.tail) as usize
+    }
+
     /// Whether there was a reader when the ring was last tended.
     pub fn has_reader(&self) -> bool {
         self.reader.is_some()

@@ -14,6 +14,7 @@
 //! assert_eq!(set.rules()[0].searches[0].buffer, Buffer::HttpUri);
 //! ```
 
+mod approximation;
 mod context;
 mod draft;
 mod event;

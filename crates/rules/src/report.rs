@@ -82,6 +82,8 @@ pub struct Refusal {
     /// The text just before the fault, and the text from the fault on.
     pub excerpt: Option<(String, String)>,
     pub(crate) outline: Option<Box<Outline>>,
+    /// A rule that the sensor can run, and that matches wherever this one could.
+    pub(crate) approximation: Option<Box<Rule>>,
     /// The bits and counters that it reads, whose writers pruning must keep.
     pub(crate) reads: Vec<String>,
     pub(crate) is_skipped: bool,
@@ -102,6 +104,7 @@ impl Refusal {
             suggestion: None,
             excerpt: None,
             outline: None,
+            approximation: None,
             reads: Vec::new(),
             is_skipped: false,
         }

@@ -29,6 +29,9 @@ pub struct Config {
     pub records: Records,
     /// Whether [verdicts](crate::Verdict) on flows are given.
     pub verdicts: bool,
+    /// Whether they are all that is wanted. Then no alert is raised, no dataset is changed, and a flow is inspected only
+    /// until its first match or doubt.
+    pub only_verdicts: bool,
 }
 
 /// The `[flow]` section.

@@ -34,6 +34,7 @@ mod config;
 mod detector;
 mod dispatch;
 mod events;
+mod evidence;
 mod finding;
 mod flow;
 mod inspect;
@@ -56,6 +57,7 @@ pub use config::{Checksums, Config, DetectConfig, FlowConfig, Reporting, StreamC
 pub use detector::{CompileError, Detector};
 pub use dispatch::{Job, Load, Parallel, Schedule, Spread, Tracker};
 pub use events::{Alert, Events, stats_record};
+pub use evidence::{EvidenceScope, EvidenceStore, Recorder};
 pub use observer::Observer;
 pub use profile::RuleCost;
 pub use records::{RecordName, RecordType, Records};

@@ -32,14 +32,25 @@ impl Sensor {
 
     /// Runs rules that are already compiled.
     pub fn with_detector(detector: Arc<Detector>, config: Arc<Config>) -> Sensor {
-        let tracker = Tracker::new(config.clone(), Schedule::default());
         let shared = Arc::new(Shared::for_config(&config));
+        Sensor::sharing(detector, config, shared)
+    }
+
+    /// The same, counting thresholds and host bits together with the other sensors that have `shared`.
+    pub fn sharing(detector: Arc<Detector>, config: Arc<Config>, shared: Arc<Shared>) -> Sensor {
+        let tracker = Tracker::new(config.clone(), Schedule::default());
         Sensor { tracker, worker: Worker::new(detector, config, shared.clone()), shared }
     }
 
     /// Inspects packets.
     pub fn handle_burst(&mut self, burst: Burst, out: &mut dyn FnMut(&Events)) {
         let jobs = self.tracker.handle_burst(burst, IDLE);
+        self.run(jobs, out);
+    }
+
+    /// The same for packets that the caller goes on to use.
+    pub fn handle_shared_burst(&mut self, burst: Arc<Burst>, out: &mut dyn FnMut(&Events)) {
+        let jobs = self.tracker.handle_shared_burst(burst, IDLE);
         self.run(jobs, out);
     }
 

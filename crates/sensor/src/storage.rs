@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::evidence::Recorder;
+
 /// A folder. It must not keep its caller waiting.
 pub trait Archive: Send + Sync + std::panic::RefUnwindSafe {
     /// Takes `content` to be stored under a relative path that Weir has made of digests and numbers. Answers whether
@@ -25,6 +27,8 @@ pub struct Storage {
     pub with_record: bool,
     /// For `tls.store`.
     pub certificates: Option<Arc<dyn Archive>>,
+    /// For the packets behind alerts.
+    pub recorder: Option<Arc<Recorder>>,
     count: Arc<AtomicU64>,
 }
 
@@ -44,6 +48,6 @@ impl fmt::Debug for Storage {
 impl PartialEq for Storage {
     fn eq(&self, other: &Storage) -> bool {
         Arc::ptr_eq(&self.count, &other.count)
-            || [self, other].iter().all(|it| it.files.is_none() && it.certificates.is_none())
+            || [self, other].iter().all(|it| it.files.is_none() && it.certificates.is_none() && it.recorder.is_none())
     }
 }

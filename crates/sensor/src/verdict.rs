@@ -14,6 +14,9 @@ pub struct Verdict {
     pub flow_id: u64,
     /// The packet time at which it was reached.
     pub time: Time,
+    /// The number of the packet at which it was reached, from 1, if there was one in hand. A fragment and the outside of
+    /// a tunnel have no flow of their own, so only this tells which is meant.
+    pub packet: Option<u64>,
     /// The conclusion.
     pub kind: VerdictKind,
 }
@@ -30,12 +33,19 @@ pub enum VerdictKind {
         /// The rule's number.
         sid: u32,
     },
+    /// The [approximation](weir_rules::Rule::is_approximation) of a rule has matched, so that rule could.
+    CouldMatch {
+        /// The rule's number.
+        sid: u32,
+    },
     /// Another sensor could find in it what this one did not.
     Doubt(Doubt),
     /// No rule can match its later datagrams, or its later segments with ordinary flags: ACK, and any of PSH, ECE and
     /// CWR. They may be kept from the sensor: see
     /// [`Tracker::enable_kernel_shunt`](crate::Tracker::enable_kernel_shunt). After a reload this verdict is given again if it holds.
     Finished,
+    /// It has been silent for its timeout, and will have no other verdict.
+    Expired,
 }
 
 /// Why a flow's inspection is incomplete or ambiguous.
@@ -58,15 +68,49 @@ pub enum Doubt {
     SearchLimit,
     /// Its state was given up at `flow.memory` or `flow.max`.
     Memory,
+    /// It has data that hosts treat in different ways: urgent, in a reset, or from before the start of its stream.
+    StrayData,
+    /// Rules wait for events, and it is not a regular flow: it opens oddly, has a segment that does not fit, is
+    /// picked up inside a protocol, changes protocol, or its parser knows only part of its protocol.
+    Irregular,
+    /// Rules wait for the events of a protocol, and it uses that protocol's port for something else.
+    Unrecognised,
+}
+
+impl Doubt {
+    /// Its name in counters.
+    pub fn name(self) -> &'static str {
+        match self {
+            Doubt::Gap => "gap",
+            Doubt::CutFrame => "cut_frame",
+            Doubt::OverlapDiffers => "overlap",
+            Doubt::BadChecksum => "bad_checksum",
+            Doubt::Depth => "depth",
+            Doubt::Parser => "parser",
+            Doubt::SearchLimit => "search_limit",
+            Doubt::Memory => "flow_memory",
+            Doubt::StrayData => "stray_data",
+            Doubt::Irregular => "irregular",
+            Doubt::Unrecognised => "unrecognised",
+        }
+    }
 }
 
 impl VerdictKind {
+    /// Whether another sensor could raise an alert in the flow. A stream's depth is no reason to think so, if that sensor
+    /// has the same.
+    pub fn is_suspicion(self) -> bool {
+        !matches!(self, VerdictKind::Finished | VerdictKind::Expired | VerdictKind::Doubt(Doubt::Depth))
+    }
+
     /// Its bit in the set of verdicts that a flow has had.
     pub(crate) fn bit(self) -> u16 {
         match self {
             VerdictKind::Matched { .. } => 1,
             VerdictKind::Finished => 2,
-            VerdictKind::Doubt(doubt) => 4 << doubt as u16,
+            VerdictKind::CouldMatch { .. } => 4,
+            VerdictKind::Expired => 8,
+            VerdictKind::Doubt(doubt) => 16 << doubt as u16,
         }
     }
 }

@@ -9,7 +9,8 @@
 //! 3. **Shunt** filters what follows an encrypted flow's handshake, and renumbers its end to fit.
 //! 4. **Shed** drops the tails of large flows, then whole flows, while a sensor is falling behind.
 //! 5. **Filter** merges bare ACKs that no header-only rule could match.
-//! 6. **Locality** collects packets by sensor and service, and lets them go in bursts, grouped by flow.
+//! 6. **Triage**, if it is [switched on](Splitter::set_triage), holds each flow until a rule could match it.
+//! 7. **Locality** collects packets by sensor and service, and lets them go in bursts, grouped by flow.
 //!
 //! At every instant, in = out + filtered + dropped + held: see [`Counters`].
 //!
@@ -49,6 +50,7 @@ mod shunt;
 mod splitter;
 mod strip;
 mod subject;
+mod triage;
 
 pub use balance::{Member, MemberState, RelatedFlows};
 pub use config::{
@@ -62,3 +64,4 @@ pub use restrictions::{Restriction, Stage};
 pub use shed::Pressure;
 pub use shunt::{FlowEnd, FlowTotals, ShuntFilter, ShuntedFlow};
 pub use splitter::Splitter;
+pub use triage::{Audit, Cause, Judgement, Outcome, Released, Screen, TriageCounters, TriageSettings};

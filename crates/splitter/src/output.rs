@@ -1,6 +1,6 @@
 //! The last stage: a packet that is to be forwarded goes into its flow's buffer.
 
-use weir_flow::Tick;
+use weir_flow::{FlowId, Tick};
 use weir_packet::Packet;
 
 use crate::config::Config;
@@ -8,10 +8,13 @@ use crate::counters::{Counters, Dropped, Flush};
 use crate::flow::{Flow, NO_SLOT, Place, Slot, UNBUFFERED};
 use crate::locality::{Locality, Plan};
 use crate::rewrite::{Edit, decode_instead};
+use crate::triage::Round;
 
 pub(crate) struct Output {
     pub(crate) plan: Plan,
     pub(crate) locality: Locality,
+    /// With triage, where packets go first.
+    pub(crate) round: Option<Box<Round>>,
     /// By slot: the packets that the balancer has not been told of.
     pub(crate) uncharged: Vec<u64>,
     /// The packets that were dropped because every sensor was down.
@@ -23,6 +26,7 @@ impl Output {
         Output {
             plan: Plan::new(&config.locality),
             locality: Locality::new(&config.locality, config.strip),
+            round: None,
             uncharged: Vec::new(),
             without_sensor: 0,
         }
@@ -34,21 +38,44 @@ impl Output {
         self.uncharged.resize(sensors.max(self.uncharged.len()), 0);
     }
 
-    /// Puts a packet that arrived `at` in its flow's buffer.
+    /// Passes on a packet that arrived `at`: to triage if there is any, or else to its flow's buffer.
     #[inline(always)]
-    pub(crate) fn forward(&mut self, flow: &mut Flow, packet: &Packet<'_>, at: Tick) {
+    pub(crate) fn forward(&mut self, id: FlowId, flow: &mut Flow, packet: &Packet<'_>, at: Tick) {
+        match &mut self.round {
+            Some(round) => {
+                round.push(id, packet, at);
+                self.locality.wake_at(round.due());
+            }
+            None => self.buffer(flow, packet, at),
+        }
+    }
+
+    /// Puts a packet in its flow's buffer.
+    #[inline(always)]
+    pub(crate) fn buffer(&mut self, flow: &mut Flow, packet: &Packet<'_>, at: Tick) {
         self.plan.redirect(&mut flow.place, packet.src_port(), packet.dst_port());
         self.push(flow.slot, &mut flow.place, packet, at);
     }
 
-    /// The same for a TCP segment, after an `edit`.
+    /// Passes on a TCP segment after an `edit`.
     #[inline(never)]
-    pub(crate) fn forward_edited(&mut self, flow: &mut Flow, packet: &Packet<'_>, edit: &Edit, at: Tick) {
-        self.forward(flow, &decode_instead(packet, &edit.apply(packet)), at);
+    pub(crate) fn forward_edited(&mut self, id: FlowId, flow: &mut Flow, packet: &Packet<'_>, edit: &Edit, at: Tick) {
+        self.forward(id, flow, &decode_instead(packet, &edit.apply(packet)), at);
     }
 
-    /// Puts a packet that has no flow in the buffer for `ports`.
+    /// Passes on a packet that has no flow.
     pub(crate) fn forward_alone(&mut self, slot: Slot, ports: [u16; 2], packet: &Packet<'_>, at: Tick) {
+        match &mut self.round {
+            Some(round) => {
+                round.push_alone(slot, ports, packet, at);
+                self.locality.wake_at(round.due());
+            }
+            None => self.buffer_alone(slot, ports, packet, at),
+        }
+    }
+
+    /// Puts such a packet in the buffer for `ports`.
+    pub(crate) fn buffer_alone(&mut self, slot: Slot, ports: [u16; 2], packet: &Packet<'_>, at: Tick) {
         self.push(slot, &mut self.plan.place(ports), packet, at);
     }
 
@@ -77,7 +104,7 @@ impl Output {
     }
 
     pub(crate) fn add_to(&self, counters: &mut Counters) {
-        counters.held += self.locality.held() as u64;
+        counters.held += (self.locality.held() + self.round.as_ref().map_or(0, |round| round.len())) as u64;
         counters.dropped.add(Dropped::NoSensor, self.without_sensor);
         counters.flushes = self.locality.flushes;
         counters.runs_before = self.locality.runs_before();

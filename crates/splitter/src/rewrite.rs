@@ -14,7 +14,9 @@ const TIMESTAMP: u8 = 8;
 pub(crate) fn decode_instead<'a>(packet: &Packet<'_>, data: &'a [u8]) -> Packet<'a> {
     let uncaptured = packet.frame.wire_len.saturating_sub(packet.frame.data.len() as u32);
     let frame = Frame::new(packet.frame.link, data, packet.time());
-    Packet::decode(Frame { wire_len: frame.wire_len.saturating_add(uncaptured), ..frame })
+    let mut edited = Packet::decode(Frame { wire_len: frame.wire_len.saturating_add(uncaptured), ..frame });
+    edited.mark_edited();
+    edited
 }
 
 /// `packet`'s frame with the tags of `vlans`; or nothing if its own are not on its innermost Ethernet header, or if the

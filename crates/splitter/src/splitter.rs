@@ -15,6 +15,7 @@ use crate::locality::Plan;
 use crate::pipeline::Pipeline;
 use crate::shed::Pressure;
 use crate::shunt::{FlowEnd, FlowTotals, ShuntFilter, ShuntedFlow};
+use crate::triage::{Cause, Outlet, Screen, Triage, TriageCounters, TriageSettings};
 
 /// The packets between two steps of a flow's lookup.
 const AHEAD: usize = 15;
@@ -122,6 +123,7 @@ impl Splitter {
             return;
         }
         pipeline.release_acks();
+        pipeline.screen_round();
         let old = std::mem::replace(&mut pipeline.config, config);
         let new = &pipeline.config;
         if old.filter != new.filter {
@@ -174,6 +176,7 @@ impl Splitter {
         for (slot, old) in self.members.iter().enumerate().filter(|(_, old)| old.state != MemberState::Down) {
             if members.get(slot).is_none_or(|new| new.name != old.name || new.state == MemberState::Down) {
                 pipeline.release_acks();
+                pipeline.screen_round();
                 pipeline.output.locality.flush_sensor(slot as Slot, Flush::Change);
                 pipeline.shedding.reset(slot);
             }
@@ -184,7 +187,50 @@ impl Splitter {
         pipeline.output.grow(members.len());
         let sensors = &mut pipeline.counters.sensors;
         sensors.resize(members.len().max(sensors.len()), Default::default());
+        pipeline.place_held_flows();
         self.settle();
+    }
+
+    /// Forwards only the flows in which a [`Screen`] finds that a rule could match. `screen` is called if there is none yet.
+    ///
+    /// Call it again with other settings, or when the screen has other rules: the undecided flows are inspected anew.
+    pub fn set_triage(&mut self, settings: TriageSettings, screen: impl FnOnce() -> Box<dyn Screen>) {
+        self.pipeline.set_triage(settings, screen);
+        self.settle();
+    }
+
+    /// Releases every flow that triage holds, and forwards all later ones.
+    pub fn end_triage(&mut self) {
+        self.pipeline.screen_round();
+        self.pipeline.with_triage(Triage::switch_off);
+        self.settle();
+    }
+
+    /// Says whether the input is falling behind. While it is, triage inspects nothing and releases every flow that has
+    /// a packet.
+    pub fn report_backlog(&mut self, is_behind: bool) {
+        if let Some(triage) = self.pipeline.triage.as_mut().filter(|triage| triage.unread != Some(Cause::SWITCHED_OFF))
+        {
+            triage.unread = is_behind.then_some(Cause::BEHIND);
+        }
+    }
+
+    /// Says how many more bytes of history the sink in `slot` has room for.
+    pub fn report_room(&mut self, slot: usize, bytes: usize) {
+        if let Some(triage) = &mut self.pipeline.triage {
+            triage.replays.set_room(slot, bytes);
+        }
+    }
+
+    /// Whether released flows wait for their sensor's pace. After [`finish`](Self::finish), let time pass until none
+    /// does, or else [`flush`](Self::flush).
+    pub fn is_replaying(&self) -> bool {
+        self.pipeline.triage.as_ref().is_some_and(|triage| triage.replays.packets() > 0)
+    }
+
+    /// The accounts of triage so far. Its filtered packets are in no other counter.
+    pub fn triage_counters(&self) -> TriageCounters {
+        self.pipeline.triage_counters()
     }
 
     /// Says how the sensor in `slot` has fared. Call it about every 100 ms on a live link, and never for a file.
@@ -223,6 +269,9 @@ impl Splitter {
     pub fn handle_timeout(&mut self, now: Time) {
         self.pipeline.clock.advance_idle(now);
         self.pipeline.run_timers();
+        if self.pipeline.output.round.as_ref().is_some_and(|round| round.len() == 0) {
+            self.pipeline.with_triage(Triage::handle_silence);
+        }
         self.settle();
     }
 
@@ -232,18 +281,24 @@ impl Splitter {
         (due != NEVER).then(|| self.pipeline.clock.time_of(due))
     }
 
-    /// Lets go of every packet that is held. Flows are kept.
+    /// Lets go of every packet that is held, but for those of undecided flows. Flows are kept.
     pub fn flush(&mut self) {
+        self.flush_with(Triage::flush);
+    }
+
+    fn flush_with(&mut self, in_triage: fn(&mut Triage, &mut Outlet<'_>)) {
         self.pipeline.fragments.give_up_until(NEVER);
         self.pipeline.forward_released_fragments();
         self.pipeline.release_acks();
+        self.pipeline.screen_round();
+        self.pipeline.with_triage(in_triage);
         self.pipeline.output.locality.flush_all(Flush::Exit);
         self.settle();
     }
 
     /// Flushes, takes its flows back from the kernel, and reports the totals of the shunted flows that are still open.
     pub fn finish(&mut self) {
-        self.flush();
+        self.flush_with(Triage::finish);
         if self.may_use_kernel {
             self.withdraw_offers();
         }
@@ -285,7 +340,7 @@ impl Splitter {
     pub fn counters(&self) -> Counters {
         let Pipeline { counters, fragments, shunter, totals, shedding, filter, output, .. } = &self.pipeline;
         let mut counters = counters.clone();
-        counters.held = fragments.held() as u64;
+        counters.held = fragments.held() as u64 + self.pipeline.triage.as_ref().map_or(0, |triage| triage.held());
         counters.limits.merge(&fragments.limits);
         counters.limits.add(Limit::ShuntRecordLost, totals.lost);
         shunter.add_to(&mut counters);

@@ -22,6 +22,18 @@ pub enum Placement {
     Outside,
 }
 
+/// How a segment's data meets what its stream has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Overlap {
+    /// Its offset, if it begins before the next byte to be yielded. That is negative before the stream's start.
+    pub repeats: Option<i64>,
+    /// Whether the receiver has acknowledged all of it.
+    pub is_acknowledged: bool,
+    /// Whether it has other bytes than those that wait behind a hole.
+    pub differs_from_waiting: bool,
+}
+
 /// What a stream yields next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chunk<'a> {

@@ -3,7 +3,7 @@
 use weir_flow::tcp::{self, Outcome};
 use weir_packet::{Packet, Side, TcpFlags};
 
-use crate::chunk::{Chunk, Placement, StreamLimits};
+use crate::chunk::{Chunk, Overlap, Placement, StreamLimits};
 use crate::half::Half;
 use crate::overlap::HostOs;
 
@@ -89,6 +89,13 @@ impl Connection {
         for half in &mut self.halves {
             half.stop();
         }
+    }
+
+    /// How the data of a segment that it has yet to take in meets what its stream has had, if it does.
+    #[inline]
+    pub fn overlap(&self, segment: &Segment<'_>) -> Option<Overlap> {
+        let seq = segment.seq.wrapping_add(segment.flags.contains(TcpFlags::SYN).into());
+        self.halves[segment.sender.index()].overlap(seq, segment.payload)
     }
 
     /// Takes in a segment, and passes `out` whatever either stream now yields. `receiver` is asked only on overlap.

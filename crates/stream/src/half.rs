@@ -1,6 +1,6 @@
 //! One direction of a TCP connection.
 
-use crate::chunk::{Chunk, GapCause, Placement, StreamLimits};
+use crate::chunk::{Chunk, GapCause, Overlap, Placement, StreamLimits};
 use crate::overlap::Policy;
 use crate::pieces::Pieces;
 
@@ -60,6 +60,11 @@ impl Half {
     /// The offset of `seq` that is nearest to the furthest byte seen.
     fn offset(&mut self, seq: u32) -> i64 {
         let base = *self.base.get_or_insert(seq);
+        self.offset_from(base, seq)
+    }
+
+    #[inline]
+    fn offset_from(&self, base: u32, seq: u32) -> i64 {
         self.seen as i64 + i64::from(seq.wrapping_sub(base).wrapping_sub(self.seen as u32) as i32)
     }
 
@@ -71,6 +76,17 @@ impl Half {
                 self.drain(limits, false, out);
             }
         }
+    }
+
+    /// How the bytes at `seq` meet those that it has had, if they do.
+    #[inline]
+    pub(crate) fn overlap(&self, seq: u32, data: &[u8]) -> Option<Overlap> {
+        let start = self.offset_from(self.base?, seq);
+        (start < self.seen as i64 && !self.stopped || start < 0).then(|| Overlap {
+            repeats: (start < self.next as i64).then_some(start),
+            is_acknowledged: start + data.len() as i64 <= self.acked as i64,
+            differs_from_waiting: self.waiting.as_ref().is_some_and(|waiting| waiting.differs(start, data)),
+        })
     }
 
     pub(crate) fn handle_data(

@@ -14,7 +14,7 @@ mod overlap;
 mod pieces;
 mod table;
 
-pub use chunk::{Chunk, GapCause, Placement, StreamLimits};
+pub use chunk::{Chunk, GapCause, Overlap, Placement, StreamLimits};
 pub use connection::{Connection, Segment};
 pub use defrag::{DefragLimits, DefragStats, Defragmenter};
 pub use monitor::{Admission, Monitor, Pickup, TcpState};

@@ -53,6 +53,20 @@ impl Pieces {
         }
     }
 
+    /// Whether any piece has other bytes than `data` at offset `start`.
+    pub(crate) fn differs(&self, start: i64, data: &[u8]) -> bool {
+        let end = (start + data.len() as i64).max(0) as u64;
+        let mut pieces =
+            self.map.range(..end).rev().take_while(|(at, piece)| (**at + piece.bytes.len() as u64) as i64 > start);
+        pieces.any(|(&at, piece)| {
+            let from = start.max(at as i64);
+            piece.bytes[(from - at as i64) as usize..]
+                .iter()
+                .zip(&data[(from - start) as usize..])
+                .any(|(old, new)| old != new)
+        })
+    }
+
     /// The offset of the first piece.
     pub(crate) fn start(&self) -> Option<u64> {
         self.map.first_key_value().map(|(&at, _)| at)

@@ -71,6 +71,9 @@ pub(crate) struct StageArgs {
     /// Stop forwarding TLS, QUIC and SSH flows after their handshake
     #[arg(long)]
     pub(crate) shunt: bool,
+    /// Send the sensors only the flows in which a rule could match, each from its first packet
+    #[arg(long)]
+    pub(crate) triage: bool,
 }
 
 impl StageArgs {
@@ -80,6 +83,25 @@ impl StageArgs {
         }
         if self.shunt {
             settings.put("shunt.encrypted", true, "--shunt");
+        }
+        if self.triage {
+            settings.put("triage.enabled", true, "--triage");
+        }
+    }
+}
+
+/// Where the packets behind alerts go.
+#[derive(Args, Clone, Default)]
+pub(crate) struct EvidenceArgs {
+    /// Write a capture file here for each flow that raises an alert
+    #[arg(long, value_name = "DIR")]
+    evidence: Option<String>,
+}
+
+impl EvidenceArgs {
+    pub(crate) fn apply(&self, settings: &mut Settings) {
+        if let Some(dir) = &self.evidence {
+            settings.put("evidence.dir", dir.as_str(), "--evidence");
         }
     }
 }

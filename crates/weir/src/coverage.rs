@@ -1,6 +1,6 @@
 //! What a run did not inspect or did not record, so that "No alerts" is never read as "nothing happened".
 
-use weir_engine::{BundledSummary, Summary};
+use weir_engine::{BundledSummary, Summary, TriageSummary};
 
 use crate::status::LogSummary;
 use crate::text::{bytes, count, percent};
@@ -87,6 +87,30 @@ pub(crate) fn warnings(summary: &Summary, logs: &[LogSummary]) -> Vec<String> {
     }
     for log in logs.iter().filter(|log| log.dropped > 0) {
         warnings.push(format!("{} events were not written to {}", count(log.dropped), log.target));
+    }
+    warnings
+}
+
+/// A sentence for what the audit has found, and one if triage has had to give up much of its saving.
+pub(crate) fn triage_warnings(triage: &TriageSummary) -> Vec<String> {
+    const NAMED_RULES: usize = 8;
+    let mut warnings = Vec::new();
+    if triage.misses > 0 {
+        let sids = Vec::from_iter(triage.missed_sids.keys().take(NAMED_RULES).cloned()).join(", ");
+        warnings.push(format!(
+            "triage misses alerts: the sensors had {} findings (sid {sids}) on flows that they got only for the audit; \
+             give Weir the same rules and variables",
+            count(triage.misses)
+        ));
+    }
+    let all: u64 = triage.released.values().sum();
+    for (reason, why) in
+        [("behind", "it could not keep up; add capture.threads"), ("history_full", "history.memory was reached")]
+    {
+        if let Some(&flows) = triage.released.get(reason).filter(|&&flows| flows * 10 >= all) {
+            warnings
+                .push(format!("triage released {} flows undecided, which costs the sensors CPU: {why}", count(flows)));
+        }
     }
     warnings
 }

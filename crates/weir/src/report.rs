@@ -1,6 +1,6 @@
 //! The tables that say what each stage did, at the end of a run and in `weir status`.
 
-use weir_engine::{BundledSummary, Counts, GroupSummary, SensorState, SensorSummary, Summary};
+use weir_engine::{BundledSummary, Counts, GroupSummary, Release, SensorState, SensorSummary, Summary, TriageSummary};
 
 use crate::status::{Notes, RunSummary, Status};
 use crate::text::{bytes, count, percent, printable, scaled, table, whole_seconds};
@@ -13,9 +13,16 @@ pub(crate) fn summary(RunSummary { summary, notes }: &RunSummary) -> String {
     let seconds = summary.seconds.max(1e-6);
     let external: u64 = notes.external_alerts.values().sum();
     format!(
-        "{}{}{}{}Read {} packets in {seconds:.2} s ({}, {}), using {:.2} s of CPU.\n",
+        "{}{}{}{}{}Read {} packets in {seconds:.2} s ({}, {}), using {:.2} s of CPU.\n",
         groups(summary),
-        summary.bundled.as_ref().map(|bundled| alerts(summary.alerts - external, bundled)).unwrap_or_default(),
+        notes.triage.as_ref().map(triage).unwrap_or_default(),
+        // Under triage, the alerts that count are those of the sensors.
+        summary
+            .bundled
+            .as_ref()
+            .filter(|bundled| notes.triage.is_none() || !bundled.top_alerts.is_empty())
+            .map(|bundled| alerts(summary.alerts - external, bundled))
+            .unwrap_or_default(),
         external_alerts(notes),
         warnings(notes),
         count(summary.capture.packets),
@@ -43,7 +50,35 @@ pub(crate) fn status(status: &Status) -> String {
         out += &format!("Problem: {}\n", printable(problem));
     }
     out += &warnings(notes);
-    format!("{out}\n{}\n", (groups(summary) + &external_alerts(notes)).trim_end())
+    format!(
+        "{out}\n{}\n",
+        (groups(summary) + &notes.triage.as_ref().map(triage).unwrap_or_default() + &external_alerts(notes)).trim_end()
+    )
+}
+
+/// What triage has released and holds, and what its audit has found.
+pub(crate) fn triage_line(triage: &TriageSummary) -> String {
+    let [released, undecided, misses] =
+        [triage.released.values().sum(), triage.undecided_flows, triage.misses].map(count);
+    format!(
+        "Triage: {released} flows released, {undecided} undecided in {}, {misses} audit misses.",
+        bytes(triage.history_bytes)
+    )
+}
+
+/// The rules and reasons that released the most packets, each with what `describe` says of its sid.
+pub(crate) fn releases(triage: &TriageSummary, describe: impl Fn(u32) -> String) -> String {
+    const LISTED: usize = 10;
+    let mut rows = vec![row!["released for", "sid", "flows", "packets", "bytes", ""]];
+    for Release { reason, sid, flows, packets, bytes: size, .. } in triage.top_releases.iter().take(LISTED) {
+        let (number, rule) = sid.map(|sid| (sid.to_string(), printable(&describe(sid)))).unwrap_or_default();
+        rows.push(row![reason, number, count(*flows), count(*packets), bytes(*size), rule]);
+    }
+    if rows.len() > 1 { table("<>>>><", &rows) } else { String::new() }
+}
+
+fn triage(triage: &TriageSummary) -> String {
+    format!("{}\n{}\n", triage_line(triage), releases(triage, |_| String::new()))
 }
 
 fn warnings(notes: &Notes) -> String {

@@ -29,6 +29,22 @@ pub(crate) enum Request {
     Resume {
         sensor: String,
     },
+    Extract {
+        flow_id: u64,
+    },
+}
+
+/// The most of one flow that is sent. The sensors wait while it is copied.
+pub(crate) const MAX_EXTRACT: usize = 64 << 20;
+
+/// The answer to [`Request::Extract`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Extract {
+    /// A capture file, in base64.
+    pub(crate) pcap: String,
+    pub(crate) packets: u64,
+    pub(crate) lacks_beginning: bool,
+    pub(crate) is_cut: bool,
 }
 
 #[derive(Serialize, Deserialize)]

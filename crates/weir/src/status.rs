@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use weir_engine::{Alert, Flow, StageOff, Summary};
+use weir_engine::{Alert, Flow, StageOff, Summary, TriageSummary};
 use weir_io::EventLog;
 use weir_io::health::{self, Problem};
 
@@ -27,6 +27,8 @@ pub(crate) struct Notes {
     /// The alerts in the EVE log of each external sensor, by `GROUP/NAME`.
     pub(crate) external_alerts: BTreeMap<String, u64>,
     pub(crate) logs: Vec<LogSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) triage: Option<TriageSummary>,
 }
 
 impl Notes {

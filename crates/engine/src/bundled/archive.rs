@@ -3,26 +3,18 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, mpsc};
 
+use super::disk::{DiskThread, MAX_WAITING, size_on_disk};
 use crate::error::{Error, Result};
-use crate::threads::lock;
-
-/// On a live link, a file is not stored if more than this waits for the disk.
-const MAX_WAITING: u64 = 64 << 20;
-/// What a file takes on the disk at least.
-const BLOCK: u64 = 4096;
 
 pub(crate) struct Folder {
     cap: u64,
     is_live: bool,
     accounts: Arc<Accounts>,
-    /// The thread starts with the first file, so that it has no privilege that the others have given up.
-    writer: Mutex<Option<Writer>>,
+    disk: DiskThread<(String, Vec<u8>)>,
 }
-
-type Writer = (mpsc::SyncSender<(String, Vec<u8>)>, std::thread::JoinHandle<()>);
 
 #[derive(Default)]
 struct Accounts {
@@ -30,10 +22,6 @@ struct Accounts {
     used: AtomicU64,
     waiting: AtomicU64,
     failed: AtomicU64,
-}
-
-fn size_on_disk(length: u64) -> u64 {
-    length.max(1).next_multiple_of(BLOCK)
 }
 
 /// What the files in a folder take, and those in the folders directly inside it.
@@ -61,7 +49,7 @@ impl Folder {
         fs::create_dir_all(root.join("tmp"))
             .map_err(|error| Error::Failed(format!("cannot make {}: {error}", root.display())))?;
         let accounts = Accounts { root: root.into(), used: measure(root, 1).into(), ..Accounts::default() };
-        Ok(Arc::new(Folder { cap, is_live, accounts: Arc::new(accounts), writer: Mutex::default() }))
+        Ok(Arc::new(Folder { cap, is_live, accounts: Arc::new(accounts), disk: DiskThread::new(is_live) }))
     }
 
     /// How many files the disk has refused.
@@ -71,10 +59,7 @@ impl Folder {
 
     /// Waits until every file is written.
     pub(crate) fn finish(&self) {
-        if let Some((files, thread)) = lock(&self.writer).take() {
-            drop(files);
-            _ = thread.join();
-        }
+        self.disk.finish();
     }
 
     /// Counts the folder again, since its owner may have made room.
@@ -85,19 +70,9 @@ impl Folder {
     }
 
     fn send(&self, path: String, content: Vec<u8>) -> bool {
-        let mut writer = lock(&self.writer);
-        if writer.is_none() {
-            let ((sender, files), accounts) =
-                (mpsc::sync_channel::<(String, Vec<u8>)>(if self.is_live { 4096 } else { 4 }), self.accounts.clone());
-            let thread = std::thread::Builder::new().name("weir-store".into()).spawn(move || {
-                for (path, content) in files {
-                    accounts.handle(&path, &content)
-                }
-            });
-            *writer = thread.ok().map(|thread| (sender, thread));
-        }
-        writer.as_ref().is_some_and(|(files, _)| {
-            if self.is_live { files.try_send((path, content)).is_ok() } else { files.send((path, content)).is_ok() }
+        self.disk.send((path, content), || {
+            let accounts = self.accounts.clone();
+            move |(path, content): (String, Vec<u8>)| accounts.handle(&path, &content)
         })
     }
 }

@@ -57,7 +57,7 @@ impl Logs {
             groups.push(vec![open_with(&output.target, output.delivery.clone())?]);
             has_stats.push(output.records.has("stats"));
         }
-        if groups.iter().all(Vec::is_empty) {
+        if groups.iter().all(Vec::is_empty) && (config.has_bundled() || config.logging_triage().is_some()) {
             tracing::warn!("alerts are counted but not logged; give -l DIR or eve.targets");
         }
         let (table, pending) =
@@ -65,7 +65,7 @@ impl Logs {
         Ok(Self { groups, has_stats, table, recent: Mutex::default(), pending })
     }
 
-    pub(super) fn write(&self, events: &Events) -> Result<()> {
+    pub(crate) fn write(&self, events: &Events) -> Result<()> {
         if !events.alerts.is_empty() {
             let mut recent = lock(&self.recent);
             for alert in &events.alerts {

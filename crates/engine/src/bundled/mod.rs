@@ -1,6 +1,8 @@
 //! The bundled sensors of a run.
 
 mod archive;
+mod disk;
+mod evidence;
 mod files;
 mod logs;
 mod pool;

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use weir_io::{Stop, WhenFull};
-use weir_sensor::{Archive, Detector, Sequencer, Shared, Stats, Worker};
+use weir_sensor::{Archive, Detector, Recorder, Sequencer, Shared, Stats, Worker};
 
 use super::archive::Folder;
+use super::evidence::Evidence;
 use super::logs::Logs;
 use crate::budget::Budget;
 use crate::config::{Checksums, Config, SensorConfig};
@@ -21,16 +22,17 @@ const HUGE_PAGES_FROM: u64 = 256 << 20;
 const MEASURE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct Bundled {
-    pub(super) config: Arc<weir_sensor::Config>,
+    pub(crate) config: Arc<weir_sensor::Config>,
     pub(super) settings: SensorConfig,
     detector: Mutex<Arc<Detector>>,
-    pub(super) shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     /// With files, one order for the bursts of all sensors. Live, one sensor's backlog must not hold up the others.
     pub(crate) file_order: Option<Sequencer>,
     pub(crate) logs: Logs,
     /// Where files and certificates are stored, and when it was last seen whether those have room again.
     pub(crate) folders: Vec<Arc<Folder>>,
     measured: Mutex<Instant>,
+    pub(crate) evidence: Option<Arc<Evidence>>,
     pub(crate) budget: Option<Budget>,
     checksums: Checksums,
     /// Whether `checksums = "auto"` has reason to verify them.
@@ -63,6 +65,11 @@ impl Bundled {
             [&files, &certificates].map(|folder| folder.clone().map(|folder| folder as Arc<dyn Archive>));
         (storage.all_files, storage.file_limit, storage.with_record) =
             (store.all_files, store.file_limit.0 as usize, store.with_record);
+        let evidence = Evidence::open(&config.evidence, config.is_live())?.map(Arc::new);
+        logic.records.storage.recorder = config.records_flows().then(|| {
+            let (store, after) = (evidence.clone().map(|it| it as _), config.evidence.after.0 as usize);
+            Arc::new(Recorder::new(config.history_shares().evidence, store, config.evidence.scope, after))
+        });
         let logic = Arc::new(logic);
         Ok(Self {
             shared: Arc::new(Shared::for_config(&logic)),
@@ -73,6 +80,7 @@ impl Bundled {
             logs,
             folders: [files, certificates].into_iter().flatten().collect(),
             measured: Mutex::new(Instant::now()),
+            evidence,
             budget: config.sensor.cpu_budget.map(|share| Budget::new(share, stop)),
             checksums: config.checksums,
             has_true_checksums: AtomicBool::new(config.is_live()),
@@ -134,6 +142,12 @@ impl Bundled {
         let mut counters: std::collections::BTreeMap<_, _> = stats.iter().collect();
         counters.insert("log_lines_dropped".into(), self.logs.all().map(|log| log.stats().dropped).sum());
         counters.insert("files_failed".into(), self.folders.iter().map(|folder| folder.failed()).sum());
+        counters.extend(
+            self.evidence.iter().flat_map(|evidence| evidence.counters()).map(|(name, count)| (name.into(), count)),
+        );
+        counters.extend(
+            self.config.records.storage.recorder.as_ref().map(|it| ("history_memory".into(), it.memory() as u64)),
+        );
         summary.bundled = Some(BundledSummary { counters, top_alerts: self.logs.top_alerts() });
     }
 
@@ -148,7 +162,7 @@ impl Bundled {
         }
     }
 
-    pub(super) fn verifies_checksums(&self) -> bool {
+    pub(crate) fn verifies_checksums(&self) -> bool {
         self.checksums == Checksums::Verify || self.watches_for_offloading()
     }
 
@@ -157,7 +171,7 @@ impl Bundled {
         Ok(cpu.map_or(Ok(()), |&cpu| weir_io::process::pin_thread(cpu))?)
     }
 
-    pub(super) fn counters(&self, threads: usize) -> Arc<[Mutex<Stats>]> {
+    pub(crate) fn counters(&self, threads: usize) -> Arc<[Mutex<Stats>]> {
         let counters: Arc<[_]> = (0..threads).map(|_| Mutex::default()).collect();
         lock(&self.counters).push(counters.clone());
         counters

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use weir_flow::Clock;
 use weir_packet::kernel_shunt::{FlowTuple, Report, Request};
 use weir_packet::{Burst, Frame};
-use weir_splitter::{Counters, Splitter};
+use weir_splitter::{Counters, Splitter, TriageCounters};
 
+use super::screen::{ScreenHandle, Triage};
 use super::selector::Selector;
 use crate::output::OutputSender;
 use crate::plan::Stages;
@@ -14,6 +15,14 @@ use crate::shunt_log::ShuntLog;
 
 /// Tells groups apart across reloads. No value is used twice.
 pub(crate) type GroupId = u64;
+
+/// What a group does to packets, and where it logs the totals of its shunted flows.
+#[derive(Clone)]
+pub(crate) struct Setup {
+    pub(crate) stages: Stages,
+    pub(crate) shunt_log: Option<ShuntLog>,
+    pub(crate) triage: Option<Triage>,
+}
 
 /// Where a group sends its packets. Both lists are in the order of the splitter's sensors.
 #[derive(Clone, Default)]
@@ -34,6 +43,7 @@ pub(super) enum Owner {
 #[derive(Clone, Default)]
 pub(crate) struct GroupCounters {
     pub(crate) splitter: Counters,
+    pub(crate) triage: TriageCounters,
     /// What the group's selector left out.
     pub(crate) unselected_packets: u64,
     pub(crate) unselected_bytes: u64,
@@ -53,6 +63,7 @@ pub(crate) struct GroupCounters {
 impl GroupCounters {
     pub(super) fn merge(&mut self, other: &Self) {
         self.splitter.merge(&other.splitter);
+        self.triage.merge(&other.triage);
         self.unselected_packets += other.unselected_packets;
         self.unselected_bytes += other.unselected_bytes;
         self.capture_filtered += other.capture_filtered;
@@ -74,30 +85,35 @@ pub(super) struct Pipeline {
     /// With a selector, the time of all frames, selected or not.
     clock: Clock,
     shunt_log: Option<ShuntLog>,
+    pub(super) screen: ScreenHandle,
+    /// Whether it has had triage, which needs to hear of backlogs and of the room in sinks.
+    pub(super) has_triage: bool,
     /// Bursts that have been counted and not yet delivered, each with the index of its sensor.
     ready: Vec<(usize, Burst)>,
     counters: GroupCounters,
 }
 
 impl Pipeline {
-    pub(super) fn new(id: GroupId, stages: Stages, shunt_log: Option<ShuntLog>, routes: Routes) -> Self {
+    pub(super) fn new(id: GroupId, setup: Setup, routes: Routes) -> Self {
         let mut pipeline = Self {
             id,
-            splitter: Splitter::new(stages.splitter.clone(), &routes.members),
+            splitter: Splitter::new(setup.stages.splitter.clone(), &routes.members),
             outputs: routes.outputs,
             is_closed: false,
             selector: None,
             clock: Clock::default(),
             shunt_log: None,
+            screen: ScreenHandle::default(),
+            has_triage: false,
             ready: Vec::new(),
             counters: GroupCounters::default(),
         };
-        pipeline.splitter.share_related_flows(stages.related_flows.clone());
-        pipeline.configure(stages, shunt_log);
+        pipeline.splitter.share_related_flows(setup.stages.related_flows.clone());
+        pipeline.configure(setup);
         pipeline
     }
 
-    pub(super) fn configure(&mut self, stages: Stages, shunt_log: Option<ShuntLog>) {
+    pub(super) fn configure(&mut self, Setup { stages, shunt_log, triage }: Setup) {
         self.splitter.reconfigure(stages.splitter);
         self.splitter.set_rules(stages.header_rules, stages.home_net);
         let shunt_filter = stages.shunt_filter.map(|mut bpf| Box::new(move |frame: &Frame| bpf.matches(frame)) as _);
@@ -105,12 +121,24 @@ impl Pipeline {
         self.is_closed = false;
         self.selector = stages.selector.map(Selector::new);
         self.shunt_log = shunt_log;
+        self.has_triage |= triage.is_some();
+        self.screen.configure(&mut self.splitter, triage);
     }
 
     /// Releases what the splitter holds, and takes no more frames.
     pub(super) fn close(&mut self) {
         self.splitter.finish();
+        self.splitter.flush();
         self.is_closed = true;
+    }
+
+    /// Tells triage how much each sink could take of released flows. Half is left for the traffic that goes on.
+    pub(super) fn report_room(&mut self) {
+        for (slot, output) in self.outputs.iter().enumerate().filter(|_| self.has_triage) {
+            if let Some(room) = output.as_ref().and_then(|output| output.room()) {
+                self.splitter.report_room(slot, room / 2);
+            }
+        }
     }
 
     #[inline]
@@ -211,6 +239,6 @@ impl Pipeline {
     }
 
     pub(super) fn counters(&self) -> GroupCounters {
-        GroupCounters { splitter: self.splitter.counters(), ..self.counters }
+        GroupCounters { splitter: self.splitter.counters(), triage: self.splitter.triage_counters(), ..self.counters }
     }
 }

@@ -7,16 +7,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use weir_io::{Read, Source, SourceStats};
-use weir_packet::Time;
+use weir_packet::{Frame, Time};
 use weir_splitter::{FlowSummary, Pressure};
 
 use super::kernel_shunt::KernelShunt;
-use super::pipeline::{GroupCounters, GroupId, Pipeline, Routes};
+use super::pipeline::{GroupCounters, GroupId, Pipeline, Routes, Setup};
 use crate::bundled::Bundled;
 use crate::error::Result;
 use crate::mode::Mode;
-use crate::plan::Stages;
-use crate::shunt_log::ShuntLog;
+
+use super::backlog::Backlog;
 use crate::summary::CaptureSummary;
 use crate::threads::lock;
 
@@ -30,14 +30,16 @@ const SILENT_READS: u32 = 4;
 const QUIET_PIPE: Duration = Duration::from_millis(100);
 /// Live frames older than this carry the times of a recording, as those from a ring can.
 const MAX_FRAME_AGE: Duration = Duration::from_secs(5);
+/// At the end of a live run, how long released flows may take to reach their sensors at their pace, and each step of that.
+const LAST_REPLAYS: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(5));
 /// How many of its largest flows each group reports.
 pub(crate) const LARGEST_FLOWS: usize = 10;
 
 /// A change, applied between two batches.
 #[derive(Clone)]
 pub(crate) enum Command {
-    /// Adds a group, or changes one and keeps its flows. The log takes the totals of its shunted flows.
-    Configure(GroupId, Box<Stages>, Option<ShuntLog>, Routes),
+    /// Adds a group, or changes one and keeps its flows.
+    Configure(GroupId, Box<Setup>, Routes),
     /// Changes where a group sends.
     Route(GroupId, Routes),
     /// Delivers what a group holds, and gives it no more packets. Its counters are final from then on.
@@ -68,11 +70,13 @@ pub(crate) struct Input {
     pub(crate) kernel_shunt: Option<KernelShunt>,
     /// How often a live source has a batch while frames keep coming.
     pub(crate) batch_timeout: Duration,
+    pub(crate) backlog: Backlog,
 }
 
 pub(super) struct CaptureThread {
     kernel_shunt: Option<KernelShunt>,
     batch_timeout: Duration,
+    backlog: Backlog,
     commands: Receiver<Command>,
     commands_applied: u64,
     pipelines: Vec<Pipeline>,
@@ -85,11 +89,12 @@ pub(super) struct CaptureThread {
 impl CaptureThread {
     /// Reads `input` to its end. Whatever ends the reading, what has been read is delivered.
     pub(super) fn run(input: Input, commands: Receiver<Command>, report: Arc<Mutex<Report>>, mode: Mode) -> Result<()> {
-        let Input { mut source, kernel_shunt, batch_timeout } = input;
+        let Input { mut source, kernel_shunt, batch_timeout, backlog } = input;
         let counts = CaptureSummary::default();
         let mut thread = Self {
             kernel_shunt,
             batch_timeout,
+            backlog,
             commands,
             commands_applied: 0,
             pipelines: Vec::new(),
@@ -103,6 +108,7 @@ impl CaptureThread {
         for pipeline in &mut thread.pipelines {
             pipeline.splitter.finish();
         }
+        thread.finish_replays();
         read.and(thread.keep_house(&mut *source))
     }
 
@@ -128,15 +134,17 @@ impl CaptureThread {
                     idle_since = None;
                     self.counts.packets += frames.len() as u64;
                     self.counts.bytes += frames.iter().map(|frame| frame.data.len() as u64).sum::<u64>();
+                    if live {
+                        let age = weir_io::now() - last.time;
+                        lag = Some(age).filter(|age| *age > MAX_FRAME_AGE).unwrap_or_default();
+                        self.report_backlog(frames, age - lag);
+                    }
                     if let Some(shunt) = &mut self.kernel_shunt {
                         shunt.handle_frames(frames, &mut self.pipelines);
                     } else {
                         for pipeline in &mut self.pipelines {
                             pipeline.handle_frames(frames);
                         }
-                    }
-                    if live {
-                        lag = Some(weir_io::now() - last.time).filter(|age| *age > MAX_FRAME_AGE).unwrap_or_default();
                     }
                 }
                 // A batch that `capture.bpf` has emptied carries no time, so it counts as silence.
@@ -146,6 +154,7 @@ impl CaptureThread {
                         shunt.handle_silence(now, &mut self.pipelines);
                     }
                     for pipeline in &mut self.pipelines {
+                        pipeline.report_room();
                         pipeline.splitter.handle_timeout(now);
                     }
                 }
@@ -176,6 +185,36 @@ impl CaptureThread {
                 }
                 next_housekeeping = Instant::now() + POLL;
             }
+        }
+    }
+
+    /// Tells triage how the thread and the sinks keep up, before it has `frames`, the last of which is `age` old.
+    fn report_backlog(&mut self, frames: &[Frame<'_>], age: Duration) {
+        if self.pipelines.iter().any(|pipeline| pipeline.has_triage) {
+            let is_behind = self.backlog.handle_frames(frames, age);
+            for pipeline in &mut self.pipelines {
+                pipeline.splitter.report_backlog(is_behind);
+                pipeline.report_room();
+            }
+        }
+    }
+
+    /// Lets the flows that triage has released reach their sensors.
+    fn finish_replays(&mut self) {
+        let began = Instant::now();
+        while self.pipelines.iter().any(|pipeline| pipeline.splitter.is_replaying()) && began.elapsed() < LAST_REPLAYS.0
+        {
+            self.deliver();
+            std::thread::sleep(LAST_REPLAYS.1);
+            for pipeline in &mut self.pipelines {
+                pipeline.report_room();
+                if let Some(due) = pipeline.splitter.next_deadline() {
+                    pipeline.splitter.handle_timeout(due);
+                }
+            }
+        }
+        for pipeline in &mut self.pipelines {
+            pipeline.splitter.flush();
         }
     }
 
@@ -234,6 +273,7 @@ impl CaptureThread {
         self.publish();
         lock(&self.report).at = Some(Instant::now());
         let logged = self.pipelines.iter_mut().map(Pipeline::log_shunted).fold(Ok(()), Result::and);
+        self.pipelines.iter().try_for_each(|pipeline| pipeline.screen.take_error())?;
         // A service outlives a full disk, and the log counts the lines that it loses.
         if self.mode == Mode::Job { Ok(logged?) } else { Ok(()) }
     }
@@ -254,13 +294,13 @@ impl CaptureThread {
             self.withdraw_from_kernel();
         }
         match command {
-            Command::Configure(id, stages, shunt_log, routes) => {
+            Command::Configure(id, setup, routes) => {
                 if let Some(pipeline) = self.pipeline(id) {
-                    pipeline.configure(*stages, shunt_log);
+                    pipeline.configure(*setup);
                     self.deliver();
                     self.route(id, routes);
                 } else {
-                    let mut pipeline = Pipeline::new(id, *stages, shunt_log, routes);
+                    let mut pipeline = Pipeline::new(id, *setup, routes);
                     pipeline.splitter.set_kernel_shunt(self.kernel_shunt.is_some());
                     self.pipelines.push(pipeline);
                 }

@@ -2,6 +2,7 @@
 
 use super::member::Member;
 use super::tables::{DiscoverConfig, HealthConfig, SinkConfig};
+use super::triage::TriageConfig;
 
 /// Sensors that share one copy of the traffic, and the stages in front of them.
 #[derive(Debug, Clone, PartialEq)]
@@ -17,6 +18,8 @@ pub struct Group {
     pub ignored_sids: Vec<u32>,
     /// `balance.steer`: whether the flows that a rule counts together go to one sensor.
     pub steers: bool,
+    /// Whether its sensors get only the flows that matter.
+    pub triage: TriageConfig,
     /// The sensors that the config lists or supervises.
     pub members: Vec<Member>,
     /// A DNS name that gives more.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Table;
+use weir_splitter::FilterMode;
 
 use super::error::{KeyError, check_bpf, parse, require};
 use super::group::Group;
@@ -34,7 +35,13 @@ impl Group {
         let shared = "all groups share the capture sockets, so set this in the top-level [shunt]";
         require(own.take_kernel_shunt().is_none(), "shunt.kernel", shared)?;
         let entry: GroupEntry = parse(table, &Inherited::keys())?;
-        let Resolved { stages, ignored_sids, steers, sink, health, .. } = top.under(&own)?;
+        let Resolved { mut stages, ignored_sids, steers, sink, health, triage, decides_shunt, decides_filter, .. } =
+            top.under(&own)?;
+        // Ciphertext would fill the history, and only evidence has a use for it.
+        stages.shunt.encrypted |= triage.enabled && !decides_shunt && config.evidence.dir.is_none();
+
+        let blind = "triage needs the rules that the sensors run: give rules.files (-S)";
+        require(!triage.enabled || !config.rules.files.is_empty(), "triage.enabled", blind)?;
         let name = entry.name.clone().unwrap_or_else(|| "main".to_owned());
         check_name(&name)?;
         let taken = format_args!("another group is named `{name}`; give each its own name");
@@ -47,6 +54,7 @@ impl Group {
             bpf: entry.bpf.clone(),
             stages,
             ignored_sids,
+            triage,
             steers,
             members: Vec::new(),
             discover: entry.discover.clone(),
@@ -54,6 +62,11 @@ impl Group {
             health,
         };
         group.list_members(&entry, config)?;
+        // The bundled sensor records the evidence, which should have every ACK.
+        let records = group.triage.enabled || group.members.iter().any(|member| member.target == Target::Sensor);
+        if records && config.evidence.dir.is_some() && !decides_filter {
+            group.stages.filter.mode = FilterMode::Off;
+        }
         if let Some(discover) = &mut group.discover {
             let address = (Target::Vxlan(String::new()).sink().kind().parse)(&discover.name, 0);
             discover.name = address.map_err(|cause| KeyError::new("discover.name", cause))?.to_string_lossy().into();

@@ -57,7 +57,16 @@ fn top_level_reason(key: &[&str], value: &Value, config: &Config) -> Option<&'st
     match key {
         ["sensor", "alone"] | ["host", "enabled"] => None,
         ["eve", "targets" | "community_id_seed"] if config.shunt_log().is_some() => None,
-        [table, ..] if BUNDLED_KEYS.contains(table) && !config.has_bundled() => Some("no group has the bundled sensor"),
+        ["sensor", ..] if config.has_triage() && !config.has_bundled() => {
+            Some("triage runs in the capture threads; see capture.threads")
+        }
+        [table, ..] if BUNDLED_KEYS.contains(table) && !config.runs_rules() => Some("no group has the bundled sensor"),
+        ["history", "per_flow"] if !config.has_triage() => Some("no group has triage"),
+        ["history", ..] if !config.has_triage() && !config.records_flows() => {
+            Some("there is neither triage nor evidence")
+        }
+        ["evidence", ..] if config.evidence.dir.is_none() => Some("evidence.dir is not set"),
+        ["evidence", "log_size"] if config.evidence.log.is_none() => Some("evidence.log is not set"),
         ["sensor", "spread_after"] if config.sensor.parallel != Parallel::Optimistic => {
             Some("sensor.parallel is not `optimistic`")
         }
@@ -89,7 +98,12 @@ fn inherited_reason(key: &[&str], value: &Value, groups: &[Group], config: &Conf
         ["shunt", "encrypted"] if value.as_bool() == Some(true) && !groups.iter().any(shunts_encrypted) => {
             Some("shunt.protocols is empty, as it is for a recorder, which gets every packet")
         }
-        ["shunt", "kernel"] | ["overload", ..] if !config.is_live() => Some("the input is files"),
+        ["triage", name] if *name != "enabled" && !groups.iter().any(|group| group.triage.enabled) => {
+            Some("triage is off")
+        }
+        ["triage", "replay_rate"] | ["shunt", "kernel"] | ["overload", ..] if !config.is_live() => {
+            Some("the input is files")
+        }
         ["sink", name, ..] if is_sink_specific(name) && !has_sink_for(name) => Some("no sink here reads it"),
         _ => None,
     }

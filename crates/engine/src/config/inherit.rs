@@ -9,6 +9,7 @@ use weir_splitter::Profile;
 
 use super::error::{KeyError, check_bpf, parse};
 use super::tables::{HealthConfig, SinkConfig};
+use super::triage::TriageConfig;
 
 /// The splitter's defaults, with one table per stage.
 static STAGES: LazyLock<Table> = LazyLock::new(|| as_table(&weir_splitter::Config::default()));
@@ -35,11 +36,17 @@ pub(super) struct Resolved {
     #[serde(skip)]
     pub(super) sink: SinkConfig,
     pub(super) health: HealthConfig,
+    pub(super) triage: TriageConfig,
+    /// Whether `shunt.encrypted` is written anywhere.
+    #[serde(skip)]
+    pub(super) decides_shunt: bool,
+    /// Whether `filter.mode` is written.
+    pub(super) decides_filter: bool,
     profile: Option<Profile>,
 }
 
 impl Inherited {
-    const OTHERS: [&str; 3] = ["profile", "sink", "health"];
+    const OTHERS: [&str; 4] = ["profile", "sink", "health", "triage"];
 
     pub(super) fn keys() -> Vec<&'static str> {
         STAGES.keys().map(String::as_str).chain(Self::OTHERS).collect()
@@ -69,6 +76,14 @@ impl Inherited {
         resolved.sink = sink.and_then(SinkConfig::resolve).map_err(|fault| fault.inside("sink"))?;
         resolved.health.validate().map_err(|fault| fault.inside("health"))?;
 
+        resolved.triage.validate().map_err(|fault| fault.inside("triage"))?;
+        if let Some(profile @ (Profile::Zeek | Profile::Recorder)) =
+            resolved.profile.filter(|_| resolved.triage.enabled)
+        {
+            let cause =
+                format!("a {profile} group needs every flow, not only those that rules match; leave triage off for it");
+            return Err(KeyError::new("triage.enabled", cause));
+        }
         let profile = resolved.profile.map(|profile| changes(&STAGES, as_table(&profile.config()))).unwrap_or_default();
         let mut stages = profile.clone();
         merge(&mut stages, &self.stages);
@@ -77,6 +92,8 @@ impl Inherited {
             merge(&mut stages, &profile);
         }
         merge(&mut stages, &group.stages);
+        resolved.decides_shunt = stages.get("shunt").is_some_and(|shunt| shunt.get("encrypted").is_some());
+        resolved.decides_filter = stages.get("filter").is_some_and(|filter| filter.get("mode").is_some());
         resolved.ignored_sids = take(&mut stages, "filter", "ignore_sids")?.unwrap_or_default();
         resolved.steers = take(&mut stages, "balance", "steer")?.unwrap_or(true);
         resolved.stages = parse(stages, &[])?;

@@ -20,6 +20,7 @@ mod tables;
 mod template;
 #[cfg(test)]
 mod tests;
+mod triage;
 mod value;
 
 pub use self::bundled::{Checksums, CpuShare, EveConfig, HostConfig, SensorConfig};
@@ -31,3 +32,4 @@ pub use self::rate::Rate;
 pub use self::root::{CaptureConfig, Config, ControlConfig, InlineConfig, KernelShunt, LogConfig};
 pub use self::settings::Settings;
 pub use self::tables::{DiscoverConfig, HealthConfig, SinkConfig};
+pub use self::triage::{EvidenceConfig, HistoryConfig, TriageConfig};

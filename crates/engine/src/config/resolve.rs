@@ -38,6 +38,13 @@ pub(super) fn resolve(mut root: Table) -> Result<Config, KeyError> {
         let group = Group::resolve(table, &inherited, &config);
         config.groups.push(group.map_err(|error| error.inside(&format!("group.{index}")))?);
     }
+    if config.evidence.dir.is_some() && !config.runs_rules() {
+        let mut table = lone_sensor();
+        table.insert("name".into(), "evidence".into());
+        config
+            .groups
+            .push(Group::resolve(table, &Inherited::default(), &config).map_err(|error| error.inside("evidence"))?);
+    }
     apply_inline(&mut config)?;
     validate(&config)?;
     Ok(config)
@@ -86,12 +93,15 @@ fn group_tables(groups: Option<Value>, config: &Config) -> Result<Vec<Table>, Ke
     match groups {
         Some(Value::Table(_)) => Err(KeyError::new("group", "write each group as [[group]], with double brackets")),
         Some(groups) => parse(groups, &[]).map_err(|error| error.inside("group")),
-        // A live sensor gets a splitter that only sheds load. Files can wait, so they need none.
-        None if config.sensor.alone && config.is_live() => {
-            Ok(vec![toml::toml! { to = ["sensor"] profile = "weir" filter.mode = "off" locality.policy = "off" }])
-        }
+        // Files can wait, so they need no splitter.
+        None if config.sensor.alone && config.is_live() => Ok(vec![lone_sensor()]),
         None => Ok(Vec::new()),
     }
+}
+
+/// A group of one bundled sensor, whose splitter only sheds load.
+fn lone_sensor() -> Table {
+    toml::toml! { to = ["sensor"] profile = "weir" filter.mode = "off" locality.policy = "off" }
 }
 
 fn apply_inline(config: &mut Config) -> Result<(), KeyError> {
@@ -122,6 +132,13 @@ fn validate(config: &Config) -> Result<(), KeyError> {
     require(config.sensor.alone || !config.groups.is_empty(), "group", nowhere)?;
     validate_bundled(config)?;
     validate_outputs(config)?;
+    config.history.validate().map_err(|fault| fault.inside("history"))?;
+    config.evidence.validate().map_err(|fault| fault.inside("evidence"))?;
+    require(
+        config.evidence.dir.is_none() || config.evidence.log.is_some() || !config.rules.files.is_empty(),
+        "evidence.dir",
+        "needs rules to raise alerts: give rules.files (-S)",
+    )?;
     require(config.control.group.is_none() || config.control.user.is_some(), "control.group", "needs control.user")
 }
 

@@ -9,6 +9,7 @@ use weir_io::LogTarget;
 use super::bundled::{Checksums, EveConfig, HostConfig, SensorConfig};
 use super::group::Group;
 use super::member::{Member, Target};
+use super::triage::{EvidenceConfig, HistoryConfig};
 use crate::mode::Mode;
 
 /// Everything that a run needs to know. [`Settings::build`](crate::Settings::build) makes one; docs/configuration.md explains each key.
@@ -27,6 +28,10 @@ pub struct Config {
     pub lookups: weir_rules::Lookups,
     /// What bundled sensors store.
     pub store: super::StoreConfig,
+    /// The packets that triage and evidence keep.
+    pub history: HistoryConfig,
+    /// Where the packets behind alerts go.
+    pub evidence: EvidenceConfig,
     /// Where logs go.
     pub log: LogConfig,
     /// The control plane.
@@ -176,6 +181,11 @@ impl TryFrom<String> for Listen {
     }
 }
 
+pub(crate) struct HistoryShares {
+    pub(crate) evidence: usize,
+    pub(crate) triage: usize,
+}
+
 impl Config {
     /// Whether packets come from a live source, which cannot be made to wait.
     pub fn is_live(&self) -> bool {
@@ -185,6 +195,37 @@ impl Config {
     /// Whether any traffic goes to a bundled sensor.
     pub fn has_bundled(&self) -> bool {
         self.groups.is_empty() || self.members().any(|member| member.target == Target::Sensor)
+    }
+
+    /// Whether any group has triage.
+    pub fn has_triage(&self) -> bool {
+        self.groups.iter().any(|group| group.triage.enabled)
+    }
+
+    /// Whether the rules run in this process, in a bundled sensor or for triage.
+    pub(crate) fn runs_rules(&self) -> bool {
+        self.has_bundled() || self.has_triage()
+    }
+
+    /// The group whose triage also writes logs and evidence: the first, if any is wanted and no bundled sensor does it.
+    pub(crate) fn logging_triage(&self) -> Option<&Group> {
+        let Self { log, eve, store, evidence, .. } = self;
+        let has_log = log.dir.is_some() || log.fast.is_some() || !eve.targets.is_empty() || !eve.outputs.is_empty();
+        let has_folder = evidence.dir.is_some() || store.files.is_some() || store.certificates.is_some();
+        self.groups.iter().find(|group| group.triage.enabled).filter(|_| (has_log || has_folder) && !self.has_bundled())
+    }
+
+    /// Whether every flow's packets are kept, for evidence or for `weir extract`. That takes a `flow_id` from a log.
+    pub(crate) fn records_flows(&self) -> bool {
+        self.evidence.dir.is_some() || self.is_live() && self.logging_triage().is_some()
+    }
+
+    /// The memory of each of the run's histories: one for evidence, and one for each group with triage in each thread.
+    pub(crate) fn history_shares(&self) -> HistoryShares {
+        let (all, threads) = (self.history.memory.0 as usize, self.capture.threads.unwrap_or(1));
+        let triages = self.groups.iter().filter(|group| group.triage.enabled).count() * threads;
+        let evidence = if self.records_flows() { all / (1 + triages.min(1)) } else { 0 };
+        HistoryShares { evidence, triage: (all - evidence) / triages.max(1) }
     }
 
     /// The keys that were set and have no effect on this run, one sentence each.
@@ -205,12 +246,12 @@ impl Config {
     /// Where the EVE records of bundled sensors and of shunted flows go.
     pub(crate) fn eve_logs(&self) -> Vec<LogTarget> {
         let targets = self.log_file("eve.json").into_iter().chain(self.eve.targets.iter().cloned());
-        targets.filter(|_| self.has_bundled() || self.shunt_log().is_some()).collect()
+        targets.filter(|_| self.runs_rules() || self.shunt_log().is_some()).collect()
     }
 
     /// Where bundled sensors write a line for each alert.
     pub(crate) fn fast_log(&self) -> Option<LogTarget> {
-        self.log.fast.clone().or(self.log_file("fast.log")).filter(|_| self.has_bundled())
+        self.log.fast.clone().or(self.log_file("fast.log")).filter(|_| self.runs_rules())
     }
 
     /// Where the totals of shunted flows go.

@@ -33,7 +33,11 @@ impl Engine {
         }
         let (logs, folders) =
             (self.logs(), self.bundled.as_ref().map(|bundled| bundled.folders.clone()).unwrap_or_default());
+        let evidence = self.bundled.as_ref().and_then(|bundled| bundled.evidence.clone());
         move || {
+            if let Some(evidence) = evidence {
+                evidence.finish();
+            }
             for folder in folders {
                 folder.finish();
             }

@@ -14,7 +14,7 @@ use weir_io::{Progress, Stop};
 
 use self::sources::{Sources, open_sources};
 use crate::bundled::Bundled;
-use crate::capture::{Captures, Command, GroupId, Input, Reports};
+use crate::capture::{Backlog, Captures, Command, GroupId, Input, Reports};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::group::{RunningGroup, RunningSensor};
@@ -102,7 +102,12 @@ impl Engine {
             let mut kernel_shunts = kernel_shunts.into_iter();
             for source in sources.drain(..) {
                 let batch_timeout = config.capture.live.batch_timeout;
-                let input = Input { source, kernel_shunt: kernel_shunts.next(), batch_timeout };
+                let input = Input {
+                    source,
+                    kernel_shunt: kernel_shunts.next(),
+                    batch_timeout,
+                    backlog: Backlog::new(&config.capture.live),
+                };
                 engine.captures.add(input, cpus.next(), mode, &mut engine.threads);
             }
         }
@@ -213,7 +218,14 @@ impl Engine {
     }
 
     /// Runs on the calling thread's time until the input ends, or `enough`, asked each tick, says so.
-    pub fn run_until(mut self, mut enough: impl FnMut(&mut Self) -> bool) -> Result<Summary> {
+    pub fn run_until(mut self, enough: impl FnMut(&mut Self) -> bool) -> Result<Summary> {
+        self.drive(enough)?;
+        let Outcome { summary, error } = self.finish();
+        error.map_or(Ok(summary), Err)
+    }
+
+    /// The same, but leaves it to the caller to [`finish`](Self::finish).
+    pub fn drive(&mut self, mut enough: impl FnMut(&mut Self) -> bool) -> Result<()> {
         let caller = std::thread::current();
         if self.sensors().any(|sensor| sensor.member.process.is_some())
             || self.config().groups.iter().any(|g| g.discover.is_some())
@@ -223,13 +235,12 @@ impl Engine {
         self.start(move || caller.unpark());
         while !self.is_finished() {
             std::thread::park_timeout(TICK);
-            if enough(&mut self) {
+            if enough(self) {
                 self.stop();
             }
             self.tick();
         }
-        let Outcome { summary, error } = self.finish();
-        error.map_or(Ok(summary), Err)
+        Ok(())
     }
 
     fn sensors(&self) -> impl Iterator<Item = &RunningSensor> {

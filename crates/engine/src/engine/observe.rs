@@ -1,10 +1,13 @@
 //! Reading a run without disturbing it.
 
+use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use weir_io::net::Interface;
+use weir_sensor::Recorder;
+use weir_splitter::{Audit, TriageCounters};
 
 use super::Engine;
 use crate::capture::Command;
@@ -12,6 +15,7 @@ use crate::config::Target;
 use crate::group::RunningGroup;
 use crate::summary::{Alert, CaptureSummary, SensorSummary, Summary};
 use crate::survey::Survey;
+use crate::triage_summary::TriageSummary;
 
 /// A live capture thread reports at least four times a second, so one that is silent this long has hung.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
@@ -43,6 +47,27 @@ impl Engine {
             summary.cpu_seconds = weir_io::process::cpu_time().saturating_sub(cpu).as_secs_f64();
         }
         summary
+    }
+
+    /// What triage has done, if any group has it or has had it.
+    pub fn triage(&self) -> Option<TriageSummary> {
+        let (reports, mut counters) = (self.captures.reports(), TriageCounters::default());
+        for group in &self.groups {
+            counters.merge(&reports.group(group.id).triage);
+        }
+        let misses = self.groups.iter().flat_map(|group| group.audit.misses());
+        (self.config().has_triage() || counters != TriageCounters::default())
+            .then(|| TriageSummary::new(&counters, misses))
+    }
+
+    /// The audit of a group's triage. Give it the alerts of the group's sensors.
+    pub fn audit(&self, group: &str) -> Option<Audit> {
+        self.groups.iter().find(|running| running.config.name == group).map(|running| running.audit.clone())
+    }
+
+    /// What keeps the packets of recent flows, if the run has evidence, or has triage and logs on a live link.
+    pub fn recorder(&self) -> Option<Arc<Recorder>> {
+        self.bundled.as_ref()?.config.records.storage.recorder.clone()
     }
 
     /// For files: the bytes read so far, and their total, which is zero if it is not known.

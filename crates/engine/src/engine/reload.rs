@@ -9,7 +9,7 @@ use weir_io::WhenFull;
 use super::Engine;
 use super::sources::wants_kernel_shunt;
 use crate::bundled::Bundled;
-use crate::capture::Command;
+use crate::capture::{Command, Setup, Triage};
 use crate::config::{Config, Group};
 use crate::error::{Error, Result};
 use crate::group::{Prepared, RunningGroup};
@@ -68,7 +68,7 @@ impl Engine {
         // Nothing below can fail.
         self.next_group_id += config.groups.len() as u64;
         self.shunt_log = shunt_log;
-        if let Some((bundled, detector)) = bundled.zip(plan.detector.clone()) {
+        if let Some((bundled, detector)) = bundled.zip(plan.detector.clone().or(plan.screen_detector.clone())) {
             bundled.set_detector(detector);
             self.captures.send(&Command::Attach(bundled.clone()));
             self.bundled = Some(bundled);
@@ -86,7 +86,13 @@ impl Engine {
             group.discovered = still_discovered(group, wanted);
             group.config = wanted.clone();
             group.commit(members, &mut self.threads);
-            group.send_stages(stages.clone(), self.shunt_log.clone(), &self.captures);
+            let screening = self.bundled.clone().zip(plan.screen_detector.clone()).filter(|_| wanted.triage.enabled);
+            let triage = screening
+                .map(|(bundled, detector)| Triage::new(config, wanted, bundled, detector, group.audit.clone()));
+            group.send_stages(
+                Setup { stages: stages.clone(), shunt_log: self.shunt_log.clone(), triage },
+                &self.captures,
+            );
         }
         if !self.has_kernel_shunt && wants_kernel_shunt(config) && !wants_kernel_shunt(self.config()) {
             tracing::info!("flows are shunted after capture; shunting them in the kernel takes a restart");
@@ -101,7 +107,7 @@ impl Engine {
     fn open_logs(&self, plan: &Plan) -> Result<(Option<ShuntLog>, Option<Arc<Bundled>>)> {
         let config = plan.config();
         let stop = &self.threads.stop;
-        let detector = plan.detector.clone().filter(|_| self.bundled.is_none());
+        let detector = plan.detector.clone().or(plan.screen_detector.clone()).filter(|_| self.bundled.is_none());
         if let Some(dir) = config.log.dir.as_ref().filter(|_| config.shunt_log().is_some() || detector.is_some()) {
             let cannot = |error| Error::Failed(format!("cannot make {}: {error}", dir.display()));
             std::fs::create_dir_all(dir).map_err(cannot)?;
@@ -148,6 +154,8 @@ fn table_needing_restart(old: &Config, new: &Config) -> Option<&'static str> {
         ("host", new.host.enabled == old.host.enabled),
         ("eve", new.eve == old.eve),
         ("store", new.store == old.store),
+        ("history", new.history.memory == old.history.memory),
+        ("evidence", new.evidence == old.evidence),
         ("checksums", new.checksums == old.checksums),
         ("flow", new.flow == old.flow),
         ("stream", new.stream == old.stream),

@@ -7,16 +7,15 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use weir_splitter::{MemberState, Pressure, SensorCounters};
+use weir_splitter::{Audit, MemberState, Pressure, SensorCounters};
 
 use super::sensor::{Membership, RunningSensor, SensorId};
-use crate::capture::{Captures, Command, GroupCounters, GroupId, Reports, Routes};
+use crate::capture::{Captures, Command, GroupCounters, GroupId, Reports, Routes, Setup};
 use crate::config::{Group, Member, Target};
 use crate::error::{Error, Result};
 use crate::mode::Mode;
 use crate::output::{OpenSink, Output, SinkOpener, Veth, is_reusable};
-use crate::plan::Stages;
-use crate::shunt_log::ShuntLog;
+
 use crate::summary::{Counts, GroupSummary, SensorState, SensorSummary, tally};
 use crate::threads::Threads;
 
@@ -26,6 +25,7 @@ pub(crate) struct RunningGroup {
     /// Once the group has left the config, the number of the command that closed it.
     closed_by: Option<u64>,
     pub(crate) discovered: BTreeSet<SocketAddr>,
+    pub(crate) audit: Audit,
     /// By their index in the splitter, which a sensor keeps for life.
     sensors: Vec<Option<RunningSensor>>,
     /// What sensors that are gone delivered and dropped.
@@ -58,6 +58,7 @@ impl RunningGroup {
             config,
             closed_by: None,
             discovered: BTreeSet::new(),
+            audit: Audit::default(),
             sensors: Vec::new(),
             removed: Counts::default(),
             live,
@@ -157,9 +158,9 @@ impl RunningGroup {
     }
 
     /// Tells the capture threads what to do to the group's packets, and where to send them.
-    pub(crate) fn send_stages(&mut self, stages: Stages, shunt_log: Option<ShuntLog>, captures: &Captures) {
+    pub(crate) fn send_stages(&mut self, setup: Setup, captures: &Captures) {
         self.closed_by = None;
-        captures.send(&Command::Configure(self.id, Box::new(stages), shunt_log, self.routes()));
+        captures.send(&Command::Configure(self.id, Box::new(setup), self.routes()));
     }
 
     /// Takes the group out of the run. What it holds is still delivered.
@@ -243,7 +244,10 @@ impl RunningGroup {
             &mut counts.filtered,
             splitter.filtered.iter().chain([("selector", *unselected_packets), ("bpf", *capture_filtered)]),
         );
-        tally(&mut counts.filtered, [("sensor_bypass", counters.bypassed_packets)]);
+        tally(
+            &mut counts.filtered,
+            [("sensor_bypass", counters.bypassed_packets), ("triage", counters.triage.filtered)],
+        );
         tally(&mut counts.dropped, splitter.dropped.iter().chain([("capture", *capture_dropped)]));
 
         let mut group = GroupSummary {

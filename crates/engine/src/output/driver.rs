@@ -95,6 +95,10 @@ impl SinkDriver {
         self.offered
     }
 
+    pub(super) fn room(&mut self) -> Option<usize> {
+        self.sink.room()
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.failure.is_some()
     }

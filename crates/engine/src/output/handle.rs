@@ -118,6 +118,15 @@ impl OutputSender {
         &self.0.queue.shunt_mailbox
     }
 
+    /// How many more bytes it can take before it has to drop, if that is known.
+    pub(crate) fn room(&self) -> Option<usize> {
+        if self.0.is_direct {
+            return lock(&self.0.driver).room();
+        }
+        let (bytes, limit) = self.0.queue.fill();
+        Some(limit.saturating_sub(bytes))
+    }
+
     pub(crate) fn send(&self, burst: Burst) {
         let shared = &*self.0;
         if shared.is_direct {

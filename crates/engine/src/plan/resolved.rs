@@ -24,6 +24,8 @@ pub struct Plan {
     rules: Rules,
     /// The compiled rules, if any sensor is a bundled one.
     pub(crate) detector: Option<Arc<Detector>>,
+    /// The same with their approximations, if any group has triage.
+    pub(crate) screen_detector: Option<Arc<Detector>>,
     /// One for each group, in the config's order.
     pub(crate) stages: Vec<Stages>,
     stages_off: Vec<StageOff>,
@@ -61,6 +63,7 @@ impl Plan {
         inputs.check_outputs(&config)?;
         Ok(Self {
             detector: config.has_bundled().then(|| rules.detector()).transpose()?,
+            screen_detector: config.has_triage().then(|| rules.screen_detector()).transpose()?,
             stages: config.groups.iter().map(|group| Stages::new(group, &rules)).collect::<Result<_>>()?,
             stages_off: rules.stages_off(&config),
             addresses: Addresses::default(),

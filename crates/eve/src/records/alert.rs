@@ -77,6 +77,8 @@ impl Record<'_> {
         if let Some(transaction) = transaction.filter(|_| options.app_layer) {
             self.alerted(alert, transaction);
         }
+        self.m.maybe("capture_file", alert.capture_file.map(str::as_bytes));
+        self.m.flag("capture_lacks_beginning", alert.capture_lacks_beginning);
         // Weir blocks nothing.
         if options.verdict {
             self.m.object("verdict", |m| m.text("action", "alert"));

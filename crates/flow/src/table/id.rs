@@ -8,6 +8,12 @@ pub(super) const PAGE: usize = 1024;
 pub struct FlowId(pub(super) u32);
 
 impl FlowId {
+    /// A number that no other flow in the table has now. They are dense, from 0.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
     #[inline]
     pub(super) fn new(page: usize, offset: usize) -> FlowId {
         FlowId((page * PAGE + offset) as u32)

@@ -8,15 +8,10 @@ use std::path::{Path, PathBuf};
 
 use weir_packet::{Frame, LinkType, Time};
 
+use super::pcap_format::{FILE_HEADER_LEN, NANOSECOND_MAGIC, PcapFormat, RECORD_HEADER_LEN};
 use super::traits::{DropReason, SinkStats};
 use crate::error::{Context, Result, shown};
-use crate::source::MAX_FRAME;
 
-const MICROSECOND_MAGIC: u32 = 0xa1b2_c3d4;
-const NANOSECOND_MAGIC: u32 = 0xa1b2_3c4d;
-const VERSION_2_4: u32 = 4 << 16 | 2;
-const FILE_HEADER_LEN: usize = 24;
-const RECORD_HEADER_LEN: usize = 16;
 const WRITE_SIZE: usize = 128 << 10;
 
 /// What someone else has done to a file that is being written.
@@ -94,7 +89,7 @@ impl PcapFile {
     pub(super) fn recreate(&mut self) -> Result<()> {
         self.file = Self::create(&self.path)?.file;
         if let Some(link) = self.link.filter(|_| self.written > 0) {
-            self.buffer.splice(..0, self.header(link).into_iter().flatten());
+            self.buffer.splice(..0, self.format(link).header());
         }
         self.written = 0;
         Ok(())
@@ -144,10 +139,7 @@ impl PcapFile {
             self.convert_to_nanos().context(format_args!("cannot rewrite {}", shown(&self.path)))?;
         }
         self.start(frame.link);
-        let ticks = if self.in_nanos { time.subsec_nanos() } else { time.subsec_nanos() / 1000 };
-        let header = [time.as_secs() as u32, ticks, frame.data.len() as u32, frame.wire_len];
-        self.buffer.extend_from_slice(header.map(u32::to_le_bytes).as_flattened());
-        self.buffer.extend_from_slice(frame.data);
+        self.format(frame.link).push(&mut self.buffer, frame);
         self.buffered_packets += 1;
         self.buffered_bytes += frame.data.len() as u64;
         stats.queued += 1;
@@ -158,14 +150,13 @@ impl PcapFile {
     #[inline]
     pub(super) fn start(&mut self, link: LinkType) {
         if self.link.is_none() {
-            self.buffer.extend_from_slice(self.header(link).as_flattened());
+            self.buffer.extend(self.format(link).header());
             self.link = Some(link);
         }
     }
 
-    fn header(&self, link: LinkType) -> [[u8; 4]; 6] {
-        let magic = if self.in_nanos { NANOSECOND_MAGIC } else { MICROSECOND_MAGIC };
-        [magic, VERSION_2_4, 0, 0, MAX_FRAME as u32, link.0.into()].map(u32::to_le_bytes)
+    fn format(&self, link: LinkType) -> PcapFormat {
+        PcapFormat { link, in_nanos: self.in_nanos }
     }
 
     /// Writes the buffer. If that fails its packets are dropped, and the file is left ending with a whole record.

@@ -136,6 +136,11 @@ impl Sink for RingSink {
         stats
     }
 
+    fn room(&mut self) -> Option<usize> {
+        self.writer.publish();
+        Some(self.writer.room())
+    }
+
     fn is_up(&mut self) -> bool {
         self.writer.has_reader()
     }

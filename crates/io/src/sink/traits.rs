@@ -34,6 +34,11 @@ pub trait Sink: Send {
         true
     }
 
+    /// How many more bytes it can take before it has to drop, if it can tell.
+    fn room(&mut self) -> Option<usize> {
+        None
+    }
+
     /// Its own counters, by names that begin with the sink's, such as `pcap_file_lost`.
     fn counters(&self) -> Vec<(&'static str, u64)> {
         Vec::new()

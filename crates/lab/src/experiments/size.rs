@@ -15,18 +15,25 @@ const CAPTURE_CORES: Metric = Metric::new("capture_cores", "Estimated capture co
 const SENSOR_COUNT: Metric = Metric::new("sensors", "Estimated sensors", Unit::Count);
 const CORES: Metric = Metric::new("cores", "Estimated cores in all", Unit::Count);
 
+const TRIAGE: &str = "triage";
+
 /// The most sensors in one group, and the most capture threads.
 const MAX_PER_SPLITTER: f64 = 256.0;
 
 pub(super) fn run(cx: &Context<'_>) -> Result<Report> {
     let gbps = cx.lab.size.gbps.unwrap_or(1.0);
-    let hash = Changes::of("balance.mode", "hash").with("shunt.encrypted", false);
+    let hash = Changes::of("balance.mode", "hash").with("shunt.encrypted", false).with("triage.enabled", false);
     let plain = hash.with("filter.mode", "off").with("locality.policy", "off");
     let staged = hash.with("filter.mode", "safe").with("locality.policy", "td");
     let lean =
         staged.with("balance.mode", "least-loaded").with("balance.key", "five-tuple").with("shunt.encrypted", true);
-    let settings =
-        [("plain flow hash", plain.clone()), ("filter and locality", staged), ("also least-loaded, shunting", lean)];
+    let triaged = staged.with("shunt.encrypted", true).with("triage.enabled", true);
+    let settings = [
+        ("plain flow hash", plain.clone()),
+        ("filter and locality", staged),
+        ("also least-loaded, shunting", lean),
+        (TRIAGE, triaged),
+    ];
     let mut rows = Vec::from(settings.map(|(label, changes)| Row::new("", label, changes)));
     fleet::measure(cx, rows.iter_mut().collect(), |_| plain.clone())?;
 
@@ -97,6 +104,12 @@ fn conclude(report: &mut Report, cx: &Context<'_>, gbps: f64, rows: &[Row]) {
     for row in rows {
         let (sensors, cores) = (whole(row, SENSOR_COUNT), whole(row, CORES));
         report.conclude(format!("Estimate for “{}”: sensors: {sensors}, cores in all: {cores}.", row.label));
+    }
+    // Triage costs the sensors' protocol logs, which is for the user to decide.
+    let wants_triage = cx.base().is_ok_and(|config| config.has_triage());
+    let rows = if wants_triage { rows } else { &rows[..rows.len() - 1] };
+    if !wants_triage {
+        report.note("With triage the sensors log only the flows that they are given, so it is recommended only if you set triage.enabled.");
     }
     let chosen = cheapest(rows);
     let (sensors, threads) = (whole(chosen, SENSOR_COUNT), whole(chosen, CAPTURE_CORES).max(1.0));

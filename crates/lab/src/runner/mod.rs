@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tracing::subscriber::{NoSubscriber, with_default};
-use weir_engine::{Config, Engine, EveConfig, Mode, Rules, Summary};
+use weir_engine::{Config, Engine, EveConfig, Mode, Outcome, Rules, Summary, TriageSummary};
 use weir_io::Stop;
 use weir_rules::Track;
 use weir_sensor::RecordType;
@@ -94,6 +94,7 @@ impl Runner {
                 config.eve.targets.clear();
                 config.capture = Default::default();
                 config.inline = None;
+                config.evidence.dir = None;
                 if logging == Logging::Everything && config.eve.types == EveConfig::default().types {
                     config.eve.types.extend([RecordType::Flow, RecordType::Http, RecordType::Dns, RecordType::Tls]);
                 }
@@ -169,6 +170,14 @@ pub(crate) fn open(config: &Config, rules: &Rules) -> weir_engine::Result<Engine
 
 /// Runs `config` to the end of its files.
 pub(crate) fn run(config: &Config, rules: &Rules, stop: &Stop) -> Result<Summary> {
-    let summary = open(config, rules)?.run_until(|_| stop.is_requested())?;
-    Error::if_stopped(stop).map(|()| summary)
+    run_with_triage(config, rules, stop).map(|(summary, _)| summary)
+}
+
+/// The same, with what its triage did.
+pub(crate) fn run_with_triage(config: &Config, rules: &Rules, stop: &Stop) -> Result<(Summary, Option<TriageSummary>)> {
+    let mut engine = open(config, rules)?;
+    engine.drive(|_| stop.is_requested())?;
+    let (triage, Outcome { summary, error }) = (engine.triage(), engine.finish());
+    error.map_or(Ok(()), Err)?;
+    Error::if_stopped(stop).map(|()| (summary, triage))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weir_engine::{Config, Rules, Summary};
+use weir_engine::{Config, Rules, Summary, TriageSummary};
 use weir_io::Stop;
 use weir_splitter::Profile;
 
@@ -50,6 +50,10 @@ pub struct Verification {
     pub with: Trial,
     /// The findings lost, by the first stage without which they were still there.
     pub blame: BTreeMap<Stage, Findings>,
+    /// The findings that are lost with triage, and not without it.
+    pub lost_in_triage: Findings,
+    /// What triage released, if the group has it.
+    pub triage: Option<TriageSummary>,
     /// How each type of EVE record differs with the splitter.
     pub records: BTreeMap<String, RecordDifference>,
     /// How the totals in flow records differ, if the sensor writes any.
@@ -102,13 +106,15 @@ pub fn verify_over(
     }
     splits.set_input(whole.files()?);
 
-    let (mut runner, link) =
-        (Runner::start_logging(Logging::Everything, with, config, rules, stop)?, link.or_nearest());
+    // Triage leaves out most protocol records on purpose, and the work of writing them is no saving.
+    let has_triage = group.triage.enabled;
+    let logging = if has_triage { Logging::Alerts } else { Logging::Everything };
+    let (mut runner, link) = (Runner::start_logging(logging, with, config, rules, stop)?, link.or_nearest());
     let (sensors, last) = (group.members.len(), Stage::Locality.up_to(&group.stages));
     let mut without = Series::new(whole);
     let balanced = (sensors > 1).then(|| splits.write(Stage::Balance.up_to(&group.stages), sensors));
     let mut balanced = balanced.transpose()?.map(Series::new);
-    let mut with = Series::new(splits.write(last.clone(), sensors)?);
+    let mut with = Series::new(splits.write_whole(last.clone(), sensors)?);
     let (mut splitting, mut sending) = (Vec::new(), Vec::new());
     // Each round runs everything once, so that a machine's changing speed touches them all alike.
     for _ in 0..runs.max(1) {
@@ -121,6 +127,7 @@ pub fn verify_over(
 
     let (records, flows) = (without.records.compare(&with.records), without.records.compare_flows(&with.records));
     let messages = without.records.messages.clone().into_iter().chain(with.records.messages.clone()).collect();
+    let triage = with.split.triage.take();
     // The series of `without` lives on, since its files are the input of the splits that find the blame.
     let (without, balanced, mut with) = (without.trial(), balanced.map(|series| series.trial()), with.trial());
     with.sending_cpu = median(&sending);
@@ -128,18 +135,24 @@ pub fn verify_over(
     for (run, cpu) in with.cpu_by_run.iter_mut().enumerate() {
         *cpu += splitting[run] + sending[run];
     }
+    let mut findings_behind = |stages| {
+        let fleet = runner.inspect_fleet(&splits.write(stages, sensors)?.folder, sensors)?;
+        Ok::<Findings, Error>(fleet.into_iter().flat_map(|sensor| sensor.findings).collect())
+    };
+    let lost = &without.findings - &with.findings;
+    let untriaged = if has_triage && !lost.is_empty() { findings_behind(last.clone())? } else { with.findings.clone() };
+    let lost_in_triage = &lost & &untriaged;
     let findings_up_to = |stage: Stage| match (&balanced, stage.up_to(&group.stages)) {
         (None, _) if stage == Stage::Balance => Ok(without.findings.clone()),
         (Some(balanced), _) if stage == Stage::Balance => Ok(balanced.findings.clone()),
-        (_, stages) if stages == last => Ok(with.findings.clone()),
+        (_, stages) if stages == last => Ok(untriaged.clone()),
         (_, stages) => {
             tracing::info!("looking for the cause of the loss: stages up to {stage}");
-            let fleet = runner.inspect_fleet(&splits.write(stages, sensors)?.folder, sensors)?;
-            Ok(fleet.into_iter().flat_map(|sensor| sensor.findings).collect())
+            findings_behind(stages)
         }
     };
-    let blame = blame(&without.findings - &with.findings, &group.stages, findings_up_to)?;
-    Ok(Verification { without, balanced, with, blame, records, flows, messages, link })
+    let blame = blame(&lost - &lost_in_triage, &group.stages, findings_up_to)?;
+    Ok(Verification { without, balanced, with, blame, lost_in_triage, triage, records, flows, messages, link })
 }
 
 /// Switches the stages of `all` on one by one, until each of the `lost` findings has gone missing.

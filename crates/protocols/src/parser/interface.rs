@@ -129,6 +129,11 @@ impl Output<'_> {
         self.oddity(name);
     }
 
+    /// Notes that another sensor may find a fault here that this parser does not look for.
+    pub(crate) fn unsure(&mut self) {
+        self.cx.unsure += 1;
+    }
+
     pub(crate) fn wants_frames(&self) -> bool {
         self.cx.framed.contains(self.protocol)
     }

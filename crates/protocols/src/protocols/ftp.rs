@@ -125,7 +125,10 @@ impl Control {
     fn command(&mut self, out: &mut Output, line: &[u8], is_cut: bool) {
         let (verb, argument) = word(line);
         let is = |name: &str| verb.eq_ignore_ascii_case(name.as_bytes());
-        self.has_command = true;
+        // Sensors know the protocol by different openings.
+        if !std::mem::replace(&mut self.has_command, true) && !is("USER") {
+            out.unsure();
+        }
         self.tls.is_made = is("AUTH");
         let is_crowded = self.unanswered.len() >= out.settings::<Settings>().max_commands.max(1).into();
         if is_crowded

@@ -132,7 +132,7 @@ fn smb_gives_shares_files_and_calls() {
     let (old, new) = (windows::smb1().run(), windows::smb2().run());
     assert_eq!(
         [old.texts(SmbShare), new.texts(SmbShare), new.texts(SmbNamedPipe)],
-        [[r"\host\C$"], [r"\\host\C$"], [r"\\host\IPC$"]]
+        [vec![r"\host\C$"], vec![r"\\host\C$", r"\\host\IPC$"], vec![r"\\host\IPC$"]]
     );
     assert_eq!([old.texts(FileName), old.texts(FileData)], [["a.exe"], ["MZ"]]);
     assert_eq!([new.texts(FileName), new.texts(FileData)], [["a.exe"; 2], ["MZ first second", "back"]]);

@@ -27,6 +27,7 @@ fn find(draft: &mut Draft, at: &str, name: &str, raised: &[&'static str]) -> Res
     let among = |names: &[&'static str]| names.iter().copied().find(|known| known.eq_ignore_ascii_case(name));
     if let Some(unraised) = among(UNRAISED_EVENTS) {
         draft.context.unraised_events.entry(unraised).or_insert_with(|| draft.rule.location());
+        draft.extension.unraised_event = Some(unraised);
         return Ok(unraised);
     }
     among(raised).ok_or_else(|| {

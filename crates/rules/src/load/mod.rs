@@ -130,7 +130,7 @@ impl Loader {
                 let (line, column) = statement.position(fault.offset_in(&statement.text).unwrap_or(0));
                 Location { file: file.clone(), line, column }
             };
-            if let Err(Failure { fault, sid, outline, reads, is_skipped }) =
+            if let Err(Failure { fault, sid, outline, approximation, reads, is_skipped }) =
                 self.read_statement(file, &statement, depth)
             {
                 let excerpt = fault.offset_in(&statement.text).map(|offset| excerpt(&statement.text, offset));
@@ -140,6 +140,7 @@ impl Loader {
                     suggestion: fault.suggestion,
                     excerpt,
                     outline,
+                    approximation,
                     reads,
                     is_skipped,
                     ..refusal

@@ -25,6 +25,9 @@ pub struct Extension {
     pub store: Option<Store>,
     /// `tls.store`.
     pub stores_certificates: bool,
+    pub(crate) is_approximation: bool,
+    /// An event that it waits for, and that the sensor never raises.
+    pub(crate) unraised_event: Option<&'static str>,
 }
 
 /// The further parts of a [`Search`](super::Search).

@@ -88,6 +88,11 @@ impl Rule {
         self.search_extension(index)?.name
     }
 
+    /// Whether the search at `index` is for a parser's event.
+    pub fn is_event(&self, index: usize) -> bool {
+        self.searches[index].buffer == Buffer::Event && self.named_buffer(index).is_none()
+    }
+
     /// Whether it can match only where there is payload. Suricata never searches an empty payload, while to Snort
     /// a negated match holds there.
     pub fn needs_payload(&self) -> bool {

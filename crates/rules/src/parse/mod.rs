@@ -1,5 +1,6 @@
 //! One rule's text to a [`Rule`].
 
+mod approximation;
 mod options;
 
 use crate::context::{Context, DEFAULT_PRIORITY, Header};
@@ -7,21 +8,23 @@ use crate::draft::{Draft, KeywordTable};
 use crate::outline::Outline;
 use crate::syntax::statements::Statement;
 use crate::syntax::{Fault, Result, names, value};
-use crate::{Buffer, Cause, Dialect, FlowTest, Info, Origin, Rule, keywords};
-use options::{Evidence, RuleOption};
+use crate::{Action, Buffer, Cause, Dialect, FlowTest, Info, Origin, Rule, keywords};
+use approximation::approximation;
+use options::{Evidence, RuleOption, apply};
 
 /// A refused rule's first fault, and what could be made of the rest.
 pub(crate) struct Failure {
     pub(crate) fault: Box<Fault>,
     pub(crate) sid: Option<u32>,
     pub(crate) outline: Option<Box<Outline>>,
+    pub(crate) approximation: Option<Box<Rule>>,
     pub(crate) reads: Vec<String>,
     pub(crate) is_skipped: bool,
 }
 
 impl From<Box<Fault>> for Failure {
     fn from(fault: Box<Fault>) -> Self {
-        Failure { fault, sid: None, outline: None, reads: Vec::new(), is_skipped: false }
+        Failure { fault, sid: None, outline: None, approximation: None, reads: Vec::new(), is_skipped: false }
     }
 }
 
@@ -69,8 +72,11 @@ pub(crate) fn rule(
     if in_files {
         result = result.and(draft.select(Buffer::FileData));
     }
-    for option in &options {
-        result = result.and(apply(&mut draft, option));
+    let mut failed = Vec::new();
+    for (index, option) in options.iter().enumerate() {
+        let applied = apply(&mut draft, option);
+        failed.extend(applied.is_err().then_some(index));
+        result = result.and(applied);
     }
     result = result.and(draft.finish(text)).and_then(|()| check(&draft.rule, text, &options));
     match result {
@@ -78,7 +84,15 @@ pub(crate) fn rule(
         Err(fault) => {
             let sid = Some(draft.rule.info.sid).filter(|&sid| sid != 0);
             let reads = crate::prune::reads(&draft.rule).into_iter().map(String::from).collect();
-            Err(Failure { fault, sid, reads, is_skipped, outline: Some(Box::new(outline(draft.rule, &options))) })
+            let refused = draft.rule;
+            let header = context.header(head, |name| keywords::Table.named_protocol(name)).0;
+            let approximation = (sid.is_some() && header.action != Action::Pass).then(|| {
+                let blank = blank_rule(header, Origin { extension: None, ..refused.origin.clone() });
+                let draft = Draft::new(blank, context, &keywords::Table, statement.latin1);
+                Box::new(approximation(draft, in_files, named_protocol, &options, &failed))
+            });
+            let outline = Some(Box::new(outline(refused, &options)));
+            Err(Failure { fault, sid, reads, is_skipped, outline, approximation })
         }
     }
 }
@@ -111,15 +125,6 @@ fn blank_rule(header: Header, origin: Origin) -> Rule {
         info: Info { gid: 1, priority: DEFAULT_PRIORITY, ..Info::default() },
         origin,
     }
-}
-
-fn apply<'a>(draft: &mut Draft<'a>, option: &RuleOption<'a>) -> Result {
-    let keyword = option.keyword.ok_or_else(|| keywords::unknown(draft, option.name))?;
-    draft.option = option.name;
-    keywords::apply(keyword, draft, option.value).map_err(|mut fault| {
-        fault.reason = format!("{}: {}", option.name, fault.reason);
-        fault
-    })
 }
 
 /// What can be judged only of the whole rule.

@@ -1,7 +1,9 @@
 //! Splits a rule's body into options, and tells the dialect from them.
 
 use crate::Dialect;
+use crate::draft::Draft;
 use crate::keywords::{self, Keyword, Kind};
+use crate::syntax::Result;
 use crate::syntax::value::{closing_quote, negation};
 
 /// One `name:value;`.
@@ -131,4 +133,13 @@ fn has_snort_key(metadata: &str) -> bool {
     starts
         .map(|at| metadata[at..].trim_ascii_start())
         .any(|entry| entry.starts_with("ruleset ") || entry.starts_with("policy ") || entry.starts_with("service "))
+}
+
+pub(super) fn apply<'a>(draft: &mut Draft<'a>, option: &RuleOption<'a>) -> Result {
+    let keyword = option.keyword.ok_or_else(|| keywords::unknown(draft, option.name))?;
+    draft.option = option.name;
+    keywords::apply(keyword, draft, option.value).map_err(|mut fault| {
+        fault.reason = format!("{}: {}", option.name, fault.reason);
+        fault
+    })
 }

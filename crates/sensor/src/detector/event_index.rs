@@ -15,6 +15,10 @@ pub(crate) struct EventIndex {
     pub(crate) of_decoder: bool,
     pub(crate) of_stream: bool,
     pub(crate) of_checksums: bool,
+    /// Whether any waits for an event of recognising a protocol.
+    pub(crate) of_recognition: bool,
+    /// The protocols for whose own events rules wait. Those rules are about transactions.
+    pub(crate) of_protocols: Vec<&'static str>,
 }
 
 fn event_of(rule: &Rule) -> Option<&'static str> {
@@ -31,6 +35,7 @@ impl EventIndex {
             self.of_checksums |= event == BAD_CHECKSUM;
             for event in rule.extension().map_or(&[][..], |it| &it.events) {
                 self.of_stream |= event.starts_with("stream.");
+                self.of_recognition |= event.starts_with("applayer_");
                 self.of_decoder |= !event.starts_with("stream.") && !event.starts_with("applayer_");
             }
             self.by_event.entry(event).or_default().push(id);

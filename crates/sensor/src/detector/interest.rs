@@ -1,5 +1,7 @@
 //! What a rule set reads of the parsers, besides the buffers that `Buffer` has.
 
+use std::collections::BTreeSet;
+
 use weir_protocols::Interest;
 use weir_rules::{Buffer, Rule, Test};
 
@@ -32,6 +34,14 @@ pub(super) fn of(rules: &[Rule]) -> Interest {
         list.dedup();
     }
     interest
+}
+
+/// The protocols for which some rule waits for an event alone. A rule that asks for more has an approximation.
+pub(super) fn protocols_with_events(rules: &[Rule]) -> Vec<&'static str> {
+    let waiting = rules
+        .iter()
+        .filter(|rule| !rule.searches.is_empty() && (0..rule.searches.len()).all(|index| rule.is_event(index)));
+    BTreeSet::from_iter(waiting.flat_map(protocols)).into_iter().collect()
 }
 
 /// The protocols that a rule applies to.

@@ -94,6 +94,7 @@ impl Detector {
         let backend = Backend::best();
         let (raw, buffers) = (raw.build(backend)?, buffers.build(backend)?);
         drop(endpoint_ids);
+        events.of_protocols = interest::protocols_with_events(rules.rules());
         let written = rules.rules().iter().flat_map(|rule| &rule.effects).filter_map(|effect| match effect {
             Effect::Flowbit { name, .. } | Effect::Flowint { name, .. } => {
                 Some((signature::name_of(name), name.to_string()))

@@ -11,6 +11,7 @@ use super::cell::FlowCell;
 use super::entry::{Entry, Timeouts};
 use super::kernel::KernelShunt;
 use super::memory::MemoryAccount;
+use super::recording::Recording;
 use super::round::Round;
 use super::step::Step;
 use crate::config::FlowConfig;
@@ -34,6 +35,7 @@ pub(super) struct Flows {
     pub(super) clock: Clock,
     pub(super) kernel: KernelShunt,
     pub(super) memory: MemoryAccount,
+    pub(super) recording: Option<Recording>,
     timeouts: Timeouts,
     max_flows: usize,
     /// The size of the largest flow that eviction has met lately.
@@ -57,6 +59,7 @@ impl Flows {
             clock: Clock::default(),
             kernel: KernelShunt::default(),
             memory: MemoryAccount::new(config.memory.0),
+            recording: None,
             timeouts: Timeouts::new(config),
             max_flows: config.max as usize,
             large: 0,
@@ -131,6 +134,9 @@ impl Flows {
             Some(id) => id,
             None => self.begin(round, packet, lookup),
         };
+        if let Some(recording) = &mut self.recording {
+            recording.handle_packet(id, packet, index.is_none());
+        }
         let entry = &mut self.table[id];
         entry.handle_packet(sender, segment.as_ref(), now);
         self.packets = self.packets.wrapping_add(1);
@@ -149,7 +155,12 @@ impl Flows {
             self.stats.flows_evicted += 1;
         }
         self.stats.flows += 1;
-        self.table.insert(lookup, Entry::new(lookup.key.into(), lookup.sender, packet, self.stats.flows as u32))
+        let id =
+            self.table.insert(lookup, Entry::new(lookup.key.into(), lookup.sender, packet, self.stats.flows as u32));
+        if let Some(recording) = &mut self.recording {
+            recording.begin_flow(id, lookup, packet);
+        }
+        id
     }
 
     pub(super) fn end(&mut self, round: &mut Round<'_>, id: FlowId, reason: EndReason) {

@@ -7,6 +7,7 @@ mod job;
 mod kernel;
 mod memory;
 mod order;
+mod recording;
 mod round;
 mod schedule;
 mod spread;

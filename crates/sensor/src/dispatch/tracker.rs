@@ -10,6 +10,7 @@ use weir_stream::{DefragLimits, Defragmenter};
 
 use super::flows::Flows;
 use super::job::Job;
+use super::recording::Recording;
 use super::round::{Dispatcher, Round};
 use super::schedule::{Load, Schedule};
 use crate::config::Config;
@@ -47,7 +48,8 @@ struct Intake {
 impl Tracker {
     /// A tracker whose flow table is empty.
     pub fn new(config: Arc<Config>, schedule: Schedule) -> Tracker {
-        let flows = Flows::new(&config.flow);
+        let mut flows = Flows::new(&config.flow);
+        flows.recording = config.records.storage.recorder.clone().map(Recording::new);
         let memory = config.stream.fragment_memory.0.min(flows.memory.room_for_fragments()) as usize;
         let fragments = Defragmenter::new(DefragLimits { memory, timeout: config.stream.fragment_timeout });
         Tracker {
@@ -123,13 +125,24 @@ impl Tracker {
 
     /// Deals out packets.
     pub fn handle_burst(&mut self, burst: Burst, loads: &[Load]) -> Vec<Job> {
-        self.deal(burst, loads, Intake::handle_burst)
+        self.handle_shared_burst(Arc::new(burst), loads)
+    }
+
+    pub(crate) fn handle_shared_burst(&mut self, burst: Arc<Burst>, loads: &[Load]) -> Vec<Job> {
+        let Some(recording) = &self.intake.flows.recording else {
+            return self.deal(burst, loads, Intake::handle_burst);
+        };
+        let recorder = recording.recorder.clone();
+        recorder.begin_burst(&burst);
+        let jobs = self.deal(burst, loads, Intake::handle_burst);
+        recorder.end_burst();
+        jobs
     }
 
     /// Lets time pass on a silent link.
     pub fn handle_timeout(&mut self, now: Time, loads: &[Load]) -> Vec<Job> {
         self.intake.flows.pass_idle_time(now);
-        self.deal(Burst::default(), loads, |intake, round, _| intake.sweep(round))
+        self.deal(Arc::default(), loads, |intake, round, _| intake.sweep(round))
     }
 
     /// Ends some of the flows. Call it until it returns nothing.
@@ -140,7 +153,7 @@ impl Tracker {
             return None;
         }
         self.dispatcher.has_sequel = left > FINISH_BATCH;
-        Some(self.deal(Burst::default(), loads, |Intake { flows, .. }, round, _| {
+        Some(self.deal(Arc::default(), loads, |Intake { flows, .. }, round, _| {
             for _ in 0..FINISH_BATCH {
                 let Some(id) = flows.table.sweep() else { break };
                 flows.end(round, id, EndReason::Shutdown);
@@ -150,11 +163,11 @@ impl Tracker {
 
     fn deal(
         &mut self,
-        burst: Burst,
+        burst: Arc<Burst>,
         loads: &[Load],
         fill: impl FnOnce(&mut Intake, &mut Round<'_>, &Burst),
     ) -> Vec<Job> {
-        let (burst, flows) = (Arc::new(burst), &mut self.intake.flows);
+        let flows = &mut self.intake.flows;
         flows.memory.set_others((self.intake.fragments.stats().memory + self.outside_memory) as u64);
         let mut round = self.dispatcher.begin_round(&burst, loads, &flows.memory);
         flows.kernel.apply_reports(&mut flows.table, &mut round, flows.clock.flow_time());
@@ -211,6 +224,9 @@ impl Intake {
             round.add_flowless(&lookup.key.into(), index);
         } else if packet.is_fragment() {
             round.add_flowless(&lookup.key.into(), index);
+            if let Some(recording) = &mut self.flows.recording {
+                recording.handle_fragment(packet);
+            }
             self.handle_fragment(round, packet, 1);
             if let Some(event) = self.fragments.take_oddity() {
                 round.add_oddity(index, event);

@@ -117,6 +117,17 @@ pub(super) fn report(cx: &mut Context<'_>, report: &Report<'_>, flow: &FlowState
     alert.flow = report.in_flow.then_some((&summary, found.direction));
     (alert.packet, alert.stream, alert.frame) = (report.packet, report.stream, found.frame.as_deref());
     alert.rule_text = report.rules.text(report.index);
+    let evidence = cx.config.records.storage.recorder.as_ref().and_then(|recorder| {
+        let in_hand = cx.packet.map(|(burst, index)| burst.get(index as usize));
+        recorder.capture(
+            &report.rules.rules()[report.index],
+            report.in_flow.then(|| flow.id()),
+            in_hand.as_ref(),
+            cx.now,
+        )
+    });
+    alert.capture_file = evidence.as_ref().map(|evidence| &*evidence.path);
+    alert.capture_lacks_beginning = evidence.as_ref().is_some_and(|evidence| !evidence.has_beginning);
     alert.context = found.notes.as_ref().map(|notes| &notes.context);
     alert.is_transaction_guessed = !matches!(found.source, Source::Transaction(_) | Source::Frame);
     alert.shows_guess = (cx.config.detect.guess_transaction || matches!(found.source, Source::Stream(_)))

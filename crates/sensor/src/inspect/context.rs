@@ -2,7 +2,7 @@
 
 use weir_eve::{Event, Members, Scene};
 use weir_packet::{Burst, Time};
-use weir_rules::Direction;
+use weir_rules::{AppProto, Direction};
 
 use crate::config::Config;
 use crate::detector::Detector;
@@ -64,7 +64,11 @@ impl Context<'_> {
     pub(super) fn give_verdict(&mut self, flow: &mut FlowState, kind: VerdictKind) {
         if self.config.verdicts && flow.verdicts & kind.bit() == 0 {
             flow.verdicts |= kind.bit();
-            let verdict = Verdict { key: flow.key, vlans: flow.vlans, flow_id: flow.id(), time: self.now, kind };
+            // Only its control channel tells that a flow is FTP data.
+            flow.passed |= self.config.only_verdicts && kind.is_suspicion() && flow.app != Some(AppProto::Ftp);
+            let packet = self.packet.and(self.number);
+            let verdict =
+                Verdict { key: flow.key, vlans: flow.vlans, flow_id: flow.id(), time: self.now, packet, kind };
             self.observer.on_verdict(&verdict);
         }
     }

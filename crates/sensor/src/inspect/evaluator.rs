@@ -116,7 +116,12 @@ impl Evaluator {
         if let Some(extension) = model.extension() {
             state::extend(extension, model.info.sid, notes.as_deref(), source, input.direction, flow);
         }
-        if !model.no_alert || model.action != Action::Alert {
+        if model.is_approximation() {
+            return cx.give_verdict(flow, VerdictKind::CouldMatch { sid: model.info.sid });
+        }
+        if model.action == Action::Pass
+            || !cx.config.only_verdicts && (!model.no_alert || model.action != Action::Alert)
+        {
             self.matches.push(Match {
                 rule,
                 tuple: input.tuple,

@@ -14,6 +14,7 @@ mod alerts;
 mod candidates;
 mod context;
 mod detection;
+mod doubts;
 mod evaluator;
 mod finished;
 mod frames;

@@ -5,7 +5,7 @@ use weir_protocols::{Carrier, Frame, Session, Transaction};
 use weir_rules::Direction;
 
 use super::context::Context;
-use super::{held, retired};
+use super::{doubts, held, retired};
 use crate::config::Config;
 use crate::flow::{FlowState, PayloadState};
 use crate::needs::Needs;
@@ -88,15 +88,24 @@ impl Parsing {
         if session.is_finished() {
             return false;
         }
-        let (direction, faults) = (flow.direction(sender), cx.config.verdicts.then(|| self.faults()));
+        let direction = flow.direction(sender);
+        let before = cx.config.verdicts.then(|| (self.faults(), self.parsers.unsure(), session.findings()));
         match input {
             ParserInput::Data(data) => session.handle_data(&mut self.parsers, direction, data),
             ParserInput::Gap(missing) => session.handle_gap(&mut self.parsers, direction, missing),
             ParserInput::End => session.handle_end(&mut self.parsers, direction),
             ParserInput::Cut => session.handle_cut(&mut self.parsers, direction),
         }
-        if faults.is_some_and(|before| before != self.faults()) {
-            cx.doubt(flow, Doubt::Parser);
+        if let Some((faults, unsure, findings)) = before {
+            if faults != self.faults() {
+                cx.doubt(flow, Doubt::Parser);
+            }
+            if unsure != self.parsers.unsure() {
+                doubts::after_unsure_parser(cx, flow, session.findings());
+            }
+            if findings != session.findings() {
+                doubts::after_recognition(cx, flow, &self.parsers, session.findings());
+            }
         }
         while let Some(expectation) = self.parsers.take_expectation() {
             cx.shared.expect(&flow.tuple(Direction::ToServer), expectation.with_parent(flow.id()), cx.now);

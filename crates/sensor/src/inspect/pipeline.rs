@@ -2,25 +2,25 @@
 
 use weir_eve::{EndReason, Event};
 use weir_packet::{Packet, Side, Tunnel, protocol};
-use weir_rules::Direction;
+use weir_rules::{AppProto, Direction};
 use weir_stream::{Connection, GapCause, Placement, Segment};
 
 use super::context::Context;
 use super::detection::Detection;
 use super::evaluator::Evaluator;
-use super::finished;
 use super::input::{Input, PacketInput};
 use super::parsing::Parsing;
 use super::payload::PayloadPath;
 use super::raw::PayloadRules;
 use super::reassembly::{Piece, Reassembly, bytes_cut};
 use super::watch::{self, Watch};
+use super::{doubts, finished};
 use crate::config::{Config, Reporting};
 use crate::detector::Detector;
 use crate::flow::{Flow, FlowState, PayloadMode};
 use crate::needs::Needs;
 use crate::tuple::Tuple;
-use crate::verdict::Doubt;
+use crate::verdict::{Doubt, VerdictKind};
 
 /// Bytes that waited behind a hole are inspected this many at a time, which bounds the window's size.
 const SLICE: usize = 16 << 10;
@@ -41,6 +41,7 @@ impl Pipeline {
             detection: Detection::new(&config.detect),
             watch: Watch::default(),
         };
+        pipeline.evaluator_mut().searcher.leaves_datasets = config.only_verdicts;
         pipeline.set_detector(detector, needs);
         pipeline
     }
@@ -219,6 +220,9 @@ impl Pipeline {
         if reason == EndReason::Forced {
             cx.doubt(&mut flow.state, Doubt::Memory);
         }
+        if reason == EndReason::Timeout {
+            cx.give_verdict(&mut flow.state, VerdictKind::Expired);
+        }
         if cx.needs.flows {
             cx.report(&Event::Flow(&flow.state.summary(), reason), &flow.state);
         }
@@ -254,6 +258,9 @@ impl Pipeline {
         current: &PacketInput<'_>,
     ) {
         flow.state.tcp_flags[segment.sender.index()] |= segment.flags.0;
+        if cx.config.verdicts {
+            doubts::before_reassembly(cx, flow, segment);
+        }
         let was_ignored = flow.state.ignores_payload();
         let placement = self.reassembly.handle_segment(&cx.config.stream, &mut flow.state, segment, current.packet);
         if !self.reassembly.is_empty() && self.handle_pieces(cx, flow, Some(current)) {
@@ -268,7 +275,7 @@ impl Pipeline {
             Placement::Repeated(offset) if differs(offset) => {
                 cx.stats.overlaps_differing += 1;
                 cx.events.extend(cx.needs.tcp_states.then_some("stream.reassembly_overlap_different_data"));
-                cx.doubt(&mut flow.state, Doubt::OverlapDiffers);
+
                 PayloadRules::All
             }
             Placement::Outside => {
@@ -381,7 +388,10 @@ fn count(cx: &mut Context<'_>, flow: &mut FlowState, piece: &Piece<&[u8]>) {
         _ => return,
     };
     *counter += 1;
-    cx.doubt(flow, doubt);
+    // FTP's commands and replies are a line each, so a lost one leaves the others as they are.
+    if flow.app != Some(AppProto::Ftp) {
+        cx.doubt(flow, doubt);
+    }
 }
 
 /// How many bytes of a frame belong to its tunnels.

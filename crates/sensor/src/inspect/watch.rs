@@ -95,6 +95,7 @@ pub(super) fn packet(
         detail.monitor.state() == weir_stream::TcpState::None && tcp.flags().0 & 0x17 != weir_packet::TcpFlags::SYN.0;
     // Sequence numbers wrap, so a mark is forgotten once it has been passed.
     detail.recognised.take_if(|mark| mark.is_acknowledged(&detail.monitor));
+    let before = detail.monitor.state();
     let admission = detail.monitor.handle_segment(
         end,
         &tcp,
@@ -103,6 +104,9 @@ pub(super) fn packet(
         || cx.config.stream.os_of(packet.dst()),
         &mut |event| cx.events.push(event),
     );
+    if cx.config.verdicts {
+        super::doubts::after_monitor(cx, flow, (sender, &tcp), before, admission);
+    }
     let is_followed = admission != Admission::Unfollowed || pickup.midstream;
     if !is_followed {
         cx.stats.packets_not_picked_up += 1;

@@ -49,6 +49,7 @@ fn holds(check: &Check, regex: Option<&Regex>, value: &[u8], searcher: &mut Sear
             }
             set.contains(value)
         }
+        Check::Dataset { command: SetCommand::Add | SetCommand::Remove, .. } if searcher.leaves_datasets => false,
         Check::Dataset { set, command: SetCommand::Add, .. } => set.insert(value),
         Check::Dataset { set, command: SetCommand::Remove, .. } => set.remove(value),
         Check::Dataset { set, .. } => !set.contains(value),

@@ -43,6 +43,8 @@ pub(crate) struct Searcher {
     pub(crate) dce_little_endian: bool,
     /// Whether the block is a window on a stream, so that its start is not that of what was sent.
     pub(crate) has_earlier_bytes: bool,
+    /// Whether the checks that would change a dataset fail instead.
+    pub(crate) leaves_datasets: bool,
     /// The time of the packet in hand, in seconds.
     pub(crate) now: u64,
     pub(crate) notes: Option<Box<super::Notes>>,
@@ -61,6 +63,7 @@ impl Searcher {
             source: Address::default(),
             dce_little_endian: false,
             has_earlier_bytes: false,
+            leaves_datasets: false,
             now: 0,
             notes: None,
             step_limit_reached: 0,

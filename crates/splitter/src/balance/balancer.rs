@@ -36,6 +36,8 @@ pub(crate) struct Opening<'a> {
 
 pub(crate) struct Balancer {
     pub(crate) related: RelatedFlows,
+    /// Whether FTP sessions are followed even with one sensor.
+    pub(crate) follows_ftp: bool,
     /// The SYN-ACKs whose SYN was seen, less those whose SYN was not.
     two_way_lead: i8,
     /// Whether flows are steered by the hosts that rules track. The other keys and modes promise something else.
@@ -56,6 +58,7 @@ impl Balancer {
     pub(crate) fn new(config: &BalanceConfig) -> Balancer {
         Balancer {
             related: RelatedFlows::default(),
+            follows_ftp: false,
             two_way_lead: 0,
             steers: steers(config),
             mode: config.mode,
@@ -167,11 +170,16 @@ impl Balancer {
     /// Takes note of an FTP command or reply in the flow `key`, whose sensor is in `slot`.
     pub(crate) fn handle_ftp(&self, cue: Cue, key: &FlowKey, slot: Slot, payload: &[u8], now: Time) {
         match cue {
-            _ if !self.has_choice() => {}
+            _ if !self.has_choice() && !self.follows_ftp => {}
             Cue::DataChannel => self.related.ftp.learn(key, data_port(payload), slot, now),
             Cue::Login if key.ports.contains(&CONTROL_PORT) => self.related.ftp.learn(key, None, slot, now),
             _ => {}
         }
+    }
+
+    /// Whether a new flow may be the data channel of an FTP session.
+    pub(crate) fn may_be_ftp_data(&self, key: &FlowKey, now: Time) -> bool {
+        !key.ports.contains(&CONTROL_PORT) && self.related.ftp.sensor_of(key, now).is_some()
     }
 
     /// The sensor that `key` hashes to.

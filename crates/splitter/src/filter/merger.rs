@@ -71,7 +71,7 @@ impl Merger {
         let decision = acks.decide(state, review, packet, tcp, strictness.has_event_rules);
         let mut release = |acks: &mut Acks, side| {
             if let Some(ticket) = acks.release(side) {
-                forward(&mut self.held, ticket, flow, output, at);
+                forward(&mut self.held, ticket, id, flow, output, at);
             }
         };
         if decision.releases_both || strictness.is_urgent {
@@ -116,7 +116,7 @@ impl Merger {
         let acks = self.flows.get(id);
         let sides: [Side; 2] = acks.sides();
         for ticket in sides.into_iter().filter_map(|side| acks.release(side)) {
-            forward(&mut self.held, ticket, flow, output, now);
+            forward(&mut self.held, ticket, id, flow, output, now);
         }
     }
 
@@ -159,7 +159,7 @@ impl Merger {
 }
 
 #[inline(never)]
-fn forward(held: &mut HeldAcks, ticket: Ticket, flow: &mut Flow, output: &mut Output, at: Tick) {
-    output.forward(flow, &held.packet(ticket), at);
+fn forward(held: &mut HeldAcks, ticket: Ticket, id: FlowId, flow: &mut Flow, output: &mut Output, at: Tick) {
+    output.forward(id, flow, &held.packet(ticket), at);
     held.discard(ticket);
 }

@@ -17,6 +17,9 @@ const MIN_SWEEP: u64 = 16;
 /// The flows of a flood never carry more bytes than this.
 const FIRST_PACKETS: u64 = 200;
 
+/// The seconds that a silent flow is kept past its timeout while triage waits for the screen to clear it.
+const UNDECIDED_GRACE: u64 = 60;
+
 pub(crate) struct Flows {
     pub(crate) table: Table<Flow>,
     largest: Largest,
@@ -103,7 +106,7 @@ impl Flows {
 
     /// Visits the next part of the table. Returns the ticks since the last sweep, and the flows that have been silent
     /// for too long.
-    pub(crate) fn sweep(&mut self, clock: &Clock) -> (Tick, Vec<FlowId>) {
+    pub(crate) fn sweep(&mut self, clock: &Clock, is_undecided: impl Fn(FlowId) -> bool) -> (Tick, Vec<FlowId>) {
         let elapsed = clock.now() - std::mem::replace(&mut self.swept, clock.now());
         let aged = clock.flow_time() - std::mem::replace(&mut self.swept_flow_time, clock.flow_time());
         let most = MAX_SWEEP * (aged / SWEEP_EVERY).max(1);
@@ -117,7 +120,9 @@ impl Flows {
         let mut expired = Vec::new();
         for _ in 0..visits {
             let Some(id) = self.table.sweep() else { break };
-            if u64::from(now.since(self.table[id].seen)) > self.timeout_seconds {
+            let silence = u64::from(now.since(self.table[id].seen));
+            if silence > self.timeout_seconds && (silence > self.timeout_seconds + UNDECIDED_GRACE || !is_undecided(id))
+            {
                 expired.push(id);
             }
         }

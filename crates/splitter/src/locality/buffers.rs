@@ -194,6 +194,12 @@ impl Locality {
         self.due
     }
 
+    /// Makes it due by `tick`, so that the one test which every packet makes serves a stage before it too.
+    #[inline]
+    pub(crate) fn wake_at(&mut self, tick: Tick) {
+        self.due = self.due.min(tick);
+    }
+
     pub(crate) fn handle_timeout(&mut self, now: Tick) {
         if now < self.due {
             return;

@@ -63,6 +63,9 @@ impl Pipeline {
             sensor.live_flows += 1;
         }
         self.shedding.admit(&mut self.flows.table[id]);
+        if self.triage.is_some() && self.balancer.may_be_ftp_data(&key, packet.time()) {
+            self.with_triage(|triage, outlet| triage.handle_data_channel(id, outlet));
+        }
     }
 
     fn leave_sensor(&mut self, id: FlowId) {
@@ -83,6 +86,9 @@ impl Pipeline {
             self.close_accounts(id, FlowEnd::Reused);
             self.shunter.end(id, &self.flows.table[id]);
             self.flows.renew(id);
+            if let Some(triage) = &mut self.triage {
+                triage.renew(id);
+            }
             *self.connections.get(id) = TcpFlow::default();
             self.shedding.admit(&mut self.flows.table[id]);
         }
@@ -97,6 +103,7 @@ impl Pipeline {
 
     fn end(&mut self, id: FlowId, end: FlowEnd) {
         self.leave_sensor(id);
+        self.end_in_triage(id);
         self.close_accounts(id, end);
         self.shunter.end(id, &self.flows.table[id]);
         self.flows.remove(id);
@@ -145,7 +152,7 @@ impl Pipeline {
 
     pub(crate) fn set_timers(&mut self) {
         let fragment = self.fragments.waiting_since().saturating_add(ticks(self.config.balance.fragment_wait));
-        self.due = self.filter.merger.due().min(fragment).min(self.flows.next_sweep());
+        self.due = self.filter.merger.due().min(fragment).min(self.flows.next_sweep()).min(self.triage_due());
     }
 
     #[inline(never)]
@@ -156,6 +163,7 @@ impl Pipeline {
             self.fragments.give_up_until(limit);
             self.forward_released_fragments();
         }
+        self.run_triage_timers();
         if now >= self.flows.next_sweep() {
             self.sweep();
         }
@@ -165,7 +173,8 @@ impl Pipeline {
 
     /// Ends the silent flows in the next part of the table, and gives back their memory.
     fn sweep(&mut self) {
-        let (elapsed, expired) = self.flows.sweep(&self.clock);
+        let (elapsed, expired) =
+            self.flows.sweep(&self.clock, |id| self.triage.as_ref().is_some_and(|it| it.last_held(id).is_some()));
         self.balancer.charge(&mut self.output.uncharged);
         self.balancer.decay(elapsed as f64 / 1e9);
         for &id in &expired {
@@ -175,6 +184,7 @@ impl Pipeline {
             self.connections.shrink(&self.flows.table);
             self.shunter.shrink(&self.flows.table);
             self.totals.shrink(&self.flows.table);
+            self.with_triage(|triage, outlet| triage.shrink(outlet));
             self.filter.merger.shrink(&self.flows.table);
         }
     }

@@ -2,5 +2,6 @@
 
 mod life;
 mod path;
+mod triage;
 
 pub(crate) use path::Pipeline;

@@ -9,7 +9,7 @@ use crate::balance::Balancer;
 use crate::config::Config;
 use crate::connection::{Fit, TcpFlow};
 use crate::counters::{Counters, Filtered};
-use crate::cue::Cue;
+use crate::cue::{Cue, data_port};
 use crate::dedup::{Dedup, Novelty};
 use crate::filter::Filter;
 use crate::flow::{Second, Shunt};
@@ -20,6 +20,7 @@ use crate::rewrite::decode_instead;
 use crate::shed::Shedding;
 use crate::shunt::{Shunter, Totals, Verdict};
 use crate::subject::Subject;
+use crate::triage::{Cause, Triage, TriageCounters};
 
 pub(crate) struct Pipeline {
     pub(crate) config: Config,
@@ -38,6 +39,9 @@ pub(crate) struct Pipeline {
     pub(crate) totals: Totals,
     pub(crate) shedding: Shedding,
     pub(crate) filter: Filter,
+    pub(crate) triage: Option<Box<Triage>>,
+    /// The accounts of triage that has been switched off.
+    pub(crate) earlier_triage: TriageCounters,
     pub(crate) output: Output,
 }
 
@@ -58,6 +62,8 @@ impl Pipeline {
             totals: Totals::default(),
             shedding: Shedding::default(),
             filter: Filter::new(config.filter.mode),
+            triage: None,
+            earlier_triage: TriageCounters::default(),
             output: Output::new(&config),
             config,
         }
@@ -138,15 +144,18 @@ impl Pipeline {
             }
         }
 
-        // Shed, filter and buffer.
+        // Shed, filter, and on to triage or a buffer.
         if let Verdict::Filter(reason) = verdict {
             self.counters.filtered.count(reason);
-        } else if self.shedding.is_on() && self.shedding.drops(flow, packet, bytes) {
+        } else if self.shedding.is_on()
+            && self.triage.as_ref().is_none_or(|triage| triage.is_released(id))
+            && self.shedding.drops(flow, packet, bytes)
+        {
             filter.stop(id, lookup.key.protocol(), flow, output, now);
         } else if let Verdict::Rewrite(edit) = verdict {
-            output.forward_edited(flow, packet, &edit, at);
+            output.forward_edited(id, flow, packet, &edit, at);
         } else if filter.passes(subject, verdict == Verdict::ForwardNow, flow, rules, output) {
-            output.forward(flow, packet, at);
+            output.forward(id, flow, packet, at);
         } else {
             self.due = self.due.min(filter.merger.due());
         }
@@ -168,7 +177,7 @@ impl Pipeline {
             let slot = self.balancer.by_link(macs);
             self.output.forward_alone(slot, [0, 0], packet, at);
         } else if packet.is_fragment() {
-            let may_wait = self.balancer.has_choice() || !self.output.plan.is_off();
+            let may_wait = self.balancer.has_choice() || !self.output.plan.is_off() || self.triage.is_some();
             let flow = self.fragments.route(packet, may_wait, self.clock.now());
             self.forward_released_fragments();
             if let Some(flow) = flow {
@@ -182,7 +191,8 @@ impl Pipeline {
             match self.flows.table.find_related(&lookup) {
                 Some(id) => {
                     self.keep_placed(id, packet);
-                    self.output.forward(&mut self.flows.table[id], packet, at);
+                    self.release(id, Cause::ICMP_ERROR);
+                    self.output.forward(id, &mut self.flows.table[id], packet, at);
                 }
                 None => self.output.forward_alone(self.balancer.by_hash(&key), key.ports, packet, at),
             }
@@ -204,10 +214,11 @@ impl Pipeline {
     fn forward_fragment(&mut self, key: FlowKey, packet: &Packet<'_>, at: Tick) {
         let side = if key.addresses[0] == packet.src() { Side::Low } else { Side::High };
         let id = self.find_or_begin(&self.flows.table.lookup_key(key, side, Vlans::of(packet)), packet);
+        self.release(id, Cause::FRAGMENT);
         let (flow, bytes) = self.flows.count(id, packet.frame.wire_len.into(), Second::at(self.clock.arrival()));
         self.filter.stop(id, key.protocol, flow, &mut self.output, self.clock.now());
         if !self.shedding.drops(flow, packet, bytes) {
-            self.output.forward(flow, packet, at);
+            self.output.forward(id, flow, packet, at);
         }
     }
 
@@ -230,6 +241,7 @@ impl Pipeline {
                 self.filter.merger.stop(id, flow, &mut self.output, now);
                 self.output.unbuffer(flow);
                 self.balancer.handle_ftp(cue, &key, flow.slot, packet.payload(), packet.time());
+                self.with_triage(|triage, outlet| triage.handle_announcement(id, data_port(packet.payload()), outlet));
             }
         }
     }

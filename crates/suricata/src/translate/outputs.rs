@@ -17,7 +17,7 @@ pub(super) fn translate(setup: &Setup, input: &Input, log_dir: &Path, draft: &mu
         let name = entry.peek().unwrap_or_default();
         let output = entry.at(name);
         let path = |key, usual| text_of(&log_dir.join(output.at(key).text().unwrap_or(usual)));
-        if !matches!(name, "fast" | "stats" | "eve-log" | "file-store" | "tls-store" | "lua")
+        if !matches!(name, "fast" | "stats" | "eve-log" | "file-store" | "tls-store" | "pcap-log" | "lua")
             && output.at("enabled").peek().and_then(crate::tree::truth) == Some(true)
         {
             continue;
@@ -60,11 +60,40 @@ pub(super) fn translate(setup: &Setup, input: &Input, log_dir: &Path, draft: &mu
                 );
                 draft.put("store.file_limit", own.filter(|&own| own > 0), output.at("stream-depth"));
             }
+            "pcap-log" => pcap_log(output, log_dir, draft)?,
             "tls-store" => draft.set("store.certificates", path("certs-log-dir", "certs")),
             _ => bail!("{}: Lua is refused: Weir runs no scripts", output.at("enabled").place()),
         }
     }
     draft.put("eve.output", Some(logs), tree.at("outputs"));
+    Ok(())
+}
+
+/// `pcap-log`, which is evidence in files that flows share.
+fn pcap_log(output: Key<'_>, log_dir: &Path, draft: &mut Draft) -> Result<()> {
+    for (key, value) in [
+        ("mode", "normal"),
+        ("compression", "none"),
+        ("ts-format", "sec"),
+        ("use-stream-depth", "no"),
+        ("honor-pass-rules", "no"),
+    ] {
+        output.at(key).accept(&[value]);
+    }
+    draft.set("evidence.dir", text_of(&log_dir.join(output.at("dir").text().unwrap_or_default())));
+    draft.put("evidence.log", output.at("filename").text().or(Some("log.pcap")), output.at("filename"));
+    draft.size("evidence.log_size", output.at("limit"))?;
+    draft.number("evidence.max_files", output.at("max-files"))?;
+    // Its limits are on the size and the number of files, and it logs a flow to its end.
+    draft.set("evidence.max", i64::MAX);
+    draft.set("evidence.after", i64::MAX);
+    let scope = output.at("conditional").parse("all, alerts or tag", |word| match word {
+        "all" => Some("all"),
+        "alerts" => Some("alerts"),
+        "tag" => Some("tagged"),
+        _ => None,
+    })?;
+    draft.set("evidence.scope", scope.unwrap_or("all"));
     Ok(())
 }
 

@@ -41,6 +41,7 @@ mod check;
 mod completions;
 mod doctor;
 mod drain;
+mod extract;
 mod lab;
 mod man;
 mod reload;
@@ -67,6 +68,7 @@ commands! {
     Top => top,
     Reload => reload,
     Drain => drain,
+    Extract => extract,
     Attach => attach,
     Doctor => doctor,
     Completions => completions(Cli::command()),

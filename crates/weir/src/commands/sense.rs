@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use weir_engine::{Config, ConfigError, Mode};
 
-use crate::args::{ConfigArgs, ListenArgs, RuleArgs, SourceArgs, SummaryArgs};
+use crate::args::{ConfigArgs, EvidenceArgs, ListenArgs, RuleArgs, SourceArgs, SummaryArgs};
 use crate::control;
 
 const EXAMPLES: &str = "\
@@ -38,6 +38,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PERCENT")]
     cpu_budget: Option<String>,
     #[command(flatten)]
+    evidence: EvidenceArgs,
+    #[command(flatten)]
     config: ConfigArgs,
     #[command(flatten)]
     summary: SummaryArgs,
@@ -51,6 +53,7 @@ impl Args {
             self.source.apply(settings);
             self.rules.apply(settings);
             self.listen.apply(settings);
+            self.evidence.apply(settings);
             settings.only_sensor();
             if let Some(dir) = &self.log_dir {
                 settings.put("log.dir", dir.as_str(), "-l");

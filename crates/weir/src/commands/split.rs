@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use weir_engine::{Config, ConfigError, Mode};
 use weir_io::SINK_KINDS;
 
-use crate::args::{ConfigArgs, ListenArgs, RuleArgs, SourceArgs, StageArgs, SummaryArgs};
+use crate::args::{ConfigArgs, EvidenceArgs, ListenArgs, RuleArgs, SourceArgs, StageArgs, SummaryArgs};
 use crate::{control, text};
 
 const AFTER_SINKS: &str = "\
@@ -33,6 +33,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     stages: StageArgs,
     #[command(flatten)]
+    evidence: EvidenceArgs,
+    #[command(flatten)]
     config: ConfigArgs,
     #[command(flatten)]
     summary: SummaryArgs,
@@ -51,6 +53,7 @@ impl Args {
             self.source.apply(settings);
             self.rules.apply(settings);
             self.listen.apply(settings);
+            self.evidence.apply(settings);
             self.stages.apply(settings);
             if !self.to.is_empty() {
                 settings.only_group(&self.to, self.count.unwrap_or(1));

@@ -203,6 +203,7 @@ impl<'a> Controller<'a> {
             }
             Event::Status(reply) => drop(reply.send(self.status())),
             Event::Survey(reply) => drop(reply.send(self.engine.survey())),
+            Event::Recorder(reply) => drop(reply.send(self.engine.recorder())),
             Event::Reload { force, answer } => self.request_reload(Some(answer), force),
             Event::Loaded(loaded) => self.apply(*loaded),
             Event::Drain(sensor, drain, answer) => {
@@ -262,6 +263,7 @@ impl<'a> Controller<'a> {
         Notes {
             stages_off: self.engine.plan().stages_off().to_vec(),
             external_alerts: self.tasks.alerts(),
+            triage: self.engine.triage(),
             logs: self.engine.logs().iter().map(Into::into).collect(),
             ..Notes::default()
         }
@@ -272,5 +274,6 @@ impl<'a> Controller<'a> {
 fn annotate(mut summary: Summary, mut notes: Notes) -> RunSummary {
     summary.alerts += notes.external_alerts.values().sum::<u64>();
     notes.warnings = coverage::warnings(&summary, &notes.logs);
+    notes.warnings.extend(notes.triage.iter().flat_map(coverage::triage_warnings));
     RunSummary { summary, notes }
 }

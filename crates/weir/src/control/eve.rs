@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
+use std::net::SocketAddr;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,6 +13,7 @@ use std::time::Duration;
 use memchr::{memchr, memmem, memrchr};
 use serde_json::Value;
 use weir_engine::{Alert, LATEST_ALERTS, SensorId};
+use weir_splitter::Audit;
 
 use super::event::{Event, EventSender};
 use super::polling::Polling;
@@ -27,6 +29,8 @@ pub(super) struct EveLog {
     path: PathBuf,
     tail: Mutex<Tail>,
     alerts: AtomicU64,
+    /// That of the group whose sensors write it.
+    audit: Audit,
 }
 
 /// What a log has gained since it was last read.
@@ -37,14 +41,16 @@ pub(super) struct News {
     /// The newest alerts, oldest first.
     latest: VecDeque<Alert>,
     alerts: u64,
+    /// Where every alert goes, if any flow is under audit.
+    audit: Option<Audit>,
 }
 
 impl EveLog {
     /// The records that the file has now are from an earlier run, and are skipped.
-    pub(super) fn from_end(path: PathBuf) -> Self {
+    pub(super) fn from_end(path: PathBuf, audit: Audit) -> Self {
         let file = open(&path).ok();
         let offset = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |file| file.len());
-        Self { path, tail: Mutex::new(Tail { file, offset }), alerts: AtomicU64::new(0) }
+        Self { path, tail: Mutex::new(Tail { file, offset }), alerts: AtomicU64::new(0), audit }
     }
 
     /// The alerts read so far.
@@ -55,7 +61,7 @@ impl EveLog {
     /// Reads the lines written since the last call. A log that was rotated is read to its end, and then its successor.
     pub(super) fn read(&self) -> io::Result<News> {
         let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut news = News::default();
+        let mut news = News { audit: Some(self.audit.clone()).filter(Audit::has_flows), ..News::default() };
         let result = tail.follow(&self.path, &mut news);
         self.alerts.fetch_add(news.alerts, Ordering::Relaxed);
         result.map(|()| news)
@@ -159,10 +165,31 @@ impl News {
             }
         }
         self.alerts += alerts.len() as u64;
+        if let Some(audit) = &self.audit {
+            for record in alerts.iter().filter_map(|&at| record_at(at)) {
+                check_audit(audit, &record);
+            }
+        }
         let newest = &alerts[alerts.len().saturating_sub(LATEST_ALERTS)..];
         self.latest.extend(newest.iter().filter_map(|&at| Alert::from_eve(&record_at(at)?)));
         self.latest.drain(..self.latest.len().saturating_sub(LATEST_ALERTS));
     }
+}
+
+/// Logs an alert if it is on a flow that triage would have kept from the sensors.
+fn check_audit(audit: &Audit, record: &Value) -> Option<()> {
+    let has_ports = matches!(record["proto"].as_str(), Some("TCP" | "UDP"));
+    let end = |address: &str, port: &str| {
+        let port = record[port].as_u64().filter(|_| has_ports).unwrap_or(0);
+        Some(SocketAddr::new(record[address].as_str()?.parse().ok()?, port.try_into().ok()?))
+    };
+    let sid = record["alert"]["signature_id"].as_u64()?.try_into().ok()?;
+    let [source, destination] = [end("src_ip", "src_port")?, end("dest_ip", "dest_port")?];
+    audit.handle_alert(sid, [source, destination]).then(|| {
+        tracing::warn!(
+            "triage would have missed sid {sid} from {source} to {destination}, which only the audit released"
+        );
+    })
 }
 
 #[cfg(test)]
@@ -182,7 +209,7 @@ mod tests {
         let dir = weir_testkit::scratch();
         let path = dir.path().join("eve.json");
         fs::write(&path, stats(1)).unwrap();
-        let log = EveLog::from_end(path.clone());
+        let log = EveLog::from_end(path.clone(), Audit::default());
         let drops = || log.read().unwrap().drops;
         assert_eq!(drops(), None, "an earlier run's records are skipped");
         fs::write(&path, stats(1) + &stats(2) + &stats(3)[..20]).unwrap();
@@ -200,7 +227,7 @@ mod tests {
         let path = dir.path().join("eve.json");
         let alert = |sid| format!("{}\n", json!({"event_type": "alert", "alert": {"signature_id": sid}}));
         let decoy = format!("{}\n", json!({"event_type": "http", "url": alert(0).repeat(100)}));
-        let log = EveLog::from_end(path.clone());
+        let log = EveLog::from_end(path.clone(), Audit::default());
         fs::write(&path, alert(1)).unwrap();
         assert_eq!(log.read().unwrap().alerts, 1);
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 use weir_engine::{Alert, Fault, Plan, SensorId, Survey};
+use weir_sensor::Recorder;
 
 use crate::status::Status;
 
@@ -32,6 +34,7 @@ pub(super) enum Event {
     Wake,
     Status(oneshot::Sender<Status>),
     Survey(oneshot::Sender<Survey>),
+    Recorder(oneshot::Sender<Option<Arc<Recorder>>>),
     Reload {
         force: bool,
         answer: Answer,

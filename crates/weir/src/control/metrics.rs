@@ -98,6 +98,16 @@ pub(super) fn render(status: &Status) -> String {
         page.sample(&[("log", &log.target), ("result", "written")], log.written);
         page.sample(&[("log", &log.target), ("result", "dropped")], log.dropped);
     }
+    if let Some(triage) = &notes.triage {
+        page.family("weir_triage_released_total", "Flows that triage released, by reason.");
+        for (reason, flows) in &triage.released {
+            page.sample(&[("reason", reason)], flows);
+        }
+        page.family("weir_triage_misses_total", "Findings on flows that only the audit released.")
+            .sample(&[], triage.misses);
+        page.family("weir_triage_undecided_flows", "Flows that triage holds.").sample(&[], triage.undecided_flows);
+        page.family("weir_triage_history_bytes", "The memory of their history.").sample(&[], triage.history_bytes);
+    }
     if let Some(bundled) = &summary.bundled {
         // Levels and totals are mixed here, so no type is claimed.
         page.family_of("untyped", "weir_bundled", "The bundled sensors' counters, which docs/limits.md explains.");

@@ -119,7 +119,8 @@ impl SensorTasks {
         });
         for (id, _) in members {
             if let Some(path) = wanted[id].eve.as_ref().filter(|path| !self.eve_logs.contains_key(*path)) {
-                self.eve_logs.insert(path.clone(), (id.clone(), Arc::new(EveLog::from_end(path.clone()))));
+                let log = EveLog::from_end(path.clone(), engine.audit(&id.group).unwrap_or_default());
+                self.eve_logs.insert(path.clone(), (id.clone(), Arc::new(log)));
             }
         }
         self.stalls.retain(|(id, _)| wanted.contains_key(id));

@@ -5,14 +5,17 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::stat::{Mode, umask};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
+use weir_io::PcapFormat;
+use weir_sensor::Recorder;
 
 use super::event::{Event, EventSender};
-use crate::socket::{PATIENCE, Reply, Request};
+use crate::socket::{Extract, MAX_EXTRACT, PATIENCE, Reply, Request};
 use crate::status::Status;
 
 const MAX_REQUEST_BYTES: u64 = 4096;
@@ -64,9 +67,29 @@ async fn answer(request: Request, events: &EventSender) -> Option<Result<Value, 
             let status = Status { largest_flows, ..events.ask(Event::Status).await? };
             return Some(serde_json::to_value(status).map_err(|error| error.to_string()));
         }
+        Request::Extract { flow_id } => {
+            let recorder = events.ask(Event::Recorder).await?;
+            return tokio::task::spawn_blocking(move || extract(recorder.as_deref(), flow_id)).await.ok();
+        }
         Request::Reload { force } => events.ask(|answer| Event::Reload { force, answer }).await?,
         Request::Drain { sensor } => events.ask(|reply| Event::Drain(sensor, true, reply)).await?,
         Request::Resume { sensor } => events.ask(|reply| Event::Drain(sensor, false, reply)).await?,
     };
     Some(done.map(Value::String))
+}
+
+fn extract(recorder: Option<&Recorder>, flow_id: u64) -> Result<Value, String> {
+    let recorder = recorder.ok_or("this weir keeps no history; start it with --evidence, or with --triage and -l")?;
+    let (packets, has_beginning) = recorder.extract(flow_id, MAX_EXTRACT).ok_or_else(|| {
+        format!("the history has no flow {flow_id}: it is too old, or the id is not from Weir's own log")
+    })?;
+    let frames = Vec::from_iter(packets.iter().map(|packet| packet.frame));
+    let format = PcapFormat::of(&frames);
+    let mut pcap = format.header();
+    for frame in &frames {
+        format.push(&mut pcap, frame);
+    }
+    let (pcap, is_cut) = (BASE64_STANDARD.encode(pcap), packets.bytes() >= MAX_EXTRACT);
+    let extract = Extract { pcap, packets: frames.len() as u64, lacks_beginning: !has_beginning, is_cut };
+    serde_json::to_value(extract).map_err(|error| error.to_string())
 }

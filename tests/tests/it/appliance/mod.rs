@@ -9,6 +9,7 @@ mod operate;
 mod overload;
 mod recorder;
 mod reload;
+mod triage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

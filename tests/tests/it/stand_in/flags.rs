@@ -28,16 +28,16 @@ fn it_never_appears_to_block() {
 #[test]
 fn check_says_what_becomes_of_each_setting_and_a_run_warns() {
     let dir = scratch();
-    let yaml = format!("stream: {{midstream: yes}}\nmpm-algo: hs\n{ALERTS}  - pcap-log: {{enabled: yes}}\n");
+    let yaml = format!("stream: {{midstream: yes}}\nmpm-algo: hs\n{ALERTS}  - alert-debug: {{enabled: yes}}\n");
     assert!(
         read_capture(dir.path(), &yaml)
             .success()
             .stderr
-            .contains("suricata.yaml:7: outputs.1.pcap-log.enabled: `yes` is not supported")
+            .contains("suricata.yaml:7: outputs.1.alert-debug.enabled: `yes` is not supported")
     );
     let listing = run(&mut weir_in(dir.path(), "check -c suricata.yaml")).success().stdout;
     for (status, key) in
-        [("honoured", "stream.midstream"), ("not needed", "mpm-algo"), ("not supported", "pcap-log.enabled")]
+        [("honoured", "stream.midstream"), ("not needed", "mpm-algo"), ("not supported", "alert-debug.enabled")]
     {
         assert!(
             listing.lines().any(|line| line.trim_start().starts_with(status) && line.contains(key)),

@@ -1,6 +1,6 @@
 //! The named buffers and the events of a message, which DNS and multicast DNS spell differently.
 
-use super::message::{Message, NameFault, Section};
+use super::message::{Message, NameFault, Record, Section};
 use crate::parser::prelude::*;
 
 /// One protocol's names.
@@ -35,7 +35,9 @@ pub(in crate::protocols) fn add(
     transaction.event_if(message.flags() & 0x40 != 0, direction, spelling.z_flag);
     transaction.event_if(message.opcode() >= 7, direction, spelling.opcode);
     let mut seen = 0;
-    for record in message.questions().chain(message.records().inspect(|_| seen += 1)) {
+    for record in
+        message.questions().chain(message.records().take_while(Record::has_whole_options).inspect(|_| seen += 1))
+    {
         if let Err(fault) = message.walk_name(record.name, |_| ()) {
             transaction.event_if(fault != NameFault::Cut, direction, spelling.names[(fault as usize).min(2)]);
         }

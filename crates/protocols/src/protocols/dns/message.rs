@@ -42,6 +42,20 @@ pub(in crate::protocols) enum NameFault {
     Cut,
 }
 
+impl Record<'_> {
+    /// False of an OPT record that ends inside one of its options (RFC 6891, section 6.1.2).
+    pub(super) fn has_whole_options(&self) -> bool {
+        const OPT: u16 = 41;
+        let mut options = Reader(if self.kind == OPT { self.data } else { &[] });
+        while !options.0.is_empty() {
+            if options.be16().and_then(|_code| options.prefixed(2)).is_none() {
+                return false;
+            }
+        }
+        true
+    }
+}
+
 impl<'a> Message<'a> {
     pub(in crate::protocols) fn new(data: &'a [u8]) -> Option<Self> {
         (data.len() >= HEADER).then_some(Message(data))

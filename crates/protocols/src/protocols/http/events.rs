@@ -157,3 +157,13 @@ fn host(transaction: &mut Transaction, header: Option<&[u8]>, server_port: u16) 
         transaction.event_if(has_happened, ToServer, name);
     }
 }
+
+/// Whether a message's body is framed or encoded in a way that parsers find different faults in.
+pub(super) fn is_unusual(headers: &Headers) -> bool {
+    let is_among = |value: &[u8], usual: &[&str]| usual.iter().any(|it| value.eq_ignore_ascii_case(it.as_bytes()));
+    headers.iter().any(|header| {
+        header.is("content-encoding") && !is_among(&header.value(), &["gzip", "deflate", "br", "identity"])
+            || header.is("transfer-encoding") && !is_among(&header.value(), &["chunked"])
+            || header.is("content-type") && text::after(&header.value(), b"multipart/").is_some()
+    })
+}

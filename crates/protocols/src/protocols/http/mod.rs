@@ -293,7 +293,13 @@ impl Http {
 
     fn end_headers(&mut self, out: &mut Output) {
         let direction = out.direction;
-        if direction == ToClient && !line::is_interim(self.status) {
+        let is_interim = direction == ToClient && line::is_interim(self.status);
+        if out.cx.wanted.contains(Buffer::Event)
+            && (is_interim || events::is_unusual(&self.messages[out.index()].headers))
+        {
+            out.unsure();
+        }
+        if direction == ToClient && !is_interim {
             let [request, response] = &mut self.messages;
             if request.expect == Expect::Continue && request.transaction == response.transaction {
                 request.expect = Expect::Refused;

@@ -140,6 +140,11 @@ struct Quic {
 
 impl Parser for Quic {
     fn datagram(&mut self, out: &mut Output, mut data: &[u8]) {
+        // Sensors know different drafts and dialects.
+        if google::version(data).is_some() || Packet::parse(data).is_some_and(|it| !matches!(it.version, 1 | VERSION_2))
+        {
+            out.unsure();
+        }
         if let Some(hello) = google::Hello::parse(data) {
             out.message(|transaction, direction| {
                 transaction.note("packet", b"");

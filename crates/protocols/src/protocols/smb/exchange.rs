@@ -130,7 +130,7 @@ impl Connection {
         transaction.note_number("tree_id", header.tree);
         self.trees.retain(|tree| tree.0 != header.tree);
         self.trees.drain(..usize::from(self.trees.len() == MAX_TREES));
-        self.trees.push((header.tree, transaction.first(Buffer::SmbShare).unwrap_or_default().to_vec()));
+        self.trees.push((header.tree, share(transaction).unwrap_or_default().to_vec()));
     }
 
     /// Takes data that is written to a file or read from it.
@@ -152,8 +152,16 @@ impl Connection {
 /// Records a request for a share such as `\\host\C$`.
 pub(super) fn connect(transaction: &mut Transaction, path: &[u8]) {
     let path = narrow(path);
-    let is_pipe = path.last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b"IPC$"));
-    transaction.keep(if is_pipe { Buffer::SmbNamedPipe } else { Buffer::SmbShare }, ToServer, &path);
+    // Only the answer tells Suricata that it is a pipe, so rules on shares see it too.
+    transaction.keep(Buffer::SmbShare, ToServer, &path);
+    if path.last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b"IPC$")) {
+        transaction.keep(Buffer::SmbNamedPipe, ToServer, &path);
+    }
+}
+
+/// The share that a transaction connects to, unless it is the one for pipes.
+pub(super) fn share(transaction: &Transaction) -> Option<&[u8]> {
+    transaction.first(Buffer::SmbShare).filter(|_| transaction.first(Buffer::SmbNamedPipe).is_none())
 }
 
 /// Records a request to open a file.

@@ -54,7 +54,7 @@ pub(super) fn describe(transaction: &Transaction, view: &View, members: &mut Mem
         });
         m.section("request", |m| renamed(m, [("native_os", "client_os"), ("native_lm", "client_lm")]));
         m.section("response", |m| renamed(m, [("native_os", "server_os"), ("native_lm", "server_lm")]));
-        m.maybe("share", transaction.first(Buffer::SmbShare).or(transaction.noted("share")));
+        m.maybe("share", super::exchange::share(transaction).or(transaction.noted("share")));
         m.maybe("named_pipe", transaction.first(Buffer::SmbNamedPipe));
         if let Some(kind) = transaction.noted_number("share_type") {
             m.text("share_type", name_of(&[("FILE", 1), ("PIPE", 2), ("PRINT", 3)], kind).unwrap_or("UNKNOWN"));

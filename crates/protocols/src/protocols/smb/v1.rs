@@ -39,6 +39,10 @@ const TRANSACT_NAMED_PIPE: usize = 0x26;
 
 /// Takes one message. Returns `None` if it lacks a part.
 pub(super) fn message(connection: &mut Connection, out: &mut Output, message: &[u8]) -> Option<()> {
+    // Parsers find different faults in this version. A client that only offers it is answered in the second.
+    if out.direction == ToClient {
+        out.unsure();
+    }
     let field = |offset, width| number(message, offset, width).map(|it| it as u64);
     let (mut kind, mut at, flags) = (*message.get(4)?, HEADER, field(10, 2)?);
     let status = if flags & 0x4000 != 0 { field(5, 4)? } else { 1 << 40 | field(5, 1)? << 32 | field(7, 2)? };

@@ -64,6 +64,7 @@ impl View {
         let title = vec![format!("weir {}", status.version).bold(), process.into(), "  q quits".dim()];
         let troubles = self.error.iter().chain(&status.problems).chain(&status.reloads.error);
         let mut lines: Vec<Line> = vec![title.into(), input.into()];
+        lines.extend(status.run.notes.triage.as_ref().map(|triage| report::triage_line(triage).into()));
         lines.extend(troubles.map(|text| Line::from(printable(text).red().bold())));
         lines.extend(status.run.notes.all_warnings().map(|text| Line::from(printable(&text).yellow())));
         lines

@@ -18,6 +18,7 @@ It exits with 1 if any finding is lost. A finding is one rule firing on one conv
 
 Examples:
   weir verify -r link.pcap -S rules/ --with suricata --suricata-config suricata.yaml --shunt
+  weir verify -r link.pcap -S rules/ --with suricata --triage
   weir verify -r link.pcap -c weir.toml --group ids --with suricata --runs 5";
 
 /// Run a sensor on a capture with and without the splitter, and compare its alerts, logs and CPU
@@ -136,5 +137,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         text::print(&report)?;
     }
     summary.write(&report::json(&outcome))?;
-    Ok(if outcome.blame.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if outcome.blame.is_empty() && outcome.lost_in_triage.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -99,6 +99,19 @@ pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
     rows.extend([row("with the splitter", with), savings("saved", without, with)]);
     rows.extend(balanced.iter().map(|balanced| savings("saved against balanced only", balanced, with)));
     let mut out = format!("{}\n{}{}", net_saving(outcome), table("<>>>>>>", &rows), records::text(outcome));
+    if let Some(triage) = &outcome.triage {
+        let rule = |sid| rules.set().rules().iter().find(|rule| rule.info.sid == sid).map(|rule| rule.info.msg.clone());
+        out += &format!(
+            "\nTriage released {} flows, and the sensors' protocol logs would cover only those.\n{}",
+            count(triage.released.values().sum()),
+            crate::report::releases(triage, |sid| rule(sid).unwrap_or_default()),
+        );
+    }
+    if !outcome.lost_in_triage.is_empty() {
+        let (lost, advice) =
+            (&outcome.lost_in_triage, "give Weir the sensor's variables and limits, or else leave triage off");
+        out += &format!("\nLost in triage: {}; {advice}.\n{}", count(lost.len() as u64), by_rule(lost, outcome, rules));
+    }
     for (stage, lost) in blame {
         out += &format!("\nLost in the {stage} stage: {}; {}.\n", count(lost.len() as u64), advice(*stage));
         out += &by_rule(lost, outcome, rules);
@@ -107,7 +120,7 @@ pub(super) fn text(outcome: &Verification, rules: &Rules) -> String {
     if !gained.is_empty() {
         out += &format!("\nGained: {}.\n{}", count(gained.len() as u64), by_rule(&gained, outcome, rules));
     }
-    let [total, lost, gained] = [without.findings.len(), blame.values().map(Findings::len).sum(), gained.len()];
+    let [total, lost, gained] = [without.findings.len(), (&without.findings - &with.findings).len(), gained.len()];
     out + &format!(
         "\nFindings: {} lost and {} gained, of {}.\n",
         count(lost as u64),
@@ -129,7 +142,8 @@ pub(super) fn json(outcome: &Verification) -> Value {
         })
     };
     let list = |findings: &Findings| findings.iter().map(Finding::to_string).collect::<Vec<_>>();
-    let blame: BTreeMap<_, _> = outcome.blame.iter().map(|(stage, lost)| (stage.to_string(), lost.len())).collect();
+    let mut blame: BTreeMap<_, _> = outcome.blame.iter().map(|(stage, lost)| (stage.to_string(), lost.len())).collect();
+    blame.extend(Some(("triage".into(), outcome.lost_in_triage.len())).filter(|(_, lost)| *lost > 0));
     json!({
         "without": trial(&outcome.without),
         "balanced": outcome.balanced.as_ref().map(trial),
@@ -142,6 +156,7 @@ pub(super) fn json(outcome: &Verification) -> Value {
         "records": outcome.records,
         "flows": outcome.flows,
         "blame": blame,
+        "triage": outcome.triage,
         "lost": list(&(&outcome.without.findings - &outcome.with.findings)),
         "gained": list(&gained(outcome)),
     })

@@ -1,0 +1,216 @@
+//! The recent packets of many flows.
+
+use std::collections::VecDeque;
+
+use weir_packet::{Frame, LinkType, Time};
+
+/// The flow's previous position, the time, the two lengths and the link type.
+const RECORD_HEADER: usize = 26;
+const OFFSET_BITS: u32 = 24;
+/// A history has about this many segments, so that dropping one loses little.
+const SEGMENTS: usize = 64;
+/// The largest is one huge page.
+const SEGMENT_SIZES: (usize, usize) = (16 << 10, 2 << 20);
+
+/// Where a packet is in a [`History`]. Later packets have greater positions. The default is that of no packet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(u64);
+
+impl Position {
+    /// Comes before a flow's first packet.
+    pub const NONE: Position = Position(0);
+
+    fn segment(self) -> u64 {
+        self.0 >> OFFSET_BITS
+    }
+
+    fn offset(self) -> usize {
+        (self.0 & ((1 << OFFSET_BITS) - 1)) as usize
+    }
+}
+
+struct Segment<F> {
+    records: Vec<u8>,
+    /// The flows that have packets in it.
+    flows: Vec<F>,
+}
+
+impl<F> Segment<F> {
+    fn memory(&self) -> usize {
+        self.records.capacity() + self.flows.capacity() * size_of::<F>()
+    }
+}
+
+/// A log of packets, in which each points to the one before it in its flow. Flows are named by an `F`.
+///
+/// Packets are written one after another, so keeping one costs a copy and no allocation, and a flow needs to remember
+/// only its last position. Memory comes back a segment at a time, the oldest first, and is used again. The owner
+/// decides when: it calls [`drop_oldest`](Self::drop_oldest) while the history [`is_full`](Self::is_full).
+pub struct History<F> {
+    segments: VecDeque<Segment<F>>,
+    /// The number of the oldest segment. None has the number 0.
+    first: u64,
+    spare: Vec<u8>,
+    segment_size: usize,
+    limit: usize,
+    /// That of all segments but the newest.
+    closed_memory: usize,
+}
+
+impl<F: Copy> History<F> {
+    /// An empty history that is full at `limit` bytes.
+    pub fn new(limit: usize) -> Self {
+        let segment_size = (limit / SEGMENTS).clamp(SEGMENT_SIZES.0, SEGMENT_SIZES.1);
+        History { segments: VecDeque::new(), first: 1, spare: Vec::new(), segment_size, limit, closed_memory: 0 }
+    }
+
+    /// What so many frames take, if they have so many bytes together.
+    #[inline]
+    pub fn size_of(frames: usize, bytes: usize) -> usize {
+        frames * RECORD_HEADER + bytes
+    }
+
+    /// How much it gives back at a time.
+    pub fn segment_size(&self) -> usize {
+        self.segment_size
+    }
+
+    /// The bytes that it has allocated.
+    pub fn memory(&self) -> usize {
+        self.closed_memory + self.segments.back().map_or(0, Segment::memory) + self.spare.capacity()
+    }
+
+    /// Whether one more segment would take it, and `others` bytes of its owner's, past the limit.
+    #[inline]
+    pub fn is_full(&self, others: usize) -> bool {
+        self.closed_memory + 3 * self.segment_size + others > self.limit && self.segments.len() > 1
+    }
+
+    /// Adds a frame behind the one at `previous`, which is the last of `flow`.
+    #[inline]
+    pub fn append(&mut self, flow: F, previous: Position, frame: &Frame<'_>) -> Position {
+        let size = Self::size_of(1, frame.data.len());
+        if self.segments.back().is_none_or(|last| last.records.len() + size > self.segment_size) {
+            self.add_segment(size);
+        }
+        let number = self.first + self.segments.len() as u64 - 1;
+        let segment = self.segments.back_mut().expect("a segment has just been added");
+        if previous.segment() != number {
+            segment.flows.push(flow);
+        }
+        let position = Position(number << OFFSET_BITS | segment.records.len() as u64);
+        let mut header = [0; RECORD_HEADER];
+        header[..8].copy_from_slice(&previous.0.to_le_bytes());
+        header[8..16].copy_from_slice(&frame.time.as_nanos().to_le_bytes());
+        header[16..20].copy_from_slice(&(frame.data.len() as u32).to_le_bytes());
+        header[20..24].copy_from_slice(&frame.wire_len.to_le_bytes());
+        header[24..].copy_from_slice(&frame.link.0.to_le_bytes());
+        segment.records.extend_from_slice(&header);
+        segment.records.extend_from_slice(frame.data);
+        position
+    }
+
+    #[cold]
+    fn add_segment(&mut self, least: usize) {
+        self.closed_memory += self.segments.back().map_or(0, Segment::memory);
+        let mut records = std::mem::take(&mut self.spare);
+        records.reserve_exact(least.max(self.segment_size));
+        self.segments.push_back(Segment { records, flows: Vec::new() });
+    }
+
+    /// The frame at `position` and the position before it, unless it has been dropped.
+    fn record(&self, position: Position) -> Option<(Frame<'_>, Position)> {
+        let segment = self.segments.get(position.segment().checked_sub(self.first)? as usize)?;
+        let (previous, rest) = segment.records.get(position.offset()..)?.split_first_chunk()?;
+        let (time, rest) = rest.split_first_chunk()?;
+        let (len, rest) = rest.split_first_chunk()?;
+        let (wire_len, rest) = rest.split_first_chunk()?;
+        let (link, rest) = rest.split_first_chunk()?;
+        let frame = Frame {
+            data: rest.get(..u32::from_le_bytes(*len) as usize)?,
+            time: Time::from_nanos(u64::from_le_bytes(*time)),
+            wire_len: u32::from_le_bytes(*wire_len),
+            link: LinkType(u16::from_le_bytes(*link)),
+        };
+        Some((frame, Position(u64::from_le_bytes(*previous))))
+    }
+
+    /// The frame at `position`, unless it has been dropped.
+    pub fn get(&self, position: Position) -> Option<Frame<'_>> {
+        self.record(position).map(|record| record.0)
+    }
+
+    /// A flow's frames from the one at `last` back, as far as they have not been dropped.
+    pub fn backwards(&self, last: Position) -> impl Iterator<Item = Frame<'_>> {
+        std::iter::successors(self.record(last), |&(_, previous)| self.record(previous)).map(|record| record.0)
+    }
+
+    /// A flow's frames that follow `after` and end with `last`, oldest first, and whether none has been dropped.
+    pub fn read(&self, after: Position, mut last: Position) -> (Vec<(Position, Frame<'_>)>, bool) {
+        let mut frames = Vec::new();
+        while last > after
+            && let Some((frame, previous)) = self.record(last)
+        {
+            frames.push((last, frame));
+            last = previous;
+        }
+        frames.reverse();
+        (frames, last <= after)
+    }
+
+    /// The flows that have had packets in the oldest segment. One may be listed more than once.
+    pub fn oldest_flows(&self) -> &[F] {
+        self.segments.front().map_or(&[], |segment| &segment.flows)
+    }
+
+    /// Whether `position` is in the oldest segment.
+    pub fn is_in_oldest(&self, position: Position) -> bool {
+        position.segment() == self.first
+    }
+
+    /// Drops the oldest segment, unless it is the only one.
+    pub fn drop_oldest(&mut self) {
+        if self.segments.len() > 1
+            && let Some(mut oldest) = self.segments.pop_front()
+        {
+            self.first += 1;
+            self.closed_memory -= oldest.memory();
+            oldest.records.clear();
+            oldest.records.shrink_to(self.segment_size);
+            self.spare = oldest.records;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flow_reads_back_in_order_until_its_oldest_packets_are_dropped() {
+        let (mut history, mut last) = (History::new(256 << 10), [Position::NONE; 3]);
+        for number in 0..3000u64 {
+            let (flow, data) = (number as usize % 3, vec![number as u8; 60 + number as usize % 900]);
+            last[flow] = history.append(flow, last[flow], &Frame::ethernet(&data, Time::from_nanos(number)));
+            while history.is_full(0) {
+                assert!(history.oldest_flows().contains(&flow));
+                history.drop_oldest();
+            }
+            assert!(history.memory() <= 256 << 10);
+            let (frames, is_whole) = history.read(Position::NONE, last[flow]);
+            assert_eq!(is_whole, frames.len() as u64 == number / 3 + 1);
+            assert!(frames.windows(2).all(|pair| pair[1].1.time.as_nanos() == pair[0].1.time.as_nanos() + 3));
+            assert_eq!(frames.last().unwrap().1.data, data);
+        }
+        assert!(!history.read(Position::NONE, last[0]).1);
+    }
+
+    #[test]
+    fn a_frame_may_be_larger_than_a_segment() {
+        let (mut history, data) = (History::new(0), vec![7; 200_000]);
+        let first = history.append((), Position::NONE, &Frame::ethernet(&data, Time::ZERO));
+        let second = history.append((), first, &Frame::ethernet(b"next", Time::ZERO));
+        assert_eq!(history.get(first).unwrap().data, data);
+        assert_eq!(history.read(first, second).0.len(), 1);
+    }
+}

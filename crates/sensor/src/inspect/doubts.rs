@@ -1,0 +1,103 @@
+//! Telling where another sensor might find what this one does not. It is done only for verdicts.
+//!
+//! Sensors agree on what a regular flow contains. They differ on ambiguous bytes, and most of all on which events an
+//! odd flow raises, so with event rules any oddity is a doubt, whether or not it raises an event here.
+
+use weir_packet::{Side, Tcp, TcpFlags, protocol};
+use weir_protocols::{Carrier, Finding, Findings};
+
+use weir_stream::{Admission, Segment, TcpState};
+
+use super::context::Context;
+use crate::flow::{Flow, FlowState};
+use crate::verdict::Doubt;
+
+/// Looks at a segment that its stream has yet to take in.
+#[inline]
+pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: &Segment<'_>) {
+    if segment.payload.is_empty() || flow.state.ignores_payload() {
+        return;
+    }
+    // In mid-stream, a sensor takes a first TLS record for the server's, and complains if it is not.
+    let is_first_record = flow.payload.is_none()
+        && matches!(segment.payload, [20..=23, 3, ..])
+        && !flow.state.tcp_flags.iter().any(|flags| flags & TcpFlags::SYN.0 != 0);
+    if is_first_record && cx.detector.events.of_recognition {
+        cx.doubt(&mut flow.state, Doubt::Irregular);
+    } else if segment.flags.intersects(TcpFlags::URG | TcpFlags::RST) {
+        cx.doubt(&mut flow.state, Doubt::StrayData);
+    } else if let Some(overlap) = flow.state.tcp.overlap(segment) {
+        let window = flow.payload.as_ref().map(|payload| &payload.windows[segment.sender.index()]);
+        let is_keep_alive = overlap.is_acknowledged && segment.payload.len() == 1;
+        let differs = |offset| window.is_some_and(|window| window.differs(offset, segment.payload));
+        match overlap.repeats.filter(|_| !is_keep_alive).map(u64::try_from) {
+            _ if overlap.differs_from_waiting => cx.doubt(&mut flow.state, Doubt::OverlapDiffers),
+            Some(Ok(offset)) if differs(offset) => cx.doubt(&mut flow.state, Doubt::OverlapDiffers),
+            Some(Err(_)) if !overlap.is_acknowledged => cx.doubt(&mut flow.state, Doubt::StrayData),
+            _ => {}
+        }
+    }
+}
+
+/// Looks at a segment from `sender`, which has found its connection in the state `before`.
+#[inline]
+pub(super) fn after_monitor(
+    cx: &mut Context<'_>,
+    flow: &mut FlowState,
+    (sender, tcp): (Side, &Tcp<'_>),
+    before: TcpState,
+    admission: Admission,
+) {
+    let Some(monitor) = flow.detail.as_ref().map(|detail| &detail.monitor) else { return };
+    let (flags, after, is_client) = (tcp.flags(), monitor.state(), sender == flow.client);
+    let peer = usize::from(is_client);
+    let unseen = tcp.ack().wrapping_sub(monitor.sent(peer)).cast_signed();
+    let is_one_sided = monitor.flags()[peer] == 0 && flags.contains(TcpFlags::ACK) && unseen > 0;
+    let only = |wanted: TcpFlags| flags & (TcpFlags::SYN | TcpFlags::ACK | TcpFlags::FIN | TcpFlags::RST) == wanted;
+    let is_regular = match before {
+        TcpState::None => only(TcpFlags::SYN) || only(TcpFlags::ACK),
+        TcpState::SynSent if is_client => only(TcpFlags::SYN),
+        TcpState::SynSent => only(TcpFlags::SYN | TcpFlags::ACK) || after == TcpState::Closed,
+        TcpState::SynReceived if is_client => !flags.contains(TcpFlags::FIN),
+        TcpState::SynReceived => only(TcpFlags::SYN | TcpFlags::ACK),
+        _ => !flags.contains(TcpFlags::SYN),
+    };
+    let is_mere_repeat = || cx.events[..] == ["stream.pkt_spurious_retransmission"];
+    if (!is_regular || is_one_sided || admission != Admission::Accepted && !is_mere_repeat())
+        && cx.detector.events.of_stream
+    {
+        cx.doubt(flow, Doubt::Irregular);
+    }
+}
+
+/// Looks at what recognition has found, which has just changed.
+pub(super) fn after_recognition(
+    cx: &mut Context<'_>,
+    flow: &mut FlowState,
+    parsers: &weir_protocols::Context,
+    findings: Findings,
+) {
+    let watched = &cx.detector.events.of_protocols;
+    let is_watched = |name| watched.contains(&name);
+    let carrier = if flow.key.protocol == protocol::TCP { Carrier::Tcp } else { Carrier::Udp };
+    let expected = || parsers.protocols_on(carrier, flow.key.ports);
+    let is_midstream = carrier == Carrier::Tcp && flow.tcp.is_midstream();
+    // Without a port to go by, sensors differ on who is the client.
+    let is_picked_up =
+        is_midstream && findings.flow.name().is_some_and(|name| is_watched(name) && expected().all(|it| it != name));
+    let waits_for_any = cx.detector.events.of_recognition && carrier == Carrier::Tcp && !is_midstream;
+    if is_picked_up || findings.original.is_some() && cx.detector.events.of_recognition {
+        cx.doubt(flow, Doubt::Irregular);
+    } else if findings.directions.contains(&Finding::Failed) && expected().any(|name| waits_for_any || is_watched(name))
+    {
+        cx.doubt(flow, Doubt::Unrecognised);
+    }
+}
+
+/// Takes note that a flow's parser has met something that it may judge otherwise than another sensor's does.
+pub(super) fn after_unsure_parser(cx: &mut Context<'_>, flow: &mut FlowState, findings: Findings) {
+    let events = &cx.detector.events;
+    if events.of_recognition || findings.flow.name().is_some_and(|name| events.of_protocols.contains(&name)) {
+        cx.doubt(flow, Doubt::Irregular);
+    }
+}

@@ -1,0 +1,111 @@
+//! The histories of the undecided flows.
+
+use weir_flow::{FlowId, History, PerFlow, Position};
+use weir_packet::{Burst, Frame, Packet, Time};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Status {
+    /// It has had no draw for the audit.
+    #[default]
+    New,
+    Undecided,
+    /// It has closed, and its history has been dropped.
+    Closed,
+    /// It is released as a sample, and has given no other cause.
+    Audited,
+    Released,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct State {
+    /// Its first and its last packet in the history, and the latest of their times.
+    pub(super) first: Position,
+    pub(super) last: Position,
+    pub(super) latest: Time,
+    /// The packets that it has there while it is undecided, and their captured bytes.
+    pub(super) packets: u32,
+    pub(super) bytes: u32,
+    /// For each side of a TCP flow, the number after the furthest byte there, and the packets that have been compared.
+    pub(super) next: [Option<u32>; 2],
+    pub(super) compared: u16,
+    /// The number of the cause of its release.
+    pub(super) cause: u32,
+    pub(super) status: Status,
+    /// Whether its history has yet to be inspected under the present rules.
+    pub(super) is_stale: bool,
+}
+
+impl State {
+    #[inline]
+    pub(super) fn is_released(&self) -> bool {
+        matches!(self.status, Status::Audited | Status::Released)
+    }
+
+    /// What it takes of the history.
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        History::<FlowId>::size_of(self.packets as usize, self.bytes as usize)
+    }
+}
+
+pub(super) struct Held {
+    pub(super) states: PerFlow<State>,
+    pub(super) history: History<FlowId>,
+    /// The undecided flows that have packets here, and those packets.
+    pub(super) flows: u64,
+    pub(super) packets: u64,
+}
+
+impl Held {
+    pub(super) fn new(memory: usize) -> Held {
+        Held { states: PerFlow::default(), history: History::new(memory), flows: 0, packets: 0 }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, id: FlowId, frame: &Frame<'_>) {
+        let state = self.states.get(id);
+        state.last = self.history.append(id, state.last, frame);
+        if state.packets == 0 {
+            state.first = state.last;
+            self.flows += 1;
+        }
+        state.latest = state.latest.max(frame.time);
+        state.packets += 1;
+        state.bytes += frame.data.len() as u32;
+        self.packets += 1;
+    }
+
+    /// Takes a flow's history out of the accounts, and returns its state before that.
+    pub(super) fn take(&mut self, id: FlowId) -> State {
+        let state = self.states.get(id);
+        let before = std::mem::replace(state, State { status: state.status, ..State::default() });
+        self.flows -= u64::from(before.packets > 0);
+        self.packets -= u64::from(before.packets);
+        before
+    }
+
+    /// Appends a flow's history to `packets`.
+    pub(super) fn copy(&mut self, id: FlowId, packets: &mut Burst) {
+        for (_, frame) in self.history.read(Position::NONE, self.states.get(id).last).0 {
+            packets.push(&Packet::decode(frame));
+        }
+    }
+
+    /// Drops the oldest segment, and writes the histories of the flows in `kept` anew at the other end.
+    pub(super) fn drop_oldest(&mut self, kept: &[FlowId]) {
+        let (mut packets, mut ends) = (Burst::default(), Vec::new());
+        for &id in kept {
+            self.copy(id, &mut packets);
+            ends.push((id, packets.len(), self.take(id)));
+        }
+        self.history.drop_oldest();
+        let mut start = 0;
+        for (id, end, before) in ends {
+            for index in std::mem::replace(&mut start, end)..end {
+                self.add(id, &packets.get(index).frame);
+            }
+            let state = self.states.get(id);
+            *state = State { first: state.first, last: state.last, ..before };
+        }
+    }
+}
