@@ -5,6 +5,7 @@ Run it on an otherwise idle machine.
 """
 
 import argparse
+import itertools
 import os
 import shutil
 import statistics
@@ -15,8 +16,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
+import fleet
 import workload
 from workload import Workload
+
+PARTS = ["suricata", "scaling", "length", "addresses", "stock", "triage", "live"]
 
 
 @dataclass
@@ -115,11 +119,27 @@ def scaling(work: Workload, trace: Path, runs: int, *more: str) -> None:
     table(f"{trace.name}, two workers", ("optimistic", "conservative"), rows)
 
 
+def length(work: Workload, trace: Path, runs: int) -> None:
+    tenth = workload.reference_trace(work.weir, "mix", 50)
+    whole, part = medians(runs, lambda: weir(work, trace, 1), lambda: weir(work, tenth, 1))
+    table(f"{trace.name}, Weir", ("500 MB", "50 MB"), [("packet CPU, s", whole.cpu, part.cpu)])
+
+
+def addresses(work: Workload, trace: Path, program: str, config: Path, runs: int) -> None:
+    """Rules like those of a feed of command-and-control servers."""
+    with tempfile.TemporaryDirectory() as folder:
+        rules, ports = Path(folder, "addresses.rules"), [80, 443, 443, 8080, 53]
+        servers = (f"198.{18 + n % 2}.{n // 2 % 256}.{n // 512 * 2 + 1} {ports[n % 5]}" for n in range(50_000))
+        rules.write_text("".join(f"alert tcp any any -> {server} (sid:{n};)\n" for n, server in enumerate(servers, 1)))
+        print("\n50,000 rules that each name an address and a port:", end="")
+        against_suricata(replace(work, rules=rules), trace, program, config, runs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     workload.add_arguments(parser)
     parser.add_argument("--runs", type=int, default=3, help="runs of each program on each trace (default 3)")
-    parser.add_argument("--only", choices=["suricata", "scaling"], help="run one part")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS, help="run only these parts")
     parser.add_argument("--baseline", type=Path, metavar="WEIR", help="compare with another build of Weir instead")
     parser.add_argument("--suricata", default=shutil.which("suricata8") or "suricata", metavar="PROGRAM")
     parser.add_argument("--suricata-config", type=Path, default=Path(__file__).with_name("bench-suricata.yaml"))
@@ -132,13 +152,26 @@ def main() -> None:
         for trace in work.traces:
             against_baseline(work, trace, args.baseline, args.runs)
         return
+    peer = args.suricata, args.suricata_config, args.runs
     for trace in work.traces:
-        if args.only != "scaling":
-            against_suricata(work, trace, args.suricata, args.suricata_config, args.runs)
-        if args.only != "suricata":
+        if "suricata" in args.only:
+            against_suricata(work, trace, *peer)
+        if "scaling" in args.only:
             scaling(work, trace, args.runs)
-    if work.elephant and args.only != "suricata":
+    if work.elephant and "scaling" in args.only:
         scaling(work, work.elephant, args.runs, "--set", "stream.depth=0")
+    if work.stock and "length" in args.only:
+        length(work, work.traces[0], args.runs)
+    if "addresses" in args.only:
+        addresses(work, work.traces[0], *peer)
+    rule_sets = [work, replace(work, rules=work.stock)] if work.stock else [work]
+    for rule_set, trace in itertools.product(rule_sets[1:] if "stock" in args.only else [], work.traces):
+        print("\nStock rules:", end="")
+        against_suricata(rule_set, trace, *peer)
+    for rule_set, trace in itertools.product(rule_sets if "triage" in args.only else [], work.traces):
+        fleet.triage(rule_set, trace, *peer)
+    if "live" in args.only:
+        fleet.live(work, args.runs)
 
 
 if __name__ == "__main__":
