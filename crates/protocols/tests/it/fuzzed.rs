@@ -4,7 +4,7 @@ use weir_rules::Buffer::*;
 use weir_rules::Direction::ToClient;
 
 use crate::flow::{Event, Flow};
-use crate::samples::web::{PREFACE, frame};
+use crate::samples::web::{PREFACE, brotli, encoded, frame};
 use crate::samples::{join, secure};
 
 #[test]
@@ -29,4 +29,14 @@ fn a_long_gzip_header_does_not_hold_back_the_body() {
         let flow = Flow::tcp(80).server(join!("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n", body));
         assert_eq!(flow.then(Event::Gap(ToClient, 9)).assert_same_in(1).texts(FileData), ["hello"]);
     }
+}
+
+#[test]
+fn a_fault_after_an_inner_encoding_has_ended_is_not_met() {
+    let inner = join!(brotli("hello"), [0; 100]);
+    let length = inner.len() as u8;
+    // A stored block, and then one of no valid type.
+    let body = join!([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3], [0, length, 0, !length, 0xff], inner, [0xff; 8]);
+    let outcome = Flow::tcp(80).server(encoded("br, gzip", body)).assert_same_in(1);
+    assert_eq!((outcome.texts(FileData), outcome.stats.decompression_failed), (vec!["hello".into()], 0));
 }

@@ -38,8 +38,12 @@ pub(super) fn pump(
     let wants_more = loop {
         let (read, written, progress) = decompress(data, &mut chunk);
         data = &data[read..];
+        // A fault past the last byte that is wanted would be met or not by how the body was cut, so it does not count.
+        if written > 0 && !consumer(cx, &chunk[..written]) {
+            break false;
+        }
         cx.stats.decompression_failed += u64::from(progress == Progress::Failed);
-        if (written > 0 && !consumer(cx, &chunk[..written])) || progress != Progress::Going {
+        if progress != Progress::Going {
             break false;
         }
         if written < CHUNK && (data.is_empty() || read == 0) {
