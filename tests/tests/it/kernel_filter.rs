@@ -229,3 +229,20 @@ fn a_full_table_leaves_flows_to_user_space() {
     tap.table.collect_counts(&mut reports);
     assert!(reports.len() == 8 && reports.iter().all(|report| report.packets() == 1 && !report.ended));
 }
+
+#[test]
+fn a_resting_filter_passes_everything_and_trusts_no_offer_from_that_time() {
+    require!(Root);
+    let (mut tap, mut reports) = (Tap::new(), Vec::new());
+    let frames = [data(Path::new(V4[0], V4[1]), 1000, &CIPHERTEXT)];
+    assert!(tap.offer(&frames[0], Scope::All));
+    tap.table.rest(&mut reports);
+    assert!(reports.len() == 1 && reports[0].ended && !tap.offer(&frames[0], Scope::All));
+    let stale = Offer::new(flow_of(&frames[0]), Scope::All, weir_io::now(), [1000; 2]);
+    assert_eq!(tap.send(&frames), frames);
+    tap.table.resume();
+    assert!(tap.table.offer(&stale));
+    assert_eq!(tap.send(&frames), frames);
+    assert_eq!(tap.ended().len(), 1);
+    assert!(tap.offer(&frames[0], Scope::All) && tap.send(&frames).is_empty());
+}

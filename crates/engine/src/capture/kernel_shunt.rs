@@ -17,6 +17,7 @@ use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Request, Scope};
 use weir_packet::{Frame, Time};
 
 use super::pipeline::{GroupId, Owner, Pipeline};
+use super::shunt_duty::{Change, Duty};
 
 /// The flows that one thread can have in the kernel. The table takes 13 MiB.
 pub(crate) const TABLE_FLOWS: u32 = 1 << 16;
@@ -33,6 +34,8 @@ const END_OF_TIME: Time = Time::from_nanos(u64::MAX);
 
 pub(crate) struct KernelShunt {
     table: ShuntTable,
+    /// If the filter may rest while it drops little.
+    duty: Option<Duty>,
     /// This thread's position, and the number of threads.
     thread: usize,
     threads: usize,
@@ -74,9 +77,10 @@ struct Account {
 type Accounts = SmallVec<[(Account, u32); 2]>;
 
 impl KernelShunt {
-    pub(crate) fn new(table: ShuntTable, thread: usize, threads: usize, delay: Duration) -> Self {
+    pub(crate) fn new(table: ShuntTable, thread: usize, threads: usize, delay: Duration, may_rest: bool) -> Self {
         Self {
             table,
+            duty: may_rest.then(Duty::default),
             thread,
             threads,
             delay,
@@ -95,6 +99,9 @@ impl KernelShunt {
     pub(super) fn handle_frames(&mut self, mut frames: &[Frame<'_>], pipelines: &mut [Pipeline]) {
         self.table.collect_ended(&mut self.reports);
         self.enqueue_reports();
+        if let Some(duty) = &mut self.duty {
+            duty.count(frames.len() as u64, 0);
+        }
         while let [first, later @ ..] = frames {
             self.hand_out(first.time + STAMP_LEAD, pipelines);
             let turn = self.waiting.front().map(|report| report.last - STAMP_LEAD);
@@ -141,6 +148,16 @@ impl KernelShunt {
             self.hand_out(END_OF_TIME, pipelines);
         }
         self.table.collect_counts(&mut self.reports);
+        match self.duty.as_mut().and_then(Duty::decide) {
+            Some(Change::Rest) => self.table.rest(&mut self.reports),
+            Some(Change::Resume) => {
+                self.table.resume();
+                for (flow, offers) in self.offered.extract_if(|_, offers| !offers.is_listed) {
+                    end_offers(&flow, &offers, &[], pipelines);
+                }
+            }
+            None => {}
+        }
         while let Some(&(listing, _)) = self.ended_listings.front().filter(|(_, at)| *at + LATE_REPORTS < now) {
             self.ended_listings.pop_front();
             self.listings.remove(&listing);
@@ -169,7 +186,7 @@ impl KernelShunt {
         let offers = self.offered.entry(offer.flow).or_default();
         offers.standing.retain(|(other, _)| *other != account);
         offers.standing.push((account, offer));
-        if offers.is_listed {
+        if offers.is_listed || self.table.is_resting() {
             return;
         }
         let (mut listed, mut accounts) = (offer, Accounts::new());
@@ -220,6 +237,9 @@ impl KernelShunt {
         let count = self.waiting.partition_point(|report| report.last <= limit);
         for report in self.waiting.drain(..count) {
             self.dropped.packets += report.packets();
+            if let Some(duty) = &mut self.duty {
+                duty.count(0, report.packets());
+            }
             self.dropped.bytes += report.bytes();
             let accounts = self.listings.get(&report.cookie).map_or(&[][..], |accounts| accounts);
             let ended = report.ended.then(|| self.offered.remove(&report.flow)).flatten().unwrap_or_default();

@@ -6,6 +6,7 @@ mod kernel_shunt;
 mod pipeline;
 mod screen;
 mod selector;
+mod shunt_duty;
 mod thread;
 
 pub(crate) use self::backlog::Backlog;

@@ -42,7 +42,8 @@ pub(super) fn open_sources(config: &Config, stop: &Stop) -> Result<Sources> {
             Vec::new()
         }
     };
-    let shunt = |(thread, table)| KernelShunt::new(table, thread, live.threads, capture.live.longest_delay());
+    let shunt =
+        |(thread, table)| KernelShunt::new(table, thread, live.threads, capture.live.longest_delay(), !is_required);
     let shunts = tables.into_iter().enumerate().map(shunt);
     Ok(Sources { sources: open.sources, kernel_shunts: shunts.collect(), progress: None })
 }

@@ -10,7 +10,7 @@ use libc::{BPF_ADD, BPF_AND, BPF_JEQ, BPF_JGT, BPF_LSH, BPF_MUL, BPF_OR, BPF_RSH
 use weir_packet::{LinkType, protocol};
 
 use super::layout::{
-    Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, HASH_MULTIPLIER, HEARD, KEY_WORDS, Sender, UNCHECKED, WAYS,
+    Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, HASH_MULTIPLIER, HEARD, KEY_WORDS, Sender, Switch, UNCHECKED, WAYS,
 };
 use super::parse::{self, CLASS, CONTROL, HEADER, KEY, OPAQUE, PAYLOAD_LEN, PLAIN, PORTS, PROTOCOL, TCP_OFFSET};
 use crate::ebpf::assembler::Assembler;
@@ -44,6 +44,7 @@ macro_rules! field {
 
 /// The table that a filter works on.
 pub(super) struct Maps<'a> {
+    pub(super) switch: BorrowedFd<'a>,
     pub(super) buckets: BorrowedFd<'a>,
     pub(super) entries: BorrowedFd<'a>,
     /// A ring that takes the index of each entry that the filter ends.
@@ -57,6 +58,8 @@ pub(super) fn load(maps: &Maps<'_>, link: LinkType, selection: &[sock_filter]) -
     let code = &mut assembler;
     classic::translate(code, selection)?;
     code.jump_if32(BPF_JEQ, classic::A, 0, "drop").store(4, Frame, SNAP_LEN, classic::A);
+    code.set(R0, 0).store(4, Frame, INDEX, R0).look_up(maps.switch, INDEX, "pass");
+    code.load(8, R0, R0, field!(Switch, resting)).jump_if(BPF_JNE, R0, 0, "pass");
     parse::headers(code, link);
     find_bucket(code, maps);
     note_time(code);

@@ -57,6 +57,13 @@ pub(super) struct Entry {
     pub(super) senders: [Sender; 2],
 }
 
+/// Whether the filter looks at packets.
+#[repr(C)]
+pub(super) struct Switch {
+    /// Zero if it does.
+    pub(super) resting: AtomicU64,
+}
+
 /// One direction of a flow.
 #[repr(C)]
 pub(super) struct Sender {
@@ -80,6 +87,8 @@ pub(super) struct Sender {
 unsafe impl Shared for Bucket {}
 // SAFETY: it holds only atomic integers, some of 8 bytes.
 unsafe impl Shared for Entry {}
+// SAFETY: it is one atomic integer of 8 bytes.
+unsafe impl Shared for Switch {}
 
 /// What the filter reads from a packet that `side` sends: two addresses of 16 bytes and two ports, all as on the wire,
 /// and then the VLAN ids, the protocol and the IP version.

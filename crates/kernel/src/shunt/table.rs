@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use aya::maps::{Map, MapData, RingBuf};
 use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
@@ -14,7 +14,7 @@ use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Scope};
 use weir_packet::{LinkType, Side, Time, protocol};
 
 use super::filter::{self, Maps};
-use super::layout::{self, Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, Sender, UNCHECKED, UNHEARD, WAYS};
+use super::layout::{self, Bucket, ENDED, ENDED_BY_PLAIN_TEXT, Entry, Sender, Switch, UNCHECKED, UNHEARD, WAYS};
 use crate::clock::Clocks;
 use crate::ebpf::map::{self, SharedArray};
 use crate::ebpf::program::Program;
@@ -32,6 +32,7 @@ const TUNNEL_PORTS: [u16; 4] = [4789, 6081, 2152, 3544];
 ///
 /// Only [`new`](Self::new) and [`filter`](Self::filter) make system calls or need `CAP_BPF`.
 pub struct ShuntTable {
+    switch: SharedArray<Switch>,
     buckets: SharedArray<Bucket>,
     entries: SharedArray<Entry>,
     endings: RingBuf<MapData>,
@@ -70,6 +71,7 @@ impl ShuntTable {
         let ring_size = (flows * ENDING_SIZE).max(MIN_RING_SIZE);
         let ring = map::create("weir_endings", BPF_MAP_TYPE_RINGBUF, 0, ring_size, 0)?;
         Ok(Self {
+            switch: SharedArray::new("weir_switch", 1)?,
             buckets: SharedArray::new("weir_buckets", flows / WAYS)?,
             entries: SharedArray::new("weir_flows", flows)?,
             endings_fd: ring.fd().as_fd().try_clone_to_owned()?,
@@ -86,6 +88,7 @@ impl ShuntTable {
     /// `link` is Ethernet or raw IP.
     pub fn filter(&self, link: LinkType, selection: &[sock_filter]) -> io::Result<ShuntFilter> {
         let maps = Maps {
+            switch: self.switch.as_fd(),
             buckets: self.buckets.as_fd(),
             entries: self.entries.as_fd(),
             endings: self.endings_fd.as_fd(),
@@ -103,7 +106,9 @@ impl ShuntTable {
     /// Lists a flow, and says whether there was room. The same addresses and ports are listed on one VLAN at most.
     pub fn offer(&mut self, offer: &Offer) -> bool {
         let key = &offer.flow.key;
-        if key.protocol == protocol::UDP && key.ports.iter().any(|port| TUNNEL_PORTS.contains(port)) {
+        if self.is_resting()
+            || key.protocol == protocol::UDP && key.ports.iter().any(|port| TUNNEL_PORTS.contains(port))
+        {
             return false;
         }
         let (bucket_index, tag) = self.place(&offer.flow);
@@ -177,6 +182,27 @@ impl ShuntTable {
         let indexes: Vec<u32> = self.occupants.keys().copied().collect();
         reports.extend(indexes.into_iter().filter_map(|index| self.unlist(index)));
         self.collect_counts(reports);
+    }
+
+    /// Withdraws every flow, and has the filter pass all packets without a look until it is [resumed](Self::resume).
+    pub fn rest(&mut self, reports: &mut Vec<Report>) {
+        self.withdraw_all(reports);
+        self.switch.get(0).resting.store(1, SeqCst);
+    }
+
+    /// Whether it [rests](Self::rest), and so takes no offer.
+    pub fn is_resting(&self) -> bool {
+        self.switch.get(0).resting.load(Relaxed) != 0
+    }
+
+    /// Ends a rest.
+    pub fn resume(&mut self) {
+        self.switch.get(0).resting.store(0, SeqCst);
+        // Any packet until now may have been one that ends a shunt, so no offer holds that was made before reading them all.
+        self.clocks = Clocks::read();
+        for bucket in 0..=self.bucket_mask {
+            self.buckets.get(bucket).last_control.fetch_max(self.clocks.monotonic, Relaxed);
+        }
     }
 
     /// A flow's bucket and tag.
