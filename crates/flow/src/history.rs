@@ -1,6 +1,7 @@
 //! The recent packets of many flows.
 
 use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use weir_packet::{Frame, LinkType, Time};
 
@@ -41,6 +42,27 @@ impl<F> Segment<F> {
     }
 }
 
+/// The segments that a history has yet to use.
+struct Reserve {
+    ready: Vec<Vec<u8>>,
+    /// How many are not allocated.
+    lacking: usize,
+}
+
+impl Reserve {
+    /// Takes on allocating one segment, if any is lacking.
+    fn claim(&mut self) -> bool {
+        self.lacking.checked_sub(1).map(|left| self.lacking = left).is_some()
+    }
+
+    fn take(&mut self) -> Vec<u8> {
+        self.ready.pop().unwrap_or_else(|| {
+            self.claim();
+            Vec::new()
+        })
+    }
+}
+
 /// A log of packets, in which each points to the one before it in its flow. Flows are named by an `F`.
 ///
 /// Packets are written one after another, so keeping one costs a copy and no allocation, and a flow needs to remember
@@ -51,6 +73,7 @@ pub struct History<F> {
     /// The number of the oldest segment. None has the number 0.
     first: u64,
     spare: Vec<u8>,
+    reserve: Arc<Mutex<Reserve>>,
     segment_size: usize,
     limit: usize,
     /// That of all segments but the newest.
@@ -61,7 +84,34 @@ impl<F: Copy> History<F> {
     /// An empty history that is full at `limit` bytes.
     pub fn new(limit: usize) -> Self {
         let segment_size = (limit / SEGMENTS).clamp(SEGMENT_SIZES.0, SEGMENT_SIZES.1);
-        History { segments: VecDeque::new(), first: 1, spare: Vec::new(), segment_size, limit, closed_memory: 0 }
+        let lacking = ((limit - limit / 32) / segment_size).saturating_sub(4);
+        let reserve = Arc::new(Mutex::new(Reserve { ready: Vec::new(), lacking }));
+        History {
+            segments: VecDeque::new(),
+            first: 1,
+            spare: Vec::new(),
+            reserve,
+            segment_size,
+            limit,
+            closed_memory: 0,
+        }
+    }
+
+    /// Work for another thread: it takes the history's memory from the system, so that no packet waits for a page.
+    pub fn reservation(&self) -> impl FnOnce() + Send + use<F> {
+        let (reserve, size) = (Arc::downgrade(&self.reserve), self.segment_size);
+        move || {
+            while let Some(reserve) = reserve.upgrade() {
+                let lock = || reserve.lock().unwrap_or_else(PoisonError::into_inner);
+                if !lock().claim() {
+                    break;
+                }
+                // Zeroes would leave the pages untouched.
+                let mut records = vec![1; size];
+                std::hint::black_box(&mut records).clear();
+                lock().ready.push(records);
+            }
+        }
     }
 
     /// What so many frames take, if they have so many bytes together.
@@ -75,7 +125,7 @@ impl<F: Copy> History<F> {
         self.segment_size
     }
 
-    /// The bytes that it has allocated.
+    /// The bytes that it has in use, apart from those that are only [reserved](Self::reservation).
     pub fn memory(&self) -> usize {
         self.closed_memory + self.segments.back().map_or(0, Segment::memory) + self.spare.capacity()
     }
@@ -114,6 +164,9 @@ impl<F: Copy> History<F> {
     fn add_segment(&mut self, least: usize) {
         self.closed_memory += self.segments.back().map_or(0, Segment::memory);
         let mut records = std::mem::take(&mut self.spare);
+        if records.capacity() == 0 {
+            records = self.reserve.lock().unwrap_or_else(PoisonError::into_inner).take();
+        }
         records.reserve_exact(least.max(self.segment_size));
         self.segments.push_back(Segment { records, flows: Vec::new() });
     }
@@ -203,6 +256,25 @@ mod tests {
             assert_eq!(frames.last().unwrap().1.data, data);
         }
         assert!(!history.read(Position::NONE, last[0]).1);
+    }
+
+    #[test]
+    fn a_reservation_is_used_and_stays_within_the_limit() {
+        let (mut history, mut last) = (History::new(1 << 20), Position::NONE);
+        let reserved =
+            |history: &History<()>| history.reserve.lock().unwrap().ready.iter().map(Vec::capacity).sum::<usize>();
+        for number in 0..2000 {
+            if number == 100 {
+                history.reservation()();
+                assert!(reserved(&history) > 700 << 10);
+            }
+            last = history.append((), last, &Frame::ethernet(&[0; 1000], Time::ZERO));
+            while history.is_full(0) {
+                history.drop_oldest();
+            }
+            assert!(history.memory() + reserved(&history) <= 1 << 20);
+        }
+        assert_eq!(reserved(&history), 0);
     }
 
     #[test]

@@ -63,6 +63,7 @@ impl Splitter {
         for step in 0..batch.len() + 2 * AHEAD {
             let place =
                 |behind| Some(step.wrapping_sub(behind)).filter(|&at| at < batch.len()).map(|at| at % UNDER_WAY);
+
             if let Some(at) = place(0) {
                 load(&mut packets[at], &batch[step]);
             }
@@ -87,6 +88,11 @@ impl Splitter {
             }
         }
         self.settle();
+    }
+
+    /// If there is triage, work for another thread that takes the history's memory ahead of need.
+    pub fn history_reservation(&self) -> Option<impl FnOnce() + Send + use<>> {
+        Some(self.pipeline.triage.as_ref()?.reservation())
     }
 
     /// Sets the rules whose packets must not be filtered, and the addresses that `balance.key = "home-host"` hashes.

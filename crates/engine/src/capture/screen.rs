@@ -62,7 +62,13 @@ impl ScreenHandle {
     pub(super) fn configure(&self, splitter: &mut Splitter, triage: Option<Triage>) {
         let Some(triage) = triage else { return splitter.end_triage() };
         lock(&self.0).detector = Some(triage.detector.clone());
+        let is_live = triage.settings.replay_rate.is_some();
         splitter.set_triage(triage.settings.clone(), || Box::new(SensorScreen::new(triage, self.clone())));
+        // On a live link the history comes to use all its memory, and the kernel's first touch of a page can take longer than inspecting what goes in it.
+        if let Some(reservation) = splitter.history_reservation().filter(|_| is_live) {
+            let _left_to_the_capture_thread =
+                std::thread::Builder::new().name("weir-reserve".into()).spawn(reservation);
+        }
     }
 
     pub(super) fn take_error(&self) -> Result<()> {

@@ -15,6 +15,9 @@ use super::root::Config;
 use super::sensor_entry::{MAX_SENSORS, SensorEntry, SuperviseConfig, check_count, check_name};
 use super::tables::DiscoverConfig;
 
+/// Behind triage, buffers fill at a fifth of the pace or less, so bursts of the usual length take this long.
+const TRIAGE_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// A `[[group]]` table, without what it may inherit.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,10 +38,13 @@ impl Group {
         let shared = "all groups share the capture sockets, so set this in the top-level [shunt]";
         require(own.take_kernel_shunt().is_none(), "shunt.kernel", shared)?;
         let entry: GroupEntry = parse(table, &Inherited::keys())?;
-        let Resolved { mut stages, ignored_sids, steers, sink, health, triage, decides_shunt, decides_filter, .. } =
-            top.under(&own)?;
+        let Resolved { mut stages, ignored_sids, steers, sink, health, triage, written, .. } = top.under(&own)?;
+        let is_open = |table: &str, key: &str| written.get(table).and_then(|table| table.get(key)).is_none();
+        if triage.enabled && is_open("locality", "timeout") {
+            stages.locality.timeout = TRIAGE_TIMEOUT;
+        }
         // Ciphertext would fill the history, and only evidence has a use for it.
-        stages.shunt.encrypted |= triage.enabled && !decides_shunt && config.evidence.dir.is_none();
+        stages.shunt.encrypted |= triage.enabled && is_open("shunt", "encrypted") && config.evidence.dir.is_none();
 
         let blind = "triage needs the rules that the sensors run: give rules.files (-S)";
         require(!triage.enabled || !config.rules.files.is_empty(), "triage.enabled", blind)?;
@@ -64,7 +70,7 @@ impl Group {
         group.list_members(&entry, config)?;
         // The bundled sensor records the evidence, which should have every ACK.
         let records = group.triage.enabled || group.members.iter().any(|member| member.target == Target::Sensor);
-        if records && config.evidence.dir.is_some() && !decides_filter {
+        if records && config.evidence.dir.is_some() && is_open("filter", "mode") {
             group.stages.filter.mode = FilterMode::Off;
         }
         if let Some(discover) = &mut group.discover {

@@ -37,11 +37,9 @@ pub(super) struct Resolved {
     pub(super) sink: SinkConfig,
     pub(super) health: HealthConfig,
     pub(super) triage: TriageConfig,
-    /// Whether `shunt.encrypted` is written anywhere.
+    /// The stage tables as they are written.
     #[serde(skip)]
-    pub(super) decides_shunt: bool,
-    /// Whether `filter.mode` is written.
-    pub(super) decides_filter: bool,
+    pub(super) written: Table,
     profile: Option<Profile>,
 }
 
@@ -92,8 +90,7 @@ impl Inherited {
             merge(&mut stages, &profile);
         }
         merge(&mut stages, &group.stages);
-        resolved.decides_shunt = stages.get("shunt").is_some_and(|shunt| shunt.get("encrypted").is_some());
-        resolved.decides_filter = stages.get("filter").is_some_and(|filter| filter.get("mode").is_some());
+        resolved.written = stages.clone();
         resolved.ignored_sids = take(&mut stages, "filter", "ignore_sids")?.unwrap_or_default();
         resolved.steers = take(&mut stages, "balance", "steer")?.unwrap_or(true);
         resolved.stages = parse(stages, &[])?;

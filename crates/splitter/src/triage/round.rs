@@ -11,7 +11,7 @@ const FULL_BYTES: (usize, usize) = (192 << 10, 400);
 const MAX_PACKETS: usize = 5000;
 const FLOW_WORDS: usize = 512;
 /// The longest that a packet waits for its round to fill.
-const WAIT: Tick = 50_000_000;
+const WAIT: Tick = 100_000_000;
 
 #[derive(Clone, Copy)]
 pub(super) enum Route {

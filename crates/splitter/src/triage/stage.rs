@@ -109,6 +109,10 @@ impl Triage {
         }
     }
 
+    pub(crate) fn reservation(&self) -> impl FnOnce() + Send + use<> {
+        self.held.history.reservation()
+    }
+
     /// Whether a flow's packets go to its sensor.
     #[inline]
     pub(crate) fn is_released(&self, id: FlowId) -> bool {

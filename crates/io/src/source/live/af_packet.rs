@@ -89,6 +89,8 @@ impl Source for AfPacket {
         for _ in 0..count {
             // SAFETY: the block is ours, and this is the start of a frame in it that has not been lent yet.
             let (header, frame) = unsafe { take_frame(block.add(offset), self.link) };
+            // Another core has written it.
+            frame.prefetch_start();
             frames.push(frame);
             statuses |= header.tp_status;
             offset += header.tp_next_offset as usize;
