@@ -45,6 +45,7 @@ mod pipeline;
 mod profile;
 mod restrictions;
 mod rewrite;
+mod round;
 mod shed;
 mod shunt;
 mod splitter;

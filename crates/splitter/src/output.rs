@@ -8,7 +8,7 @@ use crate::counters::{Counters, Dropped, Flush};
 use crate::flow::{Flow, NO_SLOT, Place, Slot, UNBUFFERED};
 use crate::locality::{Locality, Plan};
 use crate::rewrite::{Edit, decode_instead};
-use crate::triage::Round;
+use crate::round::Round;
 
 pub(crate) struct Output {
     pub(crate) plan: Plan,

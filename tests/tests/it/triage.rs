@@ -122,7 +122,7 @@ fn suricata_takes_a_flow_that_began_long_ago() {
     }
     let mut records = timed(talk.request(b"attack").close().take());
     for (index, record) in records.iter_mut().enumerate() {
-        record.0 = record.0 + Duration::from_secs(30 * index.clamp(3, 23) as u64);
+        record.0 += Duration::from_secs(30 * index.clamp(3, 23) as u64);
     }
     let (_, out) = triage(folder.path(), &RULE.replace("sid:", "flow:established; sid:"), &records, "");
     assert_eq!(frames(&out), frames(&records));

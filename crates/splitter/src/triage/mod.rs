@@ -9,14 +9,12 @@ mod ftp;
 mod held;
 mod repeats;
 mod replay;
-mod round;
 mod screen;
 mod stage;
 
 pub use audit::Audit;
 pub use counters::{Released, TriageCounters};
 pub(crate) use replay::Outlet;
-pub(crate) use round::Round;
 pub use screen::{Cause, Judgement, Outcome, Screen};
 pub(crate) use stage::Triage;
 pub use stage::TriageSettings;

@@ -14,8 +14,8 @@ use super::ftp::FtpChannels;
 use super::held::{Held, State, Status};
 use super::repeats::contradicts;
 use super::replay::{Outlet, Replays};
-use super::round::Route;
 use super::screen::{Cause, Judgement, Outcome, Screen};
+use crate::round::Route;
 
 /// No flow may take more than this part of the history.
 const FLOW_SHARE: usize = 8;

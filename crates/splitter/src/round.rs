@@ -1,4 +1,4 @@
-//! The packets that wait for the screen.
+//! The packets that wait for triage's screen.
 
 use weir_flow::{FlowId, NEVER, Tick};
 use weir_packet::{Burst, BurstPool, Packet};
@@ -14,7 +14,7 @@ const FLOW_WORDS: usize = 512;
 const WAIT: Tick = 100_000_000;
 
 #[derive(Clone, Copy)]
-pub(super) enum Route {
+pub(crate) enum Route {
     Flow(FlowId),
     /// It has no flow, and goes to this sensor.
     Alone(Slot, [u16; 2]),
@@ -22,7 +22,7 @@ pub(super) enum Route {
 
 impl Route {
     #[inline]
-    pub(super) fn flow(self) -> Option<FlowId> {
+    pub(crate) fn flow(self) -> Option<FlowId> {
         if let Route::Flow(id) = self { Some(id) } else { None }
     }
 }
@@ -84,7 +84,7 @@ impl Round {
     }
 
     /// Takes its packets, and puts their routes in `routes`.
-    pub(super) fn take(&mut self, routes: &mut Vec<(Route, Tick)>) -> Burst {
+    pub(crate) fn take(&mut self, routes: &mut Vec<(Route, Tick)>) -> Burst {
         routes.clear();
         std::mem::swap(routes, &mut self.routes);
         self.due = NEVER;
