@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize, de};
 
 /// A kind of EVE record. The records of other protocols go by [`RecordName`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +30,23 @@ pub enum RecordType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RecordName(&'static str);
 
+static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let of_protocols: BTreeSet<_> = weir_protocols::log_types().collect();
+    ["alert", "flow"]
+        .into_iter()
+        .chain(of_protocols)
+        .chain(["packet", "stats", "netflow", "fileinfo", "anomaly", "frame", "arp"])
+        .collect()
+});
+
 impl RecordName {
+    /// Those that a `word` stands for: the one of that name, or with `all`, every one.
+    pub fn named<E: de::Error>(word: &str) -> Result<Vec<RecordName>, E> {
+        let names =
+            Vec::from_iter(NAMES.iter().filter(|&&name| name == word || word == "all").map(|name| RecordName(name)));
+        if names.is_empty() { Err(E::unknown_variant(word, &NAMES)) } else { Ok(names) }
+    }
+
     /// The variant that stands for it, if one does.
     pub fn kind(self) -> Option<RecordType> {
         Some(match self.0 {
@@ -43,22 +59,6 @@ impl RecordName {
             "stats" => RecordType::Stats,
             _ => return None,
         })
-    }
-}
-
-impl<'de> Deserialize<'de> for RecordName {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<RecordName, D::Error> {
-        static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
-            let of_protocols: BTreeSet<_> = weir_protocols::log_types().collect();
-            ["alert", "flow"]
-                .into_iter()
-                .chain(of_protocols)
-                .chain(["packet", "stats", "netflow", "fileinfo", "anomaly", "frame", "arp"])
-                .collect()
-        });
-        let given = String::deserialize(deserializer)?;
-        let name = NAMES.iter().find(|&&name| name == given);
-        name.map(|name| RecordName(name)).ok_or_else(|| de::Error::unknown_variant(&given, &NAMES))
     }
 }
 

@@ -94,6 +94,12 @@ fn optional_records_go_to_every_target() {
     let kinds: std::collections::BTreeSet<_> = records.iter().map(|it| it["event_type"].as_str().unwrap()).collect();
     assert_eq!(Vec::from_iter(kinds), ["dns", "flow", "http", "stats"]);
     assert_eq!(events(&copy), records);
+
+    let all = dir.path().join("all");
+    run(sense(&capture, &traffic::canary_rules(), &all).args(["--set", "eve.types=all"])).success();
+    for kind in ["alert", "dns", "fileinfo", "flow", "http", "netflow", "stats"] {
+        assert!(events(all.join("eve.json")).iter().any(|record| record["event_type"] == kind), "{kind}");
+    }
 }
 
 #[test]

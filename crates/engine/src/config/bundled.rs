@@ -65,12 +65,21 @@ impl Default for EveConfig {
 #[serde(default, deny_unknown_fields)]
 struct EveTable {
     targets: Vec<LogTarget>,
-    types: Option<Vec<RecordName>>,
+    types: Option<Vec<Records>>,
     output: Vec<super::OutputConfig>,
     payload: bool,
     community_id_seed: u16,
     #[serde(with = "humantime_serde")]
     stats_interval: Duration,
+}
+
+/// What one entry of `types` stands for.
+struct Records(Vec<RecordName>);
+
+impl<'de> Deserialize<'de> for Records {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        RecordName::named(&String::deserialize(deserializer)?).map(Self)
+    }
 }
 
 impl Default for EveTable {
@@ -90,6 +99,7 @@ impl Default for EveTable {
 impl From<EveTable> for EveConfig {
     fn from(table: EveTable) -> Self {
         let EveTable { targets, types: names, output: outputs, payload, community_id_seed, stats_interval } = table;
+        let names = names.map(|entries| Vec::from_iter(entries.into_iter().flat_map(|entry| entry.0)));
         let types = match &names {
             Some(names) => names.iter().filter_map(|name| name.kind()).collect(),
             None => weir_sensor::Records::default().types,
