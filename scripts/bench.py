@@ -165,11 +165,13 @@ def main() -> None:
     if "addresses" in args.only:
         addresses(work, work.traces[0], *peer)
     rule_sets = [work, replace(work, rules=work.stock)] if work.stock else [work]
-    for rule_set, trace in itertools.product(rule_sets[1:] if "stock" in args.only else [], work.traces):
-        print("\nStock rules:", end="")
-        against_suricata(rule_set, trace, *peer)
-    for rule_set, trace in itertools.product(rule_sets if "triage" in args.only else [], work.traces):
-        fleet.triage(rule_set, trace, *peer)
+    if work.stock and "stock" in args.only:
+        for trace in work.traces:
+            print("\nStock rules:", end="")
+            against_suricata(rule_sets[1], trace, *peer)
+    if "triage" in args.only:
+        for rule_set, trace in itertools.product(rule_sets, work.traces):
+            fleet.triage(rule_set, trace, *peer)
     if "live" in args.only:
         fleet.live(work, args.runs)
 
