@@ -1,17 +1,77 @@
 //! Using wider instructions where the CPU has them.
 #![allow(unsafe_code)]
 
-/// Runs `work`. What is inlined into it is compiled twice: for any CPU, and for those with AVX2 and BMI2.
+/// A set of instructions that this CPU has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Width {
+    Scalar,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+}
+
+impl Width {
+    /// All of them, the widest last.
+    pub(crate) fn all() -> impl Iterator<Item = Width> {
+        #[cfg(target_arch = "x86_64")]
+        let wider = [Avx2::detect().map(Width::Avx2), Avx512::detect().map(Width::Avx512)];
+        #[cfg(not(target_arch = "x86_64"))]
+        let wider = [None];
+        std::iter::once(Width::Scalar).chain(wider.into_iter().flatten())
+    }
+
+    pub(crate) fn widest() -> Width {
+        Width::all().take(std::env::var("VW").map_or(9, |v| v.parse().unwrap())).last().unwrap_or(Width::Scalar)
+    }
+
+    /// Whether it looks a byte up in a table of 128 entries as cheaply as in one of 16.
+    pub(crate) fn looks_up_bytes(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return !matches!(self, Width::Avx2(_));
+        #[cfg(not(target_arch = "x86_64"))]
+        true
+    }
+}
+
+/// Declares a type whose values prove that the CPU has some features.
+#[cfg(target_arch = "x86_64")]
+macro_rules! features {
+    ($name:ident: $($feature:tt),+) => {
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) struct $name(());
+
+        impl $name {
+            #[inline(always)]
+            fn detect() -> Option<$name> {
+                ($(is_x86_feature_detected!($feature))&&+).then_some($name(()))
+            }
+
+            /// Runs `work`. What is inlined into it is compiled with the features.
+            #[inline(always)]
+            pub(crate) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+                $(#[target_feature(enable = $feature)])+
+                fn wide<R>(work: impl FnOnce() -> R) -> R {
+                    work()
+                }
+                // SAFETY: `self` exists, so the CPU has the features.
+                unsafe { wide(work) }
+            }
+        }
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+features!(Avx2: "avx2", "bmi1", "bmi2");
+#[cfg(target_arch = "x86_64")]
+features!(Avx512: "avx512f", "avx512bw", "avx512vl", "avx512vbmi", "bmi1", "bmi2");
+
+/// Runs `work`. What is inlined into it is compiled twice: for any CPU, and for those with AVX2.
 #[inline(always)]
 pub(crate) fn widest<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
-        #[target_feature(enable = "avx2,bmi2")]
-        fn wide<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        // SAFETY: the CPU has both features.
-        return unsafe { wide(work) };
+    if let Some(cpu) = Avx2::detect() {
+        return cpu.run(work);
     }
     work()
 }

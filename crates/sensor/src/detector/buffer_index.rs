@@ -63,8 +63,7 @@ impl Builder {
         let mut by_name: Map<_, Vec<Engine>> = Map::default();
         for ((buffer, name, [travels, direction], ..), (transforms, members)) in self.0 {
             let prefilter = Prefilter::new(&members, |literals| match buffer {
-                Buffer::FileData => LiteralSet::for_documents(literals, backend),
-                Buffer::HttpRequestBody | Buffer::TlsCertificate | Buffer::DceStubData => {
+                Buffer::FileData | Buffer::HttpRequestBody | Buffer::TlsCertificate | Buffer::DceStubData => {
                     LiteralSet::new(literals, backend)
                 }
                 _ => LiteralSet::new(literals, Backend::Table),

@@ -1,0 +1,102 @@
+//! The filters' inner loops, as any CPU runs them. The vector forms mark the same offsets, or a few more.
+
+/// The offsets that are filtered at once.
+pub(super) const BLOCK: usize = 64;
+/// Their bytes, and those that a run at the last of them reaches.
+pub(super) type Block = [u8; BLOCK + 8];
+
+/// Stands for the bytes past the end. Few literals have it.
+pub(super) const FILLER: u8 = 0xd7;
+
+/// Makes the two cases of a letter equal, and some other pairs of bytes too.
+pub(super) const FOLD: u32 = 0x2020_2020;
+/// Odd multipliers for a run's word in the filter, for its bits by its first four bytes, and by its next four.
+pub(super) const MIX: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35];
+/// Where in a hash the numbers of its three bits are.
+pub(super) const BIT_SHIFTS: [u32; 3] = [27, 22, 17];
+
+/// How many bytes of a run the shuffle filter tests.
+pub(super) const POSITIONS: usize = 4;
+
+/// A Bloom filter in which the bits of one run share a word.
+pub(super) struct Bloom {
+    /// A power of two of them, and at least two.
+    words: Box<[u32]>,
+    /// Which of a wide run's second four bytes count.
+    pub(super) wide_mask: u32,
+}
+
+impl Bloom {
+    pub(super) fn new(words: usize, wide_mask: u32) -> Bloom {
+        Bloom { words: vec![0; words.max(2).next_power_of_two()].into(), wide_mask }
+    }
+
+    pub(super) fn words(&self) -> &[u32] {
+        &self.words
+    }
+
+    /// Shifted right by this, any hash is the index of a word.
+    #[inline(always)]
+    pub(super) fn shift(&self) -> u32 {
+        u32::BITS - self.words.len().trailing_zeros()
+    }
+
+    /// The word of the eight bytes in `run`, their bits as a narrow run, and their bits as a wide one.
+    #[inline(always)]
+    fn place(&self, run: u64) -> (usize, [u32; 2]) {
+        let (first, second) = (run as u32 | FOLD, ((run >> 32) as u32 | FOLD) & self.wide_mask);
+        let narrow = first.wrapping_mul(MIX[1]);
+        let bits = |hash: u32| BIT_SHIFTS.iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 31));
+        let word = first.wrapping_mul(MIX[0]) >> self.shift();
+        (word as usize, [bits(narrow), bits((narrow ^ second).wrapping_mul(MIX[2]))])
+    }
+
+    pub(super) fn insert(&mut self, run: u64, is_wide: bool) {
+        let (word, bits) = self.place(run);
+        self.words[word] |= bits[usize::from(is_wide)];
+    }
+}
+
+/// Eight buckets of runs. A table gives, for a byte at one position, a bit for each bucket that has it there.
+#[repr(C, align(64))]
+pub(super) struct Group {
+    /// By the low seven bits.
+    pub(super) by_byte: [[u8; 128]; POSITIONS],
+    /// By the low four bits and by the high four, for CPUs that look up no more than sixteen bytes.
+    pub(super) by_nibble: [[[u8; 16]; 2]; POSITIONS],
+}
+
+pub(super) trait Kernel: Copy {
+    /// Whether it takes less than a whole [`Block`], and reads [`FILLER`] after that.
+    const TAKES_PARTS: bool = false;
+
+    /// A bit for each of the sixteen offsets `phase`, `phase + 4` and so on at which `bloom` may have a run.
+    fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16;
+
+    /// A bit for each offset at which all positions are in one bucket.
+    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scalar;
+
+impl Kernel for Scalar {
+    #[inline(always)]
+    fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16 {
+        (0..16).fold(0, |marks, lane| {
+            let run = block[4 * lane + phase % 4..].first_chunk().map_or(0, |run| u64::from_le_bytes(*run));
+            let (word, [narrow, wide]) = bloom.place(run);
+            let absent = !bloom.words[word];
+            marks | u16::from((narrow & absent == 0) | (wide & absent == 0)) << lane
+        })
+    }
+
+    #[inline(always)]
+    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64 {
+        let is_marked = |group: &Group, at: usize| {
+            group.by_byte.iter().zip(&block[at..]).fold(!0, |left, (table, byte)| left & table[usize::from(byte & 127)])
+                != 0
+        };
+        (0..BLOCK).fold(0, |marks, at| marks | u64::from(groups.iter().any(|group| is_marked(group, at))) << at)
+    }
+}

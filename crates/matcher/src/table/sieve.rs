@@ -1,0 +1,104 @@
+//! The filter for many literals.
+
+use super::kernel::{Bloom, FOLD, Kernel, MIX};
+use super::runs::{Member, Runs, word};
+use crate::{Literal, Needle};
+
+/// A run has this many bytes if its literal is long enough, and otherwise `NARROW`.
+const WIDE: usize = 7;
+const NARROW: usize = 4;
+/// A filter of up to this many words stays in cache, so it can afford to be sparse.
+const SMALL_FILTER: usize = 1 << 10;
+const LARGEST_FILTER: usize = 1 << 20;
+
+pub(super) struct Sieve {
+    bloom: Bloom,
+    /// It looks at one offset in this many: 1, 2 or 4.
+    stride: usize,
+}
+
+fn run_width(literal: &Literal, stride: usize) -> usize {
+    if literal.bytes.len() >= WIDE + stride - 1 { WIDE } else { NARROW }
+}
+
+/// Where `stride` runs in a row may start. A run of one repeated byte would mark every offset of a packet's padding.
+fn rows(literal: &Literal, stride: usize) -> impl Iterator<Item = usize> {
+    let width = run_width(literal, stride);
+    let is_padding = |run: &[u8]| run.iter().all(|byte| byte | 0x20 == run[0] | 0x20);
+    let rows = literal.bytes.windows(width + stride - 1).take(Runs::FURTHEST - stride).enumerate();
+    rows.filter(move |(_, row)| !row.windows(width).any(is_padding)).map(|(first, _)| first)
+}
+
+impl Sieve {
+    /// Whether `literal` has `stride` runs in a row, and ones that are not mere padding.
+    pub(super) fn takes(literal: &Literal, stride: usize) -> bool {
+        rows(literal, stride).next().is_some()
+    }
+
+    pub(super) fn new(literals: &[Member<'_>], stride: usize) -> (Sieve, Runs) {
+        let runs = literals.len() * stride;
+        let mut bloom =
+            Bloom::new(runs.clamp((4 * runs).min(SMALL_FILTER), LARGEST_FILTER), u32::MAX >> (8 * (8 - WIDE)));
+        let (commonness, mut places) = (Commonness::new(literals), Vec::with_capacity(runs));
+        for (index, (_, literal)) in literals.iter().enumerate() {
+            let width = run_width(literal, stride);
+            let cost =
+                |first| literal.bytes[first..].windows(width).take(stride).map(|run| commonness.of(run)).sum::<f32>();
+            let costs = rows(literal, stride).map(|first| (cost(first), first));
+            let first = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |row| row.1);
+            for at in first..first + stride {
+                bloom.insert(word(&literal.bytes[at..]), width == WIDE);
+                places.push((index, at));
+            }
+        }
+        (Sieve { bloom, stride }, Runs::new(literals, &places))
+    }
+
+    /// A bit for each offset of `block` at which a run may start.
+    #[inline(always)]
+    pub(super) fn marks(&self, kernel: impl Kernel, block: &[u8]) -> u64 {
+        let mut marks = u64::from(kernel.sieve(&self.bloom, block, 0));
+        if self.stride < 4 {
+            marks |= u64::from(kernel.sieve(&self.bloom, block, 2)) << 32;
+        }
+        if self.stride < 2 {
+            marks |= u64::from(kernel.sieve(&self.bloom, block, 1)) << 16;
+            marks |= u64::from(kernel.sieve(&self.bloom, block, 3)) << 48;
+        }
+        marks
+    }
+
+    /// The offset that a bit of the marks stands for.
+    #[inline(always)]
+    pub(super) fn offset_of(bit: usize) -> usize {
+        bit % 16 * 4 + bit / 16
+    }
+}
+
+/// How often each four bytes occur in the literals. What many of them contain, such as ".com", is common in traffic too.
+struct Commonness {
+    counts: Vec<u8>,
+}
+
+impl Commonness {
+    fn new(literals: &[Member<'_>]) -> Commonness {
+        let mut commonness = Commonness { counts: vec![0; (64 * literals.len()).min(1 << 22).next_power_of_two()] };
+        for bytes in literals.iter().flat_map(|(_, literal)| literal.bytes.windows(NARROW)) {
+            let slot = commonness.slot(bytes);
+            commonness.counts[slot] = commonness.counts[slot].saturating_add(1);
+        }
+        commonness
+    }
+
+    fn slot(&self, bytes: &[u8]) -> usize {
+        ((word(&bytes[..NARROW]) as u32 | FOLD).wrapping_mul(MIX[0]) >> (u32::BITS - self.counts.len().ilog2()))
+            as usize
+    }
+
+    /// A guess, without a unit, at how much looking for `run` costs.
+    fn of(&self, run: &[u8]) -> f32 {
+        let count = |bytes: &[u8]| f32::from(self.counts[self.slot(bytes)]);
+        let bits: u8 = run.iter().map(|byte| Needle::rarity(byte.to_ascii_lowercase())).sum();
+        count(run) * count(&run[run.len() - NARROW..]) / (1u64 << (bits / 2)) as f32
+    }
+}

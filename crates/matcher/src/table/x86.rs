@@ -1,0 +1,153 @@
+//! The filters' inner loops with AVX2 and with AVX-512.
+//!
+//! Safety: a value of [`Avx2`] or [`Avx512`] proves that the CPU has the instructions. Every load is of a slice with the
+//! load's length, or is masked to the slice's. A gather's indexes are hashes shifted by [`Bloom::shift`], and so are
+//! within the filter.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::kernel::{BIT_SHIFTS, Bloom, FILLER, FOLD, Group, Kernel, MIX, POSITIONS};
+use crate::vector::{Avx2, Avx512};
+
+impl Avx512 {
+    #[inline(always)]
+    fn load(self, bytes: &[u8], at: usize) -> __m512i {
+        // SAFETY: see the module's note.
+        unsafe {
+            let mask = _bzhi_u64(!0, bytes.len().saturating_sub(at).min(64) as u32);
+            _mm512_mask_loadu_epi8(_mm512_set1_epi8(FILLER as i8), mask, bytes.as_ptr().wrapping_add(at).cast())
+        }
+    }
+
+    /// The lanes of `words` that have the bits of their `hash` get their lowest bit set.
+
+    #[inline(always)]
+    fn has_bits(self, words: __m512i, hash: __m512i) -> __m512i {
+        // SAFETY: see the module's note.
+        unsafe {
+            let a = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[0] }>(hash));
+            let b = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[1] }>(hash));
+            let c = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[2] }>(hash));
+            _mm512_and_si512(_mm512_and_si512(a, b), c)
+        }
+    }
+}
+
+impl Kernel for Avx512 {
+    const TAKES_PARTS: bool = true;
+
+    #[inline(always)]
+    fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16 {
+        let (first, second) = (self.load(block, phase), self.load(block, phase + 4));
+        // SAFETY: see the module's note.
+        unsafe {
+            let fold = _mm512_set1_epi32(FOLD as i32);
+            let first = _mm512_or_si512(first, fold);
+            let second = _mm512_and_si512(_mm512_or_si512(second, fold), _mm512_set1_epi32(bloom.wide_mask as i32));
+            let hash = _mm512_mullo_epi32(first, _mm512_set1_epi32(MIX[0] as i32));
+            let indexes = _mm512_srlv_epi32(hash, _mm512_set1_epi32(bloom.shift() as i32));
+            let words = _mm512_i32gather_epi32::<4>(indexes, bloom.words().as_ptr().cast());
+            let narrow = _mm512_mullo_epi32(first, _mm512_set1_epi32(MIX[1] as i32));
+            let wide = _mm512_mullo_epi32(_mm512_xor_si512(narrow, second), _mm512_set1_epi32(MIX[2] as i32));
+            let either = _mm512_or_si512(self.has_bits(words, narrow), self.has_bits(words, wide));
+            _mm512_test_epi32_mask(either, _mm512_set1_epi32(1))
+        }
+    }
+
+    #[inline(always)]
+    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64 {
+        // SAFETY: see the module's note.
+        unsafe {
+            let mut any = _mm512_setzero_si512();
+            for group in groups {
+                let mut left = _mm512_set1_epi8(-1);
+                for at in 0..POSITIONS {
+                    let (low, high) = (self.load(&group.by_byte[at], 0), self.load(&group.by_byte[at], 64));
+                    left = _mm512_and_si512(left, _mm512_permutex2var_epi8(low, self.load(block, at), high));
+                }
+                any = _mm512_or_si512(any, left);
+            }
+            _mm512_test_epi8_mask(any, any)
+        }
+    }
+}
+
+impl Avx2 {
+    #[inline(always)]
+    fn load(self, bytes: &[u8]) -> __m256i {
+        // SAFETY: see the module's note.
+        unsafe { _mm256_loadu_si256(bytes[..32].as_ptr().cast()) }
+    }
+
+    /// The lanes of `words` that have the bits of their `hash` get their lowest bit set.
+    #[inline(always)]
+    fn has_bits(self, words: __m256i, hash: __m256i) -> __m256i {
+        // SAFETY: see the module's note.
+        unsafe {
+            let five = _mm256_set1_epi32(31);
+            let a = _mm256_srli_epi32::<{ BIT_SHIFTS[0] as i32 }>(hash);
+            let b = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[1] as i32 }>(hash), five);
+            let c = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[2] as i32 }>(hash), five);
+            let (a, b, c) = (_mm256_srlv_epi32(words, a), _mm256_srlv_epi32(words, b), _mm256_srlv_epi32(words, c));
+            _mm256_and_si256(_mm256_and_si256(a, b), c)
+        }
+    }
+
+    /// The entries of `table` that the bytes of `nibbles` name.
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 16], nibbles: __m256i) -> __m256i {
+        // SAFETY: see the module's note.
+        unsafe {
+            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
+            _mm256_shuffle_epi8(table, _mm256_and_si256(nibbles, _mm256_set1_epi8(15)))
+        }
+    }
+}
+
+impl Kernel for Avx2 {
+    #[inline(always)]
+    fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16 {
+        let mut marks = 0;
+        for half in 0..2 {
+            let bytes = &block[32 * half + phase % 4..];
+            // SAFETY: see the module's note.
+            unsafe {
+                let (fold, wide_mask) = (_mm256_set1_epi32(FOLD as i32), _mm256_set1_epi32(bloom.wide_mask as i32));
+                let first = _mm256_or_si256(self.load(bytes), fold);
+                let second = _mm256_and_si256(_mm256_or_si256(self.load(&bytes[4..]), fold), wide_mask);
+                let hash = _mm256_mullo_epi32(first, _mm256_set1_epi32(MIX[0] as i32));
+                let indexes = _mm256_srlv_epi32(hash, _mm256_set1_epi32(bloom.shift() as i32));
+                let words = _mm256_i32gather_epi32::<4>(bloom.words().as_ptr().cast(), indexes);
+                let narrow = _mm256_mullo_epi32(first, _mm256_set1_epi32(MIX[1] as i32));
+                let wide = _mm256_mullo_epi32(_mm256_xor_si256(narrow, second), _mm256_set1_epi32(MIX[2] as i32));
+                let either = _mm256_or_si256(self.has_bits(words, narrow), self.has_bits(words, wide));
+                marks |= _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32::<31>(either))) << (8 * half);
+            }
+        }
+        marks as u16
+    }
+
+    #[inline(always)]
+    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64 {
+        let mut unmarked = 0;
+        for half in 0..2 {
+            // SAFETY: see the module's note.
+            unsafe {
+                let mut any = _mm256_setzero_si256();
+                for group in groups {
+                    let mut left = _mm256_set1_epi8(-1);
+                    for (at, [low, high]) in group.by_nibble.iter().enumerate() {
+                        let bytes = self.load(&block[32 * half + at..]);
+                        left = _mm256_and_si256(left, self.look_up(low, bytes));
+                        left = _mm256_and_si256(left, self.look_up(high, _mm256_srli_epi16::<4>(bytes)));
+                    }
+                    any = _mm256_or_si256(any, left);
+                }
+                let is_zero = _mm256_movemask_epi8(_mm256_cmpeq_epi8(any, _mm256_setzero_si256()));
+                unmarked |= u64::from(is_zero as u32) << (32 * half);
+            }
+        }
+        !unmarked
+    }
+}
