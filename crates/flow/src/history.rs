@@ -1,15 +1,20 @@
 //! The recent packets of many flows.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weir_packet::{Frame, LinkType, Time};
+use weir_packet::{Frame, LinkType, Origin, Reread, Time};
 
 /// The flow's previous position, the time, the two lengths and the link type.
 const RECORD_HEADER: usize = 26;
+/// In a record's captured length: an offset in the segment's capture follows, in place of the bytes.
+const IN_CAPTURE: u32 = 1 << 31;
 const OFFSET_BITS: u32 = 24;
 /// A history has about this many segments, so that dropping one loses little.
 const SEGMENTS: usize = 64;
+/// A segment of frames that stay in their file begins with this part of its size.
+const FILE_SHARE: usize = 32;
 /// The largest is one huge page.
 const SEGMENT_SIZES: (usize, usize) = (16 << 10, 2 << 20);
 
@@ -30,15 +35,35 @@ impl Position {
     }
 }
 
+/// A frame out of a [`History`].
+pub struct Recorded<'a> {
+    data: Cow<'a, [u8]>,
+    time: Time,
+    wire_len: u32,
+    link: LinkType,
+}
+
+impl Recorded<'_> {
+    /// The frame.
+    #[inline]
+    pub fn frame(&self) -> Frame<'_> {
+        Frame { data: &self.data, time: self.time, wire_len: self.wire_len, link: self.link }
+    }
+}
+
 struct Segment<F> {
     records: Vec<u8>,
+    /// What they would take if all had their bytes. Files and links thus fill a history alike.
+    size: usize,
+    /// Where the bytes of some of them have stayed.
+    capture: Option<Arc<dyn Reread>>,
     /// The flows that have packets in it.
     flows: Vec<F>,
 }
 
 impl<F> Segment<F> {
     fn memory(&self) -> usize {
-        self.records.capacity() + self.flows.capacity() * size_of::<F>()
+        self.records.capacity().max(self.size) + self.flows.capacity() * size_of::<F>()
     }
 }
 
@@ -66,7 +91,7 @@ impl Reserve {
 /// A log of packets, in which each points to the one before it in its flow. Flows are named by an `F`.
 ///
 /// Packets are written one after another, so keeping one costs a copy and no allocation, and a flow needs to remember
-/// only its last position. Memory comes back a segment at a time, the oldest first, and is used again. The owner
+/// only its last position. Of a frame that can be read again from its file, only the place is kept. Memory comes back a segment at a time, the oldest first, and is used again. The owner
 /// decides when: it calls [`drop_oldest`](Self::drop_oldest) while the history [`is_full`](Self::is_full).
 pub struct History<F> {
     segments: VecDeque<Segment<F>>,
@@ -136,12 +161,12 @@ impl<F: Copy> History<F> {
         self.closed_memory + 3 * self.segment_size + others > self.limit && self.segments.len() > 1
     }
 
-    /// Adds a frame behind the one at `previous`, which is the last of `flow`.
+    /// Adds a frame behind the one at `previous`, which is the last of `flow`. `origin` is where it can be read again.
     #[inline]
-    pub fn append(&mut self, flow: F, previous: Position, frame: &Frame<'_>) -> Position {
+    pub fn append(&mut self, flow: F, previous: Position, frame: &Frame<'_>, origin: Option<Origin<'_>>) -> Position {
         let size = Self::size_of(1, frame.data.len());
-        if self.segments.back().is_none_or(|last| last.records.len() + size > self.segment_size) {
-            self.add_segment(size);
+        if self.segments.back().is_none_or(|last| last.size + size > self.segment_size) {
+            self.add_segment(size, origin.is_some());
         }
         let number = self.first + self.segments.len() as u64 - 1;
         let segment = self.segments.back_mut().expect("a segment has just been added");
@@ -149,38 +174,59 @@ impl<F: Copy> History<F> {
             segment.flows.push(flow);
         }
         let position = Position(number << OFFSET_BITS | segment.records.len() as u64);
+        let origin = origin.filter(|origin| {
+            frame.data.len() > size_of::<u64>()
+                && Arc::ptr_eq(segment.capture.get_or_insert_with(|| origin.capture.clone()), origin.capture)
+        });
+        let len = frame.data.len() as u32 | if origin.is_some() { IN_CAPTURE } else { 0 };
         let mut header = [0; RECORD_HEADER];
         header[..8].copy_from_slice(&previous.0.to_le_bytes());
         header[8..16].copy_from_slice(&frame.time.as_nanos().to_le_bytes());
-        header[16..20].copy_from_slice(&(frame.data.len() as u32).to_le_bytes());
+        header[16..20].copy_from_slice(&len.to_le_bytes());
         header[20..24].copy_from_slice(&frame.wire_len.to_le_bytes());
         header[24..].copy_from_slice(&frame.link.0.to_le_bytes());
         segment.records.extend_from_slice(&header);
-        segment.records.extend_from_slice(frame.data);
+        match origin {
+            Some(origin) => segment.records.extend_from_slice(&origin.offset.to_le_bytes()),
+            None => segment.records.extend_from_slice(frame.data),
+        }
+        segment.size += size;
         position
     }
 
     #[cold]
-    fn add_segment(&mut self, least: usize) {
+    fn add_segment(&mut self, least: usize, is_of_file: bool) {
         self.closed_memory += self.segments.back().map_or(0, Segment::memory);
         let mut records = std::mem::take(&mut self.spare);
         if records.capacity() == 0 {
             records = self.reserve.lock().unwrap_or_else(PoisonError::into_inner).take();
         }
-        records.reserve_exact(least.max(self.segment_size));
-        self.segments.push_back(Segment { records, flows: Vec::new() });
+        records.reserve_exact(if is_of_file { self.segment_size / FILE_SHARE } else { least.max(self.segment_size) });
+        self.segments.push_back(Segment { records, size: 0, capture: None, flows: Vec::new() });
     }
 
     /// The frame at `position` and the position before it, unless it has been dropped.
-    fn record(&self, position: Position) -> Option<(Frame<'_>, Position)> {
+    fn record(&self, position: Position) -> Option<(Recorded<'_>, Position)> {
         let segment = self.segments.get(position.segment().checked_sub(self.first)? as usize)?;
         let (previous, rest) = segment.records.get(position.offset()..)?.split_first_chunk()?;
         let (time, rest) = rest.split_first_chunk()?;
         let (len, rest) = rest.split_first_chunk()?;
         let (wire_len, rest) = rest.split_first_chunk()?;
         let (link, rest) = rest.split_first_chunk()?;
-        let frame = Frame {
-            data: rest.get(..u32::from_le_bytes(*len) as usize)?,
+        let len = u32::from_le_bytes(*len);
+        let data = if len & IN_CAPTURE == 0 {
+            Cow::Borrowed(rest.get(..len as usize)?)
+        } else {
+            let mut data = vec![0; (len - IN_CAPTURE) as usize];
+            segment
+                .capture
+                .as_ref()?
+                .read_at(&mut data, u64::from_le_bytes(*rest.first_chunk()?))
+                .then_some(data)?
+                .into()
+        };
+        let frame = Recorded {
+            data,
             time: Time::from_nanos(u64::from_le_bytes(*time)),
             wire_len: u32::from_le_bytes(*wire_len),
             link: LinkType(u16::from_le_bytes(*link)),
@@ -189,17 +235,21 @@ impl<F: Copy> History<F> {
     }
 
     /// The frame at `position`, unless it has been dropped.
-    pub fn get(&self, position: Position) -> Option<Frame<'_>> {
+    pub fn get(&self, position: Position) -> Option<Recorded<'_>> {
         self.record(position).map(|record| record.0)
     }
 
     /// A flow's frames from the one at `last` back, as far as they have not been dropped.
-    pub fn backwards(&self, last: Position) -> impl Iterator<Item = Frame<'_>> {
-        std::iter::successors(self.record(last), |&(_, previous)| self.record(previous)).map(|record| record.0)
+    pub fn backwards(&self, last: Position) -> impl Iterator<Item = Recorded<'_>> {
+        std::iter::repeat(()).scan(last, |next, ()| {
+            let (frame, previous) = self.record(*next)?;
+            *next = previous;
+            Some(frame)
+        })
     }
 
     /// A flow's frames that follow `after` and end with `last`, oldest first, and whether none has been dropped.
-    pub fn read(&self, after: Position, mut last: Position) -> (Vec<(Position, Frame<'_>)>, bool) {
+    pub fn read(&self, after: Position, mut last: Position) -> (Vec<(Position, Recorded<'_>)>, bool) {
         let mut frames = Vec::new();
         while last > after
             && let Some((frame, previous)) = self.record(last)
@@ -244,7 +294,7 @@ mod tests {
         let (mut history, mut last) = (History::new(256 << 10), [Position::NONE; 3]);
         for number in 0..3000u64 {
             let (flow, data) = (number as usize % 3, vec![number as u8; 60 + number as usize % 900]);
-            last[flow] = history.append(flow, last[flow], &Frame::ethernet(&data, Time::from_nanos(number)));
+            last[flow] = history.append(flow, last[flow], &Frame::ethernet(&data, Time::from_nanos(number)), None);
             while history.is_full(0) {
                 assert!(history.oldest_flows().contains(&flow));
                 history.drop_oldest();
@@ -253,7 +303,7 @@ mod tests {
             let (frames, is_whole) = history.read(Position::NONE, last[flow]);
             assert_eq!(is_whole, frames.len() as u64 == number / 3 + 1);
             assert!(frames.windows(2).all(|pair| pair[1].1.time.as_nanos() == pair[0].1.time.as_nanos() + 3));
-            assert_eq!(frames.last().unwrap().1.data, data);
+            assert_eq!(frames.last().unwrap().1.frame().data, data);
         }
         assert!(!history.read(Position::NONE, last[0]).1);
     }
@@ -268,7 +318,7 @@ mod tests {
                 history.reservation()();
                 assert!(reserved(&history) > 700 << 10);
             }
-            last = history.append((), last, &Frame::ethernet(&[0; 1000], Time::ZERO));
+            last = history.append((), last, &Frame::ethernet(&[0; 1000], Time::ZERO), None);
             while history.is_full(0) {
                 history.drop_oldest();
             }
@@ -280,9 +330,9 @@ mod tests {
     #[test]
     fn a_frame_may_be_larger_than_a_segment() {
         let (mut history, data) = (History::new(0), vec![7; 200_000]);
-        let first = history.append((), Position::NONE, &Frame::ethernet(&data, Time::ZERO));
-        let second = history.append((), first, &Frame::ethernet(b"next", Time::ZERO));
-        assert_eq!(history.get(first).unwrap().data, data);
+        let first = history.append((), Position::NONE, &Frame::ethernet(&data, Time::ZERO), None);
+        let second = history.append((), first, &Frame::ethernet(b"next", Time::ZERO), None);
+        assert_eq!(history.get(first).unwrap().frame().data, data);
         assert_eq!(history.read(first, second).0.len(), 1);
     }
 }

@@ -5,13 +5,15 @@ use std::{fmt, mem};
 
 use prefetch_index::prefetch_index;
 
-use crate::{Frame, Headers, LinkType, Packet, Time};
+use crate::{Chunk, Frame, Headers, LinkType, Origin, Packet, Time};
 
 /// The most memory that a pool keeps for reuse, so that a backlog's peak is given back.
 const MAX_IDLE_BYTES: usize = 64 << 20;
 const CACHE_LINE: usize = 64;
 /// Half of a full Ethernet frame.
 const LONG_FRAME: usize = 768;
+/// The most chunks that a burst keeps from being used again. It copies the frames of further ones.
+const MAX_CHUNKS: usize = 24;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -20,12 +22,17 @@ struct Entry {
     len: u32,
     wire_len: u32,
     link: LinkType,
+    /// The chunk that `start` is in, counted from 1, or 0 for the burst's own bytes.
+    chunk: u8,
     headers: Headers,
 }
 
 #[derive(Default)]
 struct Storage {
     data: Vec<u8>,
+    chunks: Vec<Arc<Chunk>>,
+    /// The bytes of the frames that lie in those.
+    shared_bytes: usize,
     entries: Vec<Entry>,
     /// Indexes into `entries` for the packets that have been reordered. Those pushed since follow in order.
     order: Vec<u32>,
@@ -39,8 +46,17 @@ impl Storage {
         self.data.reserve_exact((self.data.len() + more).next_power_of_two() - self.data.len());
     }
 
+    /// The bytes that an entry's `start` counts in.
+    #[inline(always)]
+    fn bytes_of(&self, entry: &Entry) -> &[u8] {
+        self.chunks.get(usize::from(entry.chunk).wrapping_sub(1)).map_or(&self.data, |chunk| &chunk.bytes)
+    }
+
     fn allocated(&self) -> usize {
-        self.data.capacity() + self.entries.capacity() * size_of::<Entry>() + self.order.capacity() * size_of::<u32>()
+        self.chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>()
+            + self.data.capacity()
+            + self.entries.capacity() * size_of::<Entry>()
+            + self.order.capacity() * size_of::<u32>()
     }
 }
 
@@ -73,7 +89,7 @@ impl BurstPool {
     }
 }
 
-/// Copies of packets with their decoded headers, to be delivered together.
+/// Packets with their decoded headers, to be delivered together.
 ///
 /// To share one between threads, put it in an [`Arc`]: its memory returns to the pool with the last reference.
 /// The default value belongs to no pool.
@@ -95,6 +111,7 @@ impl Burst {
             len: data.len() as u32,
             wire_len,
             link,
+            chunk: 0,
             headers: packet.headers,
         });
         if data.len() > self.storage.data.capacity() - start {
@@ -104,14 +121,53 @@ impl Burst {
         // Dozens of bursts fill at once, in memory that has gone cold: more streams than a processor follows by itself.
         prefetch_index(&self.storage.entries, self.len() + 3);
         for line in 1..4 {
-            prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE);
+            prefetch_index(&self.storage.data, self.storage.data.len() + line * CACHE_LINE);
         }
         // A long frame is mostly followed by another.
         if data.len() > LONG_FRAME {
             for line in 4..=2 * LONG_FRAME / CACHE_LINE {
-                prefetch_index(&self.storage.data, self.bytes() + line * CACHE_LINE);
+                prefetch_index(&self.storage.data, self.storage.data.len() + line * CACHE_LINE);
             }
         }
+    }
+
+    /// Appends `packet`, and copies it only if it does not lie in `chunk`.
+    #[inline(always)]
+    pub fn push_from(&mut self, packet: &Packet<'_>, chunk: Option<&Arc<Chunk>>) {
+        let Frame { data, time, wire_len, link } = packet.frame;
+        let Storage { chunks, entries, shared_bytes, .. } = &mut self.storage;
+        let Some((chunk, start)) = chunk.and_then(|chunk| Some((chunk, chunk.position_of(data)?))) else {
+            return self.push_copy(packet);
+        };
+        if chunks.last().is_none_or(|last| !Arc::ptr_eq(last, chunk)) {
+            if chunks.len() == MAX_CHUNKS {
+                return self.push_copy(packet);
+            }
+            chunks.push(chunk.clone());
+        }
+        *shared_bytes += data.len();
+        entries.push(Entry {
+            time,
+            start,
+            len: data.len() as u32,
+            wire_len,
+            link,
+            chunk: chunks.len() as u8,
+            headers: packet.headers,
+        });
+    }
+
+    #[inline(never)]
+    fn push_copy(&mut self, packet: &Packet<'_>) {
+        self.push(packet);
+    }
+
+    /// Where the frame at `index` can be read again, if it can.
+    #[inline]
+    pub fn origin(&self, index: usize) -> Option<Origin<'_>> {
+        let entry = self.storage.entries.get(self.place(index))?;
+        let (capture, offset) = self.storage.chunks.get(usize::from(entry.chunk).wrapping_sub(1))?.place.as_ref()?;
+        Some(Origin { capture, offset: offset.wrapping_add(entry.start as u64) })
     }
 
     /// The number of packets.
@@ -129,7 +185,7 @@ impl Burst {
     /// The captured bytes of all its packets.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.storage.data.len()
+        self.storage.data.len() + self.storage.shared_bytes
     }
 
     /// The memory that it occupies. Recycled storage may be much larger than what is in it.
@@ -144,8 +200,11 @@ impl Burst {
     /// If `index` is not below [`len`](Self::len).
     #[inline]
     pub fn get(&self, index: usize) -> Packet<'_> {
-        let Entry { time, start, len, wire_len, link, headers } = self.storage.entries[self.place(index)];
-        Packet { frame: Frame { data: &self.storage.data[start..][..len as usize], time, wire_len, link }, headers }
+        let entry @ &Entry { time, start, len, wire_len, link, headers, .. } = &self.storage.entries[self.place(index)];
+        Packet {
+            frame: Frame { data: &self.storage.bytes_of(entry)[start..][..len as usize], time, wire_len, link },
+            headers,
+        }
     }
 
     #[inline]
@@ -165,8 +224,9 @@ impl Burst {
     #[inline]
     pub fn prefetch_frame(&self, index: usize, bytes: usize) {
         if let Some(entry) = self.storage.entries.get(self.place(index)) {
+            let data = self.storage.bytes_of(entry);
             for offset in (0..bytes.min(entry.len as usize) + CACHE_LINE).step_by(CACHE_LINE) {
-                prefetch_index(&self.storage.data, entry.start + offset);
+                prefetch_index(data, entry.start + offset);
             }
         }
     }
@@ -186,6 +246,8 @@ impl Burst {
     /// Removes every packet and keeps the memory.
     pub fn clear(&mut self) {
         self.storage.data.clear();
+        self.storage.chunks.clear();
+        self.storage.shared_bytes = 0;
         self.storage.entries.clear();
         self.storage.order.clear();
     }

@@ -6,13 +6,15 @@
 //! - [`Headers::decode`] walks link headers, tags and tunnels to the innermost IP packet. It checks every length
 //!   once and never fails: what stopped it is a [`Fault`].
 //! - A [`Packet`] is the two together. Its accessors cannot fail, and its [`FlowKey`] is the same in both directions.
-//! - A [`Burst`] owns copies of packets, headers included, so that nothing is decoded twice.
+//! - A [`Burst`] keeps packets, headers included, so that nothing is decoded twice. It copies them, unless they lie in a
+//!   [`Chunk`] that their source shares.
 //!
 //! The [`build`] module goes the other way, and makes frames for tests, demos and experiments.
 
 pub mod build;
 mod burst;
 pub mod checksum;
+mod chunk;
 mod decode;
 mod flow;
 mod frame;
@@ -26,6 +28,7 @@ pub mod text;
 mod time;
 
 pub use burst::{Burst, BurstPool};
+pub use chunk::{Chunk, Origin, Reread};
 pub use decode::MAX_TUNNELS;
 pub use flow::{Address, Endpoint, FlowKey, Side};
 pub use frame::{Frame, LinkType};

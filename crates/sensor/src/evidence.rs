@@ -99,7 +99,7 @@ impl Recorder {
         let ((frames, is_whole), mut packets) = (state.history.read(Position::NONE, trail.last), Burst::default());
         for (_, frame) in frames {
             if packets.bytes() < limit {
-                packets.push(&Packet::decode(frame));
+                packets.push(&Packet::decode(frame.frame()));
             }
         }
         Some((packets, is_whole && trail.has_beginning))
@@ -151,7 +151,7 @@ impl Recorder {
         let Some(trail) = state.flows.remove(&datagram) else { return };
         let mut fragments = Burst::default();
         for (_, frame) in state.history.read(Position::NONE, trail.last).0 {
-            fragments.push(&Packet::decode(frame));
+            fragments.push(&Packet::decode(frame.frame()));
         }
         for fragment in fragments.iter() {
             state.append(flow_id, &fragment.frame);
@@ -216,7 +216,7 @@ impl State {
         if trail.file.as_ref().is_some_and(|file| file.room > 0 && file.stored == trail.last) {
             self.unstored.push(flow_id);
         }
-        trail.last = self.history.append(flow_id, trail.last, frame);
+        trail.last = self.history.append(flow_id, trail.last, frame, None);
         while self.history.is_full(self.flows.allocation_size()) {
             for flow_id in self.history.oldest_flows() {
                 if self.flows.get(flow_id).is_some_and(|trail| self.history.is_in_oldest(trail.last)) {
@@ -238,7 +238,7 @@ impl State {
         }
         file.has_beginning &= is_whole;
         let mut frames = Vec::new();
-        for (position, frame) in recorded {
+        for (position, frame) in recorded.iter().map(|(position, it)| (*position, it.frame())) {
             if frame.time > file.alerted {
                 let Some(room) = file.room.checked_sub(frame.data.len()) else {
                     file.room = 0;

@@ -1,7 +1,9 @@
 //! The packets that wait for triage's screen.
 
+use std::sync::Arc;
+
 use weir_flow::{FlowId, NEVER, Tick};
-use weir_packet::{Burst, BurstPool, Packet};
+use weir_packet::{Burst, BurstPool, Chunk, Packet};
 
 use crate::flow::Slot;
 
@@ -34,6 +36,8 @@ pub(crate) struct Round {
     /// A bit for each flow among them, folded.
     flows: Box<[u64; FLOW_WORDS]>,
     pool: BurstPool,
+    /// Where the frames in hand lie.
+    pub(crate) chunk: Option<Arc<Chunk>>,
     due: Tick,
 }
 
@@ -44,6 +48,7 @@ impl Default for Round {
             routes: Vec::new(),
             flows: Box::new([0; FLOW_WORDS]),
             pool: BurstPool::new(),
+            chunk: None,
             due: NEVER,
         }
     }
@@ -67,7 +72,7 @@ impl Round {
 
     #[inline]
     fn add(&mut self, route: Route, packet: &Packet<'_>, at: Tick) {
-        self.packets.push(packet);
+        self.packets.push_from(packet, self.chunk.as_ref());
         self.routes.push((route, at));
         let is_full = self.len() >= MAX_PACKETS || self.packets.bytes() >= FULL_BYTES.0 + FULL_BYTES.1 * self.len();
         self.due = if is_full { 0 } else { self.due.min(at.saturating_add(WAIT)) };

@@ -1,8 +1,10 @@
 //! The [`Splitter`], and what its caller can ask of it.
 
+use std::sync::Arc;
+
 use weir_flow::{FlowId, Lookup, NEVER, ticks};
 use weir_packet::kernel_shunt::{Report, Request};
-use weir_packet::{Burst, Frame, Headers, Packet, Time};
+use weir_packet::{Burst, Chunk, Frame, Headers, Packet, Time};
 use weir_rules::{AddressSet, HeaderRules};
 
 use crate::balance::{Member, MemberState, RelatedFlows};
@@ -88,6 +90,14 @@ impl Splitter {
             }
         }
         self.settle();
+    }
+
+    /// Names the chunk that the next frames lie in, which spares triage from copying them. Take it back after them.
+    #[inline]
+    pub fn set_chunk(&mut self, chunk: Option<&Arc<Chunk>>) {
+        if let Some(round) = &mut self.pipeline.output.round {
+            round.chunk = chunk.cloned();
+        }
     }
 
     /// If there is triage, work for another thread that takes the history's memory ahead of need.

@@ -35,7 +35,7 @@ impl FileFeed {
         let mut burst = pool.take();
         let mut otherwise = Popped::Empty;
         while burst.bytes() < CACHED_BYTES + SMALL_PACKET * burst.len() && burst.len() < MAX_PACKETS {
-            let read = match source.read(if burst.is_empty() { patience } else { Duration::ZERO }) {
+            let (read, chunk) = match source.read_shared(if burst.is_empty() { patience } else { Duration::ZERO }) {
                 Err(error) if !burst.is_empty() => {
                     *failure = Some(error);
                     break;
@@ -45,7 +45,7 @@ impl FileFeed {
             match read {
                 Read::Frames(frames) => {
                     for &frame in frames {
-                        burst.push(&Packet::decode(frame));
+                        burst.push_from(&Packet::decode(frame), chunk);
                     }
                 }
                 Read::Idle => break,

@@ -123,10 +123,10 @@ impl CaptureThread {
             let live = source.is_live();
             let longest = if empty_reads < SILENT_READS { POLL } else { IDLE_POLL };
             let timeout = if live { self.until_deadline(weir_io::now() - lag, is_busy).min(longest) } else { POLL };
-            let read = source.read(timeout);
+            let read = source.read_shared(timeout);
             // A change that was made during the wait holds for the frames that ended it.
             let had_requests = self.apply_commands();
-            let read = read?;
+            let (read, chunk) = read?;
             is_busy = matches!(read, Read::Frames([_, ..]));
             empty_reads = if is_busy || had_requests { 0 } else { empty_reads.saturating_add(1) };
             match read {
@@ -143,7 +143,9 @@ impl CaptureThread {
                         shunt.handle_frames(frames, &mut self.pipelines);
                     } else {
                         for pipeline in &mut self.pipelines {
+                            pipeline.splitter.set_chunk(chunk);
                             pipeline.handle_frames(frames);
+                            pipeline.splitter.set_chunk(None);
                         }
                     }
                 }
@@ -274,6 +276,7 @@ impl CaptureThread {
         lock(&self.report).at = Some(Instant::now());
         let logged = self.pipelines.iter_mut().map(Pipeline::log_shunted).fold(Ok(()), Result::and);
         self.pipelines.iter().try_for_each(|pipeline| pipeline.screen.take_error())?;
+        source.check_rereads()?;
         // A service outlives a full disk, and the log counts the lines that it loses.
         if self.mode == Mode::Job { Ok(logged?) } else { Ok(()) }
     }

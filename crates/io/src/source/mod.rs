@@ -4,9 +4,10 @@ pub(crate) mod file;
 pub(crate) mod live;
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
-use weir_packet::Frame;
+use weir_packet::{Chunk, Frame};
 
 use crate::error::Result;
 
@@ -20,6 +21,16 @@ const BATCH: usize = 256;
 pub trait Source: Send {
     /// Lends the next frames, waiting at most `timeout` for them. Frames lent before an error remain good input.
     fn read(&mut self, timeout: Duration) -> Result<Read<'_>>;
+
+    /// Like [`read`](Self::read), with the chunk that the frames lie in if the source can share it.
+    fn read_shared(&mut self, timeout: Duration) -> Result<(Read<'_>, Option<&Arc<Chunk>>)> {
+        Ok((self.read(timeout)?, None))
+    }
+
+    /// Fails if frames that were kept by their place in the capture could not be [read again](weir_packet::Reread).
+    fn check_rereads(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// The counts so far. This may cost a system call.
     fn stats(&mut self) -> SourceStats;

@@ -76,13 +76,12 @@ impl Pipeline {
     /// Finds another sensor for each flow whose own is down, and that may be released before it has another packet.
     pub(crate) fn place_held_flows(&mut self) {
         let Some(triage) = &self.triage else { return };
-        let is_stranded =
-            |&id: &FlowId| !self.balancer.is_alive(self.flows.table[id].slot) && triage.last_held(id).is_some();
+        let is_stranded = |&id: &FlowId| !self.balancer.is_alive(self.flows.table[id].slot) && triage.holds(id);
         let mut last = Burst::default();
         for id in Vec::from_iter(self.flows.table.ids().filter(is_stranded)) {
             if let Some(frame) = self.triage.as_ref().and_then(|triage| triage.last_held(id)) {
                 last.clear();
-                last.push(&Packet::decode(frame));
+                last.push(&Packet::decode(frame.frame()));
                 self.keep_placed(id, &last.get(0));
             }
         }

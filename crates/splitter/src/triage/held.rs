@@ -1,7 +1,7 @@
 //! The histories of the undecided flows.
 
 use weir_flow::{FlowId, History, PerFlow, Position};
-use weir_packet::{Burst, Frame, Packet, Time};
+use weir_packet::{Burst, Frame, Origin, Packet, Time};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Status {
@@ -62,9 +62,9 @@ impl Held {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, id: FlowId, frame: &Frame<'_>) {
+    pub(super) fn add(&mut self, id: FlowId, frame: &Frame<'_>, origin: Option<Origin<'_>>) {
         let state = self.states.get(id);
-        state.last = self.history.append(id, state.last, frame);
+        state.last = self.history.append(id, state.last, frame, origin);
         if state.packets == 0 {
             state.first = state.last;
             self.flows += 1;
@@ -87,7 +87,7 @@ impl Held {
     /// Appends a flow's history to `packets`.
     pub(super) fn copy(&mut self, id: FlowId, packets: &mut Burst) {
         for (_, frame) in self.history.read(Position::NONE, self.states.get(id).last).0 {
-            packets.push(&Packet::decode(frame));
+            packets.push(&Packet::decode(frame.frame()));
         }
     }
 
@@ -102,7 +102,7 @@ impl Held {
         let mut start = 0;
         for (id, end, before) in ends {
             for index in std::mem::replace(&mut start, end)..end {
-                self.add(id, &packets.get(index).frame);
+                self.add(id, &packets.get(index).frame, None);
             }
             let state = self.states.get(id);
             *state = State { first: state.first, last: state.last, ..before };

@@ -48,14 +48,11 @@ fn differs(state: &mut State, history: &History<FlowId>, packet: &Packet<'_>, se
     // The part of the payload for which no earlier copy has been found.
     let (mut from, mut to) = (0, i64::from(next.wrapping_sub(seq)).min(payload.len() as i64));
     for (count, frame) in history.backwards(state.last).enumerate() {
-        if from >= to {
-            break;
-        }
         if count == MAX_LOOK_BACK || state.compared == MAX_WORK {
             return true;
         }
         state.compared += 1;
-        let earlier = Packet::decode(frame);
+        let earlier = Packet::decode(frame.frame());
         let Some(tcp) = earlier.tcp().filter(|_| sender(&earlier) == side) else { continue };
         let start = i64::from(tcp.seq().wrapping_sub(seq).cast_signed());
         let (first, last) = (start.max(0), (start + earlier.payload().len() as i64).min(payload.len() as i64));
@@ -67,6 +64,9 @@ fn differs(state: &mut State, history: &History<FlowId>, packet: &Packet<'_>, se
             }
             from = if first <= from { from.max(last) } else { from };
             to = if last >= to { to.min(first) } else { to };
+        }
+        if from >= to {
+            break;
         }
     }
     false

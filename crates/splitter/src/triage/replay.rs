@@ -118,7 +118,8 @@ impl Replays {
         let ((frames, _), slot) = (history.read(Position::NONE, last), outlet.flows[id].slot);
         if self.rate.is_some() && slot != NO_SLOT {
             self.refill(outlet.now);
-            let (size, allowance) = (frames.iter().map(|frame| charge(&frame.1)).sum(), self.allowance(slot.into()));
+            let (size, allowance) =
+                (frames.iter().map(|frame| charge(&frame.1.frame())).sum(), self.allowance(slot.into()));
             if size > allowance.left() && !frames.is_empty() {
                 self.packets += frames.len() as u64;
                 self.waiting.insert(id, frames.into_iter().map(|frame| frame.0).collect());
@@ -127,7 +128,7 @@ impl Replays {
             allowance.spend(size);
         }
         for (_, frame) in frames {
-            outlet.send(id, frame, false);
+            outlet.send(id, frame.frame(), false);
         }
     }
 
@@ -163,8 +164,8 @@ impl Replays {
                 {
                     Some(frame) => {
                         self.packets -= 1;
-                        self.allowance(slot.into()).spend(charge(&frame));
-                        outlet.send(id, frame, true);
+                        self.allowance(slot.into()).spend(charge(&frame.frame()));
+                        outlet.send(id, frame.frame(), true);
                     }
                     None => _ = self.waiting.remove(&id),
                 }
@@ -189,7 +190,7 @@ impl Replays {
     pub(super) fn flush(&mut self, id: FlowId, history: &History<FlowId>, outlet: &mut Outlet<'_>) {
         for frame in self.waiting.remove(&id).into_iter().flatten().filter_map(|position| history.get(position)) {
             self.packets -= 1;
-            outlet.send(id, frame, false);
+            outlet.send(id, frame.frame(), false);
         }
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use siphasher::sip::SipHasher13;
-use weir_flow::{FlowId, Key, NEVER, Tick};
-use weir_packet::{Burst, FlowKey, Frame, Packet, Time};
+use weir_flow::{FlowId, Key, NEVER, Recorded, Tick};
+use weir_packet::{Burst, FlowKey, Origin, Packet, Time};
 
 use super::audit::Audit;
 use super::counters::{Causes, TriageCounters};
@@ -120,9 +120,13 @@ impl Triage {
     }
 
     /// If a flow has packets in the history that have not been sent, the last of them.
-    pub(crate) fn last_held(&self, id: FlowId) -> Option<Frame<'_>> {
-        let state = self.held.states.peek(id).filter(|state| state.packets > 0 || self.replays.has(id))?;
-        self.held.history.get(state.last)
+    pub(crate) fn last_held(&self, id: FlowId) -> Option<Recorded<'_>> {
+        self.held.history.get(self.held.states.peek(id).filter(|_| self.holds(id))?.last)
+    }
+
+    /// Whether it has such packets.
+    pub(crate) fn holds(&self, id: FlowId) -> bool {
+        self.held.states.peek(id).is_some_and(|state| state.packets > 0 || self.replays.has(id))
     }
 
     /// When to call [`handle_timers`](Self::handle_timers).
@@ -165,7 +169,7 @@ impl Triage {
                 self.held.states.prefetch(later);
             }
             match route {
-                Route::Flow(id) => self.handle_packet(id, &packets.get(index), at, outlet),
+                Route::Flow(id) => self.handle_packet(id, &packets.get(index), packets.origin(index), at, outlet),
                 Route::Alone(slot, ports) => outlet.output.buffer_alone(slot, ports, &packets.get(index), at),
             }
             while self.held.history.is_full(0) {
@@ -176,7 +180,14 @@ impl Triage {
     }
 
     #[inline]
-    fn handle_packet(&mut self, id: FlowId, packet: &Packet<'_>, at: Tick, outlet: &mut Outlet<'_>) {
+    fn handle_packet(
+        &mut self,
+        id: FlowId,
+        packet: &Packet<'_>,
+        origin: Option<Origin<'_>>,
+        at: Tick,
+        outlet: &mut Outlet<'_>,
+    ) {
         let state = *self.held.states.get(id);
         let cause = match state.status {
             Status::Released => None,
@@ -186,7 +197,7 @@ impl Triage {
             _ if state.size() + packet.frame.data.len() > self.settings.flow_limit => Some(Cause::FLOW_LIMIT),
             Status::New if self.is_drawn_for_audit(id, packet.time(), outlet) => Some(Cause::AUDIT),
             _ if contradicts(self.held.states.get(id), &self.held.history, packet) => Some(Cause::OVERLAP),
-            _ => return self.held.add(id, &packet.frame),
+            _ => return self.held.add(id, &packet.frame, origin),
         };
         if let Some(cause) = cause {
             self.release(id, cause, outlet);
@@ -194,7 +205,7 @@ impl Triage {
         let state = self.held.states.get(id);
         self.causes.count_packets(state.cause, 1, packet.frame.data.len() as u64);
         if self.replays.has(id) {
-            state.last = self.held.history.append(id, state.last, &packet.frame);
+            state.last = self.held.history.append(id, state.last, &packet.frame, origin);
             self.replays.extend(id, state.last, &packet.frame, outlet);
         } else {
             outlet.output.buffer(&mut outlet.flows[id], packet, at);
@@ -273,7 +284,7 @@ impl Triage {
 
     /// Forgets a flow that has no packet in the round. What it has in the history goes to its sensor.
     pub(crate) fn end(&mut self, id: FlowId, outlet: &mut Outlet<'_>) {
-        if self.last_held(id).is_some() {
+        if self.holds(id) {
             self.release(id, Cause::FORGOTTEN, outlet);
             self.replays.flush(id, &self.held.history, outlet);
         }
@@ -372,7 +383,7 @@ impl Triage {
     /// Releases every flow from now on.
     pub(crate) fn switch_off(&mut self, outlet: &mut Outlet<'_>) {
         self.unread = Some(Cause::SWITCHED_OFF);
-        for id in Vec::from_iter(outlet.flows.ids().filter(|&id| self.last_held(id).is_some())) {
+        for id in Vec::from_iter(outlet.flows.ids().filter(|&id| self.holds(id))) {
             self.release(id, Cause::SWITCHED_OFF, outlet);
         }
     }

@@ -49,6 +49,10 @@ impl Input {
         Ok(Self::Stream(chunks))
     }
 
+    pub(super) fn file(&self) -> Option<&File> {
+        if let Self::Plain(file) = self { Some(&file.inner) } else { None }
+    }
+
     pub(super) fn is_stream(&self) -> bool {
         matches!(self, Self::Stream(_))
     }

@@ -8,6 +8,7 @@ mod pcap;
 mod pcapng;
 mod reader;
 mod record;
+mod reread;
 #[cfg(test)]
 mod tests;
 mod zstd;
@@ -18,9 +19,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use weir_packet::Chunk;
+
 use self::input::Input;
 use self::listing::Entry;
 use self::reader::{Filled, Reader};
+use self::reread::Rereads;
 use super::{Batch, Read, Selector, Source, SourceStats};
 use crate::error::{Error, Result, shown};
 use crate::stop::{STOP_INTERVAL, Stop};
@@ -37,6 +41,7 @@ pub struct FileSource {
     batch: Batch,
     selector: Selector,
     progress: Progress,
+    rereads: Rereads,
     stop: Stop,
 }
 
@@ -75,6 +80,7 @@ impl FileSource {
             batch: Batch::default(),
             selector,
             progress: Progress { done: Arc::default(), total },
+            rereads: Rereads::default(),
             stop: stop.clone(),
         })
     }
@@ -84,7 +90,7 @@ impl FileSource {
         let mut source = Self::open(&[] as &[&Path], None, &Stop::default())?;
         source.progress.total = None;
         let input = Input::stream(move || Ok(capture), source.progress.done.clone());
-        source.reader = Some(Reader::new(name.into(), input)?);
+        source.reader = Some(Reader::new(name.into(), input, &source.rereads)?);
         Ok(source)
     }
 
@@ -107,7 +113,7 @@ impl FileSource {
             let Some(entry) = self.waiting.pop_front() else { break };
             self.in_folder = entry.in_folder;
             let name = if entry.is_stdin() { "standard input".into() } else { shown(&entry.path) };
-            self.reader = Some(Reader::new(name, Input::open(entry, self.progress.done.clone()))?);
+            self.reader = Some(Reader::new(name, Input::open(entry, self.progress.done.clone()), &self.rereads)?);
         }
         Ok(Filled::Ended)
     }
@@ -115,15 +121,23 @@ impl FileSource {
 
 impl Source for FileSource {
     fn read(&mut self, timeout: Duration) -> Result<Read<'_>> {
+        Ok(self.read_shared(timeout)?.0)
+    }
+
+    fn read_shared(&mut self, timeout: Duration) -> Result<(Read<'_>, Option<&Arc<Chunk>>)> {
         match (self.advance(timeout)?, &mut self.reader) {
             (Filled::Ready, Some(reader)) => {
                 let frames = self.batch.start();
-                reader.parse(frames)?;
-                Ok(self.selector.apply(frames))
+                let chunk = reader.parse(frames)?;
+                Ok((self.selector.apply(frames), Some(chunk)))
             }
-            (Filled::Stalled, _) => Ok(Read::Idle),
-            _ => Ok(Read::End),
+            (Filled::Stalled, _) => Ok((Read::Idle, None)),
+            _ => Ok((Read::End, None)),
         }
+    }
+
+    fn check_rereads(&mut self) -> Result<()> {
+        self.rereads.check()
     }
 
     fn stats(&mut self) -> SourceStats {
