@@ -5,11 +5,16 @@
 
 use smallvec::SmallVec;
 
+#[cfg(target_arch = "x86_64")]
+use crate::vector::Width;
 use crate::vector::widest;
 
 /// The places that are tried at once, in a short search and in a long one.
 const BLOCK: usize = 32;
 const LONG_BLOCK: usize = 128;
+/// Up to this many places are tried one by one, whatever the CPU.
+#[cfg(target_arch = "x86_64")]
+const FEW_PLACES: usize = 2;
 
 /// A literal prepared for searching.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,10 +68,47 @@ impl Needle {
     pub fn find(&self, data: &[u8]) -> Option<usize> {
         let len = self.bytes.len();
         let places = (data.len() + 1).checked_sub(len)?;
+        #[cfg(target_arch = "x86_64")]
+        if places > FEW_PLACES
+            && len > 0
+            && let Width::Avx512(cpu) = Width::widest()
+        {
+            return cpu.run(
+                #[inline(always)]
+                || self.find_masked(cpu, data, places),
+            );
+        }
         if places >= BLOCK && len > 0 {
             return self.find_far(data, places);
         }
         (0..places).find(|&at| self.equals(&data[at..at + len]))
+    }
+
+    /// Masked loads take a block of any length.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn find_masked(&self, cpu: crate::vector::Avx512, data: &[u8], places: usize) -> Option<usize> {
+        let [left, right] = self.rare.map(|at| self.probe(at, data, places));
+        for start in (0..places).step_by(64) {
+            let mut marks =
+                cpu.find_byte(&left.0[start..], left.1, left.2) & cpu.find_byte(&right.0[start..], right.1, right.2);
+            while marks != 0 {
+                let at = start + marks.trailing_zeros() as usize;
+                if self.equals(&data[at..at + self.bytes.len()]) {
+                    return Some(at);
+                }
+                marks &= marks - 1;
+            }
+        }
+        None
+    }
+
+    /// The bytes of `data` that the literal's byte `at` meets in each place, the bit to set in them, and what they must then be.
+    #[inline(always)]
+    fn probe<'a>(&self, at: u32, data: &'a [u8], places: usize) -> (&'a [u8], u8, u8) {
+        let byte = self.bytes[at as usize];
+        let fold = if self.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
+        (&data[at as usize..][..places], fold, byte | fold)
     }
 
     fn find_far(&self, data: &[u8], places: usize) -> Option<usize> {
@@ -81,13 +123,8 @@ impl Needle {
 
     #[inline(always)]
     fn find_by_block<const N: usize>(&self, data: &[u8], places: usize) -> Option<usize> {
-        let probe = |at: u32| {
-            let byte = self.bytes[at as usize];
-            let fold = if self.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
-            (&data[at as usize..][..places], fold, byte | fold)
-        };
-        let ((left, left_fold, left_byte), (right, right_fold, right_byte)) =
-            (probe(self.rare[0]), probe(self.rare[1]));
+        let [(left, left_fold, left_byte), (right, right_fold, right_byte)] =
+            self.rare.map(|at| self.probe(at, data, places));
         for start in (0..places).step_by(N) {
             // The last block overlaps the one before it.
             let start = start.min(places - N);

@@ -1,6 +1,8 @@
 //! Using wider instructions where the CPU has them.
 #![allow(unsafe_code)]
 
+use std::sync::LazyLock;
+
 /// A set of instructions that this CPU has.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Width {
@@ -21,8 +23,10 @@ impl Width {
         std::iter::once(Width::Scalar).chain(wider.into_iter().flatten())
     }
 
+    #[inline]
     pub(crate) fn widest() -> Width {
-        Width::all().take(std::env::var("VW").map_or(9, |v| v.parse().unwrap())).last().unwrap_or(Width::Scalar)
+        static WIDEST: LazyLock<Width> = LazyLock::new(|| Width::all().last().unwrap_or(Width::Scalar));
+        *WIDEST
     }
 
     /// Whether it looks a byte up in a table of 128 entries as cheaply as in one of 16.
@@ -65,6 +69,22 @@ macro_rules! features {
 features!(Avx2: "avx2", "bmi1", "bmi2");
 #[cfg(target_arch = "x86_64")]
 features!(Avx512: "avx512f", "avx512bw", "avx512vl", "avx512vbmi", "bmi1", "bmi2");
+
+#[cfg(target_arch = "x86_64")]
+impl Avx512 {
+    /// A bit for each of the first 64 of `bytes` that is `wanted` once the bits of `fold` are set in it.
+    #[inline(always)]
+    pub(crate) fn find_byte(self, bytes: &[u8], fold: u8, wanted: u8) -> u64 {
+        use std::arch::x86_64::*;
+        // SAFETY: `self` exists, so the CPU has the features, and the load is masked to the slice.
+        unsafe {
+            let mask = _bzhi_u64(!0, bytes.len().min(64) as u32);
+            let folded =
+                _mm512_or_si512(_mm512_maskz_loadu_epi8(mask, bytes.as_ptr().cast()), _mm512_set1_epi8(fold as i8));
+            _mm512_mask_cmpeq_epi8_mask(mask, folded, _mm512_set1_epi8(wanted as i8))
+        }
+    }
+}
 
 /// Runs `work`. What is inlined into it is compiled twice: for any CPU, and for those with AVX2.
 #[inline(always)]

@@ -5,6 +5,7 @@ use weir_rules::{AppProto, Direction};
 use crate::enabled::Mode;
 use crate::frames::Framer;
 use crate::parser::{Evidence, Next, OpenTransactions, Output, Parser, Pending, Probe, Protocol, Unparsed};
+use crate::pool::fit;
 use crate::protocol_id::ProtocolId;
 use crate::protocols::{self, NamedProtocol};
 use crate::recognition::Lookup;
@@ -21,7 +22,7 @@ const MAX_SWITCHES: u8 = 8;
 
 enum State {
     Undecided,
-    Parsing(ProtocolId, Box<dyn Parser>),
+    Parsing(Box<dyn Parser>),
     Finished,
 }
 
@@ -84,7 +85,7 @@ impl Session {
     pub fn expected(expectation: Expectation) -> Session {
         let session = Session::new(Carrier::Tcp, 0, expectation.port(), false);
         let id = ProtocolId::App(AppProto::FtpData);
-        let state = State::Parsing(id, protocols::data_channel(expectation));
+        let state = State::Parsing(protocols::data_channel(expectation));
         let flow = finding(id);
         Session {
             state,
@@ -99,8 +100,8 @@ impl Session {
         match self.state {
             _ if data.is_empty() || self.streams[direction as usize].stopped => {}
             State::Undecided => self.recognise(cx, direction, data, false),
-            State::Parsing(id, _) => {
-                self.observe(cx, id, direction, data);
+            State::Parsing(_) => {
+                self.observe(cx, direction, data);
                 self.parse(cx, direction, data);
             }
             State::Finished => {}
@@ -208,7 +209,7 @@ impl Session {
     /// Bytes that it holds on the heap.
     pub fn memory(&self) -> usize {
         let parser = match &self.state {
-            State::Parsing(_, parser) => size_of_val(&**parser) + parser.memory(),
+            State::Parsing(parser) => size_of_val(&**parser) + parser.memory(),
             _ => 0,
         };
         let list = &self.transactions.list;
@@ -237,6 +238,17 @@ impl Session {
         }
     }
 
+    /// Gives back the memory that it holds in case more comes. Call it when the flow has gone quiet.
+    pub fn shrink(&mut self) {
+        for stream in &mut self.streams {
+            stream.pending.fit();
+        }
+        fit(&mut self.transactions.list);
+        for transaction in &mut self.transactions.list {
+            transaction.fit();
+        }
+    }
+
     /// The transactions that have not been retired, oldest first.
     #[inline]
     pub fn transactions(&self) -> &[Transaction] {
@@ -259,11 +271,11 @@ impl Session {
 
     /// Does what is done with a flow's bytes beside its parser.
     #[inline]
-    fn observe(&mut self, cx: &mut Context, id: ProtocolId, direction: Direction, data: &[u8]) {
+    fn observe(&mut self, cx: &mut Context, direction: Direction, data: &[u8]) {
         if cx.both_directions && self.findings.directions[direction as usize] == Finding::Pending {
             self.compare(cx, direction, data);
         }
-        if cx.framed.contains(id)
+        if let Some(id) = self.protocol.filter(|&id| cx.framed.contains(id))
             && let Some(cutter) = protocols::find(id).and_then(|protocol| protocol.frames)
         {
             let framer = &mut self.framers.get_or_insert_default()[direction as usize];
@@ -387,7 +399,7 @@ impl Session {
     /// Gives a new parser what the other side sent earlier, and then this side's bytes.
     fn start(&mut self, cx: &mut Context, id: ProtocolId, parser: Box<dyn Parser>, direction: Direction, data: &[u8]) {
         cx.stats.recognised += 1;
-        self.state = State::Parsing(id, parser);
+        self.state = State::Parsing(parser);
         self.rename(Some(id));
         self.protocol = Some(id);
         self.reversible = false;
@@ -399,7 +411,7 @@ impl Session {
             }
             if self.carrier == Carrier::Tcp && !self.streams[direction as usize].pending.held().is_empty() {
                 let pending = std::mem::take(&mut self.streams[direction as usize].pending);
-                self.observe(cx, id, direction, pending.held());
+                self.observe(cx, direction, pending.held());
                 self.streams[direction as usize].pending = pending;
                 self.parse(cx, direction, &[]);
             }
@@ -439,13 +451,13 @@ impl Session {
         direction: Direction,
         call: impl FnOnce(&mut dyn Parser, &mut Output, &mut Pending),
     ) {
-        let State::Parsing(id, parser) = &mut self.state else { return };
+        let (State::Parsing(parser), Some(protocol)) = (&mut self.state, self.protocol) else { return };
         let transactions = &mut self.transactions;
         let (carrier, port, framers) = (self.carrier, self.ports[1], &mut self.framers);
         let mut out = Output {
             cx,
             transactions,
-            protocol: *id,
+            protocol,
             direction,
             next: Next::Continue,
             carrier,

@@ -204,19 +204,24 @@ fn prefetch_ahead(job: &Job, flows: &[MutexGuard<'_, Flow>], at: usize) {
     let ahead = |stage: usize| job.steps.get(at + stage * AHEAD);
     let cold = |stage: usize| ahead(stage).filter(|step| !step.continues(&job.steps[at + stage * AHEAD - 1]));
     let payload = |stage| flows[cold(stage)?.flow_with_payload()? as usize].payload.as_deref();
-    if let Some(flow) = cold(3).and_then(Step::flow) {
+    if let Some(flow) = cold(4).and_then(Step::flow) {
         prefetch(&*flows[flow as usize]);
     }
     if let Some(index) = ahead(2).and_then(Step::packet) {
         job.burst.prefetch_headers(index);
     }
-    if let Some(payload) = payload(2) {
+    if let Some(payload) = payload(3) {
         prefetch(payload);
     }
     if let Some(index) = ahead(1).and_then(Step::packet) {
         job.burst.prefetch_frame(index, if job.spread.is_some() { WHOLE_FRAME } else { FRAME_START });
     }
-    if let Some(payload) = payload(1) {
+    if let Some(payload) = payload(2) {
         payload.prefetch_buffers();
+    }
+    if let Some(&Step::Packet { flow, sender, has_payload: true, .. }) = ahead(1)
+        && let Some(payload) = &flows[flow as usize].payload
+    {
+        payload.prefetch_bytes(sender);
     }
 }

@@ -10,15 +10,18 @@ const MAX_AHEAD: i64 = 64 << 20;
 /// Offsets count from the stream's first byte, and unlike sequence numbers they do not wrap.
 #[derive(Default)]
 pub(crate) struct Half {
-    /// The sequence number of offset 0, once it is known.
-    base: Option<u32>,
+    /// The sequence number of offset 0, if it `is_placed`.
+    base: u32,
+    is_placed: bool,
     /// The offset of the first byte not yet yielded.
     next: u64,
     /// The offset up to which the peer has acknowledged.
     acked: u64,
     /// The offset just past the furthest byte seen.
     seen: u64,
-    fin: Option<u64>,
+    /// The offset of the FIN, if it `has_fin`.
+    fin: u64,
+    has_fin: bool,
     ended: bool,
     stopped: bool,
     waiting: Option<Box<Pieces>>,
@@ -29,14 +32,17 @@ impl Half {
         self.seen
     }
 
+    #[inline]
     pub(crate) fn has_ended(&self) -> bool {
         self.ended || self.stopped
     }
 
+    #[inline]
     pub(crate) fn memory(&self) -> usize {
         self.waiting.as_ref().map_or(0, |waiting| waiting.memory())
     }
 
+    #[inline]
     pub(crate) fn is_stopped(&self) -> bool {
         self.stopped
     }
@@ -50,17 +56,20 @@ impl Half {
     /// Fixes where the stream starts. If bytes came in a SYN that did not count, the stream goes on behind them.
     pub(crate) fn restart(&mut self, start: u32) {
         if self.seen == 0 {
-            *self = Half { base: Some(start), stopped: self.stopped, ..Half::default() };
+            *self = Half { base: start, is_placed: true, stopped: self.stopped, ..Half::default() };
         } else if !(0..=self.seen as i64).contains(&self.offset(start)) {
-            let (next, base) = (self.next, Some(start.wrapping_sub(self.next as u32)));
-            *self = Half { base, next, seen: next, stopped: self.stopped, ..Half::default() };
+            let (next, base) = (self.next, start.wrapping_sub(self.next as u32));
+            *self = Half { base, is_placed: true, next, seen: next, stopped: self.stopped, ..Half::default() };
         }
     }
 
     /// The offset of `seq` that is nearest to the furthest byte seen.
+    #[inline]
     fn offset(&mut self, seq: u32) -> i64 {
-        let base = *self.base.get_or_insert(seq);
-        self.offset_from(base, seq)
+        if !std::mem::replace(&mut self.is_placed, true) {
+            self.base = seq;
+        }
+        self.offset_from(self.base, seq)
     }
 
     #[inline]
@@ -68,6 +77,7 @@ impl Half {
         self.seen as i64 + i64::from(seq.wrapping_sub(base).wrapping_sub(self.seen as u32) as i32)
     }
 
+    #[inline]
     pub(crate) fn handle_ack(&mut self, ack: u32, limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
         let offset = self.offset(ack);
         if offset > self.acked as i64 && offset <= self.seen as i64 + MAX_AHEAD {
@@ -81,7 +91,7 @@ impl Half {
     /// How the bytes at `seq` meet those that it has had, if they do.
     #[inline]
     pub(crate) fn overlap(&self, seq: u32, data: &[u8]) -> Option<Overlap> {
-        let start = self.offset_from(self.base?, seq);
+        let start = self.offset_from(self.is_placed.then_some(self.base)?, seq);
         (start < self.seen as i64 && !self.stopped || start < 0).then(|| Overlap {
             repeats: (start < self.next as i64).then_some(start),
             is_acknowledged: start + data.len() as i64 <= self.acked as i64,
@@ -137,13 +147,15 @@ impl Half {
         if let Ok(offset) = u64::try_from(self.offset(seq))
             && offset >= self.next
         {
-            self.fin = Some(offset);
+            self.fin = offset;
+            self.has_fin = true;
         }
     }
 
     /// Ends the stream if everything before its FIN has been yielded.
+    #[inline]
     pub(crate) fn check_fin(&mut self, out: &mut impl FnMut(Chunk<'_>)) {
-        if self.fin == Some(self.next) && self.waiting.is_none() {
+        if self.has_fin && self.fin == self.next && self.waiting.is_none() {
             self.end(out);
         }
     }

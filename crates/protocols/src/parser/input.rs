@@ -7,9 +7,9 @@ use memchr::memchr;
 pub(crate) struct Pending {
     held: Vec<u8>,
     /// How much of `held` has been taken.
-    taken: usize,
+    taken: u32,
     /// How much of the rest is known to have no line feed, so that a long line is searched once.
-    searched: usize,
+    searched: u32,
     /// How many bytes to come are of no interest.
     skipping: u64,
 }
@@ -23,12 +23,12 @@ impl Pending {
     }
 
     pub(crate) fn held(&self) -> &[u8] {
-        &self.held[self.taken..]
+        &self.held[self.taken as usize..]
     }
 
     pub(crate) fn hold(&mut self, data: &[u8]) {
         if self.taken > 0 {
-            self.held.drain(..std::mem::take(&mut self.taken));
+            self.held.drain(..std::mem::take(&mut self.taken) as usize);
         }
         self.held.extend_from_slice(data);
     }
@@ -46,6 +46,11 @@ impl Pending {
             self.held = Vec::new();
             self.taken = 0;
         }
+    }
+
+    /// Gives back its spare capacity.
+    pub(crate) fn fit(&mut self) {
+        crate::pool::fit(&mut self.held);
     }
 
     pub(crate) fn memory(&self) -> usize {
@@ -90,8 +95,8 @@ impl Input<'_> {
             self.data = rest;
             taken
         } else {
-            self.pending.taken += length;
-            &self.pending.held[self.pending.taken - length..self.pending.taken]
+            self.pending.taken += length as u32;
+            &self.pending.held[self.pending.taken as usize - length..][..length]
         }
     }
 
@@ -122,12 +127,12 @@ impl Input<'_> {
     pub(crate) fn line(&mut self, limit: usize) -> Option<&[u8]> {
         let held = self.pending.held();
         let held = &held[..held.len().min(limit)];
-        let searched = self.pending.searched.min(held.len());
+        let searched = (self.pending.searched as usize).min(held.len());
         let fresh = &self.data[..self.data.len().min(limit - held.len())];
         let end = memchr(b'\n', &held[searched..])
             .map(|at| searched + at)
             .or_else(|| memchr(b'\n', fresh).map(|at| held.len() + at));
-        self.pending.searched = held.len() + fresh.len();
+        self.pending.searched = (held.len() + fresh.len()) as u32;
         self.take(end.map_or(limit, |at| at + 1))
     }
 

@@ -4,6 +4,7 @@ use weir_rules::{Buffer, Direction};
 
 use super::{Body, Span, Transaction};
 use crate::FileState;
+use crate::pool::fit;
 
 /// Past either of these, a transaction takes no more values of a buffer that it has just had one of. Padding a
 /// message with one part can thus not hide the others.
@@ -21,6 +22,16 @@ impl Transaction {
             + self.bodies.capacity() * size_of::<Body>()
             + self.extra.as_ref().map_or(0, |extra| extra.memory())
             + self.bodies.iter().map(|body| body.data.capacity()).sum::<usize>()
+    }
+
+    /// Gives back its spare capacity.
+    pub(crate) fn fit(&mut self) {
+        fit(&mut self.bytes);
+        fit(&mut self.fields);
+        fit(&mut self.notes);
+        for body in &mut self.bodies {
+            fit(&mut body.data);
+        }
     }
 
     pub(crate) fn touch(&mut self) {

@@ -19,6 +19,8 @@ use thresholds::{GlobalTunings, Tuning};
 
 /// A file with more faults than this is no rule file, and its refusals would fill the memory.
 const MAX_REFUSALS: usize = 200_000;
+/// Nearly every rule has more bytes than this.
+const USUAL_RULE: usize = 100;
 
 /// What loading can be told besides a [`Config`].
 #[derive(Clone, Debug, Default)]
@@ -125,6 +127,10 @@ impl Loader {
 
     fn read_statements(&mut self, file: &Arc<Path>, bytes: &[u8], depth: usize) {
         self.context.file_has_snort3 = false;
+        // Growing by steps would leave the heap with as much again in freed blocks.
+        self.set.rules.reserve(
+            bytes.split(|&byte| byte == b'\n').filter(|line| line.len() > USUAL_RULE && line[0] != b'#').count(),
+        );
         for statement in Statements::new(bytes) {
             let locate = |fault: &Fault| {
                 let (line, column) = statement.position(fault.offset_in(&statement.text).unwrap_or(0));

@@ -5,6 +5,7 @@
 //! [`BufferIndex`] for transactions.
 
 mod buffer_index;
+mod columns;
 mod event_index;
 mod ids;
 mod interest;

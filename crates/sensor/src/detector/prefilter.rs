@@ -1,10 +1,9 @@
 //! The triggers of a group of rules, arranged to be tested together.
 
-use std::collections::BTreeMap;
-
 use smallvec::SmallVec;
 use weir_matcher::{Literal, LiteralSet, Needle, Scratch};
 
+use super::columns::Columns;
 use super::ids::{CompileError, Map, RuleId};
 use super::signature::Gate;
 use super::trigger::Chosen;
@@ -39,24 +38,6 @@ impl Hit {
     }
 }
 
-/// A rule whose literal is at one offset, with the literal's first eight bytes as a number.
-struct Placed {
-    hit: Hit,
-    start: u32,
-    value: u64,
-    mask: u64,
-}
-
-/// The rules whose literal has a telling byte at one offset.
-struct Column {
-    offset: usize,
-    /// A bit for each byte that some rule wants.
-    wanted: [u64; 4],
-    /// That byte for each rule, sorted, and apart so that searching it touches little.
-    bytes: Box<[u8]>,
-    rules: Box<[Placed]>,
-}
-
 pub(super) struct Member {
     pub(super) rule: RuleId,
     pub(super) gate: Gate,
@@ -66,12 +47,11 @@ pub(super) struct Member {
 /// The rules of one literal. Most have one, which is kept in place to spare a cache miss.
 type Hits = SmallVec<[Hit; 1]>;
 
-#[derive(Default)]
 pub(crate) struct Prefilter {
-    scanned: Option<(LiteralSet, Vec<Hits>)>,
-    columns: Vec<Column>,
+    scanned: Option<Box<(LiteralSet, Vec<Hits>)>>,
+    columns: Columns<Hit>,
     /// Rules with a literal that may be in many places near the start, or with none.
-    others: Vec<(Hit, Option<Needle>)>,
+    others: Box<[(Hit, Option<Needle>)]>,
 }
 
 impl Prefilter {
@@ -80,7 +60,7 @@ impl Prefilter {
         compile: impl FnOnce(&[Literal]) -> Result<LiteralSet, weir_matcher::Error>,
     ) -> Result<Prefilter, CompileError> {
         let (mut literals, mut hits, mut known) = (Vec::new(), Vec::<Hits>::new(), Map::<&Literal, usize>::default());
-        let (mut columns, mut others) = (BTreeMap::<usize, Vec<(u8, Placed)>>::new(), Vec::new());
+        let (mut placed, mut others) = (Vec::new(), Vec::new());
         for Member { rule, gate, literal } in members {
             let Some(chosen @ Chosen { text, places, .. }) = literal else {
                 others.push((Hit { rule: *rule, gate: *gate, len: 0, places: (0, 0) }, None));
@@ -88,14 +68,7 @@ impl Prefilter {
             };
             let hit = Hit { rule: *rule, gate: *gate, len: text.bytes.len() as u8, places: *places };
             if !is_scanned(chosen) && places.1.saturating_sub(places.0) < FEW {
-                let at = text.bytes.iter().position(|&byte| byte != 0).unwrap_or(0);
-                let byte = text.bytes[at];
-                let other_case = (text.nocase && byte.is_ascii_lowercase()).then(|| byte.to_ascii_uppercase());
-                for start in places.0..=places.1 {
-                    let entries =
-                        [byte].into_iter().chain(other_case).map(|byte| (byte, Placed::new(hit, start, text)));
-                    columns.entry(start as usize + at).or_default().extend(entries);
-                }
+                placed.extend((places.0..=places.1).map(|start| (text, start, hit)));
             } else if !is_scanned(chosen) {
                 others.push((hit, Some(Needle::new(&text.bytes, text.nocase))));
             } else {
@@ -109,16 +82,16 @@ impl Prefilter {
         }
         let set = (!literals.is_empty()).then(|| compile(&literals)).transpose()?;
         Ok(Prefilter {
-            scanned: set.map(|set| (set, hits)),
-            columns: columns.into_iter().map(|(offset, rules)| Column::new(offset, rules)).collect(),
-            others,
+            scanned: set.map(|set| Box::new((set, hits))),
+            columns: Columns::new(placed),
+            others: others.into(),
         })
     }
 
     /// Calls `found` with each scanned literal in `data` and where it ends, wherever its rule wants it.
     #[inline]
     pub(crate) fn scan(&self, data: &[u8], scratch: &mut Scratch, mut found: impl FnMut(&Hit, usize)) {
-        if let Some((set, hits)) = &self.scanned {
+        if let Some((set, hits)) = self.scanned.as_deref() {
             set.scan(data, scratch, |index, end| {
                 for hit in &hits[index as usize] {
                     found(hit, end);
@@ -130,16 +103,7 @@ impl Prefilter {
     /// Calls `found` with each rule that is not scanned for, and that `block` triggers.
     #[inline]
     pub(crate) fn probe(&self, block: &[u8], mut found: impl FnMut(&Hit)) {
-        for column in &self.columns {
-            let Some(&byte) = block.get(column.offset) else { break };
-            if column.wanted[usize::from(byte / 64)] >> (byte % 64) & 1 != 0 {
-                let first = column.bytes.partition_point(|&other| other < byte);
-                let rules = column.bytes[first..].iter().zip(&column.rules[first..]).take_while(|rule| *rule.0 == byte);
-                for (_, placed) in rules.filter(|(_, placed)| placed.is_in(block)) {
-                    found(&placed.hit);
-                }
-            }
-        }
+        self.columns.probe(block, &mut found);
         for (hit, needle) in &self.others {
             let end = block.len().min(hit.places.1 as usize + usize::from(hit.len));
             let region = block.get(hit.places.0 as usize..end).unwrap_or_default();
@@ -158,40 +122,5 @@ impl Prefilter {
             }
         });
         self.probe(block, found);
-    }
-}
-
-impl Column {
-    fn new(offset: usize, mut rules: Vec<(u8, Placed)>) -> Column {
-        rules.sort_by_key(|rule| rule.0);
-        let mut wanted = [0; 4];
-        for &(byte, _) in &rules {
-            wanted[usize::from(byte / 64)] |= 1 << (byte % 64);
-        }
-        let (bytes, rules): (Vec<_>, Vec<_>) = rules.into_iter().unzip();
-        Column { offset, wanted, bytes: bytes.into(), rules: rules.into() }
-    }
-}
-
-/// Up to the first eight of `bytes`, the first lowest.
-#[inline]
-fn word(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
-        Some(eight) => u64::from_le_bytes(*eight),
-        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
-    }
-}
-
-impl Placed {
-    fn new(hit: Hit, start: u32, text: &Literal) -> Placed {
-        let ignored = |byte: &u8| if text.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
-        let mask = word(&text.bytes.iter().map(|byte| !ignored(byte)).collect::<Vec<u8>>());
-        Placed { hit, start, value: word(&text.bytes) & mask, mask }
-    }
-
-    #[inline]
-    fn is_in(&self, block: &[u8]) -> bool {
-        let rest = block.get(self.start as usize..).unwrap_or_default();
-        rest.len() >= self.hit.len.into() && word(rest) & self.mask == self.value
     }
 }

@@ -147,7 +147,7 @@ pub(super) struct Round<'a> {
     jobs: Vec<Job>,
     /// For each job, the packets to spread, by flow and index.
     heavy: Vec<Vec<(u32, u32)>>,
-    /// For each job, the rank of each step above its index in the round, which sorts fastest as one number.
+    /// For each job, the rank of each step above its index in the round, in the order of arrival.
     ranked: Vec<Vec<u64>>,
 }
 
@@ -237,7 +237,8 @@ impl Round<'_> {
     /// The jobs that have anything in them.
     pub(super) fn into_jobs(mut self) -> Vec<Job> {
         for ((job, packets), ranked) in self.jobs.iter_mut().zip(self.heavy).zip(&mut self.ranked) {
-            ranked.sort_unstable();
+            let lowest = ranked.iter().min().map_or(0, |rank| rank >> 32);
+            radsort::sort_by_key(ranked, |rank| ((rank >> 32) - lowest) as u32);
             job.steps = ranked.iter().map(|&rank| self.dispatcher.steps[rank as u32 as usize]).collect();
             if !packets.is_empty() && self.loads.len() > 1 {
                 job.spread = Some(Arc::new(Spread::new(job.round, &job.burst, &job.flows, packets)));

@@ -6,7 +6,7 @@ use weir_protocols::Session;
 use weir_rules::Direction;
 
 use super::progress::Progress;
-use super::window::Window;
+use super::window::{Window, Windows};
 use crate::config::Config;
 use crate::detector::Detector;
 
@@ -15,8 +15,7 @@ pub(crate) struct PayloadState {
     pub(crate) session: Session,
     /// One for each of the session's transactions.
     pub(crate) progress: Vec<Progress>,
-    /// By side.
-    pub(crate) windows: [Window; 2],
+    pub(crate) windows: Windows,
     /// The side that sent data last.
     pub(crate) last_sender: Side,
     /// The generation of the detector whose rule ids it holds.
@@ -36,7 +35,7 @@ impl PayloadState {
     }
 
     pub(super) fn memory(&self) -> usize {
-        let windows: usize = self.windows.iter().map(Window::memory).sum();
+        let windows: usize = self.windows.in_use().iter().map(Window::memory).sum();
         let progress: usize = self.progress.iter().map(Progress::memory).sum();
         let lists = self.progress.capacity() * size_of::<Progress>();
         size_of::<PayloadState>() + self.session.memory() + windows + progress + lists
@@ -45,13 +44,21 @@ impl PayloadState {
     /// Starts fetching what the next packet is likely to touch.
     #[inline]
     pub(crate) fn prefetch_buffers(&self) {
-        self.windows[self.last_sender.index()].prefetch();
+        if let windows @ [_, _] = self.windows.in_use() {
+            prefetch(windows);
+        }
         if let Some(transaction) = self.session.transactions().first() {
             prefetch(transaction);
         }
         if let Some(progress) = self.progress.first() {
             prefetch(progress);
         }
+    }
+
+    /// The same for what those buffers point to.
+    #[inline]
+    pub(crate) fn prefetch_bytes(&self, sender: Side) {
+        self.windows[sender.index()].prefetch();
     }
 
     /// Notes that the bodies under way in `direction` lack their next `missing` bytes.
@@ -66,7 +73,7 @@ impl PayloadState {
 
     /// Has both windows scanned again, because the rules that apply have changed.
     pub(crate) fn restart_windows(&mut self) {
-        for window in &mut self.windows {
+        for window in self.windows.in_use_mut() {
             window.restart();
         }
     }

@@ -149,6 +149,12 @@ impl FlowState {
         detector.generation << 8 | self.app.map_or(0, |app| app as u32 + 1) << 1 | self.client as u32
     }
 
+    /// Whether a rule about headers might apply to the packet of `sender` that has just been counted.
+    #[inline]
+    pub(crate) fn may_have_header_rules(&self, detector: &Detector, sender: Side) -> bool {
+        self.uncovered[self.direction(sender) as usize] != self.stamp(detector) || self.packets[sender.index()] <= 1
+    }
+
     /// EVE's `flow_id`.
     pub(crate) fn id(&self) -> u64 {
         weir_eve::Flow::new(self.key, self.client, self.started).id()

@@ -4,6 +4,8 @@
 //! stays pending while the literal is in the window, and is checked again as more arrives. So a match is found however
 //! it was cut, as long as it fits in the window.
 
+use std::ops::{Index, IndexMut};
+
 use crate::detector::{RuleId, RuleKey};
 
 /// How often a pass is thorough on a stream that never pauses. This is Suricata's chunk size.
@@ -13,8 +15,9 @@ pub(crate) const CHUNK: u64 = 2560;
 /// rules. Otherwise a sender could have the whole window searched again for every byte.
 const SMALL: usize = 32;
 const SMALL_SEGMENTS: u16 = 128;
+/// Fewer spare bytes than this are not worth a copy.
+const WORTH_FREEING: usize = 512;
 
-#[derive(Default)]
 pub(crate) struct Window {
     bytes: Vec<u8>,
     /// The stream offset of `bytes[0]`.
@@ -36,7 +39,57 @@ pub(crate) struct Window {
     pub(crate) promised: (u64, u32),
 }
 
+/// A flow's two windows, by side. They take no memory until one is changed, and so none for UDP.
+#[derive(Default)]
+pub(crate) struct Windows(Option<Box<[Window; 2]>>);
+
+impl Windows {
+    /// Both, or none if they are as they began.
+    #[inline]
+    pub(crate) fn in_use(&self) -> &[Window] {
+        self.0.as_deref().map_or(&[], |windows| windows)
+    }
+
+    #[inline]
+    pub(crate) fn in_use_mut(&mut self) -> &mut [Window] {
+        self.0.as_deref_mut().map_or(&mut [], |windows| windows)
+    }
+}
+
+impl Index<usize> for Windows {
+    type Output = Window;
+
+    #[inline]
+    fn index(&self, side: usize) -> &Window {
+        static UNUSED: Window = Window::at(0);
+        self.in_use().get(side).unwrap_or(&UNUSED)
+    }
+}
+
+impl IndexMut<usize> for Windows {
+    #[inline]
+    fn index_mut(&mut self, side: usize) -> &mut Window {
+        &mut self.0.get_or_insert_with(|| Box::new([Window::at(0), Window::at(0)]))[side]
+    }
+}
+
 impl Window {
+    /// An empty one, whose next byte has the offset `start`.
+    const fn at(start: u64) -> Window {
+        Window {
+            bytes: Vec::new(),
+            start,
+            turn: start,
+            scanned: start,
+            checked: start,
+            unsettled: false,
+            small_segments: 0,
+            pending: Vec::new(),
+            floors: Vec::new(),
+            promised: (0, 0),
+        }
+    }
+
     #[inline]
     pub(crate) fn end(&self) -> u64 {
         self.start + self.bytes.len() as u64
@@ -57,11 +110,8 @@ impl Window {
     #[inline]
     pub(crate) fn append(&mut self, data: &[u8], size: u64) {
         if self.bytes.len() + data.len() > self.bytes.capacity() {
-            let stale = self.checked.saturating_sub(size).saturating_sub(self.start);
-            if stale >= size / 2 {
-                self.bytes.drain(..stale as usize);
-                self.start += stale;
-                self.floors.retain(|floor| floor.1 > self.start);
+            if self.stale(size) >= size / 2 {
+                self.drop_stale(size);
             }
             // Doubling would leave most of a full window's memory unused.
             let needed = self.bytes.len() + data.len();
@@ -71,6 +121,28 @@ impl Window {
         }
         self.bytes.extend_from_slice(data);
         self.small_segments = self.small_segments.saturating_add((data.len() < SMALL).into());
+    }
+
+    /// How many of its first bytes no rule is given again.
+    #[inline]
+    fn stale(&self, size: u64) -> u64 {
+        self.checked.saturating_sub(size).saturating_sub(self.start)
+    }
+
+    fn drop_stale(&mut self, size: u64) {
+        let stale = self.stale(size);
+        self.bytes.drain(..stale as usize);
+        self.start += stale;
+        self.floors.retain(|floor| floor.1 > self.start);
+    }
+
+    /// Gives back the memory that it holds in case more comes.
+    pub(crate) fn shrink(&mut self, size: u64) {
+        if self.bytes.capacity() - self.bytes.len() + self.stale(size) as usize >= WORTH_FREEING {
+            self.drop_stale(size);
+            // An allocator shrinks a block in place, and so frees nothing.
+            self.bytes = self.bytes.clone();
+        }
     }
 
     #[inline]
@@ -91,8 +163,7 @@ impl Window {
 
     /// Forgets its bytes, and goes on after `missing` more.
     pub(crate) fn skip(&mut self, missing: u64) {
-        let start = self.end() + missing;
-        *self = Window { start, turn: start, scanned: start, checked: start, ..Window::default() };
+        *self = Window::at(self.end() + missing);
     }
 
     /// Has all its bytes scanned again, because the rules that apply have changed.
@@ -123,6 +194,8 @@ impl Window {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.bytes.capacity() + (self.pending.capacity() + self.floors.capacity()) * size_of::<(u64, u64)>()
+        size_of::<Window>()
+            + self.bytes.capacity()
+            + (self.pending.capacity() + self.floors.capacity()) * size_of::<(u64, u64)>()
     }
 }

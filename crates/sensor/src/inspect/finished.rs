@@ -10,6 +10,9 @@ use crate::flow::FlowState;
 use crate::tuple::TupleExt;
 use crate::verdict::VerdictKind;
 
+/// ECE and CWR (RFC 3168 §6.1).
+const ECN_FLAGS: u8 = 0xc0;
+
 /// Gives the verdict `Finished` to a flow whose payload is ignored, unless its packets could still matter.
 pub(super) fn consider(cx: &mut Context<'_>, flow: &mut FlowState, packet: &Packet<'_>) {
     // Rules about addresses alone still want the first packet of each side.
@@ -26,6 +29,18 @@ pub(super) fn consider(cx: &mut Context<'_>, flow: &mut FlowState, packet: &Pack
     if flow.is_finished {
         cx.give_verdict(flow, VerdictKind::Finished);
     }
+}
+
+/// Whether `packet` need only be counted. These are the packets that the kernel's shunt would drop.
+#[inline]
+pub(super) fn can_skip(cx: &Context<'_>, flow: &FlowState, packet: &Packet<'_>) -> bool {
+    let is_ordinary = |flags: TcpFlags| flags.0 & !(TcpFlags::PSH.0 | ECN_FLAGS) == TcpFlags::ACK.0;
+    flow.is_finished
+        && flow.finish_considered == cx.detector.generation
+        && !cx.needs.watch
+        && cx.events.is_empty()
+        && packet.tunnel_depth() == 0
+        && packet.tcp().map_or(packet.is_udp(), |tcp| is_ordinary(tcp.flags()))
 }
 
 /// Whether a rule about headers could match an ordinary packet in the middle of `flow`.

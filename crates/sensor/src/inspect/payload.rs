@@ -101,6 +101,14 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
         self.conclude(&self.input(last, None), true);
     }
 
+    /// Gives back the memory that is held in case more comes.
+    pub(super) fn shrink(&mut self) {
+        self.payload.session.shrink();
+        for window in self.payload.windows.in_use_mut() {
+            window.shrink(self.cx.config.stream.window.0);
+        }
+    }
+
     /// Inspects the bodies that are under way as they are, and frees them. Later messages are still parsed.
     pub(super) fn shed_bodies(&mut self) {
         self.parsing.shed(&mut self.payload.session);
@@ -132,7 +140,7 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
     }
 
     fn settle_stream(&mut self, sender: Side) {
-        let window = &mut self.payload.windows[sender.index()];
+        let Some(window) = self.payload.windows.in_use_mut().get_mut(sender.index()) else { return };
         if window.unsettled && !self.flow.passed {
             let input = Input::new(self.flow, self.flow.direction(sender), None);
             self.detection.inspect_stream(self.cx, &input, self.flow, window, true);

@@ -77,6 +77,9 @@ impl Pipeline {
     ) {
         let packet = current.packet;
         cx.now = packet.time();
+        if finished::can_skip(cx, &flow.state, packet) {
+            return flow.state.count(sender, packet);
+        }
         self.inspect_tunnels(cx, packet);
         let alerts_before = cx.stats.alerts;
         let is_intact = self.watch.is_intact(cx, &mut flow.state, current);
@@ -176,6 +179,8 @@ impl Pipeline {
         cx.now = flow.state.latest;
         if let Some(mut path) = self.held_payload(cx, flow) {
             path.settle();
+            path.shrink();
+
             flow.review_payload(cx.config);
         }
         if cx.config.stream.reporting == Reporting::AcknowledgedOrQuiet {
@@ -337,7 +342,8 @@ impl Pipeline {
         current: &PacketInput<'_>,
         rules: PayloadRules,
     ) {
-        if !flow.state.passed {
+        if !flow.state.passed && (rules != PayloadRules::None || flow.state.may_have_header_rules(cx.detector, sender))
+        {
             let input = Input::new(&flow.state, flow.state.direction(sender), Some(current));
             self.detection.inspect_packet(cx, &input, &mut flow.state, rules);
             self.detection.raise_alerts(cx, &input, &mut flow.state, flow.payload.as_deref());

@@ -1,5 +1,6 @@
 //! The rules about packets and raw streams.
 
+use smallvec::SmallVec;
 use weir_rules::{Buffer, Scope};
 
 use super::candidates::{Candidate, Candidates};
@@ -37,6 +38,12 @@ struct Origins {
     segment: Option<u64>,
     /// The start of the sender's turn, and of the stream.
     anchors: [Option<u64>; 2],
+}
+
+/// The prefilters for one direction of a stream.
+struct Prefilters<'a> {
+    of_tuple: SmallVec<[&'a Prefilter; 4]>,
+    of_app: Option<&'a Prefilter>,
 }
 
 #[derive(Default)]
@@ -109,17 +116,27 @@ impl RawStage {
         let is_anchor = |at: u64| window.holds(at) && window.checked <= at + size;
         let anchors = [Some(window.turn), (window.turn != 0).then_some(0)].map(|at| at.filter(|&at| is_anchor(at)));
 
-        for (rule, until) in window.pending.drain(..) {
+        for &(rule, until) in &window.pending {
             self.candidates.add_for_stream(rule, until);
         }
+        window.pending.clear();
         let carried = self.candidates.len();
-        self.scan(pass, window, Origins { segment, anchors });
-        self.probe(pass, window, Origins { segment, anchors: anchors.map(|at| at.filter(|_| check_stream)) });
+        let mut prefilters =
+            Prefilters { of_tuple: SmallVec::new(), of_app: pass.rules().payload.for_app(pass.flow.app) };
+        pass.rules().payload.for_tuple(&input.tuple, |prefilter| prefilters.of_tuple.push(prefilter));
+        self.scan(pass, &prefilters, window, Origins { segment, anchors });
+        self.probe(
+            pass,
+            &prefilters,
+            window,
+            Origins { segment, anchors: anchors.map(|at| at.filter(|_| check_stream)) },
+        );
         if input.current.is_some() {
             self.gather_headers(pass);
         }
         pass.evaluator.count_hits(self.candidates.since(carried));
 
+        window.unsettled = !check_stream || pass.flow.is_opening();
         // As in Suricata, what a packet matches by itself is decided before what its bytes add to the stream.
         self.candidates.sort();
         for index in (0..self.candidates.len()).rev() {
@@ -132,7 +149,6 @@ impl RawStage {
             found.is_early = true;
         }
 
-        window.unsettled = !check_stream || pass.flow.is_opening();
         while let Some(candidate) = self.candidates.take() {
             let (rule, signature) = (candidate.rule, detector.signature(candidate.rule));
             if signature.kind == Kind::Transaction {
@@ -182,9 +198,15 @@ impl RawStage {
     }
 
     /// Finds the literals that end in the window's new bytes.
-    fn scan(&mut self, pass: &mut Pass<'_, '_>, window: &mut Window, Origins { segment, anchors }: Origins) {
+    fn scan(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        prefilters: &Prefilters<'_>,
+        window: &mut Window,
+        Origins { segment, anchors }: Origins,
+    ) {
         let (input, app, hint) = (pass.input, pass.flow.app, pass.input.hint());
-        let (ends, groups, size) = (&pass.cx.detector.endpoints, &pass.rules().payload, pass.cx.config.stream.window.0);
+        let (ends, size) = (&pass.cx.detector.endpoints, pass.cx.config.stream.window.0);
         let (run, left) = window.promised;
         let follows = hint.filter(|hint| hint.run == run && hint.after + input.payload().len() as u32 == left);
         if left > 0 && follows.is_none() && window.scanned < window.end() {
@@ -219,23 +241,31 @@ impl RawStage {
                 found(hit, at + u64::from(*end));
             }
         } else {
-            groups.for_tuple(&input.tuple, |prefilter| scan(prefilter, &mut found));
+            for prefilter in &prefilters.of_tuple {
+                scan(prefilter, &mut found);
+            }
         }
-        if let Some(prefilter) = groups.for_app(app) {
+        if let Some(prefilter) = prefilters.of_app {
             scan(prefilter, &mut found);
         }
     }
 
     /// Finds the rules that are not scanned for. These are never left pending, since the next pass finds them again.
-    fn probe(&mut self, pass: &Pass<'_, '_>, window: &Window, Origins { segment, anchors }: Origins) {
-        let (ends, groups) = (&pass.cx.detector.endpoints, &pass.rules().payload);
-        let (tuple, app) = (&pass.input.tuple, pass.flow.app);
+    fn probe(
+        &mut self,
+        pass: &Pass<'_, '_>,
+        prefilters: &Prefilters<'_>,
+        window: &Window,
+        Origins { segment, anchors }: Origins,
+    ) {
+        let (ends, tuple, app) = (&pass.cx.detector.endpoints, &pass.input.tuple, pass.flow.app);
         let others = anchors.into_iter().flatten().filter(|&at| Some(at) != segment);
         // A floating rule without a literal is found by any probe, so there is always one.
         for at in [segment.unwrap_or(window.end())].into_iter().chain(others) {
             let (is_segment, is_anchor) = (Some(at) == segment, anchors.contains(&Some(at)));
-            groups.for_each(tuple, app, |prefilter| {
-                prefilter.probe(window.from(at).1, |hit| {
+            let block = window.from(at).1;
+            for prefilter in prefilters.of_tuple.iter().chain(&prefilters.of_app) {
+                prefilter.probe(block, |hit| {
                     let on_packet = is_segment && hit.gate.kind.is_per_packet();
                     let on_stream = hit.gate.kind == Kind::Floating || is_anchor && hit.gate.kind == Kind::Anchored;
                     if (on_packet || on_stream) && hit.gate.admits(ends, tuple, app) {
@@ -243,7 +273,7 @@ impl RawStage {
                         self.candidates.add_for_stream(hit.rule, if on_stream { THIS_PASS } else { 0 });
                     }
                 });
-            });
+            }
         }
     }
 }

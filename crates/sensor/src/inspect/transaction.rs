@@ -182,11 +182,17 @@ impl Message<'_> {
         pending.dedup();
         pending.retain(|&rule| {
             let signature = cx.detector.signature(rule);
-            let fired = (
-                signature.key,
-                if cx.config.detect.as_suricata { Some(input.direction) } else { spent_in(signature, input.direction) },
-            );
-            let outcome = if !progress.fired.is_empty() && progress.fired.contains(&fired) {
+            let fired = || {
+                (
+                    signature.key,
+                    if cx.config.detect.as_suricata {
+                        Some(input.direction)
+                    } else {
+                        spent_in(signature, input.direction)
+                    },
+                )
+            };
+            let outcome = if !progress.fired.is_empty() && progress.fired.contains(&fired()) {
                 Outcome::NoMatch
             } else if applies(cx, signature, input, flow) {
                 evaluator.check(cx, rule, input, flow, |evaluator| self.search(evaluator, signature, &progress.gaps))
@@ -194,7 +200,7 @@ impl Message<'_> {
                 Outcome::Open
             };
             if outcome == Outcome::Match {
-                progress.fired.push(fired);
+                progress.fired.push(fired());
                 evaluator.record(cx, rule, input, flow, Source::Transaction(transaction.id()));
             }
             outcome == Outcome::Open && (!transaction.is_done(input.direction) || flow.is_opening())

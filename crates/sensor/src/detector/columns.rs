@@ -1,0 +1,104 @@
+//! The rules whose literal has a fixed place, arranged to be tested together.
+
+use std::collections::BTreeMap;
+
+use weir_matcher::Literal;
+
+/// The most bytes of a literal that its column is keyed on.
+const KEY_LEN: usize = 4;
+/// Makes the two cases of a letter equal.
+const WITHOUT_CASE: u32 = 0xdfdf_dfdf;
+
+/// The literals that have some bytes at one offset.
+struct Column {
+    offset: u32,
+    /// The bits of the next four bytes that are their key.
+    mask: u32,
+    /// The [`mark`] of every key.
+    filter: u64,
+    /// Where they are in `keys` and `literals`.
+    first: u32,
+    end: u32,
+}
+
+/// A literal at one offset, with its first eight bytes as a number.
+struct Placed<T> {
+    start: u32,
+    len: u32,
+    value: u64,
+    mask: u64,
+    owner: T,
+}
+
+pub(super) struct Columns<T> {
+    /// By offset.
+    columns: Box<[Column]>,
+    /// Sorted within each column, and apart so that searching them touches little.
+    keys: Box<[u32]>,
+    literals: Box<[Placed<T>]>,
+}
+
+#[inline(always)]
+fn mark(key: u32) -> u64 {
+    let hash = key.wrapping_mul(0x9e37_79b1);
+    1 << (hash >> 26) | 1 << (hash >> 20 & 63)
+}
+
+/// Up to the first eight of `bytes`, the first lowest.
+#[inline(always)]
+fn word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(eight) => u64::from_le_bytes(*eight),
+        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+impl<T> Columns<T> {
+    /// Takes literals, each with the offset at which it starts and with what it stands for.
+    pub(super) fn new<'a>(placed: impl IntoIterator<Item = (&'a Literal, u32, T)>) -> Columns<T> {
+        let mut by_place = BTreeMap::<(u32, u32), Vec<(u32, Placed<T>)>>::new();
+        for (text, start, owner) in placed {
+            let (bytes, key_len) = (&text.bytes, text.bytes.len().min(KEY_LEN));
+            let at = bytes.iter().position(|&byte| byte != 0).unwrap_or(0).min(bytes.len() - key_len);
+            let key_mask = WITHOUT_CASE >> (8 * (KEY_LEN - key_len));
+            let ignored = |byte: &u8| if text.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
+            let mask = word(&Vec::from_iter(bytes.iter().map(|byte| !ignored(byte))));
+            let literal = Placed { start, len: bytes.len() as u32, value: word(bytes) & mask, mask, owner };
+            let column = by_place.entry((start.saturating_add(at as u32), key_mask)).or_default();
+            column.push((word(&bytes[at..]) as u32 & key_mask, literal));
+        }
+        let (mut columns, mut all) = (Vec::new(), Vec::new());
+        for ((offset, mask), mut literals) in by_place {
+            literals.sort_by_key(|literal| literal.0);
+            let (first, filter) = (all.len() as u32, literals.iter().fold(0, |filter, it| filter | mark(it.0)));
+            all.append(&mut literals);
+            columns.push(Column { offset, mask, filter, first, end: all.len() as u32 });
+        }
+        let (keys, literals): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+        Columns { columns: columns.into(), keys: keys.into(), literals: literals.into() }
+    }
+
+    /// Calls `found` for each literal that `block` has in its place, as far as its first eight bytes tell.
+    #[inline]
+    pub(super) fn probe(&self, block: &[u8], mut found: impl FnMut(&T)) {
+        for column in &self.columns {
+            let Some(rest @ [_, ..]) = block.get(column.offset as usize..) else { break };
+            let key = word(rest) as u32 & column.mask;
+            if column.filter & mark(key) == mark(key) {
+                self.look_up(column, key, block, &mut found);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, column: &Column, key: u32, block: &[u8], found: &mut dyn FnMut(&T)) {
+        let (first, end) = (column.first as usize, column.end as usize);
+        let first = first + self.keys[first..end].partition_point(|&other| other < key);
+        for literal in (first..end).take_while(|&at| self.keys[at] == key).map(|at| &self.literals[at]) {
+            let rest = block.get(literal.start as usize..).unwrap_or_default();
+            if rest.len() >= literal.len as usize && word(rest) & literal.mask == literal.value {
+                found(&literal.owner);
+            }
+        }
+    }
+}
