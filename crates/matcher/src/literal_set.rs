@@ -65,6 +65,8 @@ impl LiteralSet {
     /// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, in any order.
     #[inline]
     pub fn scan(&self, data: &[u8], scratch: &mut Scratch, mut hit: impl FnMut(u32, usize)) {
+        #[cfg(not(feature = "hyperscan"))]
+        let _ = scratch;
         match &self.0 {
             #[cfg(feature = "hyperscan")]
             Compiled::Hyperscan(_, table) if data.len() < SHORT => table.scan(data, &mut hit),

@@ -16,6 +16,23 @@ const LONG_BLOCK: usize = 128;
 #[cfg(target_arch = "x86_64")]
 const FEW_PLACES: usize = 2;
 
+const CASE_BITS: u64 = 0x2020_2020_2020_2020;
+
+/// The bits in which any bytes of two slices of one length differ, each in some byte of the answer. It spares short
+/// literals the call to `memcmp`.
+#[inline(always)]
+fn differing_bits(a: &[u8], b: &[u8]) -> u64 {
+    let eight = |a: &[u8; 8], b: &[u8; 8]| u64::from_ne_bytes(*a) ^ u64::from_ne_bytes(*b);
+    let four = |a: &[u8; 4], b: &[u8; 4]| u64::from(u32::from_ne_bytes(*a) ^ u32::from_ne_bytes(*b));
+    if let Some((last_a, last_b)) = a.last_chunk().zip(b.last_chunk()) {
+        a.as_chunks().0.iter().zip(b.as_chunks().0).fold(eight(last_a, last_b), |bits, (a, b)| bits | eight(a, b))
+    } else if let Some((first, last)) = a.first_chunk().zip(b.first_chunk()).zip(a.last_chunk().zip(b.last_chunk())) {
+        four(first.0, first.1) | four(last.0, last.1)
+    } else {
+        a.iter().zip(b).fold(0, |bits, (a, b)| bits | u64::from(a ^ b))
+    }
+}
+
 /// A literal prepared for searching.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Needle {
@@ -57,10 +74,12 @@ impl Needle {
     /// Whether `data` is the literal.
     #[inline]
     pub fn equals(&self, data: &[u8]) -> bool {
-        let at = self.rare[0] as usize;
-        data.len() == self.bytes.len()
-            && data.get(at).is_none_or(|byte| byte | 0x20 == self.bytes[at] | 0x20)
-            && if self.nocase { data.eq_ignore_ascii_case(&self.bytes) } else { *data == *self.bytes }
+        let bytes = &self.bytes[..];
+        if data.len() != bytes.len() {
+            return false;
+        }
+        let differing = differing_bits(data, bytes);
+        differing == 0 || self.nocase && differing & !CASE_BITS == 0 && data.eq_ignore_ascii_case(bytes)
     }
 
     /// Where it first occurs in `data`.
@@ -81,7 +100,9 @@ impl Needle {
         if places >= BLOCK && len > 0 {
             return self.find_far(data, places);
         }
-        (0..places).find(|&at| self.equals(&data[at..at + len]))
+        let (rare, wanted) = (self.rare[0] as usize, self.bytes.get(self.rare[0] as usize).map(|byte| byte | 0x20));
+        (0..places)
+            .find(|&at| wanted.is_none_or(|byte| data[at + rare] | 0x20 == byte) && self.equals(&data[at..at + len]))
     }
 
     /// Masked loads take a block of any length.

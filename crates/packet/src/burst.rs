@@ -221,11 +221,12 @@ impl Burst {
     }
 
     /// Starts to fetch the first `bytes` of a packet's frame, if there is such a packet.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_frame(&self, index: usize, bytes: usize) {
         if let Some(entry) = self.storage.entries.get(self.place(index)) {
             let data = self.storage.bytes_of(entry);
-            for offset in (0..bytes.min(entry.len as usize) + CACHE_LINE).step_by(CACHE_LINE) {
+            // The same number for every frame, so that the loop has no branch to mispredict.
+            for offset in (0..bytes).step_by(CACHE_LINE).map(|offset| offset.min(entry.len as usize)) {
                 prefetch_index(data, entry.start + offset);
             }
         }

@@ -4,12 +4,12 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use weir_eve::Layout;
-use weir_matcher::prefetch;
+
 use weir_packet::Time;
 
 use crate::config::Config;
 use crate::detector::Detector;
-use crate::dispatch::{Job, Spread, Step};
+use crate::dispatch::{Job, Spread, Step, Visit, prefetch_flows, prefetch_packets};
 use crate::events::{EventWriter, Events};
 use crate::flow::Flow;
 use crate::inspect::{Context, PacketInput, Pipeline};
@@ -20,12 +20,8 @@ use crate::profile::{Profile, RuleCost};
 use crate::shared::{Shared, SharedAccess};
 use crate::stats::Stats;
 
-/// The steps between two stages of fetching a flow into the cache. Nearly every packet is of a flow that is not there.
-const AHEAD: usize = 3;
-/// How much of a frame is fetched. The processor follows a longer read by itself.
-const FRAME_START: usize = 320;
-/// The same for a job that is spread. Its frames are mostly in another core's cache, and come too slowly to be followed.
-const WHOLE_FRAME: usize = 1536;
+/// How far ahead in a job's list a flow's lock is fetched.
+const AHEAD: usize = 12;
 
 /// What one thread needs to inspect flows. It holds no flow between jobs.
 pub struct Worker {
@@ -126,57 +122,60 @@ impl Worker {
         };
         let mut meter = Meter::new(&job.memory, &job.steps);
         let mut ended = 0;
-        for (at, step) in job.steps.iter().enumerate() {
-            prefetch_ahead(&job, &flows, at);
-            (cx.packet, cx.is_outside) = (None, false);
-            match *step {
-                Step::Packet { flow, sender, index, reassembled, is_outside, .. } => {
-                    let burst = if reassembled { &job.datagrams } else { &*job.burst };
-                    let mut packet = burst.get(index as usize);
-                    if is_outside {
-                        packet = packet.at_depth(0);
+        let visits = Visit::all_of(&job.steps);
+        for (number, visit) in visits.iter().enumerate() {
+            prefetch_flows(&visits[number..], &flows);
+            for at in visit.steps.start as usize..visit.steps.end as usize {
+                prefetch_packets(&job, at);
+                (cx.packet, cx.is_outside) = (None, false);
+                match job.steps[at] {
+                    Step::Packet { flow, sender, index, reassembled, is_outside, .. } => {
+                        let burst = if reassembled { &job.datagrams } else { &*job.burst };
+                        let mut packet = burst.get(index as usize);
+                        if is_outside {
+                            packet = packet.at_depth(0);
+                        }
+                        cx.is_outside = is_outside;
+                        (cx.packet, cx.number) =
+                            (Some((burst, index)), (!reassembled).then(|| job.first_number + u64::from(index)));
+                        let hint =
+                            hints.as_ref().filter(|_| !reassembled && !is_outside).and_then(|hints| hints.get(index));
+                        let input =
+                            PacketInput { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
+                        pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
                     }
-                    cx.is_outside = is_outside;
-                    (cx.packet, cx.number) =
-                        (Some((burst, index)), (!reassembled).then(|| job.first_number + u64::from(index)));
-                    let hint =
-                        hints.as_ref().filter(|_| !reassembled && !is_outside).and_then(|hints| hints.get(index));
-                    let input =
-                        PacketInput { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
-                    pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
+                    Step::Flowless { index } => {
+                        (cx.packet, cx.number) =
+                            (Some((&*job.burst, index)), Some(job.first_number + u64::from(index)));
+                        cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
+                        pipeline.handle_flowless(cx, &job.burst.get(index as usize));
+                    }
+                    Step::Bypassed { flow, report } => {
+                        flows[flow as usize].state.count_bypassed(&job.reports[report as usize])
+                    }
+                    Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
+                    Step::Finish { flow, reason, released } => {
+                        pipeline.finish(cx, &mut flows[flow as usize], reason);
+                        ended += i64::from(released);
+                    }
                 }
-                Step::Flowless { index } => {
-                    (cx.packet, cx.number) = (Some((&*job.burst, index)), Some(job.first_number + u64::from(index)));
-                    cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
-                    pipeline.handle_flowless(cx, &job.burst.get(index as usize));
+                if visit.flow.is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
+                    while let Some(flow) = meter.next_to_trim(at, |flow| &flows[flow as usize]) {
+                        cx.packet = None;
+                        pipeline.trim(cx, &mut flows[flow as usize]);
+                        meter.credit(&mut flows[flow as usize]);
+                        job.flows[flow as usize].publish(&flows[flow as usize]);
+                    }
                 }
-                Step::Bypassed { flow, report } => {
-                    flows[flow as usize].state.count_bypassed(&job.reports[report as usize])
-                }
-                Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
-                Step::Finish { flow, reason, released } => {
-                    pipeline.finish(cx, &mut flows[flow as usize], reason);
-                    ended += i64::from(released);
-                }
-            }
-            if step.flow().is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
-                while let Some(flow) = meter.next_to_trim(at, |flow| &flows[flow as usize]) {
-                    cx.packet = None;
-                    pipeline.trim(cx, &mut flows[flow as usize]);
-                    meter.credit(&mut flows[flow as usize]);
+                if let Some(place) = &job.place {
+                    place.advance(at + 1);
                 }
             }
-            if let Some(place) = &job.place {
-                place.advance(at + 1);
+            if let Some(flow) = visit.flow {
+                job.flows[flow as usize].publish(&flows[flow as usize]);
             }
         }
         job.memory.add_ending(-ended);
-        for (index, (cell, flow)) in job.flows.iter().zip(&flows).enumerate() {
-            if let Some(later) = job.flows.get(index + 2 * AHEAD) {
-                prefetch(&**later);
-            }
-            cell.publish(flow);
-        }
     }
 
     /// Matches `spread`'s packets ahead of the worker that owns their flow, unless it is too late.
@@ -190,38 +189,10 @@ impl Worker {
 fn lock_flows(job: &Job) -> Vec<MutexGuard<'_, Flow>> {
     let mut flows = Vec::with_capacity(job.flows.len());
     for (index, cell) in job.flows.iter().enumerate() {
-        if let Some(later) = job.flows.get(index + 4 * AHEAD) {
+        if let Some(later) = job.flows.get(index + AHEAD) {
             later.prefetch_head();
         }
         flows.push(cell.flow.lock().unwrap_or_else(PoisonError::into_inner));
     }
     flows
-}
-
-/// Fetches what the steps after the one `at` need. Each stage follows pointers that the one before it has fetched.
-#[inline(always)]
-fn prefetch_ahead(job: &Job, flows: &[MutexGuard<'_, Flow>], at: usize) {
-    let ahead = |stage: usize| job.steps.get(at + stage * AHEAD);
-    let cold = |stage: usize| ahead(stage).filter(|step| !step.continues(&job.steps[at + stage * AHEAD - 1]));
-    let payload = |stage| flows[cold(stage)?.flow_with_payload()? as usize].payload.as_deref();
-    if let Some(flow) = cold(4).and_then(Step::flow) {
-        prefetch(&*flows[flow as usize]);
-    }
-    if let Some(index) = ahead(2).and_then(Step::packet) {
-        job.burst.prefetch_headers(index);
-    }
-    if let Some(payload) = payload(3) {
-        prefetch(payload);
-    }
-    if let Some(index) = ahead(1).and_then(Step::packet) {
-        job.burst.prefetch_frame(index, if job.spread.is_some() { WHOLE_FRAME } else { FRAME_START });
-    }
-    if let Some(payload) = payload(2) {
-        payload.prefetch_buffers();
-    }
-    if let Some(&Step::Packet { flow, sender, has_payload: true, .. }) = ahead(1)
-        && let Some(payload) = &flows[flow as usize].payload
-    {
-        payload.prefetch_bytes(sender);
-    }
 }

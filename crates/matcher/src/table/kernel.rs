@@ -12,8 +12,8 @@ pub(super) const FILLER: u8 = 0xd7;
 pub(super) const FOLD: u32 = 0x2020_2020;
 /// Odd multipliers for a run's word in the filter, for its bits by its first four bytes, and by its next four.
 pub(super) const MIX: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35];
-/// Where in a hash the numbers of its three bits are.
-pub(super) const BIT_SHIFTS: [u32; 3] = [27, 22, 17];
+/// Where in a hash the numbers of its bits are.
+pub(super) const BIT_SHIFTS: [u32; 4] = [27, 22, 17, 12];
 
 /// How many bytes of a run the shuffle filter tests.
 pub(super) const POSITIONS: usize = 4;

@@ -29,7 +29,8 @@ impl Avx512 {
             let a = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[0] }>(hash));
             let b = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[1] }>(hash));
             let c = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[2] }>(hash));
-            _mm512_and_si512(_mm512_and_si512(a, b), c)
+            let d = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[3] }>(hash));
+            _mm512_and_si512(_mm512_and_si512(a, b), _mm512_and_si512(c, d))
         }
     }
 }
@@ -89,8 +90,9 @@ impl Avx2 {
             let a = _mm256_srli_epi32::<{ BIT_SHIFTS[0] as i32 }>(hash);
             let b = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[1] as i32 }>(hash), five);
             let c = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[2] as i32 }>(hash), five);
-            let (a, b, c) = (_mm256_srlv_epi32(words, a), _mm256_srlv_epi32(words, b), _mm256_srlv_epi32(words, c));
-            _mm256_and_si256(_mm256_and_si256(a, b), c)
+            let d = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[3] as i32 }>(hash), five);
+            let first = _mm256_and_si256(_mm256_srlv_epi32(words, a), _mm256_srlv_epi32(words, b));
+            _mm256_and_si256(first, _mm256_and_si256(_mm256_srlv_epi32(words, c), _mm256_srlv_epi32(words, d)))
         }
     }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use weir_matcher::Literal;
 
+use super::trigger::MAX_LITERAL;
+
 /// The most bytes of a literal that its column is keyed on.
 const KEY_LEN: usize = 4;
 /// Makes the two cases of a letter equal.
@@ -14,7 +16,7 @@ struct Column {
     offset: u32,
     /// The bits of the next four bytes that are their key.
     mask: u32,
-    /// The [`mark`] of every key.
+    /// Two bits for every key.
     filter: u64,
     /// Where they are in `keys` and `literals`.
     first: u32,
@@ -38,10 +40,10 @@ pub(super) struct Columns<T> {
     literals: Box<[Placed<T>]>,
 }
 
+/// The number of a bit in a filter.
 #[inline(always)]
-fn mark(key: u32) -> u64 {
-    let hash = key.wrapping_mul(0x9e37_79b1);
-    1 << (hash >> 26) | 1 << (hash >> 20 & 63)
+fn mark(key: u32) -> u32 {
+    key.wrapping_mul(0x9e37_79b1) >> 26
 }
 
 /// Up to the first eight of `bytes`, the first lowest.
@@ -70,7 +72,10 @@ impl<T> Columns<T> {
         let (mut columns, mut all) = (Vec::new(), Vec::new());
         for ((offset, mask), mut literals) in by_place {
             literals.sort_by_key(|literal| literal.0);
-            let (first, filter) = (all.len() as u32, literals.iter().fold(0, |filter, it| filter | mark(it.0)));
+            let (first, filter) = (
+                all.len() as u32,
+                literals.iter().fold(0, |filter, it| filter | 1 << mark(it.0) | 1 << mark(it.0 << 8)),
+            );
             all.append(&mut literals);
             columns.push(Column { offset, mask, filter, first, end: all.len() as u32 });
         }
@@ -78,15 +83,26 @@ impl<T> Columns<T> {
         Columns { columns: columns.into(), keys: keys.into(), literals: literals.into() }
     }
 
-    /// Calls `found` for each literal that `block` has in its place, as far as its first eight bytes tell.
+    /// Calls `found` for each literal that `block` has in its place, as far as its first eight bytes tell. It may leave out
+    /// those that end in the first `known` bytes.
     #[inline]
-    pub(super) fn probe(&self, block: &[u8], mut found: impl FnMut(&T)) {
-        for column in &self.columns {
-            let Some(rest @ [_, ..]) = block.get(column.offset as usize..) else { break };
-            let key = word(rest) as u32 & column.mask;
-            if column.filter & mark(key) == mark(key) {
+    pub(super) fn probe(&self, block: &[u8], known: usize, mut found: impl FnMut(&T)) {
+        let first =
+            if known == 0 { 0 } else { self.columns.partition_point(|it| it.offset as usize + MAX_LITERAL <= known) };
+        let mut test = |column: &Column, key: u32| {
+            if column.filter >> mark(key) & 1 != 0 && column.filter >> mark(key << 8) & 1 != 0 {
                 self.look_up(column, key, block, &mut found);
             }
+        };
+        let mut columns = &self.columns[first..];
+        while let [column, rest @ ..] = columns
+            && let Some(bytes) = block.get(column.offset as usize..column.offset as usize + KEY_LEN)
+        {
+            test(column, u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]) & column.mask);
+            columns = rest;
+        }
+        for column in columns.iter().take_while(|column| (column.offset as usize) < block.len()) {
+            test(column, word(&block[column.offset as usize..]) as u32 & column.mask);
         }
     }
 

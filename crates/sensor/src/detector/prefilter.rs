@@ -102,12 +102,18 @@ impl Prefilter {
 
     /// Calls `found` with each rule that is not scanned for, and that `block` triggers.
     #[inline]
-    pub(crate) fn probe(&self, block: &[u8], mut found: impl FnMut(&Hit)) {
-        self.columns.probe(block, &mut found);
+    pub(crate) fn probe(&self, block: &[u8], found: impl FnMut(&Hit)) {
+        self.probe_after(block, 0, found);
+    }
+
+    /// The same, but it may leave out the literals that end in the first `known` bytes.
+    #[inline]
+    pub(crate) fn probe_after(&self, block: &[u8], known: usize, mut found: impl FnMut(&Hit)) {
+        self.columns.probe(block, known, &mut found);
         for (hit, needle) in &self.others {
             let end = block.len().min(hit.places.1 as usize + usize::from(hit.len));
             let region = block.get(hit.places.0 as usize..end).unwrap_or_default();
-            if needle.as_ref().is_none_or(|needle| needle.find(region).is_some()) {
+            if needle.as_ref().is_none_or(|needle| end > known && needle.find(region).is_some()) {
                 found(hit);
             }
         }

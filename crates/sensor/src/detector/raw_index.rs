@@ -25,6 +25,10 @@ const MAX_RANGE: u128 = 1 << 23;
 const CROWDED: usize = 16;
 
 const FILTER_WORDS: usize = 32;
+const NETWORK_WORDS: usize = (1 << 16) / 64;
+const MANY_RANGES: usize = 64;
+/// Where IPv4 is mapped.
+const IPV4: std::ops::RangeInclusive<u128> = 0xffff_0000_0000..=0xffff_ffff_ffff;
 
 /// One kind of rule, for one transport and direction.
 #[derive(Default)]
@@ -38,6 +42,8 @@ pub(crate) struct Groups {
     by_app: Vec<Option<u32>>,
     /// Ranges of source and of destination addresses, by start, each with the furthest end up to it.
     by_address: [Vec<AddressRange>; 2],
+    /// A bit for each IPv4 /16 that those touch, if they are many, which spares most others the search.
+    address_filter: [Option<Box<[u64; NETWORK_WORDS]>>; 2],
 }
 
 struct AddressRange {
@@ -63,7 +69,13 @@ impl Groups {
         for group in [self.general, source.filter(|_| source != destination), destination].into_iter().flatten() {
             each(&self.prefilters[group as usize]);
         }
-        for (ranges, address) in self.by_address.iter().zip(tuple.addresses) {
+        for (side, ranges) in self.by_address.iter().enumerate().filter(|(_, ranges)| !ranges.is_empty()) {
+            let (address, filter) = (tuple.addresses[side], self.address_filter[side].as_ref());
+            let network = usize::from((address.0 >> 16) as u16);
+            if filter.is_some_and(|filter| IPV4.contains(&address.0) && filter[network / 64] >> (network % 64) & 1 == 0)
+            {
+                continue;
+            }
             let before = &ranges[..ranges.partition_point(|range| range.first <= address.0)];
             for range in before.iter().rev().take_while(|range| range.furthest >= address.0) {
                 if range.last >= address.0 {
@@ -244,5 +256,17 @@ fn build(members: BTreeMap<Key, Vec<Rc<Member>>>, backend: Backend) -> Result<Gr
             }
         }
     }
+    groups.address_filter =
+        groups.by_address.each_ref().map(|ranges| (ranges.len() >= MANY_RANGES).then(|| networks_of(ranges)));
     Ok(groups)
+}
+
+fn networks_of(ranges: &[AddressRange]) -> Box<[u64; NETWORK_WORDS]> {
+    let mut networks = Box::new([0; NETWORK_WORDS]);
+    for range in ranges {
+        for network in range.first.max(*IPV4.start()) >> 16..=range.last.min(*IPV4.end()) >> 16 {
+            networks[usize::from(network as u16) / 64] |= 1 << (network % 64);
+        }
+    }
+    networks
 }

@@ -38,7 +38,7 @@ impl FlowCell {
         weir_matcher::prefetch(&self.memory);
     }
 
-    /// Notes the state of `flow`, which is this cell's, after a job.
+    /// Notes the state of `flow`, which is this cell's, after its steps.
     #[inline]
     pub(crate) fn publish(&self, flow: &Flow) {
         let state = &flow.state;

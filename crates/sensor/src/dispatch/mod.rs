@@ -13,6 +13,7 @@ mod schedule;
 mod spread;
 mod step;
 mod tracker;
+mod visit;
 
 pub use job::Job;
 pub(crate) use memory::{MemoryAccount, Spared};
@@ -20,3 +21,4 @@ pub use schedule::{Load, Parallel, Schedule};
 pub use spread::Spread;
 pub(crate) use step::Step;
 pub use tracker::Tracker;
+pub(crate) use visit::{Visit, prefetch_flows, prefetch_packets};

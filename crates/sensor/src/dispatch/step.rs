@@ -30,12 +30,6 @@ impl Step {
         }
     }
 
-    /// Whether `previous` brings all that it needs of its flow into the cache.
-    #[inline]
-    pub(crate) fn continues(&self, previous: &Step) -> bool {
-        self.flow() == previous.flow() && (self.flow_with_payload().is_none() || previous.flow_with_payload().is_some())
-    }
-
     /// Its packet's index in the burst.
     #[inline]
     pub(crate) fn packet(&self) -> Option<usize> {
@@ -45,14 +39,9 @@ impl Step {
         }
     }
 
-    /// Its flow, if it is likely to need its payload state.
+    /// Whether it is likely to need its flow's payload state.
     #[inline]
-    pub(crate) fn flow_with_payload(&self) -> Option<u32> {
-        match *self {
-            Step::Packet { flow, has_payload: true, .. } | Step::Settle { flow } | Step::Finish { flow, .. } => {
-                Some(flow)
-            }
-            _ => None,
-        }
+    pub(crate) fn needs_payload(&self) -> bool {
+        matches!(self, Step::Packet { has_payload: true, .. } | Step::Settle { .. } | Step::Finish { .. })
     }
 }

@@ -24,8 +24,8 @@ const MAX_NESTED_DATAGRAMS: usize = 4;
 const FINISH_BATCH: usize = 1024;
 /// How many packets have their flows fetched together.
 const LOOK_AHEAD: usize = 32;
-/// The bytes of Ethernet, IPv4 and TCP up to the window.
-const USUAL_HEADERS: usize = 50;
+/// The two cache lines that a packet's headers usually lie in.
+const USUAL_HEADERS: usize = 128;
 
 /// The first stage of a sensor. Only one thread uses it at a time, but any may.
 ///

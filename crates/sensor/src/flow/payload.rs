@@ -57,8 +57,10 @@ impl PayloadState {
 
     /// The same for what those buffers point to.
     #[inline]
-    pub(crate) fn prefetch_bytes(&self, sender: Side) {
-        self.windows[sender.index()].prefetch();
+    pub(crate) fn prefetch_bytes(&self) {
+        for window in self.windows.in_use() {
+            window.prefetch();
+        }
     }
 
     /// Notes that the bodies under way in `direction` lack their next `missing` bytes.

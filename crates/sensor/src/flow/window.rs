@@ -31,6 +31,8 @@ pub(crate) struct Window {
     /// Whether a thorough pass could find something that the others have put off.
     pub(crate) unsettled: bool,
     small_segments: u16,
+    /// How many bytes from the start of the turn, and of the stream, are known to trigger no anchored rule that is probed for.
+    pub(crate) barren: [u16; 2],
     /// Rules whose literal was found, and the offset until which they stay.
     pub(crate) pending: Vec<(RuleId, u64)>,
     /// Where each rule's last match ended. It is not given those bytes again.
@@ -84,6 +86,7 @@ impl Window {
             checked: start,
             unsettled: false,
             small_segments: 0,
+            barren: [0; 2],
             pending: Vec::new(),
             floors: Vec::new(),
             promised: (0, 0),
@@ -150,11 +153,15 @@ impl Window {
         if let Some(last) = self.bytes.last() {
             weir_matcher::prefetch(last);
         }
+        if let Some(first) = self.pending.first() {
+            weir_matcher::prefetch(first);
+        }
     }
 
     pub(crate) fn begin_turn(&mut self) {
         self.turn = self.end();
         self.small_segments = 0;
+        self.barren[0] = 0;
     }
 
     pub(crate) fn is_throttled(&self) -> bool {
@@ -170,6 +177,7 @@ impl Window {
     pub(crate) fn restart(&mut self) {
         self.pending.clear();
         self.scanned = self.start;
+        self.barren = [0; 2];
         self.unsettled = !self.bytes.is_empty();
         self.promised = (0, 0);
     }

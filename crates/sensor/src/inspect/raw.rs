@@ -255,24 +255,36 @@ impl RawStage {
         &mut self,
         pass: &Pass<'_, '_>,
         prefilters: &Prefilters<'_>,
-        window: &Window,
+        window: &mut Window,
         Origins { segment, anchors }: Origins,
     ) {
         let (ends, tuple, app) = (&pass.cx.detector.endpoints, &pass.input.tuple, pass.flow.app);
-        let others = anchors.into_iter().flatten().filter(|&at| Some(at) != segment);
-        // A floating rule without a literal is found by any probe, so there is always one.
-        for at in [segment.unwrap_or(window.end())].into_iter().chain(others) {
-            let (is_segment, is_anchor) = (Some(at) == segment, anchors.contains(&Some(at)));
-            let block = window.from(at).1;
+        // Answers whether it found a rule that is anchored in the stream.
+        let mut probe = |block: &[u8], known: usize, is_segment: bool, is_anchor: bool| {
+            let mut is_wanted = false;
             for prefilter in prefilters.of_tuple.iter().chain(&prefilters.of_app) {
-                prefilter.probe(block, |hit| {
+                prefilter.probe_after(block, known, |hit| {
                     let on_packet = is_segment && hit.gate.kind.is_per_packet();
-                    let on_stream = hit.gate.kind == Kind::Floating || is_anchor && hit.gate.kind == Kind::Anchored;
+                    let is_anchored = is_anchor && hit.gate.kind == Kind::Anchored;
+                    let on_stream = hit.gate.kind == Kind::Floating || is_anchored;
                     if (on_packet || on_stream) && hit.gate.admits(ends, tuple, app) {
                         self.candidates.entry(hit.rule).on_packet |= on_packet;
                         self.candidates.add_for_stream(hit.rule, if on_stream { THIS_PASS } else { 0 });
+                        is_wanted |= is_anchored;
                     }
                 });
+            }
+            is_wanted
+        };
+        // A floating rule without a literal is found by any probe, so there is always one.
+        if segment.is_none() || !anchors.contains(&segment) {
+            probe(window.from(segment.unwrap_or(window.end())).1, 0, segment.is_some(), false);
+        }
+        for (index, at) in anchors.into_iter().enumerate() {
+            let Some(block) = at.map(|at| window.from(at).1) else { continue };
+            let known = if at == segment { 0 } else { window.barren[index].into() };
+            if !probe(block, known, at == segment, true) {
+                window.barren[index] = u16::try_from(block.len()).unwrap_or(u16::MAX);
             }
         }
     }
