@@ -21,7 +21,7 @@ pub fn event_types() -> impl Iterator<Item = &'static str> {
 pub struct Layout {
     /// Whose records they resemble, where the two differ.
     pub shape: Shape,
-    /// The `event_type` of each record that is written.
+    /// The `event_type` of each record that is written, or `all`.
     pub types: Vec<String>,
     /// The protocols that have no records, though their type is listed. `http2` shares `http`, and `doh2` shares `dns`.
     pub without_protocols: Vec<String>,
@@ -79,7 +79,7 @@ impl Default for Layout {
 impl Layout {
     /// Whether it has records of this type.
     pub fn has(&self, event_type: &str) -> bool {
-        self.types.iter().any(|listed| listed == event_type)
+        self.types.iter().any(|listed| listed == event_type || listed == "all")
     }
 
     pub(crate) fn is_suricata(&self) -> bool {

@@ -6,15 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use weir_packet::{Frame, LinkType, Origin, Reread, Time};
 
-/// The flow's previous position, the time, the two lengths and the link type.
-const RECORD_HEADER: usize = 26;
+/// The flow's previous position, the note, the time, the two lengths and the link type.
+const RECORD_HEADER: usize = 34;
 /// In a record's captured length: an offset in the segment's capture follows, in place of the bytes.
 const IN_CAPTURE: u32 = 1 << 31;
 const OFFSET_BITS: u32 = 24;
 /// A history has about this many segments, so that dropping one loses little.
 const SEGMENTS: usize = 64;
-/// A segment of frames that stay in their file begins with this part of its size.
-const FILE_SHARE: usize = 32;
 /// The largest is one huge page.
 const SEGMENT_SIZES: (usize, usize) = (16 << 10, 2 << 20);
 
@@ -48,6 +46,25 @@ impl Recorded<'_> {
     #[inline]
     pub fn frame(&self) -> Frame<'_> {
         Frame { data: &self.data, time: self.time, wire_len: self.wire_len, link: self.link }
+    }
+}
+
+/// What goes into a [`History`].
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Entry<'a> {
+    /// The frame.
+    pub frame: Frame<'a>,
+    /// Where it can be read again, if it can.
+    pub origin: Option<Origin<'a>>,
+    /// What its owner wants to know of it without reading it.
+    pub note: u64,
+}
+
+impl<'a> From<Frame<'a>> for Entry<'a> {
+    #[inline]
+    fn from(frame: Frame<'a>) -> Self {
+        Entry { frame, origin: None, note: 0 }
     }
 }
 
@@ -161,9 +178,9 @@ impl<F: Copy> History<F> {
         self.closed_memory + 3 * self.segment_size + others > self.limit && self.segments.len() > 1
     }
 
-    /// Adds a frame behind the one at `previous`, which is the last of `flow`. `origin` is where it can be read again.
+    /// Adds a frame behind the one at `previous`, which is the last of `flow`.
     #[inline]
-    pub fn append(&mut self, flow: F, previous: Position, frame: &Frame<'_>, origin: Option<Origin<'_>>) -> Position {
+    pub fn append(&mut self, flow: F, previous: Position, Entry { frame, origin, note }: Entry<'_>) -> Position {
         let size = Self::size_of(1, frame.data.len());
         if self.segments.back().is_none_or(|last| last.size + size > self.segment_size) {
             self.add_segment(size, origin.is_some());
@@ -181,10 +198,11 @@ impl<F: Copy> History<F> {
         let len = frame.data.len() as u32 | if origin.is_some() { IN_CAPTURE } else { 0 };
         let mut header = [0; RECORD_HEADER];
         header[..8].copy_from_slice(&previous.0.to_le_bytes());
-        header[8..16].copy_from_slice(&frame.time.as_nanos().to_le_bytes());
-        header[16..20].copy_from_slice(&len.to_le_bytes());
-        header[20..24].copy_from_slice(&frame.wire_len.to_le_bytes());
-        header[24..].copy_from_slice(&frame.link.0.to_le_bytes());
+        header[8..16].copy_from_slice(&note.to_le_bytes());
+        header[16..24].copy_from_slice(&frame.time.as_nanos().to_le_bytes());
+        header[24..28].copy_from_slice(&len.to_le_bytes());
+        header[28..32].copy_from_slice(&frame.wire_len.to_le_bytes());
+        header[32..].copy_from_slice(&frame.link.0.to_le_bytes());
         segment.records.extend_from_slice(&header);
         match origin {
             Some(origin) => segment.records.extend_from_slice(&origin.offset.to_le_bytes()),
@@ -197,11 +215,14 @@ impl<F: Copy> History<F> {
     #[cold]
     fn add_segment(&mut self, least: usize, is_of_file: bool) {
         self.closed_memory += self.segments.back().map_or(0, Segment::memory);
+        // Of frames that stay in their file, a segment takes about as much as the last one did.
+        let like_last =
+            self.segments.back().map_or(0, |last| last.records.len() + last.records.len() / 4).min(self.segment_size);
         let mut records = std::mem::take(&mut self.spare);
         if records.capacity() == 0 {
             records = self.reserve.lock().unwrap_or_else(PoisonError::into_inner).take();
         }
-        records.reserve_exact(if is_of_file { self.segment_size / FILE_SHARE } else { least.max(self.segment_size) });
+        records.reserve_exact(if is_of_file { like_last } else { least.max(self.segment_size) });
         self.segments.push_back(Segment { records, size: 0, capture: None, flows: Vec::new() });
     }
 
@@ -209,7 +230,7 @@ impl<F: Copy> History<F> {
     fn record(&self, position: Position) -> Option<(Recorded<'_>, Position)> {
         let segment = self.segments.get(position.segment().checked_sub(self.first)? as usize)?;
         let (previous, rest) = segment.records.get(position.offset()..)?.split_first_chunk()?;
-        let (time, rest) = rest.split_first_chunk()?;
+        let (time, rest) = rest.get(size_of::<u64>()..)?.split_first_chunk()?;
         let (len, rest) = rest.split_first_chunk()?;
         let (wire_len, rest) = rest.split_first_chunk()?;
         let (link, rest) = rest.split_first_chunk()?;
@@ -239,12 +260,15 @@ impl<F: Copy> History<F> {
         self.record(position).map(|record| record.0)
     }
 
-    /// A flow's frames from the one at `last` back, as far as they have not been dropped.
-    pub fn backwards(&self, last: Position) -> impl Iterator<Item = Recorded<'_>> {
+    /// The positions and notes of a flow's frames from the one at `last` back, as far as they have not been dropped.
+    pub fn backwards(&self, last: Position) -> impl Iterator<Item = (Position, u64)> {
         std::iter::repeat(()).scan(last, |next, ()| {
-            let (frame, previous) = self.record(*next)?;
-            *next = previous;
-            Some(frame)
+            let segment = self.segments.get(next.segment().checked_sub(self.first)? as usize)?;
+            let (previous, rest) = segment.records.get(next.offset()..)?.split_first_chunk()?;
+            Some((
+                std::mem::replace(next, Position(u64::from_le_bytes(*previous))),
+                u64::from_le_bytes(*rest.first_chunk()?),
+            ))
         })
     }
 
@@ -294,7 +318,7 @@ mod tests {
         let (mut history, mut last) = (History::new(256 << 10), [Position::NONE; 3]);
         for number in 0..3000u64 {
             let (flow, data) = (number as usize % 3, vec![number as u8; 60 + number as usize % 900]);
-            last[flow] = history.append(flow, last[flow], &Frame::ethernet(&data, Time::from_nanos(number)), None);
+            last[flow] = history.append(flow, last[flow], Frame::ethernet(&data, Time::from_nanos(number)).into());
             while history.is_full(0) {
                 assert!(history.oldest_flows().contains(&flow));
                 history.drop_oldest();
@@ -318,7 +342,7 @@ mod tests {
                 history.reservation()();
                 assert!(reserved(&history) > 700 << 10);
             }
-            last = history.append((), last, &Frame::ethernet(&[0; 1000], Time::ZERO), None);
+            last = history.append((), last, Frame::ethernet(&[0; 1000], Time::ZERO).into());
             while history.is_full(0) {
                 history.drop_oldest();
             }
@@ -330,8 +354,8 @@ mod tests {
     #[test]
     fn a_frame_may_be_larger_than_a_segment() {
         let (mut history, data) = (History::new(0), vec![7; 200_000]);
-        let first = history.append((), Position::NONE, &Frame::ethernet(&data, Time::ZERO), None);
-        let second = history.append((), first, &Frame::ethernet(b"next", Time::ZERO), None);
+        let first = history.append((), Position::NONE, Frame::ethernet(&data, Time::ZERO).into());
+        let second = history.append((), first, Frame::ethernet(b"next", Time::ZERO).into());
         assert_eq!(history.get(first).unwrap().frame().data, data);
         assert_eq!(history.read(first, second).0.len(), 1);
     }

@@ -35,6 +35,6 @@ pub mod tls;
 
 pub use clock::{Clock, NEVER, Tick, ticks};
 pub use datagram::DatagramKey;
-pub use history::{History, Position, Recorded};
+pub use history::{Entry, History, Position, Recorded};
 pub use key::{Key, Vlans};
 pub use table::{FlowId, Handle, Lookup, MAX_FLOWS_PER_KEY, PerFlow, Table};

@@ -62,7 +62,13 @@ impl LiteralSet {
         }))
     }
 
-    /// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, in any order.
+        /// The same as [`new`](Self::new).
+    #[deprecated = "`new` suits long blocks too"]
+    pub fn for_documents(literals: &[Literal], backend: Backend) -> Result<LiteralSet, Error> {
+        LiteralSet::new(literals, backend)
+    }
+
+/// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, in any order.
     #[inline]
     pub fn scan(&self, data: &[u8], scratch: &mut Scratch, mut hit: impl FnMut(u32, usize)) {
         #[cfg(not(feature = "hyperscan"))]

@@ -40,7 +40,7 @@ struct Storage {
 
 impl Storage {
     /// Makes room for `more` bytes. Doubling from the length of a first packet would give each burst sizes of its own,
-    /// and the allocator clears a huge page for each large size.
+    /// and the allocator takes new pages for each large size.
     #[cold]
     fn grow(&mut self, more: usize) {
         self.data.reserve_exact((self.data.len() + more).next_power_of_two() - self.data.len());

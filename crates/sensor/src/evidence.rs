@@ -216,7 +216,7 @@ impl State {
         if trail.file.as_ref().is_some_and(|file| file.room > 0 && file.stored == trail.last) {
             self.unstored.push(flow_id);
         }
-        trail.last = self.history.append(flow_id, trail.last, frame, None);
+        trail.last = self.history.append(flow_id, trail.last, (*frame).into());
         while self.history.is_full(self.flows.allocation_size()) {
             for flow_id in self.history.oldest_flows() {
                 if self.flows.get(flow_id).is_some_and(|trail| self.history.is_in_oldest(trail.last)) {

@@ -30,14 +30,7 @@ pub enum RecordType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RecordName(&'static str);
 
-static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let of_protocols: BTreeSet<_> = weir_protocols::log_types().collect();
-    ["alert", "flow"]
-        .into_iter()
-        .chain(of_protocols)
-        .chain(["packet", "stats", "netflow", "fileinfo", "anomaly", "frame", "arp"])
-        .collect()
-});
+static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| Vec::from_iter(BTreeSet::from_iter(weir_eve::event_types())));
 
 impl RecordName {
     /// Those that a `word` stands for: the one of that name, or with `all`, every one.

@@ -1,6 +1,7 @@
 //! The allocator.
 
-/// mimalloc puts the heap in huge pages, which saves a fifth of the sensor's time. It serves Hyperscan's compiler too.
+/// mimalloc leaves huge pages to the system's policy. Asking for them adds some 35 MB to a sensor, and where a virtual
+/// machine gives free memory back to its host, a quarter to its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -176,7 +176,7 @@ impl EvidenceStore for Evidence {
             index.files.get_key_value(path).and_then(|(path, file)| Some((path.clone(), file.format?, file.length)))
         };
         let limit = self.config.log_size.min(self.config.max).0;
-        let size = frames.iter().map(|frame| frame.data.len() as u64 + 16).sum::<u64>();
+        let size = frames.iter().map(PcapFormat::record_len).sum::<u64>();
         let fits = |(_, format, length): &(_, PcapFormat, u64)| {
             frames.first().is_none_or(|first| format.takes(first) && length + size <= limit)
         };
@@ -191,6 +191,7 @@ impl EvidenceStore for Evidence {
             known.unwrap_or_else(|| (self.new_path(index, flow_id, first), PcapFormat::of(frames), 0));
         let mut bytes = if is_new { format.header() } else { Vec::new() };
         for frame in frames {
+            index.refused += u64::from(!format.takes(frame));
             format.push(&mut bytes, frame);
         }
         let (length, added) = (before + bytes.len() as u64, bytes.len() as u64);

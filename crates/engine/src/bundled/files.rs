@@ -14,7 +14,7 @@ const CACHED_BYTES: usize = 192 << 10;
 /// Packets under this size cost more in rule tables than in bytes, and gain from being grouped in a long burst. On mixed
 /// traffic that saves a tenth of the time.
 const SMALL_PACKET: usize = 400;
-const MAX_PACKETS: usize = 5000;
+const MAX_PACKETS: usize = 2500;
 
 pub(crate) struct FileFeed {
     source: Box<dyn Source>,

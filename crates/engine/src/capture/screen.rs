@@ -19,6 +19,7 @@ pub(crate) struct Triage {
     detector: Arc<Detector>,
     /// Whether the screen writes the run's logs and evidence, and so reads released flows to their end too.
     logs: bool,
+    is_live: bool,
 }
 
 impl Triage {
@@ -40,6 +41,7 @@ impl Triage {
             settings,
             bundled,
             detector,
+            is_live: config.is_live(),
             logs: config.logging_triage().is_some_and(|logging| logging.name == group.name),
         }
     }
@@ -62,10 +64,14 @@ impl ScreenHandle {
     pub(super) fn configure(&self, splitter: &mut Splitter, triage: Option<Triage>) {
         let Some(triage) = triage else { return splitter.end_triage() };
         lock(&self.0).detector = Some(triage.detector.clone());
-        let is_live = triage.settings.replay_rate.is_some();
-        splitter.set_triage(triage.settings.clone(), || Box::new(SensorScreen::new(triage, self.clone())));
-        // On a live link the history comes to use all its memory, and the kernel's first touch of a page can take longer than inspecting what goes in it.
-        if let Some(reservation) = splitter.history_reservation().filter(|_| is_live) {
+        let (is_live, mut is_new) = (triage.is_live, false);
+        splitter.set_triage(triage.settings.clone(), || {
+            is_new = true;
+            Box::new(SensorScreen::new(triage, self.clone()))
+        });
+        // On a live link the history comes to use all its memory, and the kernel's first touch of a page can take
+        // longer than inspecting what goes in it.
+        if let Some(reservation) = splitter.history_reservation().filter(|_| is_live && is_new) {
             let _left_to_the_capture_thread =
                 std::thread::Builder::new().name("weir-reserve".into()).spawn(reservation);
         }

@@ -163,7 +163,12 @@ fn validate_outputs(config: &Config) -> Result<(), KeyError> {
         config.eve.outputs.iter().map(|output| &output.records).enumerate()
     {
         let key = format!("eve.output.{index}.records");
-        if let Some(name) = types.iter().chain(options.keys()).find(|name| !known.contains(&name.as_str())) {
+        if let Some(name) = types
+            .iter()
+            .filter(|name| *name != "all")
+            .chain(options.keys())
+            .find(|name| !known.contains(&name.as_str()))
+        {
             return Err(KeyError::new(&key, super::value::unknown("type", name, &known)));
         }
         require(

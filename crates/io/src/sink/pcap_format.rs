@@ -32,6 +32,12 @@ impl PcapFormat {
         [magic, VERSION_2_4, 0, 0, MAX_FRAME as u32, self.link.0.into()].map(u32::to_le_bytes).concat()
     }
 
+    /// The bytes that `frame` takes in a file.
+    #[inline]
+    pub fn record_len(frame: &Frame<'_>) -> u64 {
+        (RECORD_HEADER_LEN + frame.data.len()) as u64
+    }
+
     /// Whether `frame` has the file's link type.
     #[inline]
     pub fn takes(self, frame: &Frame<'_>) -> bool {

@@ -1,7 +1,7 @@
 //! The histories of the undecided flows.
 
-use weir_flow::{FlowId, History, PerFlow, Position};
-use weir_packet::{Burst, Frame, Origin, Packet, Time};
+use weir_flow::{Entry, FlowId, History, PerFlow, Position};
+use weir_packet::{Burst, Packet, Time};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Status {
@@ -62,9 +62,9 @@ impl Held {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, id: FlowId, frame: &Frame<'_>, origin: Option<Origin<'_>>) {
-        let state = self.states.get(id);
-        state.last = self.history.append(id, state.last, frame, origin);
+    pub(super) fn add(&mut self, id: FlowId, entry: Entry<'_>) {
+        let (state, frame) = (self.states.get(id), entry.frame);
+        state.last = self.history.append(id, state.last, entry);
         if state.packets == 0 {
             state.first = state.last;
             self.flows += 1;
@@ -93,16 +93,22 @@ impl Held {
 
     /// Drops the oldest segment, and writes the histories of the flows in `kept` anew at the other end.
     pub(super) fn drop_oldest(&mut self, kept: &[FlowId]) {
-        let (mut packets, mut ends) = (Burst::default(), Vec::new());
+        let (mut packets, mut notes, mut ends) = (Burst::default(), Vec::new(), Vec::new());
         for &id in kept {
+            let first = packets.len();
             self.copy(id, &mut packets);
+            notes.extend(self.history.backwards(self.states.get(id).last).map(|(_, note)| note));
+            notes[first..].reverse();
+            notes.resize(packets.len(), 0);
             ends.push((id, packets.len(), self.take(id)));
         }
         self.history.drop_oldest();
         let mut start = 0;
         for (id, end, before) in ends {
-            for index in std::mem::replace(&mut start, end)..end {
-                self.add(id, &packets.get(index).frame, None);
+            for (index, &note) in notes[..end].iter().enumerate().skip(std::mem::replace(&mut start, end)) {
+                let mut entry = Entry::from(packets.get(index).frame);
+                entry.note = note;
+                self.add(id, entry);
             }
             let state = self.states.get(id);
             *state = State { first: state.first, last: state.last, ..before };

@@ -23,49 +23,84 @@ fn sender(packet: &Packet<'_>) -> usize {
     }
 }
 
-/// Takes note of a packet that is about to join its flow's history, and answers whether it contradicts that.
+/// A segment's data, as its note in the history has it. That of any other packet is empty.
+struct Extent {
+    seq: u32,
+    length: u32,
+    side: usize,
+    /// Whether no earlier data of its side ends after it.
+    is_furthest: bool,
+}
+
+impl Extent {
+    /// A frame has far fewer than 2^30 bytes.
+    #[inline]
+    fn note(&self) -> u64 {
+        u64::from(self.seq) << 32 | u64::from(self.length) << 2 | (self.side as u64) << 1 | u64::from(self.is_furthest)
+    }
+
+    fn of(note: u64) -> Extent {
+        Extent {
+            seq: (note >> 32) as u32,
+            length: note as u32 >> 2,
+            side: (note >> 1 & 1) as usize,
+            is_furthest: note & 1 != 0,
+        }
+    }
+}
+
+/// The note with which a packet joins its flow's history, unless it contradicts that.
 #[inline]
-pub(super) fn contradicts(state: &mut State, history: &History<FlowId>, packet: &Packet<'_>) -> bool {
-    let Some(tcp) = packet.tcp() else { return false };
-    let (side, length) = (sender(packet), packet.payload().len() as u32);
+pub(super) fn note_unless_contradicting(
+    state: &mut State,
+    history: &History<FlowId>,
+    packet: &Packet<'_>,
+) -> Option<u64> {
+    let Some(tcp) = packet.tcp() else { return Some(0) };
+    let (side, seq, length) = (sender(packet), tcp.seq(), packet.payload().len() as u32);
     if tcp.flags().contains(weir_packet::TcpFlags::SYN) {
         state.next[side] = None;
     }
     if length == 0 {
-        return false;
+        return Some(0);
     }
-    let (end, next) = (tcp.seq().wrapping_add(length), state.next[side].unwrap_or(tcp.seq()));
-    state.next[side] = Some(if after(end, next) { end } else { next });
+    let (end, next) = (seq.wrapping_add(length), state.next[side].unwrap_or(seq));
+    let extent = Extent { seq, length, side, is_furthest: !after(next, end) };
+    state.next[side] = Some(if extent.is_furthest { end } else { next });
     // A keep-alive's byte may be anything (RFC 9293 §3.8.4).
     let is_keep_alive = length == 1 && end == next;
-    after(next, tcp.seq()) && !is_keep_alive && differs(state, history, packet, tcp.seq(), next)
+    let contradicts = after(next, seq) && !is_keep_alive && differs(state, history, packet.payload(), &extent, next);
+    (!contradicts).then(|| extent.note())
 }
 
-/// Whether the history has other bytes than `packet` has from `seq` up to `next`.
+/// Whether the history has other bytes than the part of `payload` that comes before `next`.
 #[inline(never)]
-fn differs(state: &mut State, history: &History<FlowId>, packet: &Packet<'_>, seq: u32, next: u32) -> bool {
-    let (payload, side) = (packet.payload(), sender(packet));
+fn differs(state: &mut State, history: &History<FlowId>, payload: &[u8], own: &Extent, next: u32) -> bool {
     // The part of the payload for which no earlier copy has been found.
-    let (mut from, mut to) = (0, i64::from(next.wrapping_sub(seq)).min(payload.len() as i64));
-    for (count, frame) in history.backwards(state.last).enumerate() {
+    let (mut from, mut to) = (0, i64::from(next.wrapping_sub(own.seq).min(own.length)));
+    for (count, (position, note)) in history.backwards(state.last).enumerate() {
         if count == MAX_LOOK_BACK || state.compared == MAX_WORK {
             return true;
         }
         state.compared += 1;
-        let earlier = Packet::decode(frame.frame());
-        let Some(tcp) = earlier.tcp().filter(|_| sender(&earlier) == side) else { continue };
-        let start = i64::from(tcp.seq().wrapping_sub(seq).cast_signed());
-        let (first, last) = (start.max(0), (start + earlier.payload().len() as i64).min(payload.len() as i64));
+        let earlier = Extent::of(note);
+        if earlier.side != own.side || earlier.length == 0 {
+            continue;
+        }
+        let start = i64::from(earlier.seq.wrapping_sub(own.seq).cast_signed());
+        let end = start + i64::from(earlier.length);
+        let (first, last) = (start.max(0), end.min(own.length.into()));
         if first < last {
-            if payload[first as usize..last as usize]
-                != earlier.payload()[(first - start) as usize..(last - start) as usize]
-            {
+            let Some(recorded) = history.get(position) else { return true };
+            let theirs =
+                Packet::decode(recorded.frame()).payload().get((first - start) as usize..(last - start) as usize);
+            if theirs != Some(&payload[first as usize..last as usize]) {
                 return true;
             }
             from = if first <= from { from.max(last) } else { from };
             to = if last >= to { to.min(first) } else { to };
         }
-        if from >= to {
+        if from >= to || earlier.is_furthest && end <= from {
             break;
         }
     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use siphasher::sip::SipHasher13;
-use weir_flow::{FlowId, Key, NEVER, Recorded, Tick};
+use weir_flow::{Entry, FlowId, Key, NEVER, Recorded, Tick};
 use weir_packet::{Burst, FlowKey, Origin, Packet, Time};
 
 use super::audit::Audit;
 use super::counters::{Causes, TriageCounters};
 use super::ftp::FtpChannels;
 use super::held::{Held, State, Status};
-use super::repeats::contradicts;
+use super::repeats::note_unless_contradicting;
 use super::replay::{Outlet, Replays};
 use super::screen::{Cause, Judgement, Outcome, Screen};
 use crate::round::Route;
@@ -28,6 +28,8 @@ const REVIEW_STEP: Tick = 5_000_000;
 const IDLE_STEP: Tick = 250_000_000;
 /// How far ahead in a round a flow's state is fetched.
 const AHEAD: usize = 8;
+/// The two cache lines that a packet's headers usually lie in.
+const USUAL_HEADERS: usize = 128;
 
 /// What a splitter's triage can be told.
 #[derive(Clone, Default)]
@@ -168,6 +170,7 @@ impl Triage {
             if let Some(later) = routes.get(index + AHEAD).and_then(|later| later.0.flow()) {
                 self.held.states.prefetch(later);
             }
+            packets.prefetch_frame(index + AHEAD, USUAL_HEADERS);
             match route {
                 Route::Flow(id) => self.handle_packet(id, &packets.get(index), packets.origin(index), at, outlet),
                 Route::Alone(slot, ports) => outlet.output.buffer_alone(slot, ports, &packets.get(index), at),
@@ -188,7 +191,8 @@ impl Triage {
         at: Tick,
         outlet: &mut Outlet<'_>,
     ) {
-        let state = *self.held.states.get(id);
+        let (state, mut entry) = (*self.held.states.get(id), Entry::from(packet.frame));
+        entry.origin = origin;
         let cause = match state.status {
             Status::Released => None,
             _ if self.unread.is_some() => self.unread,
@@ -196,8 +200,13 @@ impl Triage {
             Status::Closed => Some(Cause::AFTER_CLOSE),
             _ if state.size() + packet.frame.data.len() > self.settings.flow_limit => Some(Cause::FLOW_LIMIT),
             Status::New if self.is_drawn_for_audit(id, packet.time(), outlet) => Some(Cause::AUDIT),
-            _ if contradicts(self.held.states.get(id), &self.held.history, packet) => Some(Cause::OVERLAP),
-            _ => return self.held.add(id, &packet.frame, origin),
+            _ => match note_unless_contradicting(self.held.states.get(id), &self.held.history, packet) {
+                Some(note) => {
+                    entry.note = note;
+                    return self.held.add(id, entry);
+                }
+                None => Some(Cause::OVERLAP),
+            },
         };
         if let Some(cause) = cause {
             self.release(id, cause, outlet);
@@ -205,7 +214,7 @@ impl Triage {
         let state = self.held.states.get(id);
         self.causes.count_packets(state.cause, 1, packet.frame.data.len() as u64);
         if self.replays.has(id) {
-            state.last = self.held.history.append(id, state.last, &packet.frame, origin);
+            state.last = self.held.history.append(id, state.last, entry);
             self.replays.extend(id, state.last, &packet.frame, outlet);
         } else {
             outlet.output.buffer(&mut outlet.flows[id], packet, at);
