@@ -62,13 +62,13 @@ impl LiteralSet {
         }))
     }
 
-        /// The same as [`new`](Self::new).
+    /// The same as [`new`](Self::new).
     #[deprecated = "`new` suits long blocks too"]
     pub fn for_documents(literals: &[Literal], backend: Backend) -> Result<LiteralSet, Error> {
         LiteralSet::new(literals, backend)
     }
 
-/// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, in any order.
+    /// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, in any order.
     #[inline]
     pub fn scan(&self, data: &[u8], scratch: &mut Scratch, mut hit: impl FnMut(u32, usize)) {
         #[cfg(not(feature = "hyperscan"))]

@@ -102,6 +102,10 @@ impl Defragmenter {
             self.oddity = of_version("ipv4.frag_pkt_too_large", "ipv6.frag_pkt_too_large");
         }
         if extent.end > known_len.unwrap_or(u16::MAX.into()) {
+            if known_len.is_some_and(|len| extent.start < len) {
+                self.oddity = self.oddity.or(of_version("ipv4.frag_overlap", "ipv6.frag_overlap"));
+            }
+
             self.stats.invalid += 1;
             return None;
         }

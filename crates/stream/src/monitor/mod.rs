@@ -174,6 +174,11 @@ impl Monitor {
             TcpState::SynReceived => self.syn_received(header, raise),
             TcpState::Established if is_keep_alive && header.length == 0 => Ok(()),
             _ if self.is_bad_window_update(header) => Err("stream.pkt_bad_window_update"),
+            TcpState::Established
+                if header.has(TcpFlags::SYN) && header.has(TcpFlags::ACK) && !header.has(TcpFlags::FIN) =>
+            {
+                self.late_syn(header)
+            }
             _ => match (self.is_timely(header), self.state) {
                 (false, _) => Err("stream.pkt_invalid_timestamp"),
                 (_, TcpState::Established) if header.has(TcpFlags::FIN) => self.first_fin(header, raise),

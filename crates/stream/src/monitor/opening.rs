@@ -108,6 +108,11 @@ impl Monitor {
             (.., 1) if self.is_simultaneous || self.is_midstream => {
                 self.check_ack(header, "stream.4whs_invalid_ack", raise)?
             }
+            // With data in its SYN, the client may be answered before its ACK (RFC 7413, section 4.2.2).
+            (.., 1)
+                if is_next
+                    && header.acknowledges == other.acknowledged
+                    && other.acknowledged != other.initial.wrapping_add(1) => {}
             (.., 1) if header.length > 0 && is_next && header.acknowledges == other.acknowledged => {
                 return Err("stream.3whs_ack_data_inject");
             }

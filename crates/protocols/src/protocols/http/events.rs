@@ -39,7 +39,7 @@ fn is_version(version: &[u8]) -> bool {
 }
 
 pub(super) fn status_line(transaction: &mut Transaction, version: &[u8], status: u64) {
-    transaction.event_if(!is_version(version), ToClient, "http.response_invalid_protocol");
+    transaction.event_if(!is_version(&version.to_ascii_uppercase()), ToClient, "http.response_invalid_protocol");
     transaction.event_if(!(100..1000).contains(&status), ToClient, "http.response_invalid_status");
 }
 

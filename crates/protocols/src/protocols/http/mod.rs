@@ -186,7 +186,11 @@ impl Http {
                     .event(out, ["http.request_body_unexpected", "http.response_body_unexpected"]);
                 self.messages[out.index()].write(out, line);
             }
-            State::Stray => message.write(out, line),
+            State::Stray => {
+message.write(out, line);
+// A first line that is no status line was the whole response, so this one answers nothing.
+if direction == ToClient && self.status == 0 && self.pipeline.is_empty() {
+message.event(out, ["http.unable_to_match_response_to_request"; 2]); } }
             State::Versionless => {
                 if line.contains(&b':') || is_blank {
                     if !is_blank {

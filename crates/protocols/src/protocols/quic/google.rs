@@ -17,6 +17,20 @@ pub(super) fn version(data: &[u8]) -> Option<&[u8]> {
     matches!(version, [b'Q', b'0', b'0'..=b'4', b'0'..=b'9']).then_some(version)
 }
 
+/// Passes over the STREAM frames at the start, and fails if one is longer than its packet. The type's bits are
+/// `1fdoooss`: whether there is a length, and the sizes of the offset and of the stream's id.
+pub(super) fn skip_stream_frames(mut frames: Reader) -> Option<()> {
+    while let Some(kind @ 0x80..) = frames.u8() {
+        let offset = usize::from(kind >> 2 & 7);
+        frames.take(usize::from(kind & 3) + 1 + offset + usize::from(offset > 0))?;
+        if kind & 0x20 == 0 {
+            break;
+        }
+        frames.prefixed(2)?;
+    }
+    Some(())
+}
+
 /// A client's hello: a table of tags and where their values end, then the values.
 pub(super) struct Hello<'a> {
     version: &'a [u8],

@@ -22,11 +22,14 @@ const MAX_HELLO: usize = 16 << 10;
 /// How many datagrams without an Initial packet may pass before the hellos are no longer awaited.
 const MAX_OTHER_DATAGRAMS: u8 = 64;
 
-/// A version that only asks the server for its list, and so has no keys (RFC 9000, section 15).
-const GREASED: u32 = 0x0a0a_0a0a;
+/// Whether a version only asks the server for its list (RFC 9000, section 15), or is one of Google's last.
+fn has_no_keys(version: u32) -> bool {
+    version & 0x0f0f_0f0f == 0x0a0a_0a0a || matches!(version.to_be_bytes(), [b'Q' | b'T', b'0', b'5', b'0'..=b'9'])
+}
 
 fn recognise(probe: &Probe) -> Recognition {
-    let is_known = |packet: Packet| matches!(packet.version, 1 | GREASED | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff);
+    let is_known = |packet: Packet| {
+matches!(packet.version, 1 | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff) || has_no_keys(packet.version) };
     Recognition::when(
         Packet::parse(probe.data).is_some_and(is_known) || google::version(probe.data).is_some(),
         probe.direction,
@@ -217,14 +220,10 @@ impl Quic {
             }
             frames.is_some()
         });
-        // Such a packet is read as it is, and can then hold no frame with the high bit of its type set.
-        if id.is_none() && packet.version == GREASED {
-            return if bytes.get(packet.number_at).is_some_and(|&kind| kind >= 0x80) {
-                Err("quic.error_on_data")
-            } else {
-                Ok(())
-            };
-        }
+// As in Suricata, such a packet is read as if it were in the clear.
+if id.is_none() && has_no_keys(packet.version) {
+return google::skip_stream_frames(Reader(&bytes[packet.number_at..])).ok_or("quic.error_on_data");
+}
         self.connection_id = Some(id.ok_or("quic.failed_decrypt")?.to_vec());
         let Some((kind, body)) =
             stream.message().filter(|&(kind, _)| kind == [CLIENT_HELLO, SERVER_HELLO][direction as usize])
