@@ -1,7 +1,7 @@
 //! Searching bytes, three ways.
 //!
-//! - [`LiteralSet`] finds thousands of literals in one pass. It uses Hyperscan where that is built in and the CPU can
-//!   run it, and aho-corasick elsewhere. For short blocks there is a hash table.
+//! - [`LiteralSet`] finds thousands of literals in one pass. It uses tables of its own with AVX2 or AVX-512. On other
+//!   CPUs those serve for short blocks, and long ones go to Hyperscan if that is built in, or else to aho-corasick.
 //! - [`Needle`] finds one literal.
 //! - [`Regex`] is PCRE2 with its JIT and a match limit.
 //!

@@ -5,9 +5,7 @@
 
 use smallvec::SmallVec;
 
-#[cfg(target_arch = "x86_64")]
-use crate::vector::Width;
-use crate::vector::widest;
+use crate::vector::{Width, widest};
 
 /// The places that are tried at once, in a short search and in a long one.
 const BLOCK: usize = 32;
@@ -85,12 +83,18 @@ impl Needle {
     /// Where it first occurs in `data`.
     #[inline]
     pub fn find(&self, data: &[u8]) -> Option<usize> {
+        self.find_with(data, Width::widest)
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    fn find_with(&self, data: &[u8], width: impl FnOnce() -> Width) -> Option<usize> {
         let len = self.bytes.len();
         let places = (data.len() + 1).checked_sub(len)?;
         #[cfg(target_arch = "x86_64")]
         if places > FEW_PLACES
             && len > 0
-            && let Width::Avx512(cpu) = Width::widest()
+            && let Width::Avx512(cpu) = width()
         {
             return cpu.run(
                 #[inline(always)]
@@ -186,6 +190,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn any_one_byte_tells_literals_of_any_length_apart() {
+        for (len, at) in (1..30).flat_map(|len| (0..len).map(move |at| (len, at))) {
+            for (ours, theirs, is_case) in [(b'a', b'A', true), (b'@', b'`', false), (b'a', b'b', false)] {
+                let text = |byte| Vec::from_iter((0..len).map(|index| if index == at { byte } else { b'x' }));
+                assert!(!Needle::new(&text(ours), false).equals(&text(theirs)));
+                assert_eq!(Needle::new(&text(ours), true).equals(&text(theirs)), is_case);
+            }
+        }
+    }
+
+    #[test]
     fn finds_what_a_plain_search_finds() {
         let mut rng = fastrand::Rng::with_seed(2);
         for round in 0..5000 {
@@ -193,7 +208,13 @@ mod tests {
                 |min, max| -> Vec<u8> { (0..rng.usize(min..max)).map(|_| b"aA@`z\0"[rng.usize(..6)]).collect() };
             let (bytes, data, nocase) = (text(1, 7), text(0, 600), round % 2 == 0);
             let plain = data.windows(bytes.len()).position(|w| w == bytes || nocase && w.eq_ignore_ascii_case(&bytes));
-            assert_eq!(Needle::new(&bytes, nocase).find(&data), plain, "{bytes:?} in {data:?}");
+            for width in Width::all() {
+                assert_eq!(
+                    Needle::new(&bytes, nocase).find_with(&data, || width),
+                    plain,
+                    "{width:?}: {bytes:?} in {data:?}"
+                );
+            }
         }
     }
 }

@@ -77,6 +77,22 @@ fn ambiguous_bytes_release_a_flow() {
 }
 
 #[test]
+fn a_large_file_gives_the_same_flows_and_its_retransmissions_are_compared() {
+    let attack = talk(40_000, 500_000, "attack");
+    let records = timed(interleave([harmless(20, 100_000), vec![attack.clone()]].concat(), 21));
+    assert_eq!(frames(&triage(scratch().path(), RULE, &records, "").1), attack);
+
+    // Each pair of segments is swapped, so every second one fills a hole and has no earlier copy to be found.
+    let swapped = (0..1500).map(|index| frames::segment((index ^ 1) * 1000, &[b'x'; 1000]));
+    let opening = Vec::from_iter(frames::handshake().into_iter().chain(swapped));
+    for (byte, expected) in [(b'x', 0), (b'y', 1)] {
+        let records = timed(opening.iter().cloned().chain([frames::segment(20_500, &[byte; 1000])]));
+        let (summary, out) = triage(scratch().path(), RULE, &records, "--set stream.depth=0");
+        assert_eq!((released(&summary, "overlap"), out.len()), (expected, records.len() * expected as usize));
+    }
+}
+
+#[test]
 fn fragments_and_icmp_errors_go_with_their_flow() {
     let (bad, good) = (frames::path(1, 9000), frames::path(2, 9000));
     let first = bad.udp(b"hello");

@@ -194,3 +194,10 @@ fn every_kind_in_the_sink_table_can_be_named_and_displays_as_it_was_written() {
         assert!(target.to_string().starts_with(&written), "{target}");
     }
 }
+
+#[test]
+fn a_further_log_may_ask_for_all_records() {
+    let config =
+        build(&format!("{GROUP}[[eve.output]]\ntarget = \"all.json\"\nrecords.types = [\"all\"]"), &[]).unwrap();
+    assert!(weir_eve::event_types().all(|name| config.eve.outputs[0].records.has(name)));
+}

@@ -1,6 +1,6 @@
 //! The rules about packets and streams, by the traffic that they apply to.
 //!
-//! Rare literals share one database for each transport and direction, so that most payloads are scanned once. Any
+//! Rare literals share one set for each transport and direction, so that most payloads are scanned once. Any
 //! other trigger would fire too often there, and goes to a small group for its port, protocol or addresses.
 
 use std::collections::BTreeMap;

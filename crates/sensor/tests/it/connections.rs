@@ -143,3 +143,20 @@ fn what_cannot_be_inspected_is_counted() {
     let Stats { unknown_link, too_deep, depth_reached, bytes_past_depth, .. } = bench.stats();
     assert_eq!([unknown_link, too_deep, depth_reached, bytes_past_depth], [1, 1, 1, 3]);
 }
+
+#[test]
+fn one_of_many_listed_networks_is_found_at_its_edges() {
+    let rules =
+        String::from_iter((0..200).map(|n| format!("alert ip 10.{n}.254.0/23 any -> any any (sid:{};)\n", n + 1)));
+    let rules = rules + "alert ip [11.0.0.0/15,2001:2::/112] any -> any any (sid:900;)";
+    for (client, expected) in [
+        ("10.77.254.0", &[78][..]),
+        ("10.199.255.255", &[200]),
+        ("11.1.2.3", &[900]),
+        ("10.77.253.255", &[]),
+        ("10.200.255.1", &[]),
+    ] {
+        assert_eq!(sids(&rules, &[Path::new(&format!("{client}:9"), SERVER).udp(b"a")]), expected, "{client}");
+    }
+    assert_eq!(sids(&rules, &[Path::new("[2001:2::5]:9", "[2001:2:1::5]:9").udp(b"a")]), [900]);
+}

@@ -112,3 +112,15 @@ fn nothing_is_offered_in_clear_text_or_unless_switched_on() {
         assert_eq!(bench.feed(&talk.take()).feed(&ciphertext(&mut talk)).feed(&ciphertext(&mut talk)).requests(), []);
     }
 }
+
+#[test]
+fn ciphertext_that_is_only_counted_is_in_the_totals_of_a_later_alert() {
+    let mut talk = encrypted();
+    let mut frames = [talk.take(), ciphertext(&mut talk)].concat();
+    frames.extend(talk.client(TcpFlags::FIN | TcpFlags::ACK, b"").take());
+    let records = Bench::new("alert tcp any any -> any any (flags:FA; sid:1;)").feed(&frames).finish().records();
+    let total =
+        |unit| ["toserver", "toclient"].map(|way| records[0]["flow"][format!("{unit}_{way}")].as_u64().unwrap());
+    assert_eq!(total("pkts").iter().sum::<u64>(), frames.len() as u64);
+    assert_eq!(total("bytes").iter().sum::<u64>(), frames.concat().len() as u64);
+}

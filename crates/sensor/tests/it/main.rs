@@ -1,6 +1,7 @@
 //! The sensor as its callers see it: packets and rule text in, events out.
 
 mod connections;
+mod events;
 mod floods;
 mod kernel_shunt;
 mod keywords;

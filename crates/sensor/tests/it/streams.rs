@@ -204,3 +204,30 @@ fn flows_expire_over_hours_of_packet_time() {
     let stats = bench.wait(601).stats();
     assert_eq!((stats.flows_expired, stats.flows_active, stats.flow_memory), (2 * 6 * 3600 / 5, 0, 0));
 }
+
+#[test]
+fn a_literal_at_a_fixed_place_is_found_whichever_piece_completes_it() {
+    let rules = r#"alert tcp any any -> any any (content:"ab"; offset:41; depth:2; sid:1;)
+        alert tcp any any -> any any (content:"b"; offset:42; depth:1; content:"z"; distance:20; sid:2;)
+        alert tcp any any -> any any (content:"ab"; offset:30; depth:40; sid:3;)
+        alert tcp any any -> any any (content:"ab"; offset:40; depth:2; sid:4;)"#;
+    let data = [&[b'.'; 41][..], b"ab", &[b'.'; 30], b"z"].concat();
+    for piece in [1, 2, 5, 14, 42] {
+        for is_second_turn in [false, true] {
+            let mut talk = conversation();
+            if is_second_turn {
+                talk.request(&[b'-'; 90]).request(&[b'-'; 90]).response(b"go on");
+            }
+            assert_eq!(sids(rules, &talk.mss(piece).request(&data).take()), [1, 2, 3], "{piece} {is_second_turn}");
+        }
+    }
+}
+
+#[test]
+fn a_flow_that_has_gone_quiet_keeps_less_and_still_matches_across_the_pause() {
+    let (mut bench, mut talk) = (Bench::new(MARKER), conversation());
+    bench.feed(&talk.response(b"?").request(&[b'x'; 7000]).request(b"evil-").take());
+    let busy = bench.stats().flow_memory;
+    assert!(bench.wait(2).wait(2).stats().flow_memory + 1000 < busy);
+    assert_eq!(bench.feed(&talk.request(b"marker").take()).sids(), [1]);
+}

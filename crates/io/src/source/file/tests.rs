@@ -2,7 +2,7 @@ use std::fs;
 use std::io::{Cursor, Write};
 
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
-use weir_packet::{LinkType, Time, build};
+use weir_packet::{Burst, LinkType, Packet, Time, build};
 
 use super::*;
 
@@ -188,4 +188,33 @@ fn a_silent_pipe_times_out() {
     assert!(matches!(source.read(Duration::from_millis(1)), Ok(Read::Idle)));
     source.stop.request();
     assert!(matches!(source.read(Duration::MAX), Ok(Read::End)));
+}
+
+#[test]
+fn shared_frames_outlast_later_reads_and_can_be_read_again_until_the_file_shrinks() {
+    let ((capture, expected), folder) = (sample(6000), weir_testkit::scratch());
+    let file = folder.path().join("long.pcap");
+    fs::write(&file, capture).unwrap();
+    let (mut source, mut burst) = (FileSource::open(&[&file], None, &Stop::default()).unwrap(), Burst::default());
+    while let (Read::Frames(frames), chunk) = source.read_shared(Duration::ZERO).unwrap() {
+        for &frame in frames {
+            burst.push_from(&Packet::decode(frame), chunk);
+        }
+    }
+    assert!(burst.iter().map(|packet| packet.frame.data).eq(expected.iter().map(|frame| &frame.2)));
+    assert_eq!(burst.bytes(), expected.iter().map(|frame| frame.2.len()).sum::<usize>());
+    let read_again = |index: usize| {
+        let (origin, mut bytes) = (burst.origin(index)?, vec![0; expected[index].2.len()]);
+        origin.capture.read_at(&mut bytes, origin.offset).then_some(bytes)
+    };
+    assert!(
+        (0..3000).all(|index| expected[index].2.is_empty() || read_again(index).as_ref() == Some(&expected[index].2))
+    );
+    assert!(burst.origin(5999).is_none(), "a burst copies the frames that would take it too many chunks");
+    source.check_rereads().unwrap();
+
+    fs::write(&file, b"").unwrap();
+    assert_eq!(read_again(2000), None);
+    let error = source.check_rereads().unwrap_err().to_string();
+    assert!(error.contains("long.pcap") && error.ends_with("the file has shrunk"), "{error}");
 }

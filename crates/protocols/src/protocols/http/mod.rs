@@ -187,10 +187,12 @@ impl Http {
                 self.messages[out.index()].write(out, line);
             }
             State::Stray => {
-message.write(out, line);
-// A first line that is no status line was the whole response, so this one answers nothing.
-if direction == ToClient && self.status == 0 && self.pipeline.is_empty() {
-message.event(out, ["http.unable_to_match_response_to_request"; 2]); } }
+                message.write(out, line);
+                // A first line that is no status line was the whole response, so this one answers nothing.
+                if direction == ToClient && self.status == 0 && self.pipeline.is_empty() {
+                    message.event(out, ["http.unable_to_match_response_to_request"; 2]);
+                }
+            }
             State::Versionless => {
                 if line.contains(&b':') || is_blank {
                     if !is_blank {

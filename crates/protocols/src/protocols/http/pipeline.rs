@@ -53,9 +53,11 @@ impl Pipeline {
         Some(request)
     }
 
-    pub(super) fn is_empty(&self) -> bool { self.older.is_empty() && self.newest.transactions.is_empty() }
+    pub(super) fn is_empty(&self) -> bool {
+        self.older.is_empty() && self.newest.transactions.is_empty()
+    }
 
-pub(super) fn memory(&self) -> usize {
+    pub(super) fn memory(&self) -> usize {
         self.older.capacity() * size_of::<Run>()
     }
 }

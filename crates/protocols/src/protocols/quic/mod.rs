@@ -29,7 +29,9 @@ fn has_no_keys(version: u32) -> bool {
 
 fn recognise(probe: &Probe) -> Recognition {
     let is_known = |packet: Packet| {
-matches!(packet.version, 1 | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff) || has_no_keys(packet.version) };
+        matches!(packet.version, 1 | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff)
+            || has_no_keys(packet.version)
+    };
     Recognition::when(
         Packet::parse(probe.data).is_some_and(is_known) || google::version(probe.data).is_some(),
         probe.direction,
@@ -220,10 +222,10 @@ impl Quic {
             }
             frames.is_some()
         });
-// As in Suricata, such a packet is read as if it were in the clear.
-if id.is_none() && has_no_keys(packet.version) {
-return google::skip_stream_frames(Reader(&bytes[packet.number_at..])).ok_or("quic.error_on_data");
-}
+        // As in Suricata, such a packet is read as if it were in the clear.
+        if id.is_none() && has_no_keys(packet.version) {
+            return google::skip_stream_frames(Reader(&bytes[packet.number_at..])).ok_or("quic.error_on_data");
+        }
         self.connection_id = Some(id.ok_or("quic.failed_decrypt")?.to_vec());
         let Some((kind, body)) =
             stream.message().filter(|&(kind, _)| kind == [CLIENT_HELLO, SERVER_HELLO][direction as usize])

@@ -172,8 +172,10 @@ impl Smtp {
             self.event(out, "smtp.truncated_line");
         }
         if is("EHLO") || is("HELO") {
-if has_sender || !self.helo.is_empty() { self.event(out, "smtp.duplicate_fields"); }
-if has_sender {
+            if has_sender || !self.helo.is_empty() {
+                self.event(out, "smtp.duplicate_fields");
+            }
+            if has_sender {
                 self.finish(out, true);
             }
             self.helo = argument[..argument.len().min(LONG_LINE - b"HELO ".len())].to_vec();

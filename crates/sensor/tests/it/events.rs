@@ -1,0 +1,74 @@
+//! The oddities that event rules ask about. The expected events are those of Suricata 8.
+
+use weir_packet::TcpFlags;
+use weir_testkit::frames::path;
+
+use super::*;
+
+fn raises(keyword: &str, event: &str, frames: &[Vec<u8>]) -> bool {
+    !sids(&format!("alert ip any any -> any any ({keyword}:{event}; sid:1;)"), frames).is_empty()
+}
+
+#[test]
+fn quic_without_keys_is_at_fault_only_if_a_frame_overruns() {
+    let initial = |version: &[u8], start: [u8; 4]| {
+        let payload = [&start[..], &[0; 56]].concat();
+        vec![path(1, 443).udp(&[&[0xc0], version, &[8, 1, 2, 3, 4, 5, 6, 7, 8, 0, 0, 60], &payload].concat())]
+    };
+    for version in [&b"T050"[..], &[0x1a, 0x2a, 0x3a, 0x4a]] {
+        for (start, expected) in [([0xa0, 1, 0x40, 0], true), ([0xa0, 1, 0, 8], false), ([0x80, 1, 0x40, 0], false)] {
+            assert_eq!(
+                raises("app-layer-event", "quic.error_on_data", &initial(version, start)),
+                expected,
+                "{start:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_second_line_of_what_is_no_http_response_answers_nothing() {
+    let answered = |lines: &[&str]| {
+        let mut talk = conversation();
+        talk.request(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n");
+        for line in lines {
+            talk.response(line.as_bytes());
+        }
+        talk.close().take()
+    };
+    let unmatched = |lines| raises("app-layer-event", "http.unable_to_match_response_to_request", &answered(lines));
+    assert!(unmatched(&["SSH-2.0-a\r\n", "Protocol mismatch.\n"]));
+    assert!(!unmatched(&["HTTP/1.0 200 OK\r\n\r\n", "one\n", "two\n"]));
+    let is_invalid = |line| raises("app-layer-event", "http.response_invalid_protocol", &answered(&[line]));
+    assert!(is_invalid("HTTP/1.7 200 OK\r\n\r\n") && !is_invalid("http/1.1 200 OK\r\n\r\n"));
+}
+
+#[test]
+fn a_second_greeting_is_a_duplicate_field() {
+    let mut talk = conversation();
+    let mut frames = talk.response(b"220 a\r\n").request(b"EHLO b\r\n").response(b"500 no\r\n").take();
+    assert!(!raises("app-layer-event", "smtp.duplicate_fields", &frames));
+    frames.extend(talk.request(b"HELO b\r\n").response(b"250 ok\r\n").take());
+    assert!(raises("app-layer-event", "smtp.duplicate_fields", &frames));
+}
+
+#[test]
+fn only_a_syn_with_data_may_be_answered_before_the_handshake_ends() {
+    for early in [&b""[..], b"request"] {
+        let (client, acked) = (path(1, 80), 101 + early.len() as u32);
+        let frames = [
+            client.tcp(build::Segment::new(TcpFlags::SYN, 100, 0), early),
+            client.reversed().tcp(build::Segment::new(TcpFlags::SYN | TcpFlags::ACK, 500, acked), b""),
+            client.reversed().tcp(build::Segment::new(TcpFlags::ACK, 501, acked), b"answer"),
+        ];
+        assert_eq!(raises("stream-event", "3whs_ack_data_inject", &frames), early.is_empty());
+    }
+}
+
+#[test]
+fn a_fragment_that_covers_the_last_one_overlaps_it() {
+    let last = |length: usize| build::fragments(&path(1, 53).udp(&vec![0; length]), 64, 7).pop().unwrap();
+    let first = |size: usize| build::fragments(&path(1, 53).udp(&[0; 400]), size, 7).remove(0);
+    assert!(raises("decode-event", "ipv4.frag_overlap", &[last(100), first(304)]));
+    assert!(!raises("decode-event", "ipv4.frag_overlap", &[last(100), first(32)]));
+}
