@@ -2,8 +2,14 @@
 
 pub(crate) type Range = (u128, u128);
 
+/// Up to this many ranges are quicker to try all than to search.
+const FEW: usize = 4;
+
 #[inline]
 pub(crate) fn contains<T: Ord + Copy>(ranges: &[(T, T)], value: T) -> bool {
+    if ranges.len() <= FEW {
+        return ranges.iter().fold(false, |is_in, range| is_in | (range.0 <= value) & (value <= range.1));
+    }
     ranges.get(ranges.partition_point(|range| range.1 < value)).is_some_and(|range| range.0 <= value)
 }
 

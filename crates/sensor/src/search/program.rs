@@ -1,5 +1,6 @@
 //! A search's steps, compiled.
 
+use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use weir_matcher::{Needle, Regex, RegexOptions};
@@ -54,7 +55,12 @@ pub(super) struct Instruction {
 }
 
 /// Steps that run in order and share a cursor.
-pub(crate) struct Program(pub(super) Box<[Instruction]>);
+pub(crate) struct Program {
+    pub(super) instructions: Box<[Instruction]>,
+    /// The later contents that are rarer than a first one which may be anywhere, the rarest first. If one is absent,
+    /// no place of the first need be tried.
+    rarer: [Option<NonZeroU8>; 2],
+}
 
 impl Program {
     pub(crate) fn new(steps: &[Step], regexes: &mut Regexes) -> Result<Program, weir_matcher::Error> {
@@ -65,7 +71,13 @@ impl Program {
             cursor_is_read = is_relative(step) || cursor_is_read && !moves_cursor(step);
         }
         compiled.reverse();
-        Ok(Program(compiled.into()))
+        Ok(Program { rarer: rarer_than_first(&compiled), instructions: compiled.into() })
+    }
+
+    /// Literals that every match has, and that are quicker to rule a long block out by than its first steps.
+    #[inline]
+    pub(super) fn telling_literals(&self) -> impl Iterator<Item = &Needle> {
+        self.rarer.iter().flatten().filter_map(|index| self.instructions[usize::from(index.get())].required())
     }
 
     /// Whether the steps count from the start of the block anywhere, so that the block must start somewhere definite.
@@ -109,8 +121,36 @@ impl Program {
             }
             _ => false,
         };
-        self.0.iter().take_while(is_stable).count()
+        self.instructions.iter().take_while(is_stable).count()
     }
+}
+
+impl Instruction {
+    /// The literal that it cannot match without.
+    #[inline]
+    fn required(&self) -> Option<&Needle> {
+        match &self.test {
+            Test::Content(content) if !content.negated => Some(&content.needle),
+            _ => None,
+        }
+    }
+}
+
+fn rarer_than_first(instructions: &[Instruction]) -> [Option<NonZeroU8>; 2] {
+    let bits = |needle: &Needle| needle.bytes().iter().map(|&byte| u32::from(Needle::rarity(byte))).sum::<u32>();
+    let first = match instructions.first().map(|first| &first.test) {
+        Some(Test::Content(content)) if content.span.is_none() && !content.ends_with && !content.negated => {
+            bits(&content.needle)
+        }
+        _ => return [None; 2],
+    };
+    let later = instructions
+        .iter()
+        .zip(0..=u8::MAX)
+        .filter_map(|(it, index)| Some((bits(it.required()?), NonZeroU8::new(index)?)));
+    let mut rarer = Vec::from_iter(later.filter(|later| later.0 > first));
+    rarer.sort_unstable();
+    [(); 2].map(|()| rarer.pop().map(|rarest| rarest.1))
 }
 
 impl Test {

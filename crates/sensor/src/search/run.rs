@@ -20,6 +20,8 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
 
 /// A step that reads this many bytes counts as one more step, so the step limit bounds time and not just tries.
 const BYTES_PER_STEP: usize = 1024;
+/// In a shorter block, a program's first step has too few places to be worth avoiding.
+const LONG_BLOCK: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Outcome {
@@ -79,9 +81,12 @@ impl Searcher {
 
     /// If `program` matches `data`, the offset at which the match ends.
     pub(crate) fn run(&mut self, program: &Program, data: &[u8]) -> Option<usize> {
+        if data.len() >= LONG_BLOCK && program.telling_literals().any(|needle| needle.find(data).is_none()) {
+            return None;
+        }
         self.steps = 0;
         self.reach = 0;
-        let outcome = self.resume(&program.0, data, 0);
+        let outcome = self.resume(&program.instructions, data, 0);
         self.step_limit_reached += u64::from(outcome != Outcome::Match && self.steps > self.step_limit);
         (outcome == Outcome::Match).then_some(self.reach)
     }
@@ -89,7 +94,8 @@ impl Searcher {
     /// Whether `program` is sure to match no part of `data`.
     pub(crate) fn rules_out(&mut self, program: &Program, data: &[u8]) -> bool {
         self.steps = 0;
-        self.resume(&program.0[..program.stable_steps()], data, 0) != Outcome::Match && self.steps <= self.step_limit
+        self.resume(&program.instructions[..program.stable_steps()], data, 0) != Outcome::Match
+            && self.steps <= self.step_limit
     }
 
     /// Where `group` lies in the first match of `regex`. At the match limit there is no answer.
@@ -129,7 +135,7 @@ impl Searcher {
                 let decoded =
                     decode_base64(if *length == 0 { text } else { &text[..text.len().min(*length as usize)] });
                 self.steps += decoded.len() * 16 / BYTES_PER_STEP;
-                if !decoded.is_empty() && self.resume(&then.0, &decoded, 0) == Outcome::Match {
+                if !decoded.is_empty() && self.resume(&then.instructions, &decoded, 0) == Outcome::Match {
                     self.resume(rest, data, cursor)
                 } else {
                     Outcome::NoMatch
