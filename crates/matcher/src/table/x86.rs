@@ -21,7 +21,6 @@ impl Avx512 {
     }
 
     /// The lanes of `words` that have the bits of their `hash` get their lowest bit set.
-
     #[inline(always)]
     fn has_bits(self, words: __m512i, hash: __m512i) -> __m512i {
         // SAFETY: see the module's note.

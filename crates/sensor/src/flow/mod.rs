@@ -50,6 +50,10 @@ impl Flow {
                 self.state.mode = PayloadMode::Raw;
             }
         }
+        // No record will be written of what its parser holds.
+        if self.state.passed && config.only_verdicts {
+            self.payload = None;
+        }
         if self.state.ignores_payload() {
             self.state.tcp.stop();
         }
