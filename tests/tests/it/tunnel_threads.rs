@@ -74,6 +74,24 @@ fn two_threads_share_one_tunnel_and_no_flow_is_split() {
 }
 
 #[test]
+fn a_teredo_flow_keeps_its_thread_through_server_and_relays() {
+    require!(Root);
+    let inner = Path::new("[2001:0:1::1]:4000", "[2001:2::2]:53").udp(b"query").split_off(14);
+    let carried = |relay: u8| {
+        let origin = vec![0; if relay.is_multiple_of(2) { 8 } else { 0 }];
+        Path::new(&format!("198.18.0.{relay}:3544"), "10.128.0.1:50000").udp(&[origin, inner.clone()].concat())
+    };
+    for af_xdp in [false, true] {
+        let (sender, _receiver, threads) = two_threads(af_xdp);
+        let bare = timed((1..=40).map(carried));
+        let mirrored = timed((1..=40).map(|relay| Wrap::Vxlan.apply(&carried(relay))));
+        for records in [bare, mirrored] {
+            assert!(shares(&sender, &threads, &records).iter().any(Vec::is_empty), "{af_xdp}");
+        }
+    }
+}
+
+#[test]
 fn a_tunnel_that_comes_in_fragments_stays_on_one_thread() {
     require!(Root);
     for (af_xdp, wrap) in [(false, Wrap::Erspan2), (false, Wrap::IpInIpv6), (true, Wrap::Vxlan)] {

@@ -2,7 +2,8 @@
 //!
 //! The kernel's own hash reads ports, which fragments lack and which differ between the two directions of a VXLAN
 //! or Geneve tunnel. Ours reads only a pair of addresses, which every piece of a flow has in common: the pair inside
-//! the outermost tunnel, or else the only one. An ICMP error is hashed by the pair that it quotes.
+//! the outermost tunnel, or else the only one. An ICMP error is hashed by the pair that it quotes, and Teredo by the
+//! pair that it carries.
 //!
 //! The later fragments of a tunnel's packet do not show the inner pair. So a tunnel that has been seen in fragments
 //! is hashed by its outer pair from then on.
@@ -10,7 +11,7 @@
 //! Throughout, `X` is the offset of the header being read.
 
 use libc::{BPF_ADD, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JGE, BPF_JSET, BPF_LD, BPF_LDX, BPF_LSH, BPF_MEM, BPF_MUL};
-use libc::{BPF_OR, BPF_RSH, BPF_STX, BPF_W, BPF_X, sock_filter};
+use libc::{BPF_OR, BPF_RSH, BPF_STX, BPF_SUB, BPF_W, BPF_X, sock_filter};
 use weir_packet::{Address, FlowKey, Frame, LinkType, Packet, Tunnel, protocol};
 
 use super::assembler::Assembler;
@@ -24,6 +25,7 @@ pub(super) const MAX_FRAGMENTING: usize = 64;
 const MULTIPLIER: u32 = 0x9e37_79b1;
 const VXLAN_PORT: u32 = 4789;
 const GENEVE_PORT: u32 = 6081;
+const TEREDO_PREFIX: u32 = 0x2001_0000;
 
 /// Scratch words. The first eight hold addresses while they are added up.
 const SAVED: u32 = 0;
@@ -115,7 +117,8 @@ fn hash_addresses(code: &mut Assembler) {
     code.load(BPF_B, 0).compute(BPF_RSH, 4).jump_on(&[4], "v4").jump_on(&[6], "v6").jump("done");
 
     code.label("v4").load(BPF_H, 6).jump_if(BPF_JSET, 0x3fff, "hash v4");
-    code.load(BPF_B, 9).jump_on(&[protocol::ICMP.into()], "icmp").jump("hash v4");
+    code.load(BPF_B, 9).jump_on(&[protocol::ICMP.into()], "icmp");
+    teredo(code.jump_on(&[protocol::UDP.into()], "teredo").jump("hash v4").label("teredo"));
     // Errors are sent without IP options.
     code.label("icmp").load(BPF_B, 20).jump_on(&[3, 4, 5, 11, 12], "quote").jump("hash v4");
     // An error that is too short to quote a header belongs to the pair that exchanges it.
@@ -132,6 +135,26 @@ fn hash_addresses(code: &mut Assembler) {
     add_words(code.label("hash v6"), 8..40);
     // The kernel takes the result modulo the number of threads, so the low bits must depend on all the others.
     code.label("mix").compute(BPF_MUL, MULTIPLIER).compute(BPF_RSH, 16).keep(HASH);
+}
+
+/// Goes on at "v6" if the datagram at `X` is Teredo's, and otherwise at "hash v4". One Teredo flow passes between
+/// several outer pairs, on any ports, and is told by its inner addresses (RFC 4380 §2.6).
+fn teredo(code: &mut Assembler) {
+    const PAYLOAD: u32 = 20 + 8;
+    code.load(BPF_B, 0).jump_on(&[0x45], "no options").jump("hash v4").label("no options");
+    // A server puts an origin indication first, which starts with two zeroes (§5.1.1).
+    for inner in [PAYLOAD, PAYLOAD + 8] {
+        code.load(BPF_H, 2).jump_if(BPF_JGE, inner + 40, "long").jump("hash v4");
+        code.label("long").load(BPF_B, inner).compute(BPF_RSH, 4).jump_on(&[6], "version");
+        code.load(BPF_H, PAYLOAD).jump_on(&[0], "origin").jump("hash v4").label("version");
+        for address in [8, 24] {
+            code.load(BPF_W, inner + address).jump_on(&[TEREDO_PREFIX], "prefix");
+        }
+        code.jump("hash v4").label("prefix").load(BPF_H, inner + 4).keep(SAVED).load(BPF_H, 2);
+        code.emit(BPF_LDX | BPF_MEM, SAVED).compute(BPF_SUB | BPF_X, 0).emit(BPF_LDX | BPF_MEM, IP_START);
+        code.jump_on(&[inner + 40], "fills").jump("hash v4").label("fills").skip(inner).jump("v6").label("origin");
+    }
+    code.jump("hash v4");
 }
 
 /// `A` = the sum of the words at `offsets`, which is the same when source and destination change places.
