@@ -28,6 +28,7 @@ pub(crate) struct Entry {
 /// The protocols that are switched on, for TCP and for UDP, in the order in which they are tried.
 pub(crate) struct Table {
     pub(crate) entries: [Vec<Entry>; 2],
+    pub(crate) by_port: bool,
     pub(crate) by_server_port: bool,
 }
 

@@ -34,7 +34,7 @@ impl Table {
             let carried = protocols::all().enumerate().filter(|(_, protocol)| protocol.carriers.contains(&carrier));
             carried.map(entry).filter(|entry| entry.mode != Mode::Off).collect()
         });
-        Table { entries, by_server_port: false }
+        Table { entries, by_port, by_server_port: false }
     }
 
     /// Only the protocols that [`AppProto`](weir_rules::AppProto) has.
@@ -48,6 +48,7 @@ impl Table {
 
     /// Finds the first protocol that claims the bytes. Unless they are `final`, one that needs more holds up the rest.
     pub(crate) fn recognise(&self, mut probe: Probe, is_final: bool) -> Lookup {
+        let mut last_resort = Lookup::Unknown;
         for entry in &self.entries[probe.carrier as usize] {
             probe.is_on_port = entry
                 .ports
@@ -62,8 +63,11 @@ impl Table {
                 Recognition::More if !is_final && probe.carrier == Carrier::Tcp => return Lookup::NeedMore,
                 Recognition::More | Recognition::No => {}
             }
+            if self.by_port && probe.is_on_port && protocol.could_be.is_some_and(|could_be| could_be(&probe)) {
+                last_resort = Lookup::Found(protocol, probe.direction);
+            }
         }
-        Lookup::Unknown
+        last_resort
     }
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Protocol {
     /// Its usual ports, which `parsers.ports` can replace.
     pub(crate) ports: &'static [u16],
     pub(crate) evidence: Evidence,
+    /// With `parsers.by_port`, whether it takes bytes on its ports that no protocol recognises.
+    pub(crate) could_be: Option<fn(&Probe) -> bool>,
     /// How its transactions are logged by themselves. Without it, they appear in alerts only.
     pub(crate) log: Option<Log>,
     /// Adds a transaction's top-level members to a record. If it adds none, there is no record.
@@ -54,6 +56,7 @@ impl Protocol {
             log: None,
             describe,
             frames: None,
+            could_be: None,
             counters: &[],
         }
     }

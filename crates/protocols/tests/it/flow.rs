@@ -16,6 +16,7 @@ pub(crate) struct Flow {
     pub(crate) port: u16,
     pub(crate) midstream: bool,
     pub(crate) reads_proxied_hellos: bool,
+    pub(crate) by_port: bool,
     pub(crate) events: Vec<Event>,
 }
 
@@ -43,7 +44,14 @@ pub(crate) struct Outcome {
 
 impl Flow {
     pub(crate) fn tcp(port: u16) -> Flow {
-        Flow { carrier: Carrier::Tcp, port, midstream: false, reads_proxied_hellos: false, events: Vec::new() }
+        Flow {
+            carrier: Carrier::Tcp,
+            port,
+            midstream: false,
+            reads_proxied_hellos: false,
+            by_port: false,
+            events: Vec::new(),
+        }
     }
 
     pub(crate) fn udp(port: u16) -> Flow {
@@ -70,7 +78,8 @@ impl Flow {
 
     /// Runs it as the sensor does, with TCP data cut into pieces.
     pub(crate) fn run_in(&self, mut session: Session, piece: usize) -> Outcome {
-        let settings = serde_json::json!({ "proxy": { "client_hello": self.reads_proxied_hellos } });
+        let settings =
+            serde_json::json!({ "by_port": self.by_port, "proxy": { "client_hello": self.reads_proxied_hellos } });
         let mut cx = Context::with_all_protocols(&Config::default(), &serde_json::from_value(settings).unwrap());
         let mut interest = weir_protocols::Interest::default();
         interest.named_buffers = weir_protocols::protocol_names().collect();

@@ -69,6 +69,18 @@ fn a_quic_hello_is_put_together() {
 }
 
 #[test]
+fn by_port_any_datagram_that_fits_a_header_is_quic_unless_another_protocol_knows_it() {
+    let by_port = |port, data: &[u8]| Flow { by_port: true, ..Flow::udp(port).client(data) }.run();
+    let (whole, cut) = (b"\x01abcd\x00\xa0\x01\x00\x02hi", b"\x01abcd\x00\xa0\x01\x00\x03hi");
+    assert_eq!((by_port(443, whole).name, by_port(443, whole).texts(Event).len()), (Some("quic"), 0));
+    assert_eq!(by_port(443, cut).texts(Event), ["quic.error_on_data"]);
+    assert_eq!(by_port(443, b"OPTIONS sip:a@b SIP/2.0\r\n\r\n").name, Some("sip"));
+    for unknown in [by_port(444, whole), by_port(443, b"\x09short"), Flow::udp(443).client(whole).run()] {
+        assert_eq!(unknown.name, None);
+    }
+}
+
+#[test]
 fn a_forged_quic_packet_is_ignored() {
     let mut packet = secure::initial(1, &secure::crypto_frame(0, &secure::client_hello()));
     assert_eq!(Flow::udp(443).client(&packet).run().texts(QuicSni).len(), 1);

@@ -17,18 +17,24 @@ pub(super) fn version(data: &[u8]) -> Option<&[u8]> {
     matches!(version, [b'Q', b'0', b'0'..=b'4', b'0'..=b'9']).then_some(version)
 }
 
-/// Passes over the STREAM frames at the start, and fails if one is longer than its packet. The type's bits are
-/// `1fdoooss`: whether there is a length, and the sizes of the offset and of the stream's id.
-pub(super) fn skip_stream_frames(mut frames: Reader) -> Option<()> {
-    while let Some(kind @ 0x80..) = frames.u8() {
-        let offset = usize::from(kind >> 2 & 7);
-        frames.take(usize::from(kind & 3) + 1 + offset + usize::from(offset > 0))?;
-        if kind & 0x20 == 0 {
-            break;
-        }
-        frames.prefixed(2)?;
+/// The header up to Q043, whose first byte says which fields follow.
+pub(super) struct PublicHeader<'a> {
+    pub(super) version: Option<u32>,
+    pub(super) frames: &'a [u8],
+}
+
+impl<'a> PublicHeader<'a> {
+    pub(super) fn parse(data: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader(data);
+        let flags = reader.u8().filter(|&flags| flags < 0x40)?;
+        let (has_version, has_nonce, has_id) = (flags & 1 != 0, flags & 4 != 0, flags & 8 != 0);
+        reader.take(if has_id { 8 } else { 0 })?;
+        let version = if has_version { Some(reader.be32()?) } else { None };
+        // The packet's number, and then a hash or a nonce, at the lengths that Suricata takes them to have.
+        reader.take(1 + usize::from(flags >> 4))?;
+        reader.take(if has_id { 12 } else { 32 * usize::from(has_nonce) })?;
+        Some(PublicHeader { version, frames: reader.0 })
     }
-    Some(())
 }
 
 /// A client's hello: a table of tags and where their values end, then the values.

@@ -1,9 +1,11 @@
 //! QUIC versions 1 and 2 (RFC 9000 and RFC 9369): the TLS hellos in Initial packets. Each side's is a transaction.
 
+mod frames;
 mod google;
 mod keys;
 mod log;
 
+use self::frames::{check_clear, skip_acknowledgement, varint};
 use self::keys::{Keys, VERSION_2};
 use super::tls::fingerprint;
 use super::tls::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
@@ -12,6 +14,7 @@ use crate::parser::prelude::*;
 pub(super) static PROTOCOL: Protocol = Protocol {
     ports: &[443, 80],
     evidence: Evidence::Structure,
+    could_be: Some(could_be),
     log: Log::from(Source::Sender, "quic"),
     describe: log::describe,
     ..Protocol::new(App(AppProto::Quic), UDP, recognise, || Box::<Quic>::default())
@@ -22,20 +25,35 @@ const MAX_HELLO: usize = 16 << 10;
 /// How many datagrams without an Initial packet may pass before the hellos are no longer awaited.
 const MAX_OTHER_DATAGRAMS: u8 = 64;
 
+fn has_keys(version: u32) -> bool {
+    matches!(version, 1 | VERSION_2 | 0xff00_0016..=0xff00_0022 | 0xface_b000..=0xface_b0ff)
+}
+
 /// Whether a version only asks the server for its list (RFC 9000, section 15), or is one of Google's last.
-fn has_no_keys(version: u32) -> bool {
+fn is_probe_or_google(version: u32) -> bool {
     version & 0x0f0f_0f0f == 0x0a0a_0a0a || matches!(version.to_be_bytes(), [b'Q' | b'T', b'0', b'5', b'0'..=b'9'])
 }
 
 fn recognise(probe: &Probe) -> Recognition {
     let is_known = |packet: Packet| {
-        matches!(packet.version, 1 | VERSION_2 | 0xff00_0000..=0xff00_0022 | 0xface_b000..=0xface_b0ff)
-            || has_no_keys(packet.version)
+        has_keys(packet.version)
+            || (0xff00_0000..=0xff00_0022).contains(&packet.version)
+            || is_probe_or_google(packet.version)
     };
     Recognition::when(
         Packet::parse(probe.data).is_some_and(is_known) || google::version(probe.data).is_some(),
         probe.direction,
     )
+}
+
+/// Whether a client's datagram is long enough for a header of any version. Suricata asks no more.
+fn could_be(probe: &Probe) -> bool {
+    probe.direction == ToServer
+        && match probe.data.first() {
+            Some(0x80..) => Packet::parse(probe.data).is_some(),
+            Some(0x40..) => true,
+            _ => google::PublicHeader::parse(probe.data).is_some(),
+        }
 }
 
 /// A packet with a long header (RFC 9000, section 17.2).
@@ -67,19 +85,6 @@ impl<'a> Packet<'a> {
     }
 }
 
-/// Section 16.
-fn varint(reader: &mut Reader) -> Option<usize> {
-    let length = 1 << (reader.0.first()? >> 6);
-    usize::try_from(big_endian(reader.take(length)?) & u64::MAX >> (66 - 8 * length)).ok()
-}
-
-/// Section 19.3.
-fn skip_acknowledgement(frames: &mut Reader, has_counts: bool) -> Option<()> {
-    let [_largest, _delay, ranges] = [(); 3].map(|()| varint(frames));
-    let rest = ranges?.checked_mul(2)?.checked_add(if has_counts { 4 } else { 1 })?;
-    (0..rest).try_for_each(|_| varint(frames).map(drop))
-}
-
 /// The CRYPTO stream of one direction, whose frames come in any order.
 #[derive(Default)]
 struct Crypto {
@@ -99,7 +104,7 @@ impl Crypto {
                 // What follows a CONNECTION_CLOSE is of no use.
                 None | Some(0x1c) => return Ok(()),
                 Some(kind @ (2 | 3)) => skip_acknowledgement(&mut frames, kind == 3),
-                Some(6) => match varint(&mut frames).zip(varint(&mut frames).and_then(|length| frames.take(length))) {
+                Some(6) => match frames::crypto(&mut frames) {
                     Some((MAX_HELLO.., _)) => return Err("quic.crypto_frag_too_long"),
                     Some((offset, data)) => {
                         self.insert(offset, &data[..data.len().min(MAX_HELLO - offset)]);
@@ -149,6 +154,11 @@ impl Parser for Quic {
         if google::version(data).is_some() || Packet::parse(data).is_some_and(|it| !matches!(it.version, 1 | VERSION_2))
         {
             out.unsure();
+        }
+        if let Some(google::PublicHeader { version: Some(version), frames }) = google::PublicHeader::parse(data)
+            && let Err(event) = if has_keys(version) { Err("quic.failed_decrypt") } else { check_clear(frames) }
+        {
+            out.oddity(event);
         }
         if let Some(hello) = google::Hello::parse(data) {
             out.message(|transaction, direction| {
@@ -223,8 +233,8 @@ impl Quic {
             frames.is_some()
         });
         // As in Suricata, such a packet is read as if it were in the clear.
-        if id.is_none() && has_no_keys(packet.version) {
-            return google::skip_stream_frames(Reader(&bytes[packet.number_at..])).ok_or("quic.error_on_data");
+        if id.is_none() && !has_keys(packet.version) {
+            return if packet.version == 0 { Ok(()) } else { check_clear(&bytes[packet.number_at..]) };
         }
         self.connection_id = Some(id.ok_or("quic.failed_decrypt")?.to_vec());
         let Some((kind, body)) =
