@@ -134,15 +134,17 @@ impl TcpFlow {
         let newest = self.halves[segment.sender.index()].timestamp;
         let is_stale = timestamp.is_some_and(|timestamp| (newest != 0) & after(newest, timestamp));
         let is_in_order = self.connection.is_next(&segment) & !is_stale;
-        let fit = if is_in_order { Fit::InOrder } else { self.misfit(&segment, timestamp) };
+        let fit = if is_in_order { Fit::InOrder } else { self.misfit(segment, timestamp) };
         Review { segment, timestamp, fit }
     }
 
+    /// It takes a copy, so that the caller's stays in registers. Read back from the stack, that would wait for every
+    /// store before it, and those of a burst's bytes miss the cache.
     #[inline(never)]
-    fn misfit(&self, segment: &Segment, timestamp: Option<u32>) -> Fit {
+    fn misfit(&self, segment: Segment, timestamp: Option<u32>) -> Fit {
         let is_rejected = !segment.flags.contains(TcpFlags::SYN)
-            && (self.ack_excess(segment).is_some()
-                || self.window_excess(segment).is_some()
+            && (self.ack_excess(&segment).is_some()
+                || self.window_excess(&segment).is_some()
                 || self.timestamp_deficit(segment.sender, timestamp).is_some());
         if is_rejected { Fit::Rejected } else { Fit::Loose }
     }

@@ -122,13 +122,7 @@ impl Connection {
     ) -> Placement {
         let Segment { sender, seq, ack, flags, payload } = *segment;
         let was_established = self.is_established();
-        let header = segment.header(cut);
-        let is_stray = if self.life_cycle.is_next(&header) {
-            self.life_cycle.handle_next(&header);
-            false
-        } else {
-            self.life_cycle.handle_segment(&header) == Outcome::Stray
-        };
+        let is_stray = self.life_cycle.handle_segment(&segment.header(cut)) == Outcome::Stray;
         if flags.contains(TcpFlags::RST) || is_stray && flags.contains(TcpFlags::SYN) {
             return Placement::Outside;
         }

@@ -118,7 +118,8 @@ impl Connection {
     #[inline(always)]
     pub fn handle_next(&mut self, segment: &Segment) {
         if !self.established || segment.flags.intersects(TcpFlags::FIN | TcpFlags::RST) {
-            return self.handle_unusual(segment);
+            self.handle_any(*segment);
+            return;
         }
         let (own, peer) = (segment.sender.index(), segment.sender.other().index());
         self.heard[own] = true;
@@ -129,14 +130,20 @@ impl Connection {
         self.senders[peer].handle_expected_ack(segment.ack, u32::from(segment.window) << scale);
     }
 
-    #[inline(never)]
-    fn handle_unusual(&mut self, segment: &Segment) {
-        self.handle_segment(segment);
-    }
-
     /// Takes in a segment.
     #[inline(always)]
     pub fn handle_segment(&mut self, segment: &Segment) -> Outcome {
+        if !self.is_next(segment) {
+            return self.handle_any(*segment);
+        }
+        self.handle_next(segment);
+        Outcome::Accepted
+    }
+
+    /// It takes a copy, so that the caller's stays in registers.
+    #[inline(never)]
+    pub(super) fn handle_any(&mut self, segment: Segment) -> Outcome {
+        let segment = &segment;
         self.heard[segment.sender.index()] = true;
         let is_accepted = if segment.flags.contains(TcpFlags::RST) {
             self.handle_reset(segment)

@@ -114,7 +114,7 @@ fn the_short_way_for_a_next_segment_ends_where_the_long_way_does() {
             let mut segment = Segment::new(sender, flags, seq, ack, rng.u32(..3) * 100);
             segment.window = rng.u16(..1000);
             let mut short = connection;
-            connection.handle_segment(&segment);
+            connection.handle_any(segment);
             if short.is_next(&segment) {
                 short.handle_next(&segment);
                 assert_eq!(format!("{short:?}"), format!("{connection:?}"), "{segment:?}");

@@ -86,11 +86,7 @@ impl Entry {
         self.latest = self.latest.max(now);
         self.heard[sender.index()] = true;
         if let Some(segment) = segment {
-            if self.tcp.is_next(segment) {
-                self.tcp.handle_next(segment);
-            } else {
-                self.tcp.handle_segment(segment);
-            }
+            self.tcp.handle_segment(segment);
             self.unsettled |= segment.len > 0;
         }
     }
