@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use weir_packet::{Frame, LinkType, Origin, Reread, Time};
 
@@ -39,9 +39,20 @@ pub struct Recorded<'a> {
     time: Time,
     wire_len: u32,
     link: LinkType,
+    note: u64,
 }
 
 impl Recorded<'_> {
+    /// What would add it to a history again.
+    pub fn entry(&self) -> Entry<'_> {
+        Entry { frame: self.frame(), origin: None, note: self.note }
+    }
+
+    /// The same with bytes of its own.
+    pub fn into_owned(self) -> Recorded<'static> {
+        Recorded { data: self.data.into_owned().into(), ..self }
+    }
+
     /// The frame.
     #[inline]
     pub fn frame(&self) -> Frame<'_> {
@@ -84,32 +95,30 @@ impl<F> Segment<F> {
     }
 }
 
-/// The segments that a history has yet to use.
+/// The segments that a history has set aside and has yet to use.
+#[derive(Default)]
 struct Reserve {
     ready: Vec<Vec<u8>>,
-    /// How many are not allocated.
-    lacking: usize,
+    /// Those for which the system has given no pages yet.
+    untouched: Vec<Vec<u8>>,
 }
 
 impl Reserve {
-    /// Takes on allocating one segment, if any is lacking.
-    fn claim(&mut self) -> bool {
-        self.lacking.checked_sub(1).map(|left| self.lacking = left).is_some()
-    }
-
     fn take(&mut self) -> Vec<u8> {
-        self.ready.pop().unwrap_or_else(|| {
-            self.claim();
-            Vec::new()
-        })
+        self.ready.pop().or_else(|| self.untouched.pop()).unwrap_or_default()
     }
+}
+
+fn lock(reserve: &Mutex<Reserve>) -> MutexGuard<'_, Reserve> {
+    reserve.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A log of packets, in which each points to the one before it in its flow. Flows are named by an `F`.
 ///
 /// Packets are written one after another, so keeping one costs a copy and no allocation, and a flow needs to remember
-/// only its last position. Of a frame that can be read again from its file, only the place is kept. Memory comes back a segment at a time, the oldest first, and is used again. The owner
-/// decides when: it calls [`drop_oldest`](Self::drop_oldest) while the history [`is_full`](Self::is_full).
+/// only its last position. Of a frame that can be read again from its file, only the place is kept. Memory comes back a
+/// segment at a time, the oldest first, and is used again. The owner decides when: it calls
+/// [`drop_oldest`](Self::drop_oldest) while the history [`is_full`](Self::is_full).
 pub struct History<F> {
     segments: VecDeque<Segment<F>>,
     /// The number of the oldest segment. None has the number 0.
@@ -126,32 +135,30 @@ impl<F: Copy> History<F> {
     /// An empty history that is full at `limit` bytes.
     pub fn new(limit: usize) -> Self {
         let segment_size = (limit / SEGMENTS).clamp(SEGMENT_SIZES.0, SEGMENT_SIZES.1);
-        let lacking = ((limit - limit / 32) / segment_size).saturating_sub(4);
-        let reserve = Arc::new(Mutex::new(Reserve { ready: Vec::new(), lacking }));
         History {
             segments: VecDeque::new(),
             first: 1,
             spare: Vec::new(),
-            reserve,
+            reserve: Arc::default(),
             segment_size,
             limit,
             closed_memory: 0,
         }
     }
 
-    /// Work for another thread: it takes the history's memory from the system, so that no packet waits for a page.
+    /// Allocates the rest of its memory, and gives work for another thread: that takes the pages from the system, so that
+    /// no packet waits for one. Call it once.
     pub fn reservation(&self) -> impl FnOnce() + Send + use<F> {
-        let (reserve, size) = (Arc::downgrade(&self.reserve), self.segment_size);
+        let size = self.segment_size;
+        let lacking = ((self.limit - self.limit / 32) / size).saturating_sub(4 + self.segments.len());
+        lock(&self.reserve).untouched.resize_with(lacking, || Vec::with_capacity(size));
+        let reserve = Arc::downgrade(&self.reserve);
         move || {
             while let Some(reserve) = reserve.upgrade() {
-                let lock = || reserve.lock().unwrap_or_else(PoisonError::into_inner);
-                if !lock().claim() {
-                    break;
-                }
-                // Zeroes would leave the pages untouched.
-                let mut records = vec![1; size];
+                let Some(mut records) = lock(&reserve).untouched.pop() else { break };
+                records.resize(size, 1);
                 std::hint::black_box(&mut records).clear();
-                lock().ready.push(records);
+                lock(&reserve).ready.push(records);
             }
         }
     }
@@ -220,7 +227,7 @@ impl<F: Copy> History<F> {
             self.segments.back().map_or(0, |last| last.records.len() + last.records.len() / 4).min(self.segment_size);
         let mut records = std::mem::take(&mut self.spare);
         if records.capacity() == 0 {
-            records = self.reserve.lock().unwrap_or_else(PoisonError::into_inner).take();
+            records = lock(&self.reserve).take();
         }
         records.reserve_exact(if is_of_file { like_last } else { least.max(self.segment_size) });
         self.segments.push_back(Segment { records, size: 0, capture: None, flows: Vec::new() });
@@ -230,7 +237,8 @@ impl<F: Copy> History<F> {
     fn record(&self, position: Position) -> Option<(Recorded<'_>, Position)> {
         let segment = self.segments.get(position.segment().checked_sub(self.first)? as usize)?;
         let (previous, rest) = segment.records.get(position.offset()..)?.split_first_chunk()?;
-        let (time, rest) = rest.get(size_of::<u64>()..)?.split_first_chunk()?;
+        let (note, rest) = rest.split_first_chunk()?;
+        let (time, rest) = rest.split_first_chunk()?;
         let (len, rest) = rest.split_first_chunk()?;
         let (wire_len, rest) = rest.split_first_chunk()?;
         let (link, rest) = rest.split_first_chunk()?;
@@ -251,6 +259,7 @@ impl<F: Copy> History<F> {
             time: Time::from_nanos(u64::from_le_bytes(*time)),
             wire_len: u32::from_le_bytes(*wire_len),
             link: LinkType(u16::from_le_bytes(*link)),
+            note: u64::from_le_bytes(*note),
         };
         Some((frame, Position(u64::from_le_bytes(*previous))))
     }

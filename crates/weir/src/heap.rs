@@ -1,18 +1,40 @@
 //! The allocator.
 
+use std::ffi::{c_int, c_long};
+
 /// mimalloc leaves huge pages to the system's policy. Asking for them adds some 35 MB to a sensor, and where a virtual
 /// machine gives free memory back to its host, a quarter to its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-// SAFETY: this is the function's declaration in mimalloc.h, and any thread may call it at any time.
+/// `mi_option_purge_delay` in mimalloc.h, and the value with which freed memory is kept.
+const PURGE_DELAY: c_int = 15;
+const NEVER: c_long = -1;
+/// mimalloc keeps small, medium and large blocks in separate parts of its memory. Flows take mostly small ones.
+const PIECES: [usize; 4] = [1 << 10, 2 << 10, 32 << 10, 256 << 10];
+
+// SAFETY: these are the declarations in mimalloc.h, and any thread may call them at any time. An option is one aligned
+// word, and either of its values is valid to a thread that reads it meanwhile.
 #[allow(unsafe_code)]
 unsafe extern "C" {
     safe fn mi_collect(force: bool);
+    safe fn mi_option_get(option: c_int) -> c_long;
+    safe fn mi_option_set(option: c_int, value: c_long);
 }
 
 /// Gives the system the memory that has been free for a second. By itself mimalloc does so only while it allocates, and
 /// after a flood's flows have expired nothing may.
 pub(crate) fn trim() {
     mi_collect(false);
+}
+
+/// Takes `bytes` of pages from the system, and leaves them with the allocator. [`trim`] spares them until they have
+/// been used.
+pub(crate) fn stock(bytes: usize) {
+    // Zeroes would leave the pages untouched.
+    let pieces = std::hint::black_box(PIECES.map(|size| vec![vec![1u8; size]; bytes / PIECES.len() / size]));
+    let delay = mi_option_get(PURGE_DELAY);
+    mi_option_set(PURGE_DELAY, NEVER);
+    drop(pieces);
+    mi_option_set(PURGE_DELAY, delay);
 }

@@ -93,22 +93,16 @@ impl Held {
 
     /// Drops the oldest segment, and writes the histories of the flows in `kept` anew at the other end.
     pub(super) fn drop_oldest(&mut self, kept: &[FlowId]) {
-        let (mut packets, mut notes, mut ends) = (Burst::default(), Vec::new(), Vec::new());
-        for &id in kept {
-            let first = packets.len();
-            self.copy(id, &mut packets);
-            notes.extend(self.history.backwards(self.states.get(id).last).map(|(_, note)| note));
-            notes[first..].reverse();
-            notes.resize(packets.len(), 0);
-            ends.push((id, packets.len(), self.take(id)));
-        }
+        let take_out = |&id: &FlowId| {
+            let (records, _) = self.history.read(Position::NONE, self.states.get(id).last);
+            let records = Vec::from_iter(records.into_iter().map(|(_, record)| record.into_owned()));
+            (id, records, self.take(id))
+        };
+        let taken = Vec::from_iter(kept.iter().map(take_out));
         self.history.drop_oldest();
-        let mut start = 0;
-        for (id, end, before) in ends {
-            for (index, &note) in notes[..end].iter().enumerate().skip(std::mem::replace(&mut start, end)) {
-                let mut entry = Entry::from(packets.get(index).frame);
-                entry.note = note;
-                self.add(id, entry);
+        for (id, records, before) in taken {
+            for record in &records {
+                self.add(id, record.entry());
             }
             let state = self.states.get(id);
             *state = State { first: state.first, last: state.last, ..before };

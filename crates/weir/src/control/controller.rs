@@ -20,6 +20,8 @@ use crate::{coverage, log, stderr};
 
 /// The time between health checks. They read every counter, which is too much work for each tick.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The most memory for flows that live triage takes at its start: that of some 50,000.
+const MAX_STOCK: u64 = 128 << 20;
 
 /// How a run ended.
 pub(super) struct Ending {
@@ -58,6 +60,7 @@ pub(super) struct Controller<'a> {
     state_file: Option<&'a mut StateFile>,
     phase: Phase,
     is_stopping: bool,
+    has_stocked_heap: bool,
 }
 
 impl<'a> Controller<'a> {
@@ -81,6 +84,7 @@ impl<'a> Controller<'a> {
             state_file,
             phase: Phase::Waiting,
             is_stopping: false,
+            has_stocked_heap: false,
         }
     }
 
@@ -143,6 +147,7 @@ impl<'a> Controller<'a> {
                 self.last_check = Instant::now();
                 self.check_health(&summary);
                 crate::heap::trim();
+                self.stock_heap();
                 self.reconcile();
             }
         }
@@ -150,6 +155,18 @@ impl<'a> Controller<'a> {
             log::show_progress(done, total);
         }
         stderr::write_backlog();
+    }
+
+    /// Live triage inspects packets in the capture threads, where the kernel's first touch of a page costs more than the
+    /// flows that fit in it. So their first memory is taken beforehand, once the histories have their own.
+    fn stock_heap(&mut self) {
+        let config = self.engine.config();
+        if config.is_live() && config.has_triage() && !std::mem::replace(&mut self.has_stocked_heap, true) {
+            let bytes = MAX_STOCK.min(config.flow.memory.0 / 4).min(config.history.memory.0 / 8);
+            let _left_to_the_capture_threads = std::thread::Builder::new()
+                .name("weir-reserve".into())
+                .spawn(move || crate::heap::stock(bytes as usize));
+        }
     }
 
     fn tick(&mut self) {
