@@ -21,6 +21,7 @@ mod regex_scratch;
 mod scratch;
 mod table;
 mod vector;
+mod word;
 
 pub use cache::prefetch;
 pub use error::Error;
@@ -30,3 +31,4 @@ pub use magic::{file_type, has_magic};
 pub use needle::Needle;
 pub use regex::{LimitReached, Regex, RegexOptions};
 pub use scratch::Scratch;
+pub use word::{Prefix, word};

@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use crate::vector::{Width, widest};
+use crate::word::ones;
 
 /// The places that are tried at once, in a short search and in a long one.
 const BLOCK: usize = 32;
@@ -80,6 +81,11 @@ impl Needle {
         differing == 0 || self.nocase && differing & !CASE_BITS == 0 && data.eq_ignore_ascii_case(bytes)
     }
 
+    #[inline(always)]
+    fn is_at(&self, data: &[u8], at: usize) -> bool {
+        self.equals(&data[at..at + self.bytes.len()])
+    }
+
     /// Where it first occurs in `data`.
     #[inline]
     pub fn find(&self, data: &[u8]) -> Option<usize> {
@@ -105,8 +111,7 @@ impl Needle {
             return self.find_far(data, places);
         }
         let (rare, wanted) = (self.rare[0] as usize, self.bytes.get(self.rare[0] as usize).map(|byte| byte | 0x20));
-        (0..places)
-            .find(|&at| wanted.is_none_or(|byte| data[at + rare] | 0x20 == byte) && self.equals(&data[at..at + len]))
+        (0..places).find(|&at| wanted.is_none_or(|byte| data[at + rare] | 0x20 == byte) && self.is_at(data, at))
     }
 
     /// Masked loads take a block of any length.
@@ -115,14 +120,12 @@ impl Needle {
     fn find_masked(&self, cpu: crate::vector::Avx512, data: &[u8], places: usize) -> Option<usize> {
         let [left, right] = self.rare.map(|at| self.probe(at, data, places));
         for start in (0..places).step_by(64) {
-            let mut marks =
+            let marks =
                 cpu.find_byte(&left.0[start..], left.1, left.2) & cpu.find_byte(&right.0[start..], right.1, right.2);
-            while marks != 0 {
-                let at = start + marks.trailing_zeros() as usize;
-                if self.equals(&data[at..at + self.bytes.len()]) {
+            for at in ones(marks).map(|bit| start + bit) {
+                if self.is_at(data, at) {
                     return Some(at);
                 }
-                marks &= marks - 1;
             }
         }
         None
@@ -172,13 +175,10 @@ impl Needle {
     #[inline(always)]
     fn confirm(&self, data: &[u8], start: usize, pairs: &[u8]) -> Option<usize> {
         for (index, word) in pairs.as_chunks().0.iter().enumerate() {
-            let mut marks = u64::from_le_bytes(*word);
-            while marks != 0 {
-                let at = start + index * 8 + marks.trailing_zeros() as usize / 8;
-                if self.equals(&data[at..at + self.bytes.len()]) {
+            for at in ones(u64::from_le_bytes(*word)).map(|bit| start + index * 8 + bit / 8) {
+                if self.is_at(data, at) {
                     return Some(at);
                 }
-                marks &= marks - 1;
             }
         }
         None

@@ -21,6 +21,7 @@ use self::shuffle::Shuffle;
 use self::sieve::Sieve;
 use crate::Literal;
 use crate::vector::Width;
+use crate::word::ones;
 
 /// How many blocks are filtered before their marks are followed up, which keeps branches out of the filter's loop.
 const BATCH: usize = 16;
@@ -86,6 +87,13 @@ impl Table {
                     marked += usize::from(marks.sieve | marks.shuffle != 0);
                     start += BLOCK;
                 }
+                if let Some((_, runs)) = self.sieve.as_ref().filter(|_| marked > 1) {
+                    for marks in &batch[..marked] {
+                        for bit in ones(marks.sieve) {
+                            runs.prefetch(data, marks.start + Sieve::offset_of(bit));
+                        }
+                    }
+                }
                 for marks in &batch[..marked] {
                     self.confirm(data, marks, hit);
                 }
@@ -132,13 +140,4 @@ impl Table {
             }
         }
     }
-}
-
-#[inline(always)]
-fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        lowest
-    })
 }

@@ -1,25 +1,17 @@
 //! From a marked offset to the literals that lie there.
 
+use prefetch_index::prefetch_index;
+
 use super::kernel::FOLD;
-use crate::{Literal, Needle};
+use crate::{Literal, Needle, Prefix, word};
 
 /// A literal with its index among all.
 pub(super) type Member<'a> = (u32, &'a Literal);
 
-/// Up to the first eight of `bytes`, the first lowest.
-#[inline(always)]
-pub(super) fn word(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
-        Some(eight) => u64::from_le_bytes(*eight),
-        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
-    }
-}
-
 /// One place in one literal.
 struct Entry {
-    /// Up to eight bytes from there on, and the bits of them that must match.
-    bytes: u64,
-    mask: u64,
+    /// Its bytes from there on.
+    prefix: Prefix,
     at: u16,
     /// An index into the needles.
     literal: u32,
@@ -61,10 +53,8 @@ impl Runs {
             runs.starts[slot + 1] += runs.starts[slot];
         }
         let entry = |&(_, place): &(usize, &(usize, usize))| {
-            let nocase = literals[place.0].1.nocase;
-            let bits = |byte: &u8| if nocase && byte.is_ascii_alphabetic() { !0x20 } else { 0xff };
-            let mask = run(place).iter().take(8).rfold(0, |mask, byte| mask << 8 | bits(byte) & 0xff);
-            Entry { bytes: word(run(place)) & mask, mask, at: place.1 as u16, literal: place.0 as u32 }
+            let prefix = Prefix::new(run(place), literals[place.0].1.nocase);
+            Entry { prefix, at: place.1 as u16, literal: place.0 as u32 }
         };
         runs.entries = places.iter().map(entry).collect();
         runs
@@ -75,13 +65,20 @@ impl Runs {
         (((word as u32 | FOLD) & self.key_mask).wrapping_mul(0x2c1b_3c6d) >> self.shift) as usize
     }
 
+    /// Starts to fetch what [`confirm`](Self::confirm) reads. No branch waits for it, so the misses of many offsets overlap.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, data: &[u8], offset: usize) {
+        let slot = self.slot(word(data.get(offset..).unwrap_or_default()));
+        prefetch_index(&self.entries, self.starts[slot] as usize);
+    }
+
     /// Reports the literals that have a run at `offset`.
     #[inline(always)]
     pub(super) fn confirm(&self, data: &[u8], offset: usize, hit: &mut dyn FnMut(u32, usize)) {
         let bytes = word(data.get(offset..).unwrap_or_default());
         let slot = self.slot(bytes);
         for entry in &self.entries[self.starts[slot] as usize..self.starts[slot + 1] as usize] {
-            if bytes & entry.mask == entry.bytes {
+            if entry.prefix.starts(bytes) {
                 self.compare(entry, data, offset, hit);
             }
         }

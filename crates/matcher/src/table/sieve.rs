@@ -1,8 +1,8 @@
 //! The filter for many literals.
 
 use super::kernel::{Bloom, FOLD, Kernel, MIX};
-use super::runs::{Member, Runs, word};
-use crate::{Literal, Needle};
+use super::runs::{Member, Runs};
+use crate::{Literal, Needle, word};
 
 /// A run has this many bytes if its literal is long enough, and otherwise `NARROW`.
 const WIDE: usize = 7;

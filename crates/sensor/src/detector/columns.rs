@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_matcher::Literal;
+use weir_matcher::{Literal, Prefix, word};
 
 use super::trigger::MAX_LITERAL;
 
@@ -23,12 +23,11 @@ struct Column {
     end: u32,
 }
 
-/// A literal at one offset, with its first eight bytes as a number.
+/// A literal at one offset.
 struct Placed<T> {
     start: u32,
     len: u32,
-    value: u64,
-    mask: u64,
+    prefix: Prefix,
     owner: T,
 }
 
@@ -46,15 +45,6 @@ fn mark(key: u32) -> u32 {
     key.wrapping_mul(0x9e37_79b1) >> 26
 }
 
-/// Up to the first eight of `bytes`, the first lowest.
-#[inline(always)]
-fn word(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
-        Some(eight) => u64::from_le_bytes(*eight),
-        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
-    }
-}
-
 impl<T> Columns<T> {
     /// Takes literals, each with the offset at which it starts and with what it stands for.
     pub(super) fn new<'a>(placed: impl IntoIterator<Item = (&'a Literal, u32, T)>) -> Columns<T> {
@@ -63,9 +53,7 @@ impl<T> Columns<T> {
             let (bytes, key_len) = (&text.bytes, text.bytes.len().min(KEY_LEN));
             let at = bytes.iter().position(|&byte| byte != 0).unwrap_or(0).min(bytes.len() - key_len);
             let key_mask = WITHOUT_CASE >> (8 * (KEY_LEN - key_len));
-            let ignored = |byte: &u8| if text.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
-            let mask = word(&Vec::from_iter(bytes.iter().map(|byte| !ignored(byte))));
-            let literal = Placed { start, len: bytes.len() as u32, value: word(bytes) & mask, mask, owner };
+            let literal = Placed { start, len: bytes.len() as u32, prefix: Prefix::new(bytes, text.nocase), owner };
             let column = by_place.entry((start.saturating_add(at as u32), key_mask)).or_default();
             column.push((word(&bytes[at..]) as u32 & key_mask, literal));
         }
@@ -112,7 +100,7 @@ impl<T> Columns<T> {
         let first = first + self.keys[first..end].partition_point(|&other| other < key);
         for literal in (first..end).take_while(|&at| self.keys[at] == key).map(|at| &self.literals[at]) {
             let rest = block.get(literal.start as usize..).unwrap_or_default();
-            if rest.len() >= literal.len as usize && word(rest) & literal.mask == literal.value {
+            if rest.len() >= literal.len as usize && literal.prefix.starts(word(rest)) {
                 found(&literal.owner);
             }
         }
