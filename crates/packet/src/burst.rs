@@ -220,6 +220,12 @@ impl Burst {
         }
     }
 
+    /// Starts to fetch the two cache lines that a frame's own headers usually lie in.
+    #[inline(always)]
+    pub fn prefetch_frame_start(&self, index: usize) {
+        self.prefetch_frame(index, 2 * CACHE_LINE);
+    }
+
     /// Starts to fetch the first `bytes` of a packet's frame, if there is such a packet.
     #[inline(always)]
     pub fn prefetch_frame(&self, index: usize, bytes: usize) {

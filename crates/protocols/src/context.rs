@@ -42,6 +42,7 @@ pub struct Context {
     pub(crate) stats: Stats,
     pub(crate) counters: Counters,
     pub(crate) unsure: u64,
+    pub(crate) plain_gaps: u64,
     pub(crate) expectation: Option<Expectation>,
     pub(crate) transactions: Pool<Transaction>,
     pub(crate) lists: Pool<Vec<Transaction>>,
@@ -71,6 +72,7 @@ impl Context {
             stats: Stats::default(),
             counters: Counters::default(),
             unsure: 0,
+            plain_gaps: 0,
             expectation: None,
             transactions: Pool::default(),
             lists: Pool::default(),
@@ -120,6 +122,13 @@ impl Context {
     #[inline]
     pub fn unsure(&self) -> u64 {
         self.unsure
+    }
+
+    /// How many gaps have lain wholly in a body that has a declared length and needs no decoding. Any sensor knows
+    /// where the message goes on after one.
+    #[inline]
+    pub fn plain_gaps(&self) -> u64 {
+        self.plain_gaps
     }
 
     /// The protocols that are expected on either of these ports.

@@ -37,6 +37,7 @@ pub use expectation::Expectation;
 pub use frames::Frame;
 pub use interest::{FileInterest, Interest};
 pub use log::{HeaderDump, Log, Members, RecordOptions, Source, View};
+pub use pool::fit;
 pub use protocols::{NamedProtocol, Settings, log_types, protocol_names};
 pub use recognition::{Finding, Findings};
 pub use session::Session;

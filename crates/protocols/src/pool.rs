@@ -7,7 +7,7 @@ const MAX_SPARE: usize = 16;
 const WORTH_FREEING: usize = 256;
 
 /// Moves a list into storage of its own size. An allocator shrinks a block in place, and so frees nothing.
-pub(crate) fn fit<T>(list: &mut Vec<T>) {
+pub fn fit<T>(list: &mut Vec<T>) {
     if size_of_val(list.spare_capacity_mut()) >= WORTH_FREEING.max(size_of_val(&list[..]) / 8) {
         let mut fitting = Vec::with_capacity(list.len());
         fitting.append(list);

@@ -52,7 +52,7 @@ pub enum VerdictKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Doubt {
-    /// Bytes of its stream were never seen.
+    /// Bytes of its stream were never seen, and sensors may differ on what follows from that.
     Gap,
     /// One of its frames was cut short by the capture.
     CutFrame,

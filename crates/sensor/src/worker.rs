@@ -4,7 +4,6 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use weir_eve::Layout;
-
 use weir_packet::Time;
 
 use crate::config::Config;
@@ -12,7 +11,7 @@ use crate::detector::Detector;
 use crate::dispatch::{Job, Spread, Step, Visit, prefetch_flows, prefetch_packets};
 use crate::events::{EventWriter, Events};
 use crate::flow::Flow;
-use crate::inspect::{Context, PacketInput, Pipeline};
+use crate::inspect::{Context, Hints, PacketInput, Pipeline};
 use crate::meter::Meter;
 use crate::needs::Needs;
 use crate::observer::Observer;
@@ -121,44 +120,12 @@ impl Worker {
             is_outside: false,
         };
         let mut meter = Meter::new(&job.memory, &job.steps);
-        let mut ended = 0;
         let visits = Visit::all_of(&job.steps);
         for (number, visit) in visits.iter().enumerate() {
             prefetch_flows(&visits[number..], &flows);
             for at in visit.steps.start as usize..visit.steps.end as usize {
                 prefetch_packets(&job, at);
-                (cx.packet, cx.is_outside) = (None, false);
-                match job.steps[at] {
-                    Step::Packet { flow, sender, index, reassembled, is_outside, .. } => {
-                        let burst = if reassembled { &job.datagrams } else { &*job.burst };
-                        let mut packet = burst.get(index as usize);
-                        if is_outside {
-                            packet = packet.at_depth(0);
-                        }
-                        cx.is_outside = is_outside;
-                        (cx.packet, cx.number) =
-                            (Some((burst, index)), (!reassembled).then(|| job.first_number + u64::from(index)));
-                        let hint =
-                            hints.as_ref().filter(|_| !reassembled && !is_outside).and_then(|hints| hints.get(index));
-                        let input =
-                            PacketInput { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
-                        pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
-                    }
-                    Step::Flowless { index } => {
-                        (cx.packet, cx.number) =
-                            (Some((&*job.burst, index)), Some(job.first_number + u64::from(index)));
-                        cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
-                        pipeline.handle_flowless(cx, &job.burst.get(index as usize));
-                    }
-                    Step::Bypassed { flow, report } => {
-                        flows[flow as usize].state.count_bypassed(&job.reports[report as usize])
-                    }
-                    Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
-                    Step::Finish { flow, reason, released } => {
-                        pipeline.finish(cx, &mut flows[flow as usize], reason);
-                        ended += i64::from(released);
-                    }
-                }
+                run_step(pipeline, cx, &job, job.steps[at], &mut flows, hints.as_ref());
                 if visit.flow.is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
                     while let Some(flow) = meter.next_to_trim(at, |flow| &flows[flow as usize]) {
                         cx.packet = None;
@@ -175,13 +142,49 @@ impl Worker {
                 job.flows[flow as usize].publish(&flows[flow as usize]);
             }
         }
-        job.memory.add_ending(-ended);
+        job.memory.add_ending(-job.released);
     }
 
     /// Matches `spread`'s packets ahead of the worker that owns their flow, unless it is too late.
     pub fn help(&mut self, spread: &Spread) {
         let searcher = &mut self.pipeline.evaluator_mut().searcher;
         self.stats.spreads += spread.match_ahead(&self.detector, &self.config, searcher);
+    }
+}
+
+#[inline(always)]
+fn run_step<'a>(
+    pipeline: &mut Pipeline,
+    cx: &mut Context<'a>,
+    job: &'a Job,
+    step: Step,
+    flows: &mut [MutexGuard<'_, Flow>],
+    hints: Option<&Hints>,
+) {
+    (cx.packet, cx.is_outside) = (None, false);
+    match step {
+        Step::Packet { flow, sender, index, reassembled, is_outside, .. } => {
+            let burst = if reassembled { &job.datagrams } else { &*job.burst };
+            let mut packet = burst.get(index as usize);
+            if is_outside {
+                packet = packet.at_depth(0);
+            }
+            cx.is_outside = is_outside;
+            cx.packet = Some((burst, index));
+            cx.number = (!reassembled).then(|| job.first_number + u64::from(index));
+            let hint = hints.filter(|_| !reassembled && !is_outside).and_then(|hints| hints.get(index));
+            let input = PacketInput { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
+            pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
+        }
+        Step::Flowless { index } => {
+            cx.packet = Some((&*job.burst, index));
+            cx.number = Some(job.first_number + u64::from(index));
+            cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
+            pipeline.handle_flowless(cx, &job.burst.get(index as usize));
+        }
+        Step::Bypassed { flow, report } => flows[flow as usize].state.count_bypassed(&job.reports[report as usize]),
+        Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
+        Step::Finish { flow, reason } => pipeline.finish(cx, &mut flows[flow as usize], reason),
     }
 }
 

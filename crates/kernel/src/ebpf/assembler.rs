@@ -177,8 +177,7 @@ impl Assembler {
         right: impl Into<Operand>,
         to: impl Into<Label>,
     ) -> &mut Self {
-        self.unresolved.push((self.code.len(), to.into()));
-        self.emit_with(BPF_JMP | test, left, right.into())
+        self.branch(BPF_JMP | test, left, right.into(), to.into())
     }
 
     /// The same in 32 bits.
@@ -189,8 +188,12 @@ impl Assembler {
         right: impl Into<Operand>,
         to: impl Into<Label>,
     ) -> &mut Self {
-        self.unresolved.push((self.code.len(), to.into()));
-        self.emit_with(BPF_JMP32 | test, left, right.into())
+        self.branch(BPF_JMP32 | test, left, right.into(), to.into())
+    }
+
+    fn branch(&mut self, code: u32, left: Register, right: Operand, to: Label) -> &mut Self {
+        self.unresolved.push((self.code.len(), to));
+        self.emit_with(code, left, right)
     }
 
     /// Jumps if the lower half of `register` is one of `values`.

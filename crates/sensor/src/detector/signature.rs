@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use weir_rules::{
     Absence, AppProto, BitChange, BitOwner, Buffer, Condition, Direction, Effect, Endpoints, FlowintChange,
-    FlowintTest, FlowintValue, NumberTest, Quantifier, Rule, Scope, Side, StreamSide, TagLimit, Test, Transport,
+    FlowintTest, FlowintValue, HeaderTest, NumberTest, Quantifier, Rule, Scope, Side, StreamSide, TagLimit, Test,
+    Transport,
 };
 
 use super::ids::RuleKey;
@@ -146,13 +147,14 @@ pub(crate) struct Signature {
     pub(crate) gate: Gate,
     pub(crate) transport: Transport,
     pub(crate) flow: weir_rules::FlowTest,
-    pub(crate) has_header_tests: bool,
+
     /// Whether it asks only what the flow's protocol was taken for, and so matches once.
     pub(crate) is_about_recognition: bool,
     /// Whether bytes yet to come could undo a match, so that it must wait for the end of the sender's turn.
     pub(crate) needs_whole_block: bool,
     /// Whether its payload searches count from the start of the block.
     pub(crate) is_anchored: bool,
+    pub(crate) header_tests: Box<[HeaderTest]>,
     pub(crate) searches: Box<[Search]>,
     pub(crate) conditions: Box<[StateTest]>,
     pub(crate) effects: Box<[StateChange]>,
@@ -207,7 +209,7 @@ impl Signature {
             gate: Gate { kind, endpoints, apps: mask(&rule.apps), services: mask(&rule.services) },
             transport: rule.transport,
             flow: rule.flow,
-            has_header_tests: !rule.header_tests.is_empty(),
+            header_tests: rule.header_tests[..].into(),
             is_about_recognition: rule.searches.is_empty()
                 && rule.header_tests.is_empty()
                 && rule.extension().is_some_and(|it| it.tests.iter().any(|test| matches!(test, Test::Protocol { .. }))),

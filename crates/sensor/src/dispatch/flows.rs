@@ -166,11 +166,9 @@ impl Flows {
     pub(super) fn end(&mut self, round: &mut Round<'_>, id: FlowId, reason: EndReason) {
         self.kernel.withdraw(&mut self.table, id);
         let key = FlowKey::from(self.table.key(id));
-        let mut assignment = self.table.remove(id).assignment;
-        let released = assignment.cell.memory();
-        self.memory.add_ending(released.into());
+
         self.stats.flows_expired += u64::from(reason == EndReason::Timeout);
-        round.add_step(&key, &mut assignment, |flow| Step::Finish { flow, reason, released });
+        round.add_end(&key, self.table.remove(id).assignment, reason);
     }
 
     /// A flood is made of flows that never open, so those go first.

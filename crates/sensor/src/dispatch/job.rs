@@ -24,6 +24,8 @@ pub struct Job {
     pub(crate) reports: Vec<Report>,
     pub(crate) place: Option<JobPlace>,
     pub(crate) memory: MemoryAccount,
+    /// The bytes that the tracker has counted on coming free as its flows end.
+    pub(crate) released: i64,
     pub(super) charge: Option<Arc<JobCharge>>,
     pub(crate) verify_checksums: bool,
     /// The number of the burst's first packet among all, from 1.

@@ -14,6 +14,7 @@ const SPAN: Duration = Duration::from_millis(100);
 const HOST_BITS: u32 = 13;
 const SERVICE_BITS: u32 = 8;
 const FLOW_BITS: u32 = 7;
+const CACHE_LINE: usize = 64;
 
 /// A step's place: lower ranks go first, and equal ones in the order of arrival.
 pub(super) type Rank = u32;
@@ -45,8 +46,12 @@ impl Default for Ranks {
 impl Ranks {
     const PER_SPAN: Rank = 2 << (SERVICE_BITS + FLOW_BITS);
 
-    /// Forgets the steps so far, which must all have been dealt out.
-    pub(super) fn begin_round(&mut self) {
+    /// Forgets the steps so far, which must all have been dealt out. About so many `packets` follow.
+    pub(super) fn begin_round(&mut self, packets: usize) {
+        // The last round's work has pushed the table out of the cache, and it comes back quicker in order.
+        if packets * CACHE_LINE > size_of_val(&*self.hosts) {
+            weir_matcher::prefetch(&*self.hosts);
+        }
         if self.base > Rank::MAX / 2 {
             *self = Ranks::default();
         }
@@ -85,7 +90,7 @@ mod tests {
         let (mut rng, mut ranks) = (fastrand::Rng::with_seed(1), Ranks::default());
         let mut overtaken = 0;
         for _ in 0..4 {
-            ranks.begin_round();
+            ranks.begin_round(0);
             let mut steps: Vec<(FlowKey, Time, Rank)> = Vec::new();
             for millis in 0..500 {
                 let addresses = [(); 2].map(|()| Address(rng.u128(..400)));

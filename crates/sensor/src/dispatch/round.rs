@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use weir_eve::EndReason;
 use weir_packet::kernel_shunt::Report;
 use weir_packet::{Burst, FlowKey, Packet, Side, Time};
 
@@ -85,7 +86,7 @@ impl Dispatcher {
         self.rounds += 1;
         let first_number = self.packets + 1;
         self.packets += burst.len() as u64;
-        self.ranks.begin_round();
+        self.ranks.begin_round(burst.len());
         self.steps.clear();
         self.hosts.clear();
         let job = |worker| Job {
@@ -100,6 +101,7 @@ impl Dispatcher {
             reports: Vec::new(),
             place: None,
             memory: memory.clone(),
+            released: 0,
             charge: None,
             verify_checksums: self.verify_checksums,
             first_number,
@@ -212,6 +214,14 @@ impl Round<'_> {
     pub(super) fn add_step(&mut self, key: &FlowKey, assignment: &mut Assignment, step: impl FnOnce(u32) -> Step) {
         self.assign(key, assignment);
         self.push(assignment.worker.into(), key, step(assignment.index), 0);
+    }
+
+    /// Adds the end of a flow, whose memory counts as free from now on.
+    pub(super) fn add_end(&mut self, key: &FlowKey, mut assignment: Assignment, reason: EndReason) {
+        let (released, job) = (i64::from(assignment.cell.memory()), self.assign(key, &mut assignment));
+        job.memory.add_ending(released);
+        job.released += released;
+        self.add_step(key, &mut assignment, |flow| Step::Finish { flow, reason });
     }
 
     /// Adds what the kernel has dropped of a flow.

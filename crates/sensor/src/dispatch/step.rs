@@ -14,8 +14,8 @@ pub(crate) enum Step {
     Bypassed { flow: u32, report: u32 },
     /// The flow has gone quiet.
     Settle { flow: u32 },
-    /// The flow ends. The tracker has already counted on `released` bytes coming free.
-    Finish { flow: u32, reason: EndReason, released: u32 },
+    /// The flow ends.
+    Finish { flow: u32, reason: EndReason },
 }
 
 impl Step {

@@ -24,8 +24,6 @@ const MAX_NESTED_DATAGRAMS: usize = 4;
 const FINISH_BATCH: usize = 1024;
 /// How many packets have their flows fetched together.
 const LOOK_AHEAD: usize = 32;
-/// The two cache lines that a packet's headers usually lie in.
-const USUAL_HEADERS: usize = 128;
 
 /// The first stage of a sensor. Only one thread uses it at a time, but any may.
 ///
@@ -192,7 +190,7 @@ impl Intake {
             self.flows.prefetch::<LOOK_AHEAD>(lookups);
             for (lookup, index) in lookups.iter().zip(first..) {
                 let packet = burst.get(index);
-                burst.prefetch_frame(index + LOOK_AHEAD, USUAL_HEADERS);
+                burst.prefetch_frame_start(index + LOOK_AHEAD);
                 round.pass_time(packet.time());
                 if self.flows.pass_time(packet.time()) {
                     self.sweep(round);

@@ -15,8 +15,6 @@ pub(crate) const CHUNK: u64 = 2560;
 /// rules. Otherwise a sender could have the whole window searched again for every byte.
 const SMALL: usize = 32;
 const SMALL_SEGMENTS: u16 = 128;
-/// Fewer spare bytes than this are not worth a copy.
-const WORTH_FREEING: usize = 512;
 
 pub(crate) struct Window {
     bytes: Vec<u8>,
@@ -141,11 +139,8 @@ impl Window {
 
     /// Gives back the memory that it holds in case more comes.
     pub(crate) fn shrink(&mut self, size: u64) {
-        if self.bytes.capacity() - self.bytes.len() + self.stale(size) as usize >= WORTH_FREEING {
-            self.drop_stale(size);
-            // An allocator shrinks a block in place, and so frees nothing.
-            self.bytes = self.bytes.clone();
-        }
+        self.drop_stale(size);
+        weir_protocols::fit(&mut self.bytes);
     }
 
     #[inline]

@@ -47,9 +47,7 @@ impl Candidates {
     /// Readies them to be taken. Nothing is added until they all have been.
     #[inline]
     pub(super) fn sort(&mut self) {
-        if self.list.len() > 1 {
-            self.list.sort_unstable_by_key(|candidate| std::cmp::Reverse(candidate.rule));
-        }
+        self.list.sort_unstable_by_key(|candidate| std::cmp::Reverse(candidate.rule));
     }
 
     /// After [`sort`](Self::sort), the last in rule order is at index 0.

@@ -5,7 +5,7 @@
 
 use weir_packet::{Side, Tcp, TcpFlags, protocol};
 use weir_protocols::{Carrier, Finding, Findings};
-
+use weir_rules::AppProto;
 use weir_stream::{Admission, Segment, TcpState};
 
 use super::context::Context;
@@ -33,9 +33,32 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
         match overlap.repeats.filter(|_| !is_keep_alive).map(u64::try_from) {
             _ if overlap.differs_from_waiting => cx.doubt(&mut flow.state, Doubt::OverlapDiffers),
             Some(Ok(offset)) if differs(offset) => cx.doubt(&mut flow.state, Doubt::OverlapDiffers),
+            Some(Ok(offset)) if flow.state.has_plain_gap && window.is_none_or(|window| !window.holds(offset)) => {
+                cx.doubt(&mut flow.state, Doubt::Gap);
+            }
             Some(Err(_)) if !overlap.is_acknowledged => cx.doubt(&mut flow.state, Doubt::StrayData),
             _ => {}
         }
+    }
+}
+
+/// Looks at a gap that the parser has just been told of.
+///
+/// One that `is_plain` is no doubt yet: a sensor joins the body's bytes on either side, and goes on. It becomes one if a
+/// rule matches only across it, or if its bytes may have come after all.
+pub(super) fn after_gap(cx: &mut Context<'_>, flow: &mut FlowState, is_plain: bool) {
+    if is_plain && cx.detector.events.rules("stream.reassembly_seq_gap").is_empty() {
+        flow.has_plain_gap = true;
+    } else {
+        after_loss(cx, flow, Doubt::Gap);
+    }
+}
+
+/// Takes note that the rules will not see some bytes of a stream.
+pub(super) fn after_loss(cx: &mut Context<'_>, flow: &mut FlowState, doubt: Doubt) {
+    // FTP's commands and replies are a line each, so a lost one leaves the others as they are.
+    if flow.app != Some(AppProto::Ftp) {
+        cx.doubt(flow, doubt);
     }
 }
 

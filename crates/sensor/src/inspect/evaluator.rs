@@ -23,17 +23,19 @@ pub(crate) struct Evaluator {
     pub(super) matches: Vec<Match>,
     /// The frame that the next match is of.
     pub(super) frame: Option<Box<Frame>>,
+    /// Whether a search of the rule in hand has matched a body only while its gaps were closed.
+    pub(super) has_matched_across_gap: bool,
 }
 
 /// Whether everything that `signature` asks holds, apart from its gate and its searches.
 #[inline]
 pub(super) fn applies(cx: &Context<'_>, signature: &Signature, input: &Input<'_>, flow: &FlowState) -> bool {
     let wants = &signature.flow;
-    let header_holds = |packet| cx.detector.rule(signature).header_tests.iter().all(|test| test.holds(packet));
+    let header_holds = |packet| signature.header_tests.iter().all(|test| test.holds(packet));
     input.tuple.is_over(signature.transport)
         && wants.established.is_none_or(|wanted| wanted == flow.is_established())
         && wants.reassembled.is_none_or(|wanted| wanted == input.current.is_some_and(|it| it.reassembled))
-        && (!signature.has_header_tests || input.packet().is_some_and(header_holds))
+        && (signature.header_tests.is_empty() || input.packet().is_some_and(header_holds))
         && signature.conditions.iter().all(|test| state::holds(cx, test, input, flow))
 }
 
@@ -45,6 +47,7 @@ impl Evaluator {
             transformed: Default::default(),
             matches: Vec::new(),
             frame: None,
+            has_matched_across_gap: false,
         }
     }
 
@@ -72,6 +75,9 @@ impl Evaluator {
         }
         if self.searcher.given_up() != given_up {
             cx.doubt(flow, Doubt::SearchLimit);
+        }
+        if std::mem::take(&mut self.has_matched_across_gap) {
+            cx.doubt(flow, Doubt::Gap);
         }
         if let Some(notes) = &mut self.searcher.notes {
             state::keep_entropies(notes, flow);

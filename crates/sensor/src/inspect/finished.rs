@@ -6,12 +6,14 @@ use weir_rules::{Direction, HeaderField, HeaderTest};
 use super::context::Context;
 use crate::detector::{Detector, Signature, StateTest};
 use crate::flow::FlowState;
-
 use crate::tuple::TupleExt;
 use crate::verdict::VerdictKind;
 
-/// ECE and CWR (RFC 3168 §6.1).
-const ECN_FLAGS: u8 = 0xc0;
+/// Whether a segment has ACK, and no other flag but PSH, ECE and CWR (RFC 3168 §6.1).
+#[inline]
+fn is_ordinary(flags: u8) -> bool {
+    flags & !(TcpFlags::PSH | TcpFlags::ECE | TcpFlags::CWR).0 == TcpFlags::ACK.0
+}
 
 /// Gives the verdict `Finished` to a flow whose payload is ignored, unless its packets could still matter.
 pub(super) fn consider(cx: &mut Context<'_>, flow: &mut FlowState, packet: &Packet<'_>) {
@@ -34,13 +36,12 @@ pub(super) fn consider(cx: &mut Context<'_>, flow: &mut FlowState, packet: &Pack
 /// Whether `packet` need only be counted. These are the packets that the kernel's shunt would drop.
 #[inline]
 pub(super) fn can_skip(cx: &Context<'_>, flow: &FlowState, packet: &Packet<'_>) -> bool {
-    let is_ordinary = |flags: TcpFlags| flags.0 & !(TcpFlags::PSH.0 | ECN_FLAGS) == TcpFlags::ACK.0;
     flow.is_finished
         && flow.finish_considered == cx.detector.generation
         && !cx.needs.watch
         && cx.events.is_empty()
         && packet.tunnel_depth() == 0
-        && packet.tcp().map_or(packet.is_udp(), |tcp| is_ordinary(tcp.flags()))
+        && packet.tcp().map_or(packet.is_udp(), |tcp| is_ordinary(tcp.flags().0))
 }
 
 /// Whether a rule about headers could match an ordinary packet in the middle of `flow`.
@@ -50,19 +51,17 @@ fn has_header_rule(detector: &Detector, flow: &FlowState) -> bool {
         let (tuple, rules) = (flow.tuple(direction), &detector.raw.rules(flow.key.protocol, direction).header);
         detector.for_each_covering(rules, &tuple, flow.app, |rule| {
             let signature = detector.signature(rule);
-            any |= tuple.is_over(signature.transport) && could_match(detector, signature, flow);
+            any |= tuple.is_over(signature.transport) && could_match(signature, flow);
         });
     }
     any
 }
 
-fn could_match(detector: &Detector, signature: &Signature, flow: &FlowState) -> bool {
+fn could_match(signature: &Signature, flow: &FlowState) -> bool {
     use HeaderField::{IcmpCode, IcmpId, IcmpSeq, IcmpType, Icmpv6Mtu};
-    // PSH, ECE and CWR in every combination.
-    let ordinary = [0x00, 0x08, 0x40, 0x48, 0x80, 0x88, 0xc0, 0xc8].map(|others| TcpFlags::ACK.0 | others);
     let is_tcp = flow.key.protocol == protocol::TCP;
     let header_allows = |test: &HeaderTest| match test {
-        HeaderTest::TcpFlags(flags) => is_tcp && ordinary.iter().any(|&ordinary| flags.holds(ordinary)),
+        HeaderTest::TcpFlags(flags) => is_tcp && (0..=u8::MAX).any(|bits| is_ordinary(bits) && flags.holds(bits)),
         HeaderTest::Field(IcmpType | IcmpCode | IcmpId | IcmpSeq | Icmpv6Mtu, _) => false,
         _ => true,
     };
@@ -76,5 +75,5 @@ fn could_match(detector: &Detector, signature: &Signature, flow: &FlowState) -> 
     signature.flow.established != Some(false)
         && signature.flow.reassembled != Some(true)
         && signature.conditions.iter().all(state_allows)
-        && detector.rule(signature).header_tests.iter().all(header_allows)
+        && signature.header_tests.iter().all(header_allows)
 }

@@ -71,6 +71,10 @@ impl Parsing {
         self.parsers.stats()
     }
 
+    pub(super) fn plain_gaps(&self) -> u64 {
+        self.parsers.plain_gaps()
+    }
+
     pub(super) fn counters(&self) -> &weir_protocols::Counters {
         self.parsers.counters()
     }

@@ -4,6 +4,7 @@ use weir_packet::Side;
 
 use super::context::Context;
 use super::detection::Detection;
+use super::doubts;
 use super::input::{Input, PacketInput};
 use super::parsing::{self, ParserInput, Parsing};
 use super::raw::PayloadRules;
@@ -73,7 +74,11 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
         }
         self.close_window(sender, missing);
         self.payload.add_body_gap(self.flow.direction(sender), missing);
+        let plain_gaps = self.parsing.plain_gaps();
         self.parse(sender, ParserInput::Gap(missing));
+        if self.cx.config.verdicts {
+            doubts::after_gap(self.cx, self.flow, self.parsing.plain_gaps() != plain_gaps);
+        }
         self.conclude(&self.input(sender, None), false);
     }
 

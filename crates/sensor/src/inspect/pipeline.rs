@@ -2,7 +2,7 @@
 
 use weir_eve::{EndReason, Event};
 use weir_packet::{Packet, Side, Tunnel, protocol};
-use weir_rules::{AppProto, Direction};
+use weir_rules::Direction;
 use weir_stream::{Connection, GapCause, Placement, Segment};
 
 use super::context::Context;
@@ -180,7 +180,6 @@ impl Pipeline {
         if let Some(mut path) = self.held_payload(cx, flow) {
             path.settle();
             path.shrink();
-
             flow.review_payload(cx.config);
         }
         if cx.config.stream.reporting == Reporting::AcknowledgedOrQuiet {
@@ -280,7 +279,6 @@ impl Pipeline {
             Placement::Repeated(offset) if differs(offset) => {
                 cx.stats.overlaps_differing += 1;
                 cx.events.extend(cx.needs.tcp_states.then_some("stream.reassembly_overlap_different_data"));
-
                 PayloadRules::All
             }
             Placement::Outside => {
@@ -387,16 +385,17 @@ impl Pipeline {
 /// Counts a piece that stands for bytes which the rules will not see as a stream.
 #[inline]
 fn count(cx: &mut Context<'_>, flow: &mut FlowState, piece: &Piece<&[u8]>) {
-    let (counter, doubt) = match piece {
-        Piece::Gap(_, GapCause::Missed) => (&mut cx.stats.gaps, Doubt::Gap),
-        Piece::Gap(_, GapCause::Overflow) => (&mut cx.stats.gaps_forced, Doubt::Gap),
-        Piece::Depth => (&mut cx.stats.depth_reached, Doubt::Depth),
-        _ => return,
-    };
-    *counter += 1;
-    // FTP's commands and replies are a line each, so a lost one leaves the others as they are.
-    if flow.app != Some(AppProto::Ftp) {
-        cx.doubt(flow, doubt);
+    match piece {
+        Piece::Gap(_, GapCause::Missed) => cx.stats.gaps += 1,
+        Piece::Gap(_, GapCause::Overflow) => {
+            cx.stats.gaps_forced += 1;
+            doubts::after_loss(cx, flow, Doubt::Gap);
+        }
+        Piece::Depth => {
+            cx.stats.depth_reached += 1;
+            doubts::after_loss(cx, flow, Doubt::Depth);
+        }
+        _ => {}
     }
 }
 

@@ -284,12 +284,12 @@ impl Message<'_> {
             transaction.values(buffer, direction).filter(|value| is_present(buffer, value)).map(|value| (None, value));
         let mut outcome = Outcome::Open;
         for (body, value) in fields.chain(bodies.map(|(index, body)| (Some(index), &body.data[..]))) {
-            if evaluator.search(search, value).is_some()
-                && body
-                    .and_then(|body| gaps.open(body, value))
-                    .is_none_or(|opened| evaluator.search(search, &opened).is_some())
-            {
-                return Outcome::Match;
+            if evaluator.search(search, value).is_some() {
+                let opened = body.and_then(|body| gaps.open(body, value));
+                if opened.is_none_or(|opened| evaluator.search(search, &opened).is_some()) {
+                    return Outcome::Match;
+                }
+                evaluator.has_matched_across_gap = true;
             }
             if !may_repeat(buffer) {
                 outcome = Outcome::NoMatch;

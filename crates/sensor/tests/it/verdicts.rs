@@ -1,5 +1,6 @@
 //! What the sensor concludes about whole flows.
 
+use weir_packet::TcpFlags;
 use weir_sensor::{Doubt, VerdictKind};
 
 use super::*;
@@ -34,4 +35,26 @@ fn ciphertext_is_finished_unless_a_rule_could_match_its_headers() {
         let found = verdicts(&format!("alert tcp any any -> any any ({options} sid:1;)"), &encrypted().take());
         assert_eq!(found.contains(&VerdictKind::Finished), is_finished, "{options}");
     }
+}
+
+#[test]
+fn a_gap_in_a_plain_body_is_a_doubt_only_if_it_could_matter() {
+    let upload = |header: &str, later: &[(usize, &[u8])]| {
+        let head = format!("POST / HTTP/1.1\r\n{header}\r\n\r\nAAAA");
+        let after = |&(offset, data): &(usize, &[u8])| segment(head.len() + offset, data);
+        let acknowledgment =
+            Path::new(SERVER, CLIENT).tcp(build::Segment::new(TcpFlags::ACK, 1, head.len() as u32 + 9), b"");
+        let rest = vec![segment(0, head.as_bytes()), after(&(4, b"BBBB")), acknowledgment];
+        [handshake(), rest, later.iter().map(after).collect()].concat()
+    };
+    let rule = |text| format!(r#"alert http any any -> any any (http.request_body; content:"{text}"; sid:1;)"#);
+    let (plain, gap) = ("Content-Length: 99", [VerdictKind::Doubt(Doubt::Gap)]);
+    assert_eq!(verdicts(&rule("hide"), &upload(plain, &[(8, b"next")])), []);
+    assert_eq!(verdicts(&rule("AAAABBBB"), &upload(plain, &[])), gap, "another sensor joins the two sides");
+    assert_eq!(verdicts(&rule("hide"), &upload(plain, &[(0, b"hide")])), gap, "its bytes come late");
+    for header in ["Content-Length: 6", "Content-Length: 99\r\nContent-Encoding: gzip", "Transfer-Encoding: chunked"] {
+        assert!(verdicts(&rule("hide"), &upload(header, &[])).contains(&gap[0]), "{header}");
+    }
+    let events = "alert tcp any any -> any any (stream-event:reassembly_seq_gap; sid:2;)";
+    assert!(verdicts(events, &upload(plain, &[])).contains(&gap[0]), "a rule waits for gaps");
 }

@@ -28,8 +28,6 @@ const REVIEW_STEP: Tick = 5_000_000;
 const IDLE_STEP: Tick = 250_000_000;
 /// How far ahead in a round a flow's state is fetched.
 const AHEAD: usize = 8;
-/// The two cache lines that a packet's headers usually lie in.
-const USUAL_HEADERS: usize = 128;
 
 /// What a splitter's triage can be told.
 #[derive(Clone, Default)]
@@ -170,7 +168,7 @@ impl Triage {
             if let Some(later) = routes.get(index + AHEAD).and_then(|later| later.0.flow()) {
                 self.held.states.prefetch(later);
             }
-            packets.prefetch_frame(index + AHEAD, USUAL_HEADERS);
+            packets.prefetch_frame_start(index + AHEAD);
             match route {
                 Route::Flow(id) => self.handle_packet(id, &packets.get(index), packets.origin(index), at, outlet),
                 Route::Alone(slot, ports) => outlet.output.buffer_alone(slot, ports, &packets.get(index), at),

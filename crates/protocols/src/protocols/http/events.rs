@@ -8,6 +8,8 @@ use crate::parser::prelude::*;
 use crate::protocols::http_message::content::content_range;
 use crate::protocols::http_message::uri;
 
+const VERSIONS: [&[u8]; 3] = [b"HTTP/1.1", b"HTTP/1.0", b"HTTP/0.9"];
+
 /// Servers commonly refuse a longer line.
 const LONG_LINE: usize = 18_000;
 
@@ -18,7 +20,7 @@ pub(super) fn request_line(
     is_known: bool,
 ) {
     let mut event = |has_happened, name| transaction.event_if(has_happened, ToServer, name);
-    let is_odd = !version.is_empty() && !is_version(version) && !is_known;
+    let is_odd = !version.is_empty() && !VERSIONS.contains(&version) && !is_known;
     event(line.first().is_some_and(|&byte| text::is_space(byte)), "http.request_line_leading_whitespace");
     let gap = &text::skip_space(line)[method.len()..];
     event(
@@ -34,12 +36,9 @@ pub(super) fn request_line(
     event(line.len() > LONG_LINE, "http.request_field_too_long");
 }
 
-fn is_version(version: &[u8]) -> bool {
-    matches!(version, b"HTTP/1.1" | b"HTTP/1.0" | b"HTTP/0.9")
-}
-
 pub(super) fn status_line(transaction: &mut Transaction, version: &[u8], status: u64) {
-    transaction.event_if(!is_version(&version.to_ascii_uppercase()), ToClient, "http.response_invalid_protocol");
+    let is_known = VERSIONS.iter().any(|known| known.eq_ignore_ascii_case(version));
+    transaction.event_if(!is_known, ToClient, "http.response_invalid_protocol");
     transaction.event_if(!(100..1000).contains(&status), ToClient, "http.response_invalid_status");
 }
 

@@ -89,6 +89,8 @@ impl Parser for Http {
         message.expect = Expect::Nothing;
         match message.state {
             State::Body(left) | State::Chunk(left) if missing <= left => {
+                let is_plain = message.state == State::Body(left) && message.content.is_plain();
+                out.cx.plain_gaps += u64::from(is_plain && !out.cx.files.is_tracked && !out.wants_frames());
                 message.skip(out, missing);
                 self.advance(out, missing);
             }

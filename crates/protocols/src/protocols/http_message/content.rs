@@ -114,6 +114,11 @@ impl Content {
         }
     }
 
+    /// Whether its bytes are searched as they come.
+    pub(in crate::protocols) fn is_plain(&self) -> bool {
+        self.decoder.is_identity() && self.target.form.is_none()
+    }
+
     /// Notes missing bytes. A plain body goes on after them; a compressed one cannot.
     pub(in crate::protocols) fn gap(
         &mut self,
