@@ -135,9 +135,11 @@ pub(super) fn translate(Setup { tree, args, live, .. }: &Setup, input: &Input, d
             if matches!(text, "auto" | "kernel") { Some(None) } else { truth(text).map(Some) }
         })?
         .flatten();
-    let (is_live, checks) =
-        (matches!(input, Input::Live), args.checksums.as_ref().map(|which| which == "all").or(checks));
-    let validates = tree.at("stream.checksum-validation").flag()?.unwrap_or(true) && checks != Some(false);
+    let is_live = matches!(input, Input::Live);
+    // `-k` is about streams alone. Rules about checksums go by the capture's own setting.
+    let in_streams = tree.at("stream.checksum-validation").flag()?;
+    let in_streams = args.checksums.as_ref().map(|which| which == "all").or(in_streams);
+    let validates = in_streams.unwrap_or(true) && checks != Some(false);
     draft.set(
         "checksums",
         if !validates {

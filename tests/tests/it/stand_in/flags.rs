@@ -1,12 +1,15 @@
 //! The command line, and what becomes of each setting.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use weir_tests::{events, repository, require, run, scratch, weir_in};
+use weir_tests::{events, repository, require, run, scratch, traffic, weir_in};
 
-use super::{command, prepare, read_capture};
+use super::{RULES, command, prepare, read_capture};
 
+/// In an untagged IPv4 frame.
+const TCP_CHECKSUM: usize = 14 + 20 + 16;
 const ALERTS: &str = "outputs:\n  - eve-log: {enabled: yes, types: [alert]}\n";
 
 #[test]
@@ -123,4 +126,25 @@ fn the_package_swaps_the_program_only_when_asked_and_puts_it_back() {
     );
     switch("off");
     assert!(program.symlink_metadata().unwrap().is_file());
+}
+
+#[test]
+fn k_none_lets_a_stream_take_bad_checksums_and_still_shows_them_to_rules() {
+    let dir = scratch();
+    prepare(dir.path(), ALERTS);
+    let mut records = traffic::read(dir.path().join("in.pcap"));
+    for (_, frame) in &mut records {
+        frame[TCP_CHECKSUM] ^= 1;
+    }
+    traffic::write(dir.path().join("in.pcap"), &records);
+    let bad = "alert tcp any any -> any any (tcpv4-csum:invalid; sid:2;)";
+    fs::write(dir.path().join("test.rules"), format!("{RULES}{bad}")).unwrap();
+    for (flags, expected) in [("-k all", &[2][..]), ("-k none", &[1, 2]), ("--set pcap-file.checksum-checks=no", &[1])]
+    {
+        fs::write(dir.path().join("eve.json"), "").unwrap();
+        run(&mut command(dir.path(), &format!("-S test.rules -r in.pcap {flags}"))).success();
+        let alerts = events(dir.path().join("eve.json"));
+        let sids = BTreeSet::from_iter(alerts.iter().filter_map(|alert| alert["alert"]["signature_id"].as_u64()));
+        assert_eq!(Vec::from_iter(sids), expected, "{flags}");
+    }
 }
