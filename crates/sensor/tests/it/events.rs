@@ -72,3 +72,15 @@ fn a_fragment_that_covers_the_last_one_overlaps_it() {
     assert!(raises("decode-event", "ipv4.frag_overlap", &[last(100), first(304)]));
     assert!(!raises("decode-event", "ipv4.frag_overlap", &[last(100), first(32)]));
 }
+
+#[test]
+fn a_reset_at_the_number_of_a_fin_under_way_closes_the_connection() {
+    let client = |flags, seq| path(1, 80).tcp(build::Segment::new(flags, seq, 1), b"");
+    let goes_on_after_reset = |server_acknowledges| {
+        let answer = path(1, 80).reversed().tcp(build::Segment::new(TcpFlags::ACK, 1, server_acknowledges), b"");
+        let closing = vec![client(TcpFlags::FIN | TcpFlags::ACK, 1), answer, client(TcpFlags::RST, 1)];
+        let opening = Conversation::over(path(1, 80)).sequence(0, 0).open().take();
+        raises("stream-event", "suspected_rst_inject", &[opening, closing, vec![client(TcpFlags::ACK, 2)]].concat())
+    };
+    assert!(goes_on_after_reset(1) && !goes_on_after_reset(2));
+}

@@ -26,7 +26,15 @@ impl Monitor {
         let is_refusal = self.state == TcpState::SynSent
             && header.end == 1
             && header.acknowledges == self.peers[0].initial.wrapping_add(1);
-        if header.sequence == own.next || is_refusal || self.is_one_sided && !is_after(own.next, header.sequence) {
+        // A client that is sent data while its FIN is under way resets at the FIN's own number.
+        let is_at_fin = (self.state, header.end) == (TcpState::CloseWait, 0)
+            && own.acknowledged != own.next
+            && header.sequence == own.next.wrapping_sub(1);
+        if header.sequence == own.next
+            || is_at_fin
+            || is_refusal
+            || self.is_one_sided && !is_after(own.next, header.sequence)
+        {
             self.accept(header);
             (self.state, self.reset_by) = (TcpState::Closed, Some(header.end as u8));
         }
