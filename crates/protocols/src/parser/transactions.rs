@@ -29,7 +29,7 @@ impl OpenTransactions {
     /// Starts a transaction without making room for it. A parser may have one such open at a time.
     pub(crate) fn append(&mut self, cx: &mut Context, protocol: ProtocolId) -> &mut Transaction {
         if self.list.capacity() == 0 {
-            self.list = cx.lists.take().unwrap_or_default();
+            self.list = cx.lists.take().unwrap_or_else(|| Vec::with_capacity(1));
         }
         let transaction = Transaction {
             done: self.ended,

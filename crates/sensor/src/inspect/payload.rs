@@ -109,6 +109,9 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
     /// Gives back the memory that is held in case more comes.
     pub(super) fn shrink(&mut self) {
         self.payload.session.shrink();
+        if self.payload.session.transactions().is_empty() {
+            self.payload.progress = Vec::new();
+        }
         for window in self.payload.windows.in_use_mut() {
             window.shrink(self.cx.config.stream.window.0);
         }
