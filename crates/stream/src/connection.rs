@@ -64,6 +64,22 @@ impl Connection {
         self.halves[side.index()].seen()
     }
 
+    /// How far the other side has acknowledged it.
+    pub fn acknowledged(&self, side: Side) -> u64 {
+        self.halves[side.index()].acked()
+    }
+
+    /// Whether both sides have finished, or one has reset it.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.life_cycle.state() == tcp::State::Closed
+    }
+
+    /// Whether bytes wait behind a hole.
+    pub fn has_hole(&self) -> bool {
+        self.halves.iter().any(Half::has_hole)
+    }
+
     /// The memory taken by bytes that wait their turn.
     pub fn memory(&self) -> usize {
         self.halves.iter().map(Half::memory).sum()

@@ -32,6 +32,14 @@ impl Half {
         self.seen
     }
 
+    pub(crate) fn acked(&self) -> u64 {
+        self.acked
+    }
+
+    pub(crate) fn has_hole(&self) -> bool {
+        self.waiting.is_some()
+    }
+
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
         self.ended || self.stopped

@@ -18,6 +18,8 @@ pub(crate) struct PayloadState {
     pub(crate) windows: Windows,
     /// The side that sent data last.
     pub(crate) last_sender: Side,
+    /// By side, the offset after its latest gap that was no doubt, or 0.
+    pub(crate) plain_gap_ends: [u64; 2],
     /// The generation of the detector whose rule ids it holds.
     generation: u32,
 }
@@ -25,7 +27,14 @@ pub(crate) struct PayloadState {
 impl PayloadState {
     pub(crate) fn new(session: Session, sender: Side, detector: &Detector) -> PayloadState {
         let generation = detector.generation;
-        PayloadState { session, progress: Vec::new(), windows: Default::default(), last_sender: sender, generation }
+        PayloadState {
+            session,
+            progress: Vec::new(),
+            windows: Default::default(),
+            last_sender: sender,
+            plain_gap_ends: [0; 2],
+            generation,
+        }
     }
 
     /// Whether raw searches have ended.

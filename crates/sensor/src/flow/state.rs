@@ -40,8 +40,8 @@ pub(crate) struct FlowState {
     pub(crate) finish_considered: u32,
     /// The answer.
     pub(crate) is_finished: bool,
-    /// Whether it has had a gap that was no doubt.
-    pub(crate) has_plain_gap: bool,
+    /// Whether a side has had a gap that was no doubt, and no acknowledgment of the bytes after it since.
+    pub(crate) open_gaps: [bool; 2],
     pub(crate) variables: Option<Box<Variables>>,
     pub(crate) detail: Option<Box<Detail>>,
     /// By direction, the [`stamp`](Self::stamp) under which no rule about headers was found to cover the flow.
@@ -87,7 +87,7 @@ impl FlowState {
             verdicts: 0,
             finish_considered: u32::MAX,
             is_finished: false,
-            has_plain_gap: false,
+            open_gaps: [false; 2],
             variables: None,
             detail: None,
             uncovered: [u32::MAX; 2],

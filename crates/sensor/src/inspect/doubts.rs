@@ -28,28 +28,44 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
         cx.doubt(&mut flow.state, Doubt::StrayData);
     } else if let Some(overlap) = flow.state.tcp.overlap(segment) {
         let window = flow.payload.as_ref().map(|payload| &payload.windows[segment.sender.index()]);
+        let gap_end = flow.payload.as_ref().map_or(0, |payload| payload.plain_gap_ends[segment.sender.index()]);
         let is_keep_alive = overlap.is_acknowledged && segment.payload.len() == 1;
         let differs = |offset| window.is_some_and(|window| window.differs(offset, segment.payload));
         match overlap.repeats.filter(|_| !is_keep_alive).map(u64::try_from) {
             _ if overlap.differs_from_waiting => cx.doubt(&mut flow.state, Doubt::OverlapDiffers),
             Some(Ok(offset)) if differs(offset) => cx.doubt(&mut flow.state, Doubt::OverlapDiffers),
-            Some(Ok(offset)) if flow.state.has_plain_gap && window.is_none_or(|window| !window.holds(offset)) => {
-                cx.doubt(&mut flow.state, Doubt::Gap);
-            }
+            Some(Ok(offset)) if offset < gap_end => cx.doubt(&mut flow.state, Doubt::Gap),
             Some(Err(_)) if !overlap.is_acknowledged => cx.doubt(&mut flow.state, Doubt::StrayData),
             _ => {}
         }
     }
 }
 
-/// Looks at a gap that the parser has just been told of.
+/// Whether a gap in a plain body is no doubt by itself. A sensor joins the bytes on either side, and goes on.
 ///
-/// One that `is_plain` is no doubt yet: a sensor joins the body's bytes on either side, and goes on. It becomes one if a
-/// rule matches only across it, or if its bytes may have come after all.
-pub(super) fn after_gap(cx: &mut Context<'_>, flow: &mut FlowState, is_plain: bool) {
-    if is_plain && cx.detector.events.rules("stream.reassembly_seq_gap").is_empty() {
-        flow.has_plain_gap = true;
-    } else {
+/// It becomes one if a rule matches only across it, if its bytes may have come after all, or at the connection's end.
+pub(super) fn may_pass_gaps(cx: &Context<'_>) -> bool {
+    cx.detector.events.rules("stream.reassembly_seq_gap").is_empty()
+}
+
+/// Looks at a segment that its stream has taken in.
+#[inline]
+pub(super) fn after_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: &Segment<'_>) {
+    let (state, peer) = (&mut flow.state, segment.sender.other());
+    if state.open_gaps[peer.index()] && segment.flags & (TcpFlags::ACK | TcpFlags::RST) == TcpFlags::ACK {
+        let gap_end = flow.payload.as_ref().map_or(0, |payload| payload.plain_gap_ends[peer.index()]);
+        state.open_gaps[peer.index()] = state.tcp.acknowledged(peer) <= gap_end;
+    }
+    // Triage may give up a closed connection's history long before the flow ends here.
+    if state.tcp.is_closed() {
+        at_end(cx, state);
+    }
+}
+
+/// Looks at a connection that has closed or timed out. If no acknowledgment has followed the bytes after a gap, Suricata
+/// ends their message at the gap, and takes them for a new one.
+pub(super) fn at_end(cx: &mut Context<'_>, flow: &mut FlowState) {
+    if flow.tcp.has_hole() || flow.open_gaps.contains(&true) {
         after_loss(cx, flow, Doubt::Gap);
     }
 }

@@ -9,6 +9,7 @@ use super::input::{Input, PacketInput};
 use super::parsing::{self, ParserInput, Parsing};
 use super::raw::PayloadRules;
 use crate::flow::{Flow, FlowState, PayloadState};
+use crate::verdict::Doubt;
 
 /// One flow's payload, with the stages that it passes through.
 pub(super) struct PayloadPath<'p, 'c> {
@@ -76,8 +77,11 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
         self.payload.add_body_gap(self.flow.direction(sender), missing);
         let plain_gaps = self.parsing.plain_gaps();
         self.parse(sender, ParserInput::Gap(missing));
-        if self.cx.config.verdicts {
-            doubts::after_gap(self.cx, self.flow, self.parsing.plain_gaps() != plain_gaps);
+        if self.parsing.plain_gaps() != plain_gaps && doubts::may_pass_gaps(self.cx) {
+            self.payload.plain_gap_ends[sender.index()] = self.payload.windows[sender.index()].end();
+            self.flow.open_gaps[sender.index()] = true;
+        } else {
+            doubts::after_loss(self.cx, self.flow, Doubt::Gap);
         }
         self.conclude(&self.input(sender, None), false);
     }

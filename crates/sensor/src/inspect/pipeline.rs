@@ -97,6 +97,9 @@ impl Pipeline {
         let is_parsed = flow.state.mode == PayloadMode::Parsed && !flow.state.passed;
         if let Some(segment) = segment {
             self.handle_segment(cx, flow, &segment, current);
+            if cx.config.verdicts {
+                doubts::after_reassembly(cx, flow, &segment);
+            }
         } else if is_parsed && is_intact && packet.is_udp() && !packet.payload().is_empty() {
             self.payload_path(cx, flow, sender).handle_datagram(sender, current);
             flow.review_payload(cx.config);
@@ -215,6 +218,7 @@ impl Pipeline {
         cx.direction = None;
         super::release::release(cx, &mut self.parsing, flow, None);
         if flow.state.key.protocol == protocol::TCP {
+            doubts::at_end(cx, &mut flow.state);
             self.reassembly.finish(&cx.config.stream, &mut flow.state);
             self.handle_pieces(cx, flow, None);
         } else if let Some(mut path) = self.held_payload(cx, flow) {

@@ -37,24 +37,51 @@ fn ciphertext_is_finished_unless_a_rule_could_match_its_headers() {
     }
 }
 
+/// A request whose body lacks its second four bytes of twelve, of which the server acknowledges `acknowledged`.
+fn upload(header: &str, acknowledged: usize, later: &[(usize, &[u8])]) -> Vec<Vec<u8>> {
+    let head = format!("POST / HTTP/1.1\r\n{header}\r\n\r\n");
+    let body = |&(offset, data): &(usize, &[u8])| segment(head.len() + offset, data);
+    let ack = build::Segment::new(TcpFlags::ACK, 1, (1 + head.len() + acknowledged) as u32);
+    let sent = vec![segment(0, head.as_bytes()), body(&(0, b"AAAA")), body(&(8, b"BBBB"))];
+    [handshake(), sent, vec![Path::new(SERVER, CLIENT).tcp(ack, b"")], later.iter().map(body).collect()].concat()
+}
+
+const PLAIN: &str = "Content-Length: 99";
+const GAP: [VerdictKind; 1] = [VerdictKind::Doubt(Doubt::Gap)];
+
+fn in_body(text: &str) -> String {
+    format!(r#"alert http any any -> any any (http.request_body; content:"{text}"; sid:1;)"#)
+}
+
 #[test]
 fn a_gap_in_a_plain_body_is_a_doubt_only_if_it_could_matter() {
-    let upload = |header: &str, later: &[(usize, &[u8])]| {
-        let head = format!("POST / HTTP/1.1\r\n{header}\r\n\r\nAAAA");
-        let after = |&(offset, data): &(usize, &[u8])| segment(head.len() + offset, data);
-        let acknowledgment =
-            Path::new(SERVER, CLIENT).tcp(build::Segment::new(TcpFlags::ACK, 1, head.len() as u32 + 9), b"");
-        let rest = vec![segment(0, head.as_bytes()), after(&(4, b"BBBB")), acknowledgment];
-        [handshake(), rest, later.iter().map(after).collect()].concat()
-    };
-    let rule = |text| format!(r#"alert http any any -> any any (http.request_body; content:"{text}"; sid:1;)"#);
-    let (plain, gap) = ("Content-Length: 99", [VerdictKind::Doubt(Doubt::Gap)]);
-    assert_eq!(verdicts(&rule("hide"), &upload(plain, &[(8, b"next")])), []);
-    assert_eq!(verdicts(&rule("AAAABBBB"), &upload(plain, &[])), gap, "another sensor joins the two sides");
-    assert_eq!(verdicts(&rule("hide"), &upload(plain, &[(0, b"hide")])), gap, "its bytes come late");
+    let hidden = in_body("hide");
+    assert_eq!(verdicts(&hidden, &upload(PLAIN, 12, &[(12, b"next")])), []);
+    assert_eq!(verdicts(&in_body("AAAABBBB"), &upload(PLAIN, 12, &[])), GAP, "another sensor joins the two sides");
+    assert_eq!(verdicts(&hidden, &upload(PLAIN, 12, &[(4, b"hide")])), GAP, "its bytes come late");
+    for acknowledged in [4, 8] {
+        assert_eq!(verdicts(&hidden, &upload(PLAIN, acknowledged, &[])), GAP, "what follows is not acknowledged");
+    }
     for header in ["Content-Length: 6", "Content-Length: 99\r\nContent-Encoding: gzip", "Transfer-Encoding: chunked"] {
-        assert!(verdicts(&rule("hide"), &upload(header, &[])).contains(&gap[0]), "{header}");
+        assert!(verdicts(&hidden, &upload(header, 12, &[])).contains(&GAP[0]), "{header}");
     }
     let events = "alert tcp any any -> any any (stream-event:reassembly_seq_gap; sid:2;)";
-    assert!(verdicts(events, &upload(plain, &[])).contains(&gap[0]), "a rule waits for gaps");
+    assert!(verdicts(events, &upload(PLAIN, 12, &[])).contains(&GAP[0]), "a rule waits for gaps");
+}
+
+#[test]
+fn a_hole_is_a_doubt_as_soon_as_its_connection_closes() {
+    for (acknowledged, expected) in [(4, &GAP[..]), (8, &GAP), (12, &[])] {
+        let mut bench = Bench::with(&in_body("hide"), |config| config.verdicts = true);
+        assert!(bench.feed(&upload(PLAIN, acknowledged, &[])).log.verdicts.is_empty());
+        bench.feed(&[Path::new(SERVER, CLIENT).tcp(build::Segment::new(TcpFlags::RST, 1, 0), b"")]);
+        assert_eq!(Vec::from_iter(bench.log.verdicts.iter().map(|verdict| verdict.kind)), expected);
+    }
+}
+
+#[test]
+fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
+    let mut talk = conversation();
+    talk.request(b"GET / HTTP/1.1\r\n\r\n").response(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nlonger\n");
+    assert_eq!(verdicts(&in_body("hide"), &talk.take()), [VerdictKind::Doubt(Doubt::Parser)]);
 }

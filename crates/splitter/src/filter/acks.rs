@@ -80,8 +80,9 @@ pub(super) struct Decision {
 impl Acks {
     /// Decides on a packet that `flow` has yet to take in. Carry out the releases, then call [`note`](Self::note).
     ///
-    /// If `is_strict`, a retransmission must find the sensor knowing all that was acknowledged, since that decides
-    /// which event it raises, and so must the data that follows an ACK of a message's head.
+    /// A retransmission must find the sensor knowing all that was acknowledged, since that decides whether it fills a hole
+    /// or comes after a gap. If `is_strict`, so must any segment that may raise an event, and the data that follows an ACK
+    /// of a message's head.
     #[inline(always)]
     pub(super) fn decide(
         &self,
@@ -101,7 +102,9 @@ impl Acks {
         };
         let is_irregular =
             segment.flags.0 & !TcpFlags::PSH.0 != TcpFlags::ACK.0 || tcp.reserved() != 0 || packet.fault().is_some();
-        if is_irregular || is_strict && fit != Fit::InOrder {
+        let is_repeat =
+            || segment.len > 0 && flow.sender(segment.sender).next().is_some_and(|next| after(next, segment.seq));
+        if is_irregular || fit != Fit::InOrder && (is_strict || is_repeat()) {
             return Decision { releases_both: true, window, ..Decision::default() };
         }
         let says_more =

@@ -27,6 +27,13 @@ fn a_later_packet_replaces_a_bare_ack() {
 }
 
 #[test]
+fn bytes_that_come_after_their_ack_find_the_sensor_knowing_of_it() {
+    let server = |offset: u32| path(0, 80).reversed().tcp(Segment::new(TcpFlags::ACK, 5001 + offset, 1001), &[0; 100]);
+    let late = [server(1100), ack(1200, |_| ()), server(1000)];
+    assert_eq!(passed(Rig::plain(1), &late), late);
+}
+
+#[test]
 fn a_padded_ack_and_one_with_sack_blocks_are_bare() {
     let padded = [ack(100, |_| ()), vec![0xaa; 6]].concat();
     let sack = ack(200, |s| s.options = vec![1, 1, 5, 10, 0, 0, 20, 0, 0, 0, 21, 0]);

@@ -182,6 +182,8 @@ impl Http {
             State::Idle => {
                 if direction == ToClient && !self.has_response {
                     self.start_response(out);
+                } else {
+                    out.cx.stats.malformed += 1;
                 }
                 self.start_stray(out);
                 self.messages[out.index()]
