@@ -10,6 +10,9 @@ use crate::{Chunk, Frame, Headers, LinkType, Origin, Packet, Time};
 /// The most memory that a pool keeps for reuse, so that a backlog's peak is given back.
 const MAX_IDLE_BYTES: usize = 64 << 20;
 const CACHE_LINE: usize = 64;
+/// A burst's own bytes lie in blocks of this size. One buffer that grew would be copied, and would keep the size of its
+/// longest burst. Blocks go to whichever burst fills next, so all together take little more than their packets.
+const BLOCK: usize = 32 << 10;
 /// Half of a full Ethernet frame.
 const LONG_FRAME: usize = 768;
 /// The most chunks that a burst keeps from being used again. It copies the frames of further ones.
@@ -18,7 +21,9 @@ const MAX_CHUNKS: usize = 24;
 #[derive(Clone, Copy)]
 struct Entry {
     time: Time,
-    start: usize,
+    /// The block that `start` is in, if that is no chunk.
+    block: u32,
+    start: u32,
     len: u32,
     wire_len: u32,
     link: LinkType,
@@ -29,10 +34,12 @@ struct Entry {
 
 #[derive(Default)]
 struct Storage {
+    /// The block that is being filled, and those before it.
     data: Vec<u8>,
+    blocks: Vec<Vec<u8>>,
     chunks: Vec<Arc<Chunk>>,
-    /// The bytes of the frames that lie in those.
-    shared_bytes: usize,
+    /// The bytes of the frames that do not lie in `data`.
+    other_bytes: usize,
     entries: Vec<Entry>,
     /// Indexes into `entries` for the packets that have been reordered. Those pushed since follow in order.
     order: Vec<u32>,
@@ -40,21 +47,31 @@ struct Storage {
 
 impl Storage {
     /// Makes room for `more` bytes. Doubling from the length of a first packet would give each burst sizes of its own,
-    /// and the allocator takes new pages for each large size.
+    /// and the allocator takes new pages for each size.
     #[cold]
     fn grow(&mut self, more: usize) {
-        self.data.reserve_exact((self.data.len() + more).next_power_of_two() - self.data.len());
+        let needed = self.data.len() + more;
+        if needed <= BLOCK || self.data.is_empty() {
+            self.data.reserve_exact(needed.next_power_of_two() - self.data.len());
+        } else {
+            self.other_bytes += self.data.len();
+            self.blocks.push(mem::replace(&mut self.data, Vec::with_capacity(more.next_power_of_two().max(BLOCK))));
+        }
     }
 
     /// The bytes that an entry's `start` counts in.
     #[inline(always)]
     fn bytes_of(&self, entry: &Entry) -> &[u8] {
-        self.chunks.get(usize::from(entry.chunk).wrapping_sub(1)).map_or(&self.data, |chunk| &chunk.bytes)
+        match self.chunks.get(usize::from(entry.chunk).wrapping_sub(1)) {
+            Some(chunk) => &chunk.bytes,
+            None => self.blocks.get(entry.block as usize).unwrap_or(&self.data),
+        }
     }
 
     fn allocated(&self) -> usize {
         self.chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>()
             + self.data.capacity()
+            + self.blocks.iter().map(Vec::capacity).sum::<usize>()
             + self.entries.capacity() * size_of::<Entry>()
             + self.order.capacity() * size_of::<u32>()
     }
@@ -104,19 +121,19 @@ impl Burst {
     #[inline(always)]
     pub fn push(&mut self, packet: &Packet<'_>) {
         let Frame { data, time, wire_len, link } = packet.frame;
-        let start = self.storage.data.len();
+        if data.len() > self.storage.data.capacity() - self.storage.data.len() {
+            self.storage.grow(data.len());
+        }
         self.storage.entries.push(Entry {
             time,
-            start,
+            block: self.storage.blocks.len() as u32,
+            start: self.storage.data.len() as u32,
             len: data.len() as u32,
             wire_len,
             link,
             chunk: 0,
             headers: packet.headers,
         });
-        if data.len() > self.storage.data.capacity() - start {
-            self.storage.grow(data.len());
-        }
         self.storage.data.extend_from_slice(data);
         // Dozens of bursts fill at once, in memory that has gone cold: more streams than a processor follows by itself.
         prefetch_index(&self.storage.entries, self.len() + 3);
@@ -135,7 +152,7 @@ impl Burst {
     #[inline(always)]
     pub fn push_from(&mut self, packet: &Packet<'_>, chunk: Option<&Arc<Chunk>>) {
         let Frame { data, time, wire_len, link } = packet.frame;
-        let Storage { chunks, entries, shared_bytes, .. } = &mut self.storage;
+        let Storage { chunks, entries, other_bytes, .. } = &mut self.storage;
         let Some((chunk, start)) = chunk.and_then(|chunk| Some((chunk, chunk.position_of(data)?))) else {
             return self.push_copy(packet);
         };
@@ -145,9 +162,10 @@ impl Burst {
             }
             chunks.push(chunk.clone());
         }
-        *shared_bytes += data.len();
+        *other_bytes += data.len();
         entries.push(Entry {
             time,
+            block: 0,
             start,
             len: data.len() as u32,
             wire_len,
@@ -167,7 +185,7 @@ impl Burst {
     pub fn origin(&self, index: usize) -> Option<Origin<'_>> {
         let entry = self.storage.entries.get(self.place(index))?;
         let (capture, offset) = self.storage.chunks.get(usize::from(entry.chunk).wrapping_sub(1))?.place.as_ref()?;
-        Some(Origin { capture, offset: offset.wrapping_add(entry.start as u64) })
+        Some(Origin { capture, offset: offset.wrapping_add(entry.start.into()) })
     }
 
     /// The number of packets.
@@ -185,7 +203,7 @@ impl Burst {
     /// The captured bytes of all its packets.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.storage.data.len() + self.storage.shared_bytes
+        self.storage.data.len() + self.storage.other_bytes
     }
 
     /// The memory that it occupies. Recycled storage may be much larger than what is in it.
@@ -202,7 +220,12 @@ impl Burst {
     pub fn get(&self, index: usize) -> Packet<'_> {
         let entry @ &Entry { time, start, len, wire_len, link, headers, .. } = &self.storage.entries[self.place(index)];
         Packet {
-            frame: Frame { data: &self.storage.bytes_of(entry)[start..][..len as usize], time, wire_len, link },
+            frame: Frame {
+                data: &self.storage.bytes_of(entry)[start as usize..][..len as usize],
+                time,
+                wire_len,
+                link,
+            },
             headers,
         }
     }
@@ -233,7 +256,7 @@ impl Burst {
             let data = self.storage.bytes_of(entry);
             // The same number for every frame, so that the loop has no branch to mispredict.
             for offset in (0..bytes).step_by(CACHE_LINE).map(|offset| offset.min(entry.len as usize)) {
-                prefetch_index(data, entry.start + offset);
+                prefetch_index(data, entry.start as usize + offset);
             }
         }
     }
@@ -250,11 +273,12 @@ impl Burst {
         order.clone_into(&mut self.storage.order);
     }
 
-    /// Removes every packet and keeps the memory.
+    /// Removes every packet, and keeps memory for more.
     pub fn clear(&mut self) {
         self.storage.data.clear();
+        self.storage.blocks.clear();
         self.storage.chunks.clear();
-        self.storage.shared_bytes = 0;
+        self.storage.other_bytes = 0;
         self.storage.entries.clear();
         self.storage.order.clear();
     }

@@ -31,8 +31,8 @@ pub struct Chunk {
 impl Chunk {
     /// Where `data` starts among its bytes, if it is a slice of them.
     #[inline(always)]
-    pub(crate) fn position_of(&self, data: &[u8]) -> Option<usize> {
+    pub(crate) fn position_of(&self, data: &[u8]) -> Option<u32> {
         let start = data.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr());
-        (start < self.bytes.len() && data.len() <= self.bytes.len() - start).then_some(start)
+        u32::try_from(start).ok().filter(|_| start < self.bytes.len() && data.len() <= self.bytes.len() - start)
     }
 }
