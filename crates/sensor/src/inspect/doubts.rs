@@ -62,8 +62,8 @@ pub(super) fn after_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: &
     }
 }
 
-/// Looks at a connection that has closed or timed out. If no acknowledgment has followed the bytes after a gap, Suricata
-/// ends their message at the gap, and takes them for a new one.
+/// Looks at a connection that has closed or gone quiet. If no acknowledgment has followed the bytes after a gap, Suricata
+/// ends their message at the gap, and takes them for a new one. It does that when it is stopped, too.
 pub(super) fn at_end(cx: &mut Context<'_>, flow: &mut FlowState) {
     if flow.tcp.has_hole() || flow.open_gaps.contains(&true) {
         after_loss(cx, flow, Doubt::Gap);

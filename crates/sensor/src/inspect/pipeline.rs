@@ -180,6 +180,7 @@ impl Pipeline {
     /// Makes the checks that were put off, because `flow` has gone quiet.
     pub(crate) fn settle(&mut self, cx: &mut Context<'_>, flow: &mut Flow) {
         cx.now = flow.state.latest;
+        doubts::at_end(cx, &mut flow.state);
         if let Some(mut path) = self.held_payload(cx, flow) {
             path.settle();
             path.shrink();

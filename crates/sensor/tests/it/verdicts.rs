@@ -80,6 +80,13 @@ fn a_hole_is_a_doubt_as_soon_as_its_connection_closes() {
 }
 
 #[test]
+fn so_is_one_whose_connection_goes_quiet() {
+    let mut bench = Bench::with(&in_body("hide"), |config| config.verdicts = true);
+    bench.feed(&upload(PLAIN, 8, &[])).wait(3);
+    assert_eq!(Vec::from_iter(bench.log.verdicts.iter().map(|verdict| verdict.kind)), GAP);
+}
+
+#[test]
 fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
     let mut talk = conversation();
     talk.request(b"GET / HTTP/1.1\r\n\r\n").response(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nlonger\n");

@@ -1,3 +1,5 @@
+//! Bursts and their memory.
+
 use weir_packet::{BurstPool, Frame, Packet, Time};
 
 #[test]
