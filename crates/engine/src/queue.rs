@@ -82,6 +82,7 @@ impl Queue {
     }
 
     /// Gives the burst back if there is no room for it. With `wait`, that happens only once the queue is closed.
+    #[expect(clippy::result_large_err, reason = "it is the caller's own burst, which a box would only copy")]
     pub(crate) fn push(&self, mut burst: Burst, wait: bool) -> Result<(), Burst> {
         // A few packets may sit in the recycled storage of a full buffer. That is free while they pass at once, but a
         // backlog of such bursts would fill the queue with nothing.
