@@ -5,11 +5,10 @@ use std::{fmt, mem};
 
 use prefetch_index::prefetch_index;
 
-use crate::{Chunk, Frame, Headers, LinkType, Origin, Packet, Time};
+use crate::{CACHE_LINE, Chunk, Frame, Headers, LinkType, Origin, Packet, Time};
 
 /// The most memory that a pool keeps for reuse, so that a backlog's peak is given back.
 const MAX_IDLE_BYTES: usize = 64 << 20;
-const CACHE_LINE: usize = 64;
 /// A burst's own bytes lie in blocks of this size. One buffer that grew would be copied, and would keep the size of its
 /// longest burst. Blocks go to whichever burst fills next, so all together take little more than their packets.
 const BLOCK: usize = 32 << 10;

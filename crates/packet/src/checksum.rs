@@ -41,9 +41,18 @@ pub fn transport(ip_header: &[u8], protocol: u8, segment: &[u8]) -> u16 {
     under_pseudo_header(addresses, protocol, segment)
 }
 
+/// Whether the checksums of a TCP segment and of its IPv4 header, which has no options, are right. Neither sum can be 0,
+/// so each is right if it is a multiple of 0xffff. Summed in 32-bit words, a packet's bytes never carry out of 64 bits.
 #[inline(always)]
-fn transport_v4(ip_header: &[u8; 20], segment: &[u8]) -> u16 {
-    under_pseudo_header(sum(&ip_header[12..]), ip_header[9], segment)
+fn is_intact_v4(ip_header: &[u8; 20], segment: &[u8]) -> bool {
+    let sum = |data: &[u8]| {
+        let (words, rest) = data.as_chunks::<4>();
+        let sum: u64 = words.iter().map(|word| u64::from(u32::from_le_bytes(*word))).sum();
+        rest.iter().zip([0, 8, 0]).fold(sum, |sum, (&byte, shift)| sum + (u64::from(byte) << shift))
+    };
+    let addresses = sum(&ip_header[12..]);
+    let pseudo_header = addresses + (u64::from(protocol::TCP) << 8) + u64::from((segment.len() as u32).swap_bytes());
+    (addresses + sum(&ip_header[..12])).is_multiple_of(0xffff) & (pseudo_header + sum(segment)).is_multiple_of(0xffff)
 }
 
 /// The checksum of `segment` under a pseudo-header whose addresses have the sum `addresses`.
@@ -83,12 +92,11 @@ impl Packet<'_> {
         {
             // Most of the packets that are checked are bare ACKs, with or without a timestamp. A length that is known
             // here unrolls the sum.
-            let checksum = match segment.len() {
-                20 => transport_v4(ip, &segment[..20]),
-                32 => transport_v4(ip, &segment[..32]),
-                _ => transport_v4(ip, segment),
+            return match segment.len() {
+                20 => is_intact_v4(ip, &segment[..20]),
+                32 => is_intact_v4(ip, &segment[..32]),
+                _ => is_intact_v4(ip, segment),
             };
-            return checksum | fold(sum(ip)) == 0;
         }
         self.ip_checksum_ok() && self.transport_checksum_ok()
     }

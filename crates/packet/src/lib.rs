@@ -38,6 +38,9 @@ pub use segments::TcpSegments;
 pub use tcp::{Tcp, TcpFlags};
 pub use time::Time;
 
+/// The bytes that a processor fetches at a time.
+pub const CACHE_LINE: usize = 64;
+
 /// IP protocol numbers.
 pub mod protocol {
     /// ICMP for IPv4.

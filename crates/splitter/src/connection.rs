@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use prefetch_index::prefetch_index;
 use weir_flow::tcp::{Connection, Segment, Sender, State, after};
 use weir_packet::kernel_shunt::Dropped;
-use weir_packet::{Packet, Side, Tcp, TcpFlags};
+use weir_packet::{CACHE_LINE, Packet, Side, Tcp, TcpFlags};
 
 /// How a segment fits its connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +44,9 @@ struct Half {
     has_sent_fin: bool,
 }
 
+/// Its alignment keeps it in two cache lines.
 #[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
 pub(crate) struct TcpFlow {
     pub(crate) connection: Connection,
     halves: [Half; 2],
@@ -52,12 +54,13 @@ pub(crate) struct TcpFlow {
     pub(crate) is_damaged: bool,
 }
 
+const _: () = assert!(size_of::<TcpFlow>() == 96 && std::mem::offset_of!(TcpFlow, is_damaged) >= CACHE_LINE);
+
 impl TcpFlow {
-    /// Starts to fetch the middle of it, which may be a cache line of its own.
+    /// Starts to fetch its second cache line.
     #[inline]
-    pub(crate) fn prefetch_middle(&self) {
-        prefetch_index(std::slice::from_ref(&self.connection), 0);
-        prefetch_index(std::slice::from_ref(&self.connection), 1);
+    pub(crate) fn prefetch_end(&self) {
+        prefetch_index(std::slice::from_ref(&self.is_damaged), 0);
     }
 
     #[inline]

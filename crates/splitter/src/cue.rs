@@ -4,6 +4,22 @@
 /// A command or reply is no longer than this.
 const MAX_LINE: usize = 256;
 
+/// The slots of the first two bytes of every cue. One branch on this is predicted far better than one for each byte.
+static MAY_BE_CUE: [bool; 1 << 10] = {
+    let (mut starts, _) = b"PAEPPO22paeppoUSAUCOHT\x16\x03".as_chunks::<2>();
+    let mut slots = [false; _];
+    while let [start, rest @ ..] = starts {
+        slots[slot(start)] = true;
+        starts = rest;
+    }
+    slots
+};
+
+#[inline]
+const fn slot(start: &[u8]) -> usize {
+    (u16::from_le_bytes([start[0], start[1]]).wrapping_mul(0x9e37) >> 6) as usize
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cue {
     /// It may begin an FTP session (RFC 959 §4.1.1, RFC 4217 §4).
@@ -19,7 +35,13 @@ pub(crate) enum Cue {
 impl Cue {
     #[inline]
     pub(crate) fn of(payload: &[u8]) -> Option<Cue> {
-        match payload.first_chunk()? {
+        let start = payload.first_chunk()?;
+        if MAY_BE_CUE[slot(start)] { Cue::beginning_with(start, payload) } else { None }
+    }
+
+    #[inline(never)]
+    fn beginning_with(start: &[u8; 4], payload: &[u8]) -> Option<Cue> {
+        match start {
             b"PASV" | b"EPSV" | b"PORT" | b"EPRT" | b"227 " | b"229 " => Some(Cue::DataChannel),
             b"pasv" | b"epsv" | b"port" | b"eprt" if payload.len() <= MAX_LINE && payload.ends_with(b"\r\n") => {
                 Some(Cue::DataChannel)

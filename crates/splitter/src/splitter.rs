@@ -81,8 +81,9 @@ impl Splitter {
                 let id = std::hint::select_unpredictable(packets[at].is_tcp(), id, FlowId::default());
                 pipeline.connections.prefetch(id);
                 if let Some(connection) = pipeline.connections.peek(id) {
-                    connection.prefetch_middle();
+                    connection.prefetch_end();
                 }
+
                 pipeline.filter.merger.prefetch(id);
             }
             if let Some(at) = place(2 * AHEAD) {

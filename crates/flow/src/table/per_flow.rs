@@ -40,12 +40,11 @@ impl<T: Default> PerFlow<T> {
         Some(&self.pages.get(id.page())?.as_ref()?[id.offset()])
     }
 
-    /// Starts to fetch a state that is at most a cache line long.
+    /// Starts to fetch the first cache line of a state.
     #[inline]
     pub fn prefetch(&self, id: FlowId) {
         if let Some(Some(page)) = self.pages.get(id.page()) {
             prefetch_index(page.as_slice(), id.offset());
-            prefetch_index(page.as_slice(), id.offset() + 1);
         }
     }
 

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use libc::{sock_filter, xdp_desc};
 use memmap2::MmapRaw;
 use prefetch_index::prefetch_index;
-use weir_packet::Frame;
+use weir_packet::{CACHE_LINE, Frame};
 
 use super::redirect::{Redirect, STAMP_LEN};
 use super::ring::Ring;
@@ -28,7 +28,6 @@ const HEADROOM: u32 = 256 + STAMP_LEN as u32;
 const MIN_CHUNKS: u32 = 4096;
 /// Each frame is in a chunk of its own, which no processor foresees. So its headers are fetched this many frames early.
 const PREFETCH_DISTANCE: u32 = 8;
-const CACHE_LINE: usize = 64;
 
 /// One queue's memory.
 struct Pool {

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use libc::xdp_desc;
 use nix::errno::Errno;
+use weir_packet::CACHE_LINE;
 
 use super::ring::Ring;
 use super::socket::{Link, Socket, Umem};
@@ -16,7 +17,6 @@ use crate::sys;
 const CHUNK_SIZE: usize = 4096;
 const CHUNKS: usize = 512;
 const DESCRIPTORS: u32 = 2048;
-const CACHE_LINE: usize = 64;
 /// The pieces that the kernel takes for one frame: `MAX_SKB_FRAGS` is at least this.
 const MAX_PIECES: usize = 17;
 /// From <linux/if_xdp.h> of Linux 6.17. Older kernels copy 32 frames in a system call.

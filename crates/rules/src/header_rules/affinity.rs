@@ -80,14 +80,6 @@ struct Entry {
     is_for_datagrams: bool,
     /// What a first packet can show of a match, beyond its addresses and ports.
     evidence: Option<Box<Evidence>>,
-    /// From the client to the server.
-    endpoints: Endpoints,
-}
-
-impl AsRef<Endpoints> for Entry {
-    fn as_ref(&self) -> &Endpoints {
-        &self.endpoints
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -111,11 +103,15 @@ fn contains(payload: &[u8], literal: &[u8]) -> bool {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Affinities(Classifier<Entry>);
+pub(super) struct Affinities {
+    /// Each entry is filed under its header, from the client to the server.
+    for_tcp: Classifier<Entry>,
+    for_others: Classifier<Entry>,
+}
 
 impl Affinities {
     pub(super) fn new<'a>(outlines: impl Iterator<Item = &'a Outline>) -> Affinities {
-        let mut entries: HashSet<Entry, ahash::RandomState> = HashSet::default();
+        let mut entries: HashSet<(Endpoints, Entry), ahash::RandomState> = HashSet::default();
         for outline in outlines {
             let Some(tracking) = &outline.tracking else { continue };
             for pattern in patterns(&outline.pattern, &tracking.apps) {
@@ -124,21 +120,28 @@ impl Affinities {
         }
         // Once a packet has borne one out, those behind it need no trying.
         let mut entries = Vec::from_iter(entries);
-        entries.sort_by_key(|entry| Reverse(entry.rank));
-        Affinities(Classifier::new(entries))
+        entries.sort_by_key(|(_, entry)| Reverse(entry.rank));
+        let those = |fits: fn(&Entry) -> bool| Classifier::new(entries.iter().filter(|it| fits(&it.1)).cloned());
+        Affinities {
+            for_tcp: those(|entry| {
+                !entry.is_for_datagrams && !matches!(entry.transport, Transport::Udp | Transport::Icmp)
+            }),
+            for_others: those(|entry| entry.transport != Transport::Tcp),
+        }
     }
 
     pub(super) fn of(&self, flow: &FlowKey, client: Side, packet: &Packet) -> Option<Affinity> {
         let [from, to] = ends(flow, client);
         let is_from_client = from == (packet.src().0, packet.src_port());
         let direction = if is_from_client { Direction::ToServer } else { Direction::ToClient };
-        let applies = |entry: &&Entry| {
-            carries(entry.transport, flow) && !(entry.is_for_datagrams && flow.protocol == protocol::TCP)
-        };
-        let best = self.0.matching([from, to]).filter(applies).fold(None, |best, entry| {
-            let could_decide = entry.direction == direction && Some((true, entry.rank)) > best;
-            let is_evident = could_decide && entry.evidence.as_ref().is_some_and(|evidence| evidence.is_in(packet));
-            best.max(Some((is_evident, entry.rank)))
+        let entries = if flow.protocol == protocol::TCP { &self.for_tcp } else { &self.for_others };
+        let mut best = None;
+        entries.for_each_match([from, to], |entry| {
+            if carries(entry.transport, flow) {
+                let could_decide = || entry.direction == direction && Some((true, entry.rank)) > best;
+                let is_evident = entry.evidence.as_ref().is_some_and(|it| could_decide() && it.is_in(packet));
+                best = best.max(Some((is_evident, entry.rank)));
+            }
         });
         let (is_evident, Rank { owner, .. }) = best?;
         let (hosts, len) = match owner {
@@ -152,7 +155,7 @@ impl Affinities {
 }
 
 /// The entries of a rule, for one of its patterns.
-fn entries_of(pattern: &Pattern, tracking: &Tracking, needs_payload: bool) -> Vec<Entry> {
+fn entries_of(pattern: &Pattern, tracking: &Tracking, needs_payload: bool) -> Vec<(Endpoints, Entry)> {
     let literal = tracking.literal.as_ref().filter(|_| pattern.transport != Transport::Tcp);
     let is_telling = if needs_payload { literal.is_some() } else { !pattern.tests.is_empty() };
     let evidence = is_telling.then(|| {
@@ -178,13 +181,15 @@ fn entries_of(pattern: &Pattern, tracking: &Tracking, needs_payload: bool) -> Ve
         if is_for_datagrams && pattern.transport == Transport::Tcp {
             continue;
         }
-        entries.extend(tracking.tracks.iter().map(|&track| Entry {
-            rank: Rank { is_not_pair: track != Track::Pair, names_port, owner: Owner::of(track, direction) },
-            transport: pattern.transport,
-            direction,
-            is_for_datagrams,
-            evidence: evidence.clone(),
-            endpoints: endpoints.clone(),
+        entries.extend(tracking.tracks.iter().map(|&track| {
+            let entry = Entry {
+                rank: Rank { is_not_pair: track != Track::Pair, names_port, owner: Owner::of(track, direction) },
+                transport: pattern.transport,
+                direction,
+                is_for_datagrams,
+                evidence: evidence.clone(),
+            };
+            (endpoints.clone(), entry)
         }));
     }
     entries

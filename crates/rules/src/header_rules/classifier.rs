@@ -49,9 +49,9 @@ struct Block<T> {
     ports: [Membership<u16>; 2],
 }
 
-impl<T> Block<T> {
-    fn new(items: Vec<T>, endpoints: impl Fn(&T) -> &Endpoints + Copy) -> Self {
-        let ends = || items.iter().map(endpoints);
+impl<T: Clone> Block<T> {
+    fn new(items: &[(Endpoints, T)]) -> Self {
+        let ends = || items.iter().map(|item| &item.0);
         let addresses = [
             Membership::new(ends().map(|ends| ends.source.ranges())),
             Membership::new(ends().map(|ends| ends.destination.ranges())),
@@ -60,7 +60,7 @@ impl<T> Block<T> {
             Membership::new(ends().map(|ends| ends.source_ports.ranges())),
             Membership::new(ends().map(|ends| ends.destination_ports.ranges())),
         ];
-        Block { items, addresses, ports }
+        Block { items: items.iter().map(|item| item.1.clone()).collect(), addresses, ports }
     }
 
     #[inline]
@@ -79,7 +79,7 @@ impl<T> Block<T> {
 #[derive(Clone, Debug)]
 pub(super) struct Classifier<T> {
     about_networks: Vec<Block<T>>,
-    about_hosts: Index<T>,
+    about_hosts: Index<(Endpoints, T)>,
 }
 
 impl<T> Default for Classifier<T> {
@@ -88,20 +88,30 @@ impl<T> Default for Classifier<T> {
     }
 }
 
-impl<T: AsRef<Endpoints> + Clone> Classifier<T> {
-    pub(super) fn new(items: Vec<T>) -> Self {
+impl<T: Clone> Classifier<T> {
+    pub(super) fn new(items: impl Iterator<Item = (Endpoints, T)>) -> Self {
         let names_hosts = |set: &AddressSet| set.ranges().iter().all(|(first, last)| last - first < HOSTS);
-        let is_about_hosts = |item: &T| names_hosts(&item.as_ref().source) || names_hosts(&item.as_ref().destination);
-        let (hosts, networks): (Vec<T>, Vec<T>) = items.into_iter().partition(is_about_hosts);
-        let blocks = networks.chunks(Bits::BITS as usize).map(|items| Block::new(items.to_vec(), T::as_ref));
-        Classifier { about_networks: blocks.collect(), about_hosts: Index::new(hosts, T::as_ref) }
+        let (hosts, networks): (Vec<_>, Vec<_>) =
+            items.partition(|(ends, _)| names_hosts(&ends.source) || names_hosts(&ends.destination));
+        Classifier {
+            about_networks: networks.chunks(Bits::BITS as usize).map(Block::new).collect(),
+            about_hosts: Index::new(hosts, |item| &item.0),
+        }
     }
 
-    /// The items that match a packet from the first of `ends` to the second. Some may come twice.
+    /// Calls `each` with the items that match a packet from the first of `ends` to the second. Some may come twice.
     #[inline]
-    pub(super) fn matching(&self, ends: [End; 2]) -> impl Iterator<Item = &T> {
-        let hosts = self.about_hosts.candidates(ends).filter(move |item| item.as_ref().matches_ends(ends[0], ends[1]));
-        self.about_networks.iter().flat_map(move |block| block.matching(ends)).chain(hosts)
+    pub(super) fn for_each_match(&self, ends: [End; 2], mut each: impl FnMut(&T)) {
+        for block in &self.about_networks {
+            for item in block.matching(ends) {
+                each(item);
+            }
+        }
+        if !self.about_hosts.is_empty() {
+            for (_, item) in self.about_hosts.candidates(ends).filter(|item| item.0.matches_ends(ends[0], ends[1])) {
+                each(item);
+            }
+        }
     }
 }
 
@@ -110,15 +120,6 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-
-    #[derive(Clone)]
-    struct Numbered(usize, Endpoints);
-
-    impl AsRef<Endpoints> for Numbered {
-        fn as_ref(&self) -> &Endpoints {
-            &self.1
-        }
-    }
 
     #[test]
     fn finds_what_trying_every_header_finds() {
@@ -130,16 +131,17 @@ mod tests {
             let (source, destination) = (addresses().into_iter().collect(), addresses().into_iter().collect());
             let mut ports = || [port(&mut rng), port(&mut rng)].map(|last| (last / 2, last)).into_iter().collect();
             let (source_ports, destination_ports) = (ports(), ports());
-            Numbered(number, Endpoints { source, source_ports, destination, destination_ports, either_way: false })
+            (Endpoints { source, source_ports, destination, destination_ports, either_way: false }, number)
         };
         let items = Vec::from_iter((0..600).map(random));
-        let classifier = Classifier::new(items.clone());
+        let classifier = Classifier::new(items.iter().cloned());
         assert!(classifier.about_networks.len() > 1);
         for _ in 0..500 {
             let ends = [(); 2].map(|()| (address(&mut rng), port(&mut rng)));
-            let wanted = items.iter().filter(|item| item.1.matches_ends(ends[0], ends[1]));
-            let found = BTreeSet::from_iter(classifier.matching(ends).map(|item| item.0));
-            assert_eq!(found, wanted.map(|item| item.0).collect());
+            let wanted = items.iter().filter(|item| item.0.matches_ends(ends[0], ends[1]));
+            let mut found = BTreeSet::new();
+            classifier.for_each_match(ends, |&number| found.extend([number]));
+            assert_eq!(found, wanted.map(|item| item.1).collect());
         }
     }
 }

@@ -138,6 +138,11 @@ impl<T> Index<T> {
         self
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.general.is_empty() && self.keyed.is_empty()
+    }
+
     /// The items that have to be tried on every packet.
     #[inline]
     pub(super) fn general(&self) -> &[T] {
@@ -145,10 +150,14 @@ impl<T> Index<T> {
     }
 
     /// The other items that a packet between `ends`, in either direction, might match. Some may come twice.
+    #[inline]
     pub(super) fn keyed(&self, ends: [End; 2]) -> impl Iterator<Item = &T> {
         let numbers =
             |(address, port): End| self.addresses.containing(address).chain(self.ports.containing(port.into()));
-        ends.into_iter().flat_map(numbers).map(|number| &self.keyed[number as usize])
+        ends.into_iter()
+            .take(if self.keyed.is_empty() { 0 } else { 2 })
+            .flat_map(numbers)
+            .map(|number| &self.keyed[number as usize])
     }
 
     /// Both kinds.

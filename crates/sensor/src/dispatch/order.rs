@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use weir_packet::{Address, FlowKey, Time};
+use weir_packet::{Address, CACHE_LINE, FlowKey, Time};
 
 /// No step overtakes one that came more than this before it.
 const SPAN: Duration = Duration::from_millis(100);
@@ -14,7 +14,6 @@ const SPAN: Duration = Duration::from_millis(100);
 const HOST_BITS: u32 = 13;
 const SERVICE_BITS: u32 = 8;
 const FLOW_BITS: u32 = 7;
-const CACHE_LINE: usize = 64;
 
 /// A step's place: lower ranks go first, and equal ones in the order of arrival.
 pub(super) type Rank = u32;

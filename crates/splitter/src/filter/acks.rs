@@ -49,8 +49,9 @@ struct Half {
     checksums_ok: bool,
 }
 
-/// The filter's state for one TCP flow.
+/// The filter's state for one TCP flow, which fills a cache line.
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 pub(super) struct Acks {
     halves: [Half; 2],
     /// The side whose held ACK is the later one.

@@ -14,8 +14,8 @@ const USER_PORTS: u16 = 1024;
 pub(crate) struct Plan {
     policy: LocalityPolicy,
     key: LocalityKey,
-    /// The buffer of each port that is unbuffered or belongs to a traffic type, sorted by port.
-    named: Vec<(u16, Option<u8>)>,
+    /// By port, up to the highest that is unbuffered or belongs to a traffic type: whether it is such, and its buffer.
+    named: Vec<Option<Option<u8>>>,
     /// Buffers 1 to `dedicated` belong to traffic types, and the `shared` after them are hashed into.
     dedicated: u8,
     shared: u8,
@@ -39,12 +39,13 @@ impl Plan {
             named.extend(ports.iter().map(|&port| (port, own.then_some(dedicated))));
         }
         named.extend(config.unbuffered.iter().map(|&port| (port, Some(UNBUFFERED))));
-        let named = named.into_iter().collect();
+        let named = (0..=named.keys().max().copied().unwrap_or(0)).map(|port| named.get(&port).copied()).collect();
         Plan { policy: config.policy, key: config.key, named, dedicated, shared: buffers - dedicated }
     }
 
+    #[inline]
     fn named(&self, port: u16) -> Option<Option<u8>> {
-        self.named.binary_search_by_key(&port, |entry| entry.0).ok().map(|at| self.named[at].1)
+        *self.named.get(usize::from(port))?
     }
 
     pub(crate) fn is_off(&self) -> bool {

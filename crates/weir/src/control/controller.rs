@@ -124,6 +124,8 @@ impl<'a> Controller<'a> {
         self.tasks.read_last_alerts();
         let mut notes = self.notes();
         let logs = self.engine.logs();
+        // The process is about to end, which frees the rules far sooner than dropping them one by one does.
+        std::mem::forget(self.engine.plan().rules().clone());
         let Outcome { summary, error } = self.engine.finish();
         notes.logs = logs.iter().map(Into::into).collect();
         if let Some(state_file) = self.state_file {
