@@ -89,8 +89,11 @@ mod tests {
     use super::*;
 
     fn every_back_end(literals: &[Literal]) -> Vec<(String, LiteralSet)> {
-        let tables =
-            Width::all().map(|it| (format!("{it:?}"), LiteralSet(Compiled::Table(table::Table::new(literals, it)))));
+        let table = |(width, has_funnel)| {
+            let table = table::Table::choosing(literals, width, has_funnel);
+            (format!("{width:?} with funnel {has_funnel}"), LiteralSet(Compiled::Table(table)))
+        };
+        let tables = Width::all().flat_map(|width| [(width, false), (width, true)]).map(table);
         let others = [
             #[cfg(feature = "hyperscan")]
             Backend::Hyperscan,
@@ -116,7 +119,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut scratch = Scratch::new(1);
         // The lengths choose the filters and the sieve's stride.
-        for (count, lengths) in [(1, 1..2), (2, 2..4), (9, 3..30), (60, 1..7), (300, 1..7), (300, 5..12), (300, 6..40)]
+        for (count, lengths) in
+            [(1, 1..2), (2, 2..4), (9, 3..30), (60, 1..7), (300, 1..7), (300, 5..12), (300, 6..40), (1100, 4..17)]
         {
             let data = Vec::from_iter((0..2300).map(|_| b"aAbB\0\xff \x80"[rng.usize(..8)]));
             // Literals are cut from the data, so that long ones occur too.

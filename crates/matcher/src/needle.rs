@@ -38,21 +38,37 @@ pub struct Needle {
     /// Most fit in place, which spares a cache miss.
     bytes: SmallVec<[u8; 16]>,
     nocase: bool,
-    rare: [u32; 2],
+    rare: [u16; 2],
 }
 
 impl Needle {
     /// With `nocase`, ASCII letters match in either case.
     pub fn new(bytes: &[u8], nocase: bool) -> Needle {
         let rarest = |skip: Option<usize>| {
-            (0..bytes.len()).filter(|&at| Some(at) != skip).max_by_key(|&at| Needle::rarity(bytes[at])).unwrap_or(0)
+            (0..bytes.len().min(u16::MAX.into()))
+                .filter(|&at| Some(at) != skip)
+                .max_by_key(|&at| Needle::rarity(bytes[at]))
+                .unwrap_or(0)
         };
         let first = rarest(None);
-        Needle { bytes: SmallVec::from_slice(bytes), nocase, rare: [first as u32, rarest(Some(first)) as u32] }
+        Needle { bytes: SmallVec::from_slice(bytes), nocase, rare: [first as u16, rarest(Some(first)) as u16] }
     }
 
     /// Roughly how many bits of surprise `byte` holds in network traffic, which is a mix of text, padding and noise.
+    #[inline]
     pub fn rarity(byte: u8) -> u8 {
+        static BITS: [u8; 256] = {
+            let (mut bits, mut byte) = ([0; _], 0);
+            while byte < bits.len() {
+                bits[byte] = Needle::guess_rarity(byte as u8);
+                byte += 1;
+            }
+            bits
+        };
+        BITS[usize::from(byte)]
+    }
+
+    const fn guess_rarity(byte: u8) -> u8 {
         match byte {
             0 => 2,
             b' ' | b'e' | b't' | 0xff | 1 => 4,
@@ -119,7 +135,17 @@ impl Needle {
     #[inline(always)]
     fn find_masked(&self, cpu: crate::vector::Avx512, data: &[u8], places: usize) -> Option<usize> {
         let [left, right] = self.rare.map(|at| self.probe(at, data, places));
-        for start in (0..places).step_by(64) {
+        let mut start = 0;
+        while start < places {
+            // Long stretches without the pair are passed over with no mask and one branch.
+            while let Some(lefts) = left.0[start..].first_chunk::<LONG_BLOCK>()
+                && let Some(rights) = right.0[start..].first_chunk::<LONG_BLOCK>()
+                && cpu.find_byte(lefts, left.1, left.2) & cpu.find_byte(rights, right.1, right.2)
+                    | cpu.find_byte(&lefts[64..], left.1, left.2) & cpu.find_byte(&rights[64..], right.1, right.2)
+                    == 0
+            {
+                start += LONG_BLOCK;
+            }
             let marks =
                 cpu.find_byte(&left.0[start..], left.1, left.2) & cpu.find_byte(&right.0[start..], right.1, right.2);
             for at in ones(marks).map(|bit| start + bit) {
@@ -127,13 +153,14 @@ impl Needle {
                     return Some(at);
                 }
             }
+            start += 64;
         }
         None
     }
 
     /// The bytes of `data` that the literal's byte `at` meets in each place, the bit to set in them, and what they must then be.
     #[inline(always)]
-    fn probe<'a>(&self, at: u32, data: &'a [u8], places: usize) -> (&'a [u8], u8, u8) {
+    fn probe<'a>(&self, at: u16, data: &'a [u8], places: usize) -> (&'a [u8], u8, u8) {
         let byte = self.bytes[at as usize];
         let fold = if self.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
         (&data[at as usize..][..places], fold, byte | fold)

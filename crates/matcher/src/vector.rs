@@ -29,6 +29,11 @@ impl Width {
         *WIDEST
     }
 
+    /// Whether it runs a shuffle filter for many literals, and lists the marks, quicker than it hashes every fourth offset.
+    pub(crate) fn suits_funnel(self) -> bool {
+        self.looks_up_bytes() && !matches!(self, Width::Scalar)
+    }
+
     /// Whether it looks a byte up in a table of 128 entries as cheaply as in one of 16.
     pub(crate) fn looks_up_bytes(self) -> bool {
         #[cfg(target_arch = "x86_64")]
@@ -68,7 +73,7 @@ macro_rules! features {
 #[cfg(target_arch = "x86_64")]
 features!(Avx2: "avx2", "bmi1", "bmi2");
 #[cfg(target_arch = "x86_64")]
-features!(Avx512: "avx512f", "avx512bw", "avx512vl", "avx512vbmi", "bmi1", "bmi2");
+features!(Avx512: "avx512f", "avx512bw", "avx512vl", "avx512vbmi", "avx512vbmi2", "bmi1", "bmi2", "popcnt");
 
 #[cfg(target_arch = "x86_64")]
 impl Avx512 {

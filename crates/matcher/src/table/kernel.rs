@@ -1,5 +1,7 @@
 //! The filters' inner loops, as any CPU runs them. The vector forms mark the same offsets, or a few more.
 
+use crate::word::ones;
+
 /// The offsets that are filtered at once.
 pub(super) const BLOCK: usize = 64;
 /// Their bytes, and those that a run at the last of them reaches.
@@ -70,17 +72,37 @@ pub(super) trait Kernel: Copy {
     /// Whether it takes less than a whole [`Block`], and reads [`FILLER`] after that.
     const TAKES_PARTS: bool = false;
 
+    /// A group's tables, in the form that it looks bytes up in.
+    type Tables<'a>: Copy;
+
+    fn load_group(self, group: &Group) -> Self::Tables<'_>;
+
     /// A bit for each of the sixteen offsets `phase`, `phase + 4` and so on at which `bloom` may have a run.
     fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16;
 
     /// A bit for each offset at which all positions are in one bucket.
-    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64;
+    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> u64;
+
+    /// Writes the number of each of the `marks`, plus `base`, to the start of `offsets`. It may change the rest of them.
+    #[inline(always)]
+    fn list(self, marks: u64, base: u16, offsets: &mut [u16; BLOCK]) {
+        for (offset, bit) in offsets.iter_mut().zip(ones(marks)) {
+            *offset = base + bit as u16;
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Scalar;
 
 impl Kernel for Scalar {
+    type Tables<'a> = &'a Group;
+
+    #[inline(always)]
+    fn load_group(self, group: &Group) -> &Group {
+        group
+    }
+
     #[inline(always)]
     fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16 {
         (0..16).fold(0, |marks, lane| {
@@ -92,7 +114,7 @@ impl Kernel for Scalar {
     }
 
     #[inline(always)]
-    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64 {
+    fn shuffle(self, groups: &[&Group], block: &[u8]) -> u64 {
         let is_marked = |group: &Group, at: usize| {
             group.by_byte.iter().zip(&block[at..]).fold(!0, |left, (table, byte)| left & table[usize::from(byte & 127)])
                 != 0

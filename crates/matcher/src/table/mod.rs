@@ -1,59 +1,66 @@
 //! Weir's own search for many literals.
 //!
 //! Each literal is filed under a *run*: a few of its own bytes, chosen for being rare. A filter looks at 64 offsets at
-//! once and marks those at which a run may start, and only there are literals compared. There are two filters:
+//! once and marks those at which a run may start, and only there are literals compared. There are three filters:
 //!
-//! - The [`Sieve`] takes any number of literals. It hashes the bytes at every fourth offset, so a literal is filed
-//!   under four runs in a row, and must be long enough to have them.
-//! - The [`Shuffle`] takes the literals that are too short for that, and all of a small set. Its tables fit in
-//!   registers. If it would be crowded, the sieve looks at more offsets and takes more of them.
+//! - The [`Shuffle`] has its tables in registers. It takes all of a small set, and the literals that are too short for
+//!   the other two.
+//! - The [`Funnel`] takes some thousands of literals, with AVX-512.
+//! - The [`Sieve`] takes any number. It hashes the bytes at every fourth offset, so a literal is filed under four runs
+//!   in a row, and must be long enough to have them. If the shuffle filter would be crowded, it looks at more offsets.
 
+mod buckets;
+mod commonness;
+mod funnel;
 mod kernel;
 mod runs;
 mod shuffle;
 mod sieve;
+mod span;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use self::kernel::{BLOCK, Block, FILLER, Kernel, Scalar};
-use self::runs::{Member, Runs};
+use self::funnel::Funnel;
+use self::kernel::{Kernel, Scalar};
+use self::runs::Member;
 use self::shuffle::Shuffle;
 use self::sieve::Sieve;
+use self::span::Span;
 use crate::Literal;
 use crate::vector::Width;
-use crate::word::ones;
-
-/// How many blocks are filtered before their marks are followed up, which keeps branches out of the filter's loop.
-const BATCH: usize = 16;
 
 pub(crate) struct Table {
     width: Width,
-    sieve: Option<(Sieve, Runs)>,
-    shuffle: Option<(Shuffle, Runs)>,
+    long: Long,
+    short: Option<Shuffle>,
 }
 
-/// What the two filters found in one block.
-#[derive(Clone, Copy, Default)]
-struct Marks {
-    start: usize,
-    sieve: u64,
-    shuffle: u64,
+/// The filter for the literals that the shuffle filter does not take.
+enum Long {
+    None,
+    Funnel(Funnel),
+    Sieve(Sieve),
 }
 
 impl Table {
     pub(crate) fn new(literals: &[Literal], width: Width) -> Table {
+        Table::choosing(literals, width, width.suits_funnel() && literals.len() <= Funnel::CAPACITY)
+    }
+
+    pub(crate) fn choosing(literals: &[Literal], width: Width, has_funnel: bool) -> Table {
         let fits = |&stride: &usize| {
             literals.iter().filter(|it| !Sieve::takes(it, stride)).count() <= Shuffle::capacity(width)
         };
-        let stride = [4, 2].into_iter().find(fits).unwrap_or(1);
+        let stride = (!has_funnel).then(|| [4, 2].into_iter().find(fits).unwrap_or(1));
         let is_small = literals.len() <= Shuffle::capacity(width) / 4;
-        let (short, long): (Vec<Member<'_>>, Vec<_>) =
-            (0..).zip(literals).partition(|(_, literal)| is_small || !Sieve::takes(literal, stride));
-        Table {
-            width,
-            sieve: (!long.is_empty()).then(|| Sieve::new(&long, stride)),
-            shuffle: (!short.is_empty()).then(|| Shuffle::new(&short)),
-        }
+        let is_long = |literal| !is_small && stride.map_or(Funnel::takes(literal), |it| Sieve::takes(literal, it));
+        let (long, short): (Vec<Member<'_>>, Vec<_>) = (0..).zip(literals).partition(|(_, literal)| is_long(literal));
+        let long = match stride {
+            _ if long.is_empty() => Long::None,
+            Some(stride) => Long::Sieve(Sieve::new(&long, stride)),
+            None => Long::Funnel(Funnel::new(&long)),
+        };
+        Table { width, long, short: (!short.is_empty()).then(|| Shuffle::new(&short)) }
     }
 
     #[inline]
@@ -74,70 +81,18 @@ impl Table {
     }
 
     #[inline(always)]
-    fn scan_with<K: Kernel>(&self, kernel: K, data: &[u8], hit: &mut dyn FnMut(u32, usize)) {
-        let mut start = 0;
-        if data.len() >= size_of::<Block>() {
-            let mut batch = [Marks::default(); BATCH];
-            while data.len() - start >= size_of::<Block>() {
-                let mut marked = 0;
-                while let Some(block) = data[start..].first_chunk::<{ size_of::<Block>() }>().filter(|_| marked < BATCH)
-                {
-                    let marks = self.filter(kernel, block, start);
-                    batch[marked] = marks;
-                    marked += usize::from(marks.sieve | marks.shuffle != 0);
-                    start += BLOCK;
-                }
-                if let Some((_, runs)) = self.sieve.as_ref().filter(|_| marked > 1) {
-                    for marks in &batch[..marked] {
-                        for bit in ones(marks.sieve) {
-                            runs.prefetch(data, marks.start + Sieve::offset_of(bit));
-                        }
-                    }
-                }
-                for marks in &batch[..marked] {
-                    self.confirm(data, marks, hit);
-                }
+    fn scan_with(&self, kernel: impl Kernel, data: &[u8], hit: &mut dyn FnMut(u32, usize)) {
+        let mut span = Span::first(data);
+        while !span.is_empty() {
+            match &self.long {
+                Long::None => {}
+                Long::Funnel(funnel) => funnel.scan(kernel, &mut span, hit),
+                Long::Sieve(sieve) => sieve.scan(kernel, &mut span, hit),
             }
-        }
-        while let Some(rest) = data.get(start..).filter(|rest| !rest.is_empty()) {
-            let mut marks = if K::TAKES_PARTS {
-                self.filter(kernel, rest, start)
-            } else {
-                let mut block: Block = [FILLER; _];
-                block[..rest.len()].copy_from_slice(rest);
-                self.filter(kernel, &block, start)
-            };
-            marks.shuffle &= u64::MAX >> BLOCK.saturating_sub(rest.len());
-            if marks.sieve | marks.shuffle != 0 {
-                self.confirm(data, &marks, hit);
+            if let Some(shuffle) = &self.short {
+                shuffle.scan(kernel, &mut span, hit);
             }
-            start += BLOCK;
-        }
-    }
-
-    #[inline(always)]
-    fn filter(&self, kernel: impl Kernel, block: &[u8], start: usize) -> Marks {
-        let mut marks = Marks { start, sieve: 0, shuffle: 0 };
-        if let Some((sieve, _)) = &self.sieve {
-            marks.sieve = sieve.marks(kernel, block);
-        }
-        if let Some((shuffle, _)) = &self.shuffle {
-            marks.shuffle = kernel.shuffle(shuffle.groups(), block);
-        }
-        marks
-    }
-
-    #[inline(always)]
-    fn confirm(&self, data: &[u8], marks: &Marks, hit: &mut dyn FnMut(u32, usize)) {
-        if let Some((_, runs)) = &self.sieve {
-            for bit in ones(marks.sieve) {
-                runs.confirm(data, marks.start + Sieve::offset_of(bit), hit);
-            }
-        }
-        if let Some((_, runs)) = &self.shuffle {
-            for bit in ones(marks.shuffle) {
-                runs.confirm(data, marks.start + bit, hit);
-            }
+            span.advance();
         }
     }
 }

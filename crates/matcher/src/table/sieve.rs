@@ -1,8 +1,11 @@
-//! The filter for many literals.
+//! The filter for any number of literals.
 
-use super::kernel::{Bloom, FOLD, Kernel, MIX};
+use super::commonness::Commonness;
+use super::kernel::{Bloom, Kernel};
 use super::runs::{Member, Runs};
-use crate::{Literal, Needle, word};
+use super::span::Span;
+use crate::word::ones;
+use crate::{Literal, word};
 
 /// A run has this many bytes if its literal is long enough, and otherwise `NARROW`.
 const WIDE: usize = 7;
@@ -15,6 +18,7 @@ pub(super) struct Sieve {
     bloom: Bloom,
     /// It looks at one offset in this many: 1, 2 or 4.
     stride: usize,
+    runs: Runs,
 }
 
 fn run_width(literal: &Literal, stride: usize) -> usize {
@@ -35,7 +39,7 @@ impl Sieve {
         rows(literal, stride).next().is_some()
     }
 
-    pub(super) fn new(literals: &[Member<'_>], stride: usize) -> (Sieve, Runs) {
+    pub(super) fn new(literals: &[Member<'_>], stride: usize) -> Sieve {
         let runs = literals.len() * stride;
         let mut bloom =
             Bloom::new(runs.clamp((4 * runs).min(SMALL_FILTER), LARGEST_FILTER), u32::MAX >> (8 * (8 - WIDE)));
@@ -51,12 +55,30 @@ impl Sieve {
                 places.push((index, at));
             }
         }
-        (Sieve { bloom, stride }, Runs::new(literals, &places))
+        Sieve { bloom, stride, runs: Runs::new(literals, &places) }
+    }
+
+    #[inline(always)]
+    pub(super) fn scan<K: Kernel>(&self, kernel: K, span: &mut Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
+        span.filter::<K>(
+            #[inline(always)]
+            |block, _| self.marks(kernel, block),
+        );
+        for (block, marks) in span.marked_blocks() {
+            for bit in ones(marks) {
+                self.runs.prefetch(span.data, span.start + block + Sieve::offset_of(bit));
+            }
+        }
+        for (block, marks) in span.marked_blocks() {
+            for bit in ones(marks) {
+                self.runs.confirm(span.data, span.start + block + Sieve::offset_of(bit), hit);
+            }
+        }
     }
 
     /// A bit for each offset of `block` at which a run may start.
     #[inline(always)]
-    pub(super) fn marks(&self, kernel: impl Kernel, block: &[u8]) -> u64 {
+    fn marks(&self, kernel: impl Kernel, block: &[u8]) -> u64 {
         let mut marks = u64::from(kernel.sieve(&self.bloom, block, 0));
         if self.stride < 4 {
             marks |= u64::from(kernel.sieve(&self.bloom, block, 2)) << 32;
@@ -70,35 +92,7 @@ impl Sieve {
 
     /// The offset that a bit of the marks stands for.
     #[inline(always)]
-    pub(super) fn offset_of(bit: usize) -> usize {
+    fn offset_of(bit: usize) -> usize {
         bit % 16 * 4 + bit / 16
-    }
-}
-
-/// How often each four bytes occur in the literals. What many of them contain, such as ".com", is common in traffic too.
-struct Commonness {
-    counts: Vec<u8>,
-}
-
-impl Commonness {
-    fn new(literals: &[Member<'_>]) -> Commonness {
-        let mut commonness = Commonness { counts: vec![0; (64 * literals.len()).min(1 << 22).next_power_of_two()] };
-        for bytes in literals.iter().flat_map(|(_, literal)| literal.bytes.windows(NARROW)) {
-            let slot = commonness.slot(bytes);
-            commonness.counts[slot] = commonness.counts[slot].saturating_add(1);
-        }
-        commonness
-    }
-
-    fn slot(&self, bytes: &[u8]) -> usize {
-        ((word(&bytes[..NARROW]) as u32 | FOLD).wrapping_mul(MIX[0]) >> (u32::BITS - self.counts.len().ilog2()))
-            as usize
-    }
-
-    /// A guess, without a unit, at how much looking for `run` costs.
-    fn of(&self, run: &[u8]) -> f32 {
-        let count = |bytes: &[u8]| f32::from(self.counts[self.slot(bytes)]);
-        let bits: u8 = run.iter().map(|byte| Needle::rarity(byte.to_ascii_lowercase())).sum();
-        count(run) * count(&run[run.len() - NARROW..]) / (1u64 << (bits / 2)) as f32
     }
 }

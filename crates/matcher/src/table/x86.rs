@@ -7,7 +7,7 @@
 
 use std::arch::x86_64::*;
 
-use super::kernel::{BIT_SHIFTS, Bloom, FILLER, FOLD, Group, Kernel, MIX, POSITIONS};
+use super::kernel::{BIT_SHIFTS, BLOCK, Bloom, FILLER, FOLD, Group, Kernel, MIX, POSITIONS};
 use crate::vector::{Avx2, Avx512};
 
 impl Avx512 {
@@ -37,6 +37,36 @@ impl Avx512 {
 impl Kernel for Avx512 {
     const TAKES_PARTS: bool = true;
 
+    type Tables<'a> = [[__m512i; 2]; POSITIONS];
+
+    #[inline(always)]
+    fn load_group(self, group: &Group) -> Self::Tables<'_> {
+        let [a, b, c, d] = &group.by_byte;
+        [
+            [self.load(a, 0), self.load(a, 64)],
+            [self.load(b, 0), self.load(b, 64)],
+            [self.load(c, 0), self.load(c, 64)],
+            [self.load(d, 0), self.load(d, 64)],
+        ]
+    }
+
+    #[inline(always)]
+    fn list(self, marks: u64, base: u16, offsets: &mut [u16; BLOCK]) {
+        let numbers: [u8; BLOCK] = std::array::from_fn(|at| at as u8);
+        // SAFETY: see the module's note.
+        unsafe {
+            let numbers = _mm512_maskz_compress_epi8(marks, self.load(&numbers, 0));
+            let offsets_of = |half| _mm512_add_epi16(_mm512_cvtepu8_epi16(half), _mm512_set1_epi16(base as i16));
+            _mm512_storeu_si512(offsets.as_mut_ptr().cast(), offsets_of(_mm512_castsi512_si256(numbers)));
+            if marks.count_ones() > 32 {
+                _mm512_storeu_si512(
+                    offsets[32..].as_mut_ptr().cast(),
+                    offsets_of(_mm512_extracti64x4_epi64::<1>(numbers)),
+                );
+            }
+        }
+    }
+
     #[inline(always)]
     fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16 {
         let (first, second) = (self.load(block, phase), self.load(block, phase + 4));
@@ -56,14 +86,13 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64 {
+    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> u64 {
         // SAFETY: see the module's note.
         unsafe {
             let mut any = _mm512_setzero_si512();
             for group in groups {
                 let mut left = _mm512_set1_epi8(-1);
-                for at in 0..POSITIONS {
-                    let (low, high) = (self.load(&group.by_byte[at], 0), self.load(&group.by_byte[at], 64));
+                for (at, &[low, high]) in group.iter().enumerate() {
                     left = _mm512_and_si512(left, _mm512_permutex2var_epi8(low, self.load(block, at), high));
                 }
                 any = _mm512_or_si512(any, left);
@@ -107,6 +136,13 @@ impl Avx2 {
 }
 
 impl Kernel for Avx2 {
+    type Tables<'a> = &'a Group;
+
+    #[inline(always)]
+    fn load_group(self, group: &Group) -> &Group {
+        group
+    }
+
     #[inline(always)]
     fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16 {
         let mut marks = 0;
@@ -130,7 +166,7 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
-    fn shuffle(self, groups: &[Group], block: &[u8]) -> u64 {
+    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> u64 {
         let mut unmarked = 0;
         for half in 0..2 {
             // SAFETY: see the module's note.
