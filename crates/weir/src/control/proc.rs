@@ -28,18 +28,28 @@ impl ProcessId {
     }
 }
 
-/// The first of `pid` and its descendants that a signal has stopped.
-pub(super) fn find_stopped(pid: u32) -> Option<u32> {
+/// `pid` and its descendants.
+fn family(pid: u32) -> impl Iterator<Item = u32> {
     let mut pending = vec![pid];
-    for _ in 0..MAX_DESCENDANTS {
+    let next = move || {
         let pid = pending.pop()?;
-        if Stat::of(pid).is_some_and(|stat| stat.state == 'T') {
-            return Some(pid);
-        }
         let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
         pending.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
-    }
-    None
+        Some(pid)
+    };
+    std::iter::from_fn(next).take(MAX_DESCENDANTS)
+}
+
+/// The first of `pid` and its descendants that a signal has stopped.
+pub(super) fn find_stopped(pid: u32) -> Option<u32> {
+    family(pid).find(|&pid| Stat::of(pid).is_some_and(|stat| stat.state == 'T'))
+}
+
+/// Whether a thread of `pid` or of a descendant is running, or waits for a processor or a disk.
+pub(super) fn is_busy(pid: u32) -> bool {
+    let threads = family(pid).flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten());
+    let mut states = threads.filter_map(|thread| Stat::of(thread.file_name().to_str()?.parse().ok()?));
+    states.any(|stat| matches!(stat.state, 'R' | 'D'))
 }
 
 struct Stat {

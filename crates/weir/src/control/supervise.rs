@@ -27,6 +27,8 @@ const STOP_POLL: Duration = Duration::from_secs(2);
 const SLOW_START: Duration = Duration::from_secs(60);
 /// Sensors open their socket a little before they read it: Suricata discards packets until all its threads are up.
 const SETTLE: Duration = Duration::from_millis(500);
+/// A sensor that polls its socket is never idle.
+const LONGEST_SETTLE: Duration = Duration::from_secs(5);
 
 /// Runs until `stop` fires or is dropped.
 pub(super) async fn run(id: SensorId, process: Process, events: EventSender, mut stop: oneshot::Receiver<()>) {
@@ -40,7 +42,7 @@ pub(super) async fn run(id: SensorId, process: Process, events: EventSender, mut
                 events.send(Event::Started(id.clone(), pid)).await;
                 let status = tokio::select! {
                     status = child.wait() => Some(status),
-                    never = report_listening(&id, &process, &events) => match never {},
+                    never = report_listening(&id, pid, &process, &events) => match never {},
                     never = report_stops(&id, pid, &events) => match never {},
                     _ = &mut stop => None,
                 };
@@ -88,7 +90,7 @@ fn open_console(process: &Process) -> io::Result<File> {
 }
 
 /// A sensor gets traffic only once it captures: loading rules can take it minutes.
-async fn report_listening(id: &SensorId, process: &Process, events: &EventSender) -> Infallible {
+async fn report_listening(id: &SensorId, pid: u32, process: &Process, events: &EventSender) -> Infallible {
     match (process.ready_after, &process.link) {
         (Some(delay), _) => sleep(delay).await,
         (None, Some(link)) => {
@@ -103,13 +105,22 @@ async fn report_listening(id: &SensorId, process: &Process, events: &EventSender
                 }
                 sleep(LISTEN_POLL).await;
             }
-            sleep(SETTLE).await;
+            let _never_idle = timeout(LONGEST_SETTLE, settle(pid)).await;
         }
         // A ring reports its own reader, as link state.
         (None, None) => {}
     }
     events.send(Event::Fault(id.clone(), Fault::Process, false)).await;
     std::future::pending().await
+}
+
+/// Waits until a sensor has been idle for [`SETTLE`]. On a busy machine its start goes on for longer than that.
+async fn settle(pid: u32) {
+    let mut idle = Duration::ZERO;
+    while idle < SETTLE {
+        sleep(LISTEN_POLL).await;
+        idle = if proc::is_busy(pid) { Duration::ZERO } else { idle + LISTEN_POLL };
+    }
 }
 
 /// A process that SIGSTOP or SIGTSTP has stopped keeps its link and its socket, and inspects nothing.
