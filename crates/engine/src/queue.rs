@@ -48,6 +48,11 @@ pub(crate) enum Popped {
     Closed,
 }
 
+/// A burst that a queue had no room for.
+pub(crate) struct Refused {
+    pub(crate) packets: usize,
+}
+
 impl Queue {
     /// Has each burst, and the close, take a place in `sequencer`'s order, which other queues share.
     pub(crate) fn set_sequencer(&self, sequencer: Option<Sequencer>) {
@@ -81,9 +86,8 @@ impl Queue {
         bytes > limit / 32
     }
 
-    /// Gives the burst back if there is no room for it. With `wait`, that happens only once the queue is closed.
-    #[expect(clippy::result_large_err, reason = "it is the caller's own burst, which a box would only copy")]
-    pub(crate) fn push(&self, mut burst: Burst, wait: bool) -> Result<(), Burst> {
+    /// Fails if there is no room for the burst, which is dropped. With `wait`, that happens only once the queue is closed.
+    pub(crate) fn push(&self, mut burst: Burst, wait: bool) -> Result<(), Refused> {
         // A few packets may sit in the recycled storage of a full buffer. That is free while they pass at once, but a
         // backlog of such bursts would fill the queue with nothing.
         if burst.allocated() > 4 * (burst.bytes() + PACKET_OVERHEAD * burst.len()) && self.has_backlog() {
@@ -103,7 +107,7 @@ impl Queue {
             state.sleeping_writers -= 1;
         }
         if state.closed || is_full(&state) {
-            return Err(burst);
+            return Err(Refused { packets: burst.len() });
         }
         state.bytes += size;
         state.bursts.push_back(burst);

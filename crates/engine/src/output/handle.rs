@@ -131,8 +131,8 @@ impl OutputSender {
         let shared = &*self.0;
         if shared.is_direct {
             shared.send(&burst);
-        } else if let Err(burst) = shared.queue.push(burst, !shared.is_live) {
-            lock(&shared.delivered).queue_full += burst.len() as u64;
+        } else if let Err(refused) = shared.queue.push(burst, !shared.is_live) {
+            lock(&shared.delivered).queue_full += refused.packets as u64;
         }
     }
 }
