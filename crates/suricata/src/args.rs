@@ -30,7 +30,7 @@ pub(crate) struct Args {
     /// Read the folders inside it too
     #[arg(long, conflicts_with = "pcap_file_continuous")]
     pub(crate) pcap_file_recursive: bool,
-    /// Not needed: captures are mapped into memory
+    /// Not needed: captures are always read in large pieces
     #[arg(long, value_name = "SIZE")]
     pcap_file_buffer_size: Option<String>,
     /// Capture from this interface
