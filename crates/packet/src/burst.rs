@@ -15,7 +15,7 @@ const BLOCK: usize = 32 << 10;
 /// Half of a full Ethernet frame.
 const LONG_FRAME: usize = 768;
 /// The most chunks that a burst keeps from being used again. It copies the frames of further ones.
-const MAX_CHUNKS: usize = 24;
+const MAX_CHUNKS: usize = 48;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -172,6 +172,16 @@ impl Burst {
             chunk: chunks.len() as u8,
             headers: packet.headers,
         });
+    }
+
+    /// The same for a frame, which is decoded in its place. Headers that had just been written would be slow to copy.
+    #[inline(always)]
+    pub fn push_frame(&mut self, frame: Frame<'_>, chunk: Option<&Arc<Chunk>>) {
+        self.push_from(&Packet { frame, headers: Headers::default() }, chunk);
+        if let Some(entry) = self.storage.entries.last_mut() {
+            entry.headers.decode_from(&frame);
+        }
+        prefetch_index(&self.storage.entries, self.len() + 8);
     }
 
     #[inline(never)]

@@ -179,7 +179,7 @@ impl Session {
     /// How many transactions it has had since it last changed protocol.
     #[inline]
     pub fn transaction_count(&self) -> u64 {
-        self.transactions.next_id - self.transactions.first_id
+        self.transactions.next_id - u64::from(self.transactions.first_id)
     }
 
     /// Whether recognition is still going on.
@@ -527,7 +527,7 @@ impl Session {
     fn leave(&mut self, state: State) {
         self.framers = None;
         if matches!(state, State::Undecided) {
-            self.transactions.first_id = self.transactions.next_id;
+            self.transactions.first_id = self.transactions.next_id.try_into().unwrap_or(u32::MAX);
         }
         self.state = state;
         for transaction in &mut self.transactions.list {

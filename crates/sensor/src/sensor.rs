@@ -44,13 +44,12 @@ impl Sensor {
 
     /// Inspects packets.
     pub fn handle_burst(&mut self, burst: Burst, out: &mut dyn FnMut(&Events)) {
-        let jobs = self.tracker.handle_burst(burst, IDLE);
-        self.run(jobs, out);
+        self.handle_shared_burst(Arc::new(burst), out);
     }
 
     /// The same for packets that the caller goes on to use.
     pub fn handle_shared_burst(&mut self, burst: Arc<Burst>, out: &mut dyn FnMut(&Events)) {
-        let jobs = self.tracker.handle_shared_burst(burst, IDLE);
+        let jobs = self.deal(burst);
         self.run(jobs, out);
     }
 
@@ -69,7 +68,7 @@ impl Sensor {
 
     /// [`handle_burst`](Self::handle_burst), with typed events.
     pub fn handle_burst_with(&mut self, burst: Burst, observer: &mut dyn Observer) {
-        let jobs = self.tracker.handle_burst(burst, IDLE);
+        let jobs = self.deal(Arc::new(burst));
         self.run_with(jobs, observer);
     }
 
@@ -102,6 +101,11 @@ impl Sensor {
         stats.merge(&self.worker.stats());
         stats.host_entries_evicted = self.shared.evicted();
         stats
+    }
+
+    fn deal(&mut self, burst: Arc<Burst>) -> Vec<Job> {
+        self.tracker.follow(self.worker.detector());
+        self.tracker.handle_shared_burst(burst, IDLE)
     }
 
     fn run(&mut self, jobs: Vec<Job>, out: &mut dyn FnMut(&Events)) {

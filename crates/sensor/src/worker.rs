@@ -122,7 +122,7 @@ impl Worker {
         let mut meter = Meter::new(&job.memory, &job.steps);
         let visits = Visit::all_of(&job.steps);
         for (number, visit) in visits.iter().enumerate() {
-            prefetch_flows(&visits[number..], &flows);
+            prefetch_flows(&job, &visits[number..], &flows);
             for at in visit.steps.start as usize..visit.steps.end as usize {
                 prefetch_packets(&job, at);
                 run_step(pipeline, cx, &job, job.steps[at], &mut flows, hints.as_ref());
@@ -182,7 +182,7 @@ fn run_step<'a>(
             cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
             pipeline.handle_flowless(cx, &job.burst.get(index as usize));
         }
-        Step::Bypassed { flow, report } => flows[flow as usize].state.count_bypassed(&job.reports[report as usize]),
+        Step::Unseen { flow, index } => flows[flow as usize].state.count_unseen(&job.unseen[index as usize]),
         Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
         Step::Finish { flow, reason } => pipeline.finish(cx, &mut flows[flow as usize], reason),
     }

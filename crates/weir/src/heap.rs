@@ -28,6 +28,11 @@ pub(crate) fn trim() {
     mi_collect(false);
 }
 
+/// Gives the system all free memory at once. Loading rules leaves some 10 MB in sizes that flows have no use for.
+pub(crate) fn release() {
+    mi_collect(true);
+}
+
 /// Takes `bytes` of pages from the system, and leaves them with the allocator. [`trim`] spares them until they have
 /// been used.
 pub(crate) fn stock(bytes: usize) {

@@ -16,10 +16,11 @@ use crate::error::{Error, Result};
 use crate::queue::{Popped, Queue};
 use crate::threads::{TICK, lock};
 
-/// Among several, a worker reads while its queue weighs less than this, so that it never waits for another to read.
-const SHORT_QUEUE: usize = 2 << 20;
+/// Among several, a worker reads while it has fewer jobs than this, so that it never waits for another to read. With
+/// more, packets would leave the cache before their turn.
+const SHORT_QUEUE: usize = 2;
 /// Nobody reads while the queues weigh this much for each worker, as they come to when one flow has all the work.
-const READ_AHEAD: usize = 4 << 20;
+const READ_AHEAD: usize = 8 << 20;
 /// What `flow.memory` is charged for each worker's part of the heap, which has half-used pages of up to 4 MiB for each
 /// size of block. Under floods, the peak passed the sum of the blocks by about this much for each worker.
 const ALLOCATOR_RESERVE: usize = 8 << 20;
@@ -217,6 +218,7 @@ impl<'a> Pool<'a> {
                 let last = burst.len().checked_sub(1).map(|index| burst.get(index).time());
                 reader.latest = last.map(|time| (time, Instant::now())).or(reader.latest);
                 reader.tracker.set_verify_checksums(self.bundled.verifies_checksums());
+                reader.tracker.follow(&self.bundled.detector());
                 (Some(reader.tracker.handle_burst(burst, &loads)), Ok(()), false)
             }
             // On a silent link the machine's clock carries packet time forward. A stalled file or pipe is not silent,
@@ -262,7 +264,7 @@ impl<'a> Pool<'a> {
 impl<'a> Scheduler<'a> {
     fn may_read(&self, index: usize) -> bool {
         let is_free = self.queues[index].is_empty() && (self.spreads.is_empty() || !self.is_idle);
-        let runs_short = self.loads.len() > 1 && self.loads[index].queued < SHORT_QUEUE && !self.is_idle;
+        let runs_short = self.loads.len() > 1 && self.queues[index].len() < SHORT_QUEUE && !self.is_idle;
         let has_room = self.loads.iter().map(|load| load.queued).sum::<usize>() < READ_AHEAD * self.loads.len();
         let has_memory = self.reader.as_ref().is_some_and(|reader| reader.tracker.has_room_for_jobs());
         has_memory && has_room && (is_free || runs_short)

@@ -13,7 +13,7 @@ pub(crate) struct OpenTransactions {
     ended: [bool; 2],
     pub(crate) next_id: u64,
     /// The id of the first transaction of the flow's present protocol.
-    pub(crate) first_id: u64,
+    pub(crate) first_id: u32,
 }
 
 impl OpenTransactions {
@@ -33,7 +33,7 @@ impl OpenTransactions {
         }
         let transaction = Transaction {
             done: self.ended,
-            number: self.next_id - self.first_id,
+            number: self.next_id - u64::from(self.first_id),
             ..cx.new_transaction(self.next_id, protocol)
         };
         self.next_id += 1;

@@ -16,8 +16,7 @@ struct Column {
     offset: u32,
     /// The bits of the next four bytes that are their key.
     mask: u32,
-    /// Two bits for every key.
-    filter: u64,
+
     /// Where they are in `keys` and `literals`.
     first: u32,
     end: u32,
@@ -34,15 +33,21 @@ struct Placed<T> {
 pub(super) struct Columns<T> {
     /// By offset.
     columns: Box<[Column]>,
+    /// A bit for the hash of each key, among 64 for each.
+    filter: Box<[u32]>,
     /// Sorted within each column, and apart so that searching them touches little.
     keys: Box<[u32]>,
     literals: Box<[Placed<T>]>,
 }
 
-/// The number of a bit in a filter.
-#[inline(always)]
-fn mark(key: u32) -> u32 {
-    key.wrapping_mul(0x9e37_79b1) >> 26
+impl Column {
+    /// The word of `key` in a filter of so many `words`, and its bit there.
+    #[inline(always)]
+    fn place(&self, key: u32, words: usize) -> (usize, u32) {
+        // Adding the offset keeps a key of zeros from having one place in all columns.
+        let hash = u64::from(key.wrapping_add(!self.offset).wrapping_mul(0x9e37_79b1)) * words as u64;
+        ((hash >> 32) as usize, 1 << (hash as u32 >> 27))
+    }
 }
 
 impl<T> Columns<T> {
@@ -58,17 +63,19 @@ impl<T> Columns<T> {
             column.push((word(&bytes[at..]) as u32 & key_mask, literal));
         }
         let (mut columns, mut all) = (Vec::new(), Vec::new());
+        let mut filter = vec![0; 2 * by_place.values().map(Vec::len).sum::<usize>()];
         for ((offset, mask), mut literals) in by_place {
             literals.sort_by_key(|literal| literal.0);
-            let (first, filter) = (
-                all.len() as u32,
-                literals.iter().fold(0, |filter, it| filter | 1 << mark(it.0) | 1 << mark(it.0 << 8)),
-            );
+            let column = Column { offset, mask, first: all.len() as u32, end: (all.len() + literals.len()) as u32 };
+            for (key, _) in &literals {
+                let (word, bit) = column.place(*key, filter.len());
+                filter[word] |= bit;
+            }
             all.append(&mut literals);
-            columns.push(Column { offset, mask, filter, first, end: all.len() as u32 });
+            columns.push(column);
         }
         let (keys, literals): (Vec<_>, Vec<_>) = all.into_iter().unzip();
-        Columns { columns: columns.into(), keys: keys.into(), literals: literals.into() }
+        Columns { columns: columns.into(), filter: filter.into(), keys: keys.into(), literals: literals.into() }
     }
 
     /// Calls `found` for each literal that `block` has in its place, as far as its first eight bytes tell. It may leave out
@@ -78,7 +85,8 @@ impl<T> Columns<T> {
         let first =
             if known == 0 { 0 } else { self.columns.partition_point(|it| it.offset as usize + MAX_LITERAL <= known) };
         let mut test = |column: &Column, key: u32| {
-            if column.filter >> mark(key) & 1 != 0 && column.filter >> mark(key << 8) & 1 != 0 {
+            let (word, bit) = column.place(key, self.filter.len());
+            if self.filter[word] & bit != 0 {
                 self.look_up(column, key, block, &mut found);
             }
         };

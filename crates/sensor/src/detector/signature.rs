@@ -147,7 +147,6 @@ pub(crate) struct Signature {
     pub(crate) gate: Gate,
     pub(crate) transport: Transport,
     pub(crate) flow: weir_rules::FlowTest,
-
     /// Whether it asks only what the flow's protocol was taken for, and so matches once.
     pub(crate) is_about_recognition: bool,
     /// Whether bytes yet to come could undo a match, so that it must wait for the end of the sender's turn.

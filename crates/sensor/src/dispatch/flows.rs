@@ -15,6 +15,7 @@ use super::recording::Recording;
 use super::round::Round;
 use super::step::Step;
 use crate::config::FlowConfig;
+use crate::inspect::is_routine;
 use crate::stats::Stats;
 
 /// The sweep visits every flow once in this much packet time, and a flow that is silent as long has its checks settled.
@@ -36,6 +37,8 @@ pub(super) struct Flows {
     pub(super) kernel: KernelShunt,
     pub(super) memory: MemoryAccount,
     pub(super) recording: Option<Recording>,
+    /// The generation of the detector whose finished flows are counted here, and need no worker.
+    pub(super) finishing_generation: Option<u32>,
     timeouts: Timeouts,
     max_flows: usize,
     /// The size of the largest flow that eviction has met lately.
@@ -60,6 +63,7 @@ impl Flows {
             kernel: KernelShunt::default(),
             memory: MemoryAccount::new(config.memory.0),
             recording: None,
+            finishing_generation: None,
             timeouts: Timeouts::new(config),
             max_flows: config.max as usize,
             large: 0,
@@ -141,7 +145,15 @@ impl Flows {
         entry.handle_packet(sender, segment.as_ref(), now);
         self.packets = self.packets.wrapping_add(1);
         entry.latest_packet = self.packets;
-        round.add_packet(&lookup.key.into(), &mut entry.assignment, sender, packet, index);
+        let assignment = &mut entry.assignment;
+        let is_counted =
+            self.finishing_generation.is_some_and(|generation| assignment.cell.is_finished_under(generation))
+                && !round.is_outside
+                && is_routine(packet)
+                && assignment.unseen.add(sender, packet);
+        if !is_counted {
+            round.add_packet(&lookup.key.into(), assignment, sender, packet, index);
+        }
         if index.is_some() {
             self.kernel.consider(&mut self.table, id, packet);
         }
@@ -166,7 +178,6 @@ impl Flows {
     pub(super) fn end(&mut self, round: &mut Round<'_>, id: FlowId, reason: EndReason) {
         self.kernel.withdraw(&mut self.table, id);
         let key = FlowKey::from(self.table.key(id));
-
         self.stats.flows_expired += u64::from(reason == EndReason::Timeout);
         round.add_end(&key, self.table.remove(id).assignment, reason);
     }

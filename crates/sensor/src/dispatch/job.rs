@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use weir_packet::Burst;
-use weir_packet::kernel_shunt::Report;
 
 use super::cell::FlowCell;
 use super::memory::{JobCharge, MemoryAccount};
 use super::spread::Spread;
 use super::step::Step;
+use crate::flow::Unseen;
 use crate::shared::{JobPlace, StepOrder};
 
 /// Work for one worker, in the order to do it.
@@ -21,7 +21,7 @@ pub struct Job {
     pub(crate) flows: Vec<Arc<FlowCell>>,
     pub(crate) steps: Vec<Step>,
     pub(crate) spread: Option<Arc<Spread>>,
-    pub(crate) reports: Vec<Report>,
+    pub(crate) unseen: Vec<Unseen>,
     pub(crate) place: Option<JobPlace>,
     pub(crate) memory: MemoryAccount,
     /// The bytes that the tracker has counted on coming free as its flows end.

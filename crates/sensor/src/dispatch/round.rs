@@ -4,7 +4,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use weir_eve::EndReason;
-use weir_packet::kernel_shunt::Report;
 use weir_packet::{Burst, FlowKey, Packet, Side, Time};
 
 use super::cell::FlowCell;
@@ -14,6 +13,7 @@ use super::order::Ranks;
 use super::schedule::{Load, Parallel, Schedule};
 use super::spread::Spread;
 use super::step::Step;
+use crate::flow::Unseen;
 use crate::shared::{Position, Sequencer, StepOrder, Ticket};
 
 /// What a step weighs besides its payload, in bytes of payload that take as long to inspect.
@@ -31,11 +31,13 @@ pub(super) struct Assignment {
     index: u32,
     /// About how many of its packets are queued.
     backlog: u32,
+    /// The packets since its last step, which its worker counts before the next.
+    pub(super) unseen: Unseen<u32>,
 }
 
 impl Assignment {
     pub(super) fn new(cell: FlowCell) -> Assignment {
-        Assignment { cell: Arc::new(cell), worker: 0, round: 0, index: 0, backlog: 0 }
+        Assignment { cell: Arc::new(cell), worker: 0, round: 0, index: 0, backlog: 0, unseen: Unseen::default() }
     }
 }
 
@@ -98,7 +100,7 @@ impl Dispatcher {
             flows: Vec::with_capacity(burst.len() / loads.len()),
             steps: Vec::new(),
             spread: None,
-            reports: Vec::new(),
+            unseen: Vec::new(),
             place: None,
             memory: memory.clone(),
             released: 0,
@@ -224,12 +226,13 @@ impl Round<'_> {
         self.add_step(key, &mut assignment, |flow| Step::Finish { flow, reason });
     }
 
-    /// Adds what the kernel has dropped of a flow.
-    pub(super) fn add_report(&mut self, assignment: &mut Assignment, report: &Report) {
-        let reports = &mut self.assign(&report.flow.key, assignment).reports;
-        let index = reports.len() as u32;
-        reports.push(*report);
-        self.add_step(&report.flow.key, assignment, |flow| Step::Bypassed { flow, report: index });
+    /// Adds packets of a flow that are only to be counted.
+    #[inline(never)]
+    pub(super) fn add_unseen(&mut self, key: &FlowKey, assignment: &mut Assignment, unseen: Unseen) {
+        let all = &mut self.assign(key, assignment).unseen;
+        let step = Step::Unseen { flow: assignment.index, index: all.len() as u32 };
+        all.push(unseen);
+        self.push(assignment.worker.into(), key, step, 0);
     }
 
     /// Adds a packet that has no flow.
@@ -264,9 +267,13 @@ impl Round<'_> {
         self.jobs
     }
 
-    /// The job of this round that has the flow.
+    /// The job of this round that has the flow, and all its steps so far.
     #[inline]
     fn assign(&mut self, key: &FlowKey, assignment: &mut Assignment) -> &mut Job {
+        if !assignment.unseen.is_empty() {
+            let unseen = assignment.unseen.take();
+            self.add_unseen(key, assignment, unseen);
+        }
         if assignment.round != self.number {
             let done = self.loads[usize::from(assignment.worker)].done;
             if assignment.round <= done {

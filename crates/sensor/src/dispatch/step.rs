@@ -10,8 +10,8 @@ pub(crate) enum Step {
     Packet { flow: u32, sender: Side, index: u32, reassembled: bool, has_payload: bool, is_outside: bool },
     /// A packet of the burst that has no flow.
     Flowless { index: u32 },
-    /// The kernel has dropped packets of the flow. `report` is an index into the job's reports.
-    Bypassed { flow: u32, report: u32 },
+    /// The kernel or the tracker has only counted packets of the flow. `index` is into the job's totals of such.
+    Unseen { flow: u32, index: u32 },
     /// The flow has gone quiet.
     Settle { flow: u32 },
     /// The flow ends.
@@ -23,7 +23,7 @@ impl Step {
     pub(crate) fn flow(&self) -> Option<u32> {
         match *self {
             Step::Packet { flow, .. }
-            | Step::Bypassed { flow, .. }
+            | Step::Unseen { flow, .. }
             | Step::Settle { flow }
             | Step::Finish { flow, .. } => Some(flow),
             Step::Flowless { .. } => None,

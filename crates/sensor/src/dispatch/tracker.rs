@@ -15,6 +15,7 @@ use super::round::{Dispatcher, Round};
 use super::schedule::{Load, Schedule};
 use crate::config::Config;
 use crate::detector::Detector;
+use crate::needs::Needs;
 use crate::shared::{Sequencer, Ticket};
 use crate::stats::Stats;
 
@@ -33,6 +34,8 @@ pub struct Tracker {
     dispatcher: Dispatcher,
     /// The bytes that the tracker's owner has charged.
     outside_memory: usize,
+    /// The generation of the detector that it was last told to follow.
+    followed: Option<u32>,
 }
 
 /// Takes each packet to its datagram or its flow.
@@ -54,6 +57,7 @@ impl Tracker {
             intake: Intake { config, fragments, flows, stats: Stats::default() },
             dispatcher: Dispatcher::new(schedule),
             outside_memory: 0,
+            followed: None,
         }
     }
 
@@ -98,6 +102,16 @@ impl Tracker {
     /// Gives the next burst, or the end of all flows, the place that was reserved for it in the sequencer's order.
     pub fn set_ticket(&mut self, ticket: Ticket) {
         self.dispatcher.ticket = self.dispatcher.sequencer.is_some().then_some(ticket);
+    }
+
+    /// Spares the workers the later packets of the flows that `detector` is [finished](crate::VerdictKind::Finished) with.
+    ///
+    /// Call it before every burst, with the rules that the workers will have for that burst.
+    pub fn follow(&mut self, detector: &Detector) {
+        if self.followed.replace(detector.generation) != Some(detector.generation) {
+            let sees_every_packet = Needs::new(&self.intake.config, detector).watch;
+            self.intake.flows.finishing_generation = self.followed.filter(|_| !sees_every_packet);
+        }
     }
 
     /// Starts to offer the kernel the flows that `detector` is [finished](crate::VerdictKind::Finished) with.

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::MutexGuard;
 
+use prefetch_index::prefetch_index;
 use weir_matcher::prefetch;
 
 use super::job::Job;
@@ -47,9 +48,14 @@ impl Visit {
 
 /// Fetches what the `visits` after the first need of their flows.
 #[inline(always)]
-pub(crate) fn prefetch_flows(visits: &[Visit], flows: &[MutexGuard<'_, Flow>]) {
+pub(crate) fn prefetch_flows(job: &Job, visits: &[Visit], flows: &[MutexGuard<'_, Flow>]) {
     let ahead = |stage: usize| visits.get(stage * FLOW_AHEAD);
     let payload = |stage| flows[ahead(stage).filter(|visit| visit.has_payload)?.flow? as usize].payload.as_deref();
+    prefetch_index(visits, 8 * FLOW_AHEAD);
+    if let Some(flow) = ahead(5).and_then(|visit| visit.flow) {
+        prefetch_index(flows, flow as usize);
+        prefetch_index(&job.flows, flow as usize);
+    }
     if let Some(flow) = ahead(4).and_then(|visit| visit.flow) {
         prefetch(&*flows[flow as usize]);
     }
@@ -73,6 +79,7 @@ pub(crate) fn prefetch_flows(visits: &[Visit], flows: &[MutexGuard<'_, Flow>]) {
 #[inline(always)]
 pub(crate) fn prefetch_packets(job: &Job, at: usize) {
     let ahead = |stage: usize| job.steps.get(at + stage * PACKET_AHEAD).and_then(Step::packet);
+    prefetch_index(&job.steps, at + 6 * PACKET_AHEAD);
     if let Some(index) = ahead(2) {
         job.burst.prefetch_headers(index);
     }

@@ -6,6 +6,7 @@ mod held;
 mod payload;
 mod progress;
 mod state;
+mod unseen;
 mod variables;
 mod window;
 
@@ -17,6 +18,7 @@ pub(crate) use self::held::{Held, HeldAlert, Mark};
 pub(crate) use self::payload::PayloadState;
 pub(crate) use self::progress::Progress;
 pub(crate) use self::state::{FlowState, PayloadMode};
+pub(crate) use self::unseen::Unseen;
 pub(crate) use self::variables::{Order, Text};
 pub(crate) use self::window::{CHUNK, Window};
 use crate::config::Config;

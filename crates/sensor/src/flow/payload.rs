@@ -18,23 +18,18 @@ pub(crate) struct PayloadState {
     pub(crate) windows: Windows,
     /// The side that sent data last.
     pub(crate) last_sender: Side,
-    /// By side, the offset after its latest gap that was no doubt, or 0.
-    pub(crate) plain_gap_ends: [u64; 2],
+
     /// The generation of the detector whose rule ids it holds.
     generation: u32,
 }
 
+/// A larger one would take a fifth cache line, and a larger size of block from the allocator.
+const _: () = assert!(size_of::<PayloadState>() <= 256 && size_of::<[Window; 2]>() <= 256);
+
 impl PayloadState {
     pub(crate) fn new(session: Session, sender: Side, detector: &Detector) -> PayloadState {
         let generation = detector.generation;
-        PayloadState {
-            session,
-            progress: Vec::new(),
-            windows: Default::default(),
-            last_sender: sender,
-            plain_gap_ends: [0; 2],
-            generation,
-        }
+        PayloadState { session, progress: Vec::new(), windows: Default::default(), last_sender: sender, generation }
     }
 
     /// Whether raw searches have ended.

@@ -1,15 +1,14 @@
 //! What rules and logs can ask about a flow.
 
-use weir_packet::kernel_shunt::Report;
 use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time, protocol};
 use weir_protocols::NamedProtocol;
 use weir_rules::{AppProto, Direction};
 use weir_stream::Connection;
 
 use super::detail::Detail;
+use super::unseen::Unseen;
 use super::variables::Variables;
 use crate::detector::{Detector, Name};
-
 use crate::tuple::Tuple;
 
 /// A flow's identity, totals and TCP state, and what rules have left on it. Arrays of two are by side unless noted.
@@ -105,12 +104,12 @@ impl FlowState {
         self.bytes[sender.index()] += u64::from(packet.frame.wire_len);
     }
 
-    /// Adds the packets that the kernel dropped to the totals.
-    pub(crate) fn count_bypassed(&mut self, report: &Report) {
-        self.latest = self.latest.max(report.last);
-        for (side, dropped) in report.sides.iter().enumerate() {
-            self.packets[side] += dropped.packets;
-            self.bytes[side] += dropped.bytes;
+    /// Adds packets that reached no worker to the totals.
+    pub(crate) fn count_unseen(&mut self, unseen: &Unseen) {
+        self.latest = self.latest.max(unseen.latest);
+        for side in 0..2 {
+            self.packets[side] += unseen.packets[side];
+            self.bytes[side] += unseen.bytes[side];
         }
     }
 
@@ -185,6 +184,12 @@ impl FlowState {
     /// Its protocol's name in logs.
     pub(crate) fn app_name(&self) -> Option<&'static str> {
         self.named_app.map(NamedProtocol::name).or(self.app.map(AppProto::name))
+    }
+
+    /// The offset after `side`'s latest gap that was no doubt, or 0.
+    #[inline]
+    pub(crate) fn plain_gap_end(&self, side: Side) -> u64 {
+        self.variables.as_ref().map_or(0, |variables| variables.plain_gap_ends[side.index()])
     }
 
     pub(crate) fn has_bit(&self, name: Name) -> bool {

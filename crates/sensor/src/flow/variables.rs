@@ -1,4 +1,4 @@
-//! What rules leave on a flow.
+//! What few flows need, which is mostly what rules leave on them.
 
 use std::sync::Arc;
 
@@ -23,6 +23,8 @@ pub(crate) struct Variables {
     /// How often each rule with a backoff has matched.
     pub(crate) matches: Vec<(RuleKey, u32)>,
     orders: Vec<Order>,
+    /// By side, the offset after its latest gap that was no doubt, or 0.
+    pub(crate) plain_gap_ends: [u64; 2],
 }
 
 /// A group that a `pcre` has captured.

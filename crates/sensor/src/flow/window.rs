@@ -16,6 +16,9 @@ pub(crate) const CHUNK: u64 = 2560;
 const SMALL: usize = 32;
 const SMALL_SEGMENTS: u16 = 128;
 
+/// A stream is long after so many times the window's size.
+const LONG_STREAM: u64 = 8;
+
 pub(crate) struct Window {
     bytes: Vec<u8>,
     /// The stream offset of `bytes[0]`.
@@ -36,7 +39,8 @@ pub(crate) struct Window {
     /// Where each rule's last match ended. It is not given those bytes again.
     floors: Vec<(RuleKey, u64)>,
     /// The run of another worker's hints that is being followed, and how many bytes of it are still to come.
-    pub(crate) promised: (u64, u32),
+    pub(crate) promised_run: u64,
+    pub(crate) promised_bytes: u32,
 }
 
 /// A flow's two windows, by side. They take no memory until one is changed, and so none for UDP.
@@ -87,7 +91,8 @@ impl Window {
             barren: [0; 2],
             pending: Vec::new(),
             floors: Vec::new(),
-            promised: (0, 0),
+            promised_run: 0,
+            promised_bytes: 0,
         }
     }
 
@@ -111,13 +116,15 @@ impl Window {
     #[inline]
     pub(crate) fn append(&mut self, data: &[u8], size: u64) {
         if self.bytes.len() + data.len() > self.bytes.capacity() {
-            if self.stale(size) >= size / 2 {
+            // Dropping moves all that is kept, so a long stream does it less often.
+            let slack = if self.start > LONG_STREAM * size { 2 * size } else { size / 2 };
+            if self.stale(size) >= slack {
                 self.drop_stale(size);
             }
             // Doubling would leave most of a full window's memory unused.
             let needed = self.bytes.len() + data.len();
             if needed > self.bytes.capacity() {
-                self.bytes.reserve_exact(data.len() + self.bytes.len().min(size as usize / 2));
+                self.bytes.reserve_exact(data.len() + self.bytes.len().min(slack as usize));
             }
         }
         self.bytes.extend_from_slice(data);
@@ -174,7 +181,8 @@ impl Window {
         self.scanned = self.start;
         self.barren = [0; 2];
         self.unsettled = !self.bytes.is_empty();
-        self.promised = (0, 0);
+        self.promised_run = 0;
+        self.promised_bytes = 0;
     }
 
     /// Whether it holds other bytes than `data` at `offset`.

@@ -28,7 +28,7 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
         cx.doubt(&mut flow.state, Doubt::StrayData);
     } else if let Some(overlap) = flow.state.tcp.overlap(segment) {
         let window = flow.payload.as_ref().map(|payload| &payload.windows[segment.sender.index()]);
-        let gap_end = flow.payload.as_ref().map_or(0, |payload| payload.plain_gap_ends[segment.sender.index()]);
+        let gap_end = flow.state.plain_gap_end(segment.sender);
         let is_keep_alive = overlap.is_acknowledged && segment.payload.len() == 1;
         let differs = |offset| window.is_some_and(|window| window.differs(offset, segment.payload));
         match overlap.repeats.filter(|_| !is_keep_alive).map(u64::try_from) {
@@ -53,7 +53,7 @@ pub(super) fn may_pass_gaps(cx: &Context<'_>) -> bool {
 pub(super) fn after_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: &Segment<'_>) {
     let (state, peer) = (&mut flow.state, segment.sender.other());
     if state.open_gaps[peer.index()] && segment.flags & (TcpFlags::ACK | TcpFlags::RST) == TcpFlags::ACK {
-        let gap_end = flow.payload.as_ref().map_or(0, |payload| payload.plain_gap_ends[peer.index()]);
+        let gap_end = state.plain_gap_end(peer);
         state.open_gaps[peer.index()] = state.tcp.acknowledged(peer) <= gap_end;
     }
     // Triage may give up a closed connection's history long before the flow ends here.

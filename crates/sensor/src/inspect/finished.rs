@@ -9,10 +9,13 @@ use crate::flow::FlowState;
 use crate::tuple::TupleExt;
 use crate::verdict::VerdictKind;
 
+/// The flags that a segment in the middle of a flow may have besides ACK.
+const OPTIONAL_FLAGS: u8 = TcpFlags::PSH.0 | TcpFlags::ECE.0 | TcpFlags::CWR.0;
+
 /// Whether a segment has ACK, and no other flag but PSH, ECE and CWR (RFC 3168 §6.1).
 #[inline]
 fn is_ordinary(flags: u8) -> bool {
-    flags & !(TcpFlags::PSH | TcpFlags::ECE | TcpFlags::CWR).0 == TcpFlags::ACK.0
+    flags & !OPTIONAL_FLAGS == TcpFlags::ACK.0
 }
 
 /// Gives the verdict `Finished` to a flow whose payload is ignored, unless its packets could still matter.
@@ -40,8 +43,13 @@ pub(super) fn can_skip(cx: &Context<'_>, flow: &FlowState, packet: &Packet<'_>) 
         && flow.finish_considered == cx.detector.generation
         && !cx.needs.watch
         && cx.events.is_empty()
-        && packet.tunnel_depth() == 0
-        && packet.tcp().map_or(packet.is_udp(), |tcp| is_ordinary(tcp.flags().0))
+        && is_routine(packet)
+}
+
+/// Whether `packet` can change nothing about a finished flow but its totals.
+#[inline]
+pub(crate) fn is_routine(packet: &Packet<'_>) -> bool {
+    packet.tunnel_depth() == 0 && packet.tcp().map_or(packet.is_udp(), |tcp| is_ordinary(tcp.flags().0))
 }
 
 /// Whether a rule about headers could match an ordinary packet in the middle of `flow`.

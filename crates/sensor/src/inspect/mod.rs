@@ -33,6 +33,7 @@ mod tests_of_flows;
 mod transaction;
 mod watch;
 
+pub(crate) use self::finished::is_routine;
 pub(crate) use context::Context;
 pub(crate) use hints::{Hint, Hints};
 pub(crate) use input::PacketInput;

@@ -78,7 +78,8 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
         let plain_gaps = self.parsing.plain_gaps();
         self.parse(sender, ParserInput::Gap(missing));
         if self.parsing.plain_gaps() != plain_gaps && doubts::may_pass_gaps(self.cx) {
-            self.payload.plain_gap_ends[sender.index()] = self.payload.windows[sender.index()].end();
+            self.flow.variables.get_or_insert_default().plain_gap_ends[sender.index()] =
+                self.payload.windows[sender.index()].end();
             self.flow.open_gaps[sender.index()] = true;
         } else {
             doubts::after_loss(self.cx, self.flow, Doubt::Gap);
@@ -113,9 +114,6 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
     /// Gives back the memory that is held in case more comes.
     pub(super) fn shrink(&mut self) {
         self.payload.session.shrink();
-        if self.payload.session.transactions().is_empty() {
-            self.payload.progress = Vec::new();
-        }
         for window in self.payload.windows.in_use_mut() {
             window.shrink(self.cx.config.stream.window.0);
         }
@@ -185,6 +183,10 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
         self.detection.raise_alerts(self.cx, input, self.flow, Some(self.payload));
         if has_transactions {
             self.parsing.retire(self.cx, self.flow, self.payload, input.direction);
+            // The next flow to need this memory will find it in cache, which this flow's next packet would not.
+            if self.payload.session.transactions().is_empty() {
+                self.payload.progress = Vec::new();
+            }
         }
         // The bytes that switch protocols, as STARTTLS does, were still the old protocol's.
         if let Some(app) = self.payload.session.proto().filter(|&app| Some(app) != self.flow.app) {

@@ -207,14 +207,14 @@ impl RawStage {
     ) {
         let (input, app, hint) = (pass.input, pass.flow.app, pass.input.hint());
         let (ends, size) = (&pass.cx.detector.endpoints, pass.cx.config.stream.window.0);
-        let (run, left) = window.promised;
+        let (run, left) = (window.promised_run, window.promised_bytes);
         let follows = hint.filter(|hint| hint.run == run && hint.after + input.payload().len() as u32 == left);
         if left > 0 && follows.is_none() && window.scanned < window.end() {
             // Hints leave out the literals whose rule cannot match given the bytes that were expected to follow.
             // Other bytes have followed, so the window is scanned again.
             window.scanned = window.checked.saturating_sub(size);
         }
-        window.promised =
+        (window.promised_run, window.promised_bytes) =
             hint.filter(|hint| follows.is_some() || hint.is_first).map_or((0, 0), |it| (it.run, it.after));
 
         let scanned = window.scanned;

@@ -4,7 +4,7 @@ use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use weir_matcher::{Needle, Regex, RegexOptions};
-use weir_rules::{Operand, Step};
+use weir_rules::{Operand, Step, Variable};
 
 /// Compiles each distinct pattern once.
 #[derive(Default)]
@@ -27,8 +27,34 @@ pub(super) struct Content {
     pub(super) negated: bool,
     pub(super) relative: bool,
     pub(super) ends_with: bool,
-    pub(super) start: Operand,
-    pub(super) span: Option<Operand>,
+    pub(super) start: Offset,
+    pub(super) span: Option<Offset>,
+}
+
+/// An [`Operand`] in half the room, so that an instruction fills one cache line. No block is too long for it.
+#[derive(Clone, Copy)]
+pub(super) enum Offset {
+    Literal(i32),
+    Variable(Variable),
+}
+
+impl From<Operand> for Offset {
+    fn from(operand: Operand) -> Offset {
+        match operand {
+            Operand::Literal(value) => Offset::Literal(value.clamp(i32::MIN.into(), i32::MAX.into()) as i32),
+            Operand::Variable(slot) => Offset::Variable(slot),
+        }
+    }
+}
+
+impl From<Offset> for Operand {
+    #[inline]
+    fn from(offset: Offset) -> Operand {
+        match offset {
+            Offset::Literal(value) => Operand::Literal(value.into()),
+            Offset::Variable(slot) => Operand::Variable(slot),
+        }
+    }
 }
 
 pub(super) enum Test {
@@ -116,8 +142,8 @@ impl Program {
     pub(crate) fn stable_steps(&self) -> usize {
         let is_stable = |instruction: &&Instruction| match &instruction.test {
             Test::Content(content) => {
-                let ahead = matches!(content.start, Operand::Literal(0..));
-                !content.negated && !content.ends_with && ahead && !matches!(content.span, Some(Operand::Variable(_)))
+                let ahead = matches!(content.start, Offset::Literal(0..));
+                !content.negated && !content.ends_with && ahead && !matches!(content.span, Some(Offset::Variable(_)))
             }
             _ => false,
         };
@@ -161,8 +187,8 @@ impl Test {
                 negated: content.negated,
                 relative: content.relative,
                 ends_with: content.ends_with,
-                start: content.start.unwrap_or(Operand::Literal(0)),
-                span: content.span,
+                start: content.start.map_or(Offset::Literal(0), Offset::from),
+                span: content.span.map(Offset::from),
             }),
             Step::Pcre { ref regex, relative, negated } => {
                 Test::Pcre { regex: regexes.compile(regex)?, relative, negated }

@@ -159,8 +159,8 @@ impl Searcher {
 
     fn content(&mut self, content: &Content, retry: bool, rest: &[Instruction], data: &[u8], cursor: usize) -> Outcome {
         let within = |offset: i64| offset.clamp(0, data.len() as i64) as usize;
-        let start = self.signed(content.start).saturating_add(if content.relative { cursor as i64 } else { 0 });
-        let end = match content.span.map(|span| start.saturating_add(self.signed(span))) {
+        let start = self.signed(content.start.into()).saturating_add(if content.relative { cursor as i64 } else { 0 });
+        let end = match content.span.map(|span| start.saturating_add(self.signed(span.into()))) {
             // As in Suricata, a `within` that ends before the buffer begins sets no limit.
             Some(..0) if content.relative && !self.has_earlier_bytes => data.len(),
             Some(end) => within(end),

@@ -116,11 +116,28 @@ fn nothing_is_offered_in_clear_text_or_unless_switched_on() {
 #[test]
 fn ciphertext_that_is_only_counted_is_in_the_totals_of_a_later_alert() {
     let mut talk = encrypted();
-    let mut frames = [talk.take(), ciphertext(&mut talk)].concat();
-    frames.extend(talk.client(TcpFlags::FIN | TcpFlags::ACK, b"").take());
-    let records = Bench::new("alert tcp any any -> any any (flags:FA; sid:1;)").feed(&frames).finish().records();
+    let mut bench = Bench::new("alert tcp any any -> any any (flags:FA; sid:1;)");
+    // A worker counts the rest of the burst in which it finishes with the flow, and the tracker counts later bursts.
+    let bursts = [
+        [talk.take(), ciphertext(&mut talk)].concat(),
+        ciphertext(&mut talk),
+        [ciphertext(&mut talk), talk.client(TcpFlags::FIN | TcpFlags::ACK, b"").take()].concat(),
+    ];
+    for burst in &bursts {
+        bench.feed(burst);
+    }
+    let (frames, records) = (bursts.concat(), bench.finish().records());
     let total =
         |unit| ["toserver", "toclient"].map(|way| records[0]["flow"][format!("{unit}_{way}")].as_u64().unwrap());
     assert_eq!(total("pkts").iter().sum::<u64>(), frames.len() as u64);
     assert_eq!(total("bytes").iter().sum::<u64>(), frames.concat().len() as u64);
+}
+
+#[test]
+fn new_rules_see_the_next_packet_of_a_finished_flow() {
+    let (mut talk, mut bench) = (encrypted(), Bench::new(RULE));
+    bench.feed(&talk.take()).feed(&ciphertext(&mut talk)).feed(&ciphertext(&mut talk));
+    bench.sensor.worker().set_detector(detector("alert tcp any any -> any any (ttl:>0; sid:2;)"));
+    let later = ciphertext(&mut talk);
+    assert_eq!(bench.feed(&later).records().len(), later.len());
 }

@@ -20,7 +20,7 @@ use super::signals::Signals;
 use super::{http, privileges};
 use crate::args::SummaryArgs;
 use crate::summary_file::SummaryFile;
-use crate::{log, report, stderr};
+use crate::{heap, log, report, stderr};
 
 /// After a signal to stop, how long opening the sources and sinks may still take. A named pipe can block it for ever.
 const OPEN_GRACE: Duration = Duration::from_secs(1);
@@ -124,6 +124,7 @@ async fn open_engine(
     let plan = plan?;
     summary_file.clear(plan.config(), plan.rules())?;
     let engine = unless_stopped(move || Engine::open_plan(plan, mode), signals, OPEN_GRACE).await?;
+    heap::release();
     Ok(engine.transpose()?.filter(|_| !signals.is_stopping()))
 }
 

@@ -192,7 +192,7 @@ fn a_silent_pipe_times_out() {
 
 #[test]
 fn shared_frames_outlast_later_reads_and_can_be_read_again_until_the_file_shrinks() {
-    let ((capture, expected), folder) = (sample(6000), weir_testkit::scratch());
+    let ((capture, expected), folder) = (sample(12_000), weir_testkit::scratch());
     let file = folder.path().join("long.pcap");
     fs::write(&file, capture).unwrap();
     let (mut source, mut burst) = (FileSource::open(&[&file], None, &Stop::default()).unwrap(), Burst::default());
@@ -210,7 +210,7 @@ fn shared_frames_outlast_later_reads_and_can_be_read_again_until_the_file_shrink
     assert!(
         (0..3000).all(|index| expected[index].2.is_empty() || read_again(index).as_ref() == Some(&expected[index].2))
     );
-    assert!(burst.origin(5999).is_none(), "a burst copies the frames that would take it too many chunks");
+    assert!(burst.origin(11_999).is_none(), "a burst copies the frames that would take it too many chunks");
     source.check_rereads().unwrap();
 
     fs::write(&file, b"").unwrap();
