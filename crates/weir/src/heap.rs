@@ -2,8 +2,9 @@
 
 use std::ffi::{c_int, c_long};
 
-/// mimalloc leaves huge pages to the system's policy. Asking for them adds some 35 MB to a sensor, and where a virtual
-/// machine gives free memory back to its host, a quarter to its time.
+use nix::libc;
+
+/// mimalloc leaves huge pages to the system's policy, until [`prefer_huge_pages`] is called.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -20,6 +21,19 @@ unsafe extern "C" {
     safe fn mi_collect(force: bool);
     safe fn mi_option_get(option: c_int) -> c_long;
     safe fn mi_option_set(option: c_int, value: c_long);
+}
+
+/// Asks for huge pages for the start of the heap, which saves a splitter a tenth of its time. A sensor gains nothing,
+/// and would grow by some 35 MB. Call it before the heap has grown.
+#[allow(unsafe_code)]
+pub(crate) fn prefer_huge_pages() {
+    const HUGE_PAGE: usize = 2 << 20;
+    const BYTES: usize = 256 << 20;
+    // mimalloc fills a mapping of 1 GiB from its start.
+    let block = Box::new(0u8);
+    let start = std::ptr::from_ref(&*block).map_addr(|address| address.next_multiple_of(HUGE_PAGE));
+    // SAFETY: this advice changes no byte and no permission, whatever is mapped there. If it fails, pages stay small.
+    unsafe { libc::madvise(start.cast_mut().cast(), BYTES, libc::MADV_HUGEPAGE) };
 }
 
 /// Gives the system the memory that has been free for a second. By itself mimalloc does so only while it allocates, and

@@ -128,9 +128,9 @@ impl Loader {
     fn read_statements(&mut self, file: &Arc<Path>, bytes: &[u8], depth: usize) {
         self.context.file_has_snort3 = false;
         // Growing by steps would leave the heap with as much again in freed blocks.
-        self.set.rules.reserve(
-            bytes.split(|&byte| byte == b'\n').filter(|line| line.len() > USUAL_RULE && line[0] != b'#').count(),
-        );
+        let mut start = 0;
+        let lines = memchr::memchr_iter(b'\n', bytes).map(|end| &bytes[std::mem::replace(&mut start, end + 1)..end]);
+        self.set.rules.reserve(1 + lines.filter(|line| line.len() > USUAL_RULE && line[0] != b'#').count());
         for statement in Statements::new(bytes) {
             let locate = |fault: &Fault| {
                 let (line, column) = statement.position(fault.offset_in(&statement.text).unwrap_or(0));

@@ -36,6 +36,9 @@ pub(crate) fn run(
     load: impl Fn() -> Result<Config, ConfigError> + Send + Sync + 'static,
 ) -> anyhow::Result<ExitCode> {
     let config = load()?;
+    if !config.has_bundled() && !config.has_triage() {
+        heap::prefer_huge_pages();
+    }
     let summary_file = SummaryFile::create(output, &config)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut signals = runtime.block_on(async { Signals::catch() })?;
