@@ -16,7 +16,6 @@ struct Column {
     offset: u32,
     /// The bits of the next four bytes that are their key.
     mask: u32,
-
     /// Where they are in `keys` and `literals`.
     first: u32,
     end: u32,
@@ -33,7 +32,7 @@ struct Placed<T> {
 pub(super) struct Columns<T> {
     /// By offset.
     columns: Box<[Column]>,
-    /// A bit for the hash of each key, among 64 for each.
+    /// A bit for the hash of each key. Only one in 64 is set.
     filter: Box<[u32]>,
     /// Sorted within each column, and apart so that searching them touches little.
     keys: Box<[u32]>,

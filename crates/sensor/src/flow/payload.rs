@@ -18,7 +18,6 @@ pub(crate) struct PayloadState {
     pub(crate) windows: Windows,
     /// The side that sent data last.
     pub(crate) last_sender: Side,
-
     /// The generation of the detector whose rule ids it holds.
     generation: u32,
 }

@@ -9,13 +9,10 @@ use crate::flow::FlowState;
 use crate::tuple::TupleExt;
 use crate::verdict::VerdictKind;
 
-/// The flags that a segment in the middle of a flow may have besides ACK.
-const OPTIONAL_FLAGS: u8 = TcpFlags::PSH.0 | TcpFlags::ECE.0 | TcpFlags::CWR.0;
-
 /// Whether a segment has ACK, and no other flag but PSH, ECE and CWR (RFC 3168 §6.1).
 #[inline]
 fn is_ordinary(flags: u8) -> bool {
-    flags & !OPTIONAL_FLAGS == TcpFlags::ACK.0
+    flags & !(TcpFlags::PSH | TcpFlags::ECE | TcpFlags::CWR).0 == TcpFlags::ACK.0
 }
 
 /// Gives the verdict `Finished` to a flow whose payload is ignored, unless its packets could still matter.
