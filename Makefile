@@ -5,7 +5,7 @@ WEIR_RELEASE := $(TARGET)/release/weir
 SAMPLE_CAPTURE := $(TARGET)/release/examples/sample-capture
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH):$(TARGET)/tools/bin:/usr/sbin:/sbin
 
-# What `make bench` and `make pgo` run on. Without them, scripts/workload.py chooses.
+# What `make bench`, `make pgo` and `make deb` run on. Without them, scripts/workload.py chooses.
 TRACES :=
 RULES :=
 WORKLOAD := --weir $(WEIR_RELEASE) $(if $(TRACES),--traces $(TRACES)) $(if $(RULES),--rules $(RULES))
@@ -45,9 +45,9 @@ pgo: build ## Build target/pgo/release/weir, optimised for TRACES and RULES
 	@scripts/install-deps pgo
 	scripts/pgo.py $(WORKLOAD)
 
-deb: build ## Build a Debian package in target/deb
+deb: $(if $(filter no,$(PGO)),build,pgo) ## Build a Debian package in target/deb; PGO=no is quicker to build, and slower to run
 	@scripts/install-deps deb
-	scripts/build-deb $(WEIR_RELEASE) $(TARGET)/deb
+	scripts/build-deb $(if $(filter no,$(PGO)),$(WEIR_RELEASE),$(TARGET)/pgo/release/weir) $(TARGET)/deb
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

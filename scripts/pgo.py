@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Builds Weir with a profile of itself at work, into target/pgo/release/weir.
 
-The gain holds for traffic and rules like those that it was trained on.
+It trains on the lab's synthetic traffic and rules, and on the workload. The gain is greatest on traffic like that.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import workload
@@ -27,7 +28,7 @@ def profile_tool() -> str:
 
 def build(folder: Path, flag: str) -> Path:
     flags = f"{os.environ.get('RUSTFLAGS', '')} -C {flag}"
-    command = ["cargo", "build", "--release", "--package", "weir", "--target-dir", str(folder)]
+    command = ["cargo", "build", "--release", "--package", "weir", "--package", "weir-pcap-shim", "--target-dir", str(folder)]
     subprocess.run(command, cwd=workload.ROOT, env={**os.environ, "RUSTFLAGS": flags}, check=True)
     return folder / "release/weir"
 
@@ -42,6 +43,9 @@ def main() -> None:
     instrumented = build(folder / "instrumented", f"profile-generate={samples}")
     # Build scripts are instrumented too, and have left samples of their own.
     shutil.rmtree(samples, ignore_errors=True)
+    print("training on synthetic traffic", flush=True)
+    with tempfile.TemporaryDirectory() as report:
+        subprocess.run([instrumented, "lab", "filter", "-q", "-o", report], check=True, stdout=subprocess.DEVNULL)
     for trace in work.traces:
         print(f"training on {trace}", flush=True)
         workload.run_weir(instrumented, "sense", "-r", trace, "-S", work.rules, "--workers", 1)
