@@ -194,7 +194,10 @@ impl Settings {
     /// The last override that gave `key` its value, or made the unknown table that `key` names.
     fn blame(&self, key: &[String]) -> Option<usize> {
         let in_file = self.file.as_ref().and_then(|file| find_key(&file.text, key)).is_some_and(|f| f.0 == key.len());
-        self.overrides.iter().rposition(|o| key.starts_with(&o.key) || (o.key.starts_with(key) && !in_file))
+        let last = self.overrides.iter().rposition(|o| key.starts_with(&o.key) || (o.key.starts_with(key) && !in_file));
+        // The group that `--to` makes is empty, so a key in it has been inherited.
+        let inherited = last.filter(|&i| self.overrides[i].key == ["group"]).and_then(|_| key.get(2..));
+        inherited.and_then(|key| self.overrides.iter().rposition(|o| o.key == key)).or(last)
     }
 
     fn locate(&self, KeyError { key, cause, .. }: KeyError) -> ConfigError {

@@ -201,3 +201,13 @@ fn a_further_log_may_ask_for_all_records() {
         build(&format!("{GROUP}[[eve.output]]\ntarget = \"all.json\"\nrecords.types = [\"all\"]"), &[]).unwrap();
     assert!(weir_eve::event_types().all(|name| config.eve.outputs[0].records.has(name)));
 }
+
+#[test]
+fn a_fault_in_an_inherited_key_is_blamed_on_the_flag_that_set_it() {
+    let mut settings = Settings::default();
+    settings.put("capture.files", vec!["link.pcap"], "-r");
+    settings.put("triage.enabled", true, "--triage");
+    settings.only_group(&["null"], 1);
+    let error = settings.build().unwrap_err().to_string();
+    assert!(error.starts_with("--triage: triage needs the rules"), "{error}");
+}
