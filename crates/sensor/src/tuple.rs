@@ -1,7 +1,7 @@
 //! What rules ask of a five-tuple.
 
 pub(crate) use weir_eve::Tuple;
-use weir_packet::{Address, protocol};
+use weir_packet::Address;
 use weir_rules::{Endpoints, Side, Transport};
 
 /// A [`Tuple`] in the terms of a rule's header.
@@ -29,15 +29,7 @@ impl TupleExt for Tuple {
 
     #[inline]
     fn is_over(&self, transport: Transport) -> bool {
-        match transport {
-            Transport::Any => true,
-            Transport::Ipv4 => !self.ipv6,
-            Transport::Ipv6 => self.ipv6,
-            Transport::Tcp => self.protocol == protocol::TCP,
-            Transport::Udp => self.protocol == protocol::UDP,
-            Transport::Icmp => matches!(self.protocol, protocol::ICMP | protocol::ICMPV6),
-            Transport::Other(number) => self.protocol == number,
-        }
+        transport.carries(self.protocol, self.ipv6)
     }
 
     #[inline]

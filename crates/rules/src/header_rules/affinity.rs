@@ -11,7 +11,7 @@ use hashbrown::HashSet;
 use weir_packet::{Address, FlowKey, Packet, Side, protocol};
 
 use super::classifier::Classifier;
-use super::pattern::{carries, ends};
+use super::pattern::ends;
 use crate::model::{self, AppProto, Direction, Endpoints, PortSet, Track, Transport};
 use crate::outline::{Outline, Pattern, Tracking};
 
@@ -137,7 +137,7 @@ impl Affinities {
         let entries = if flow.protocol == protocol::TCP { &self.for_tcp } else { &self.for_others };
         let mut best = None;
         entries.for_each_match([from, to], |entry| {
-            if carries(entry.transport, flow) {
+            if entry.transport.carries(flow.protocol, flow.ipv6) {
                 let could_decide = || entry.direction == direction && Some((true, entry.rank)) > best;
                 let is_evident = entry.evidence.as_ref().is_some_and(|it| could_decide() && it.is_in(packet));
                 best = best.max(Some((is_evident, entry.rank)));

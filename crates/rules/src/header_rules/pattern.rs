@@ -5,7 +5,7 @@ use weir_packet::{FlowKey, Packet, Side, TcpFlags, protocol};
 use super::index::End;
 use super::oddity::{has_odd_flags, is_malformed};
 use crate::event::Event;
-use crate::model::{Checksum, HeaderField, HeaderTest, Transport};
+use crate::model::{Checksum, HeaderField, HeaderTest};
 use crate::outline::Pattern;
 
 /// The flags of a segment in the middle of a connection.
@@ -20,18 +20,6 @@ pub(super) fn ends(flow: &FlowKey, first: Side) -> [End; 2] {
 #[inline]
 pub(super) fn is_routine(packet: &Packet) -> bool {
     packet.tcp().is_some_and(|tcp| ROUTINE_FLAGS.contains(&tcp.flags().0))
-}
-
-pub(super) fn carries(transport: Transport, flow: &FlowKey) -> bool {
-    match transport {
-        Transport::Any => true,
-        Transport::Ipv4 => !flow.ipv6,
-        Transport::Ipv6 => flow.ipv6,
-        Transport::Tcp => flow.protocol == protocol::TCP,
-        Transport::Udp => flow.protocol == protocol::UDP,
-        Transport::Icmp => matches!(flow.protocol, protocol::ICMP | protocol::ICMPV6),
-        Transport::Other(number) => flow.protocol == number,
-    }
 }
 
 impl Pattern {
@@ -51,7 +39,7 @@ impl Pattern {
     /// Whether the header covers either direction of `flow`.
     pub(super) fn covers(&self, flow: &FlowKey) -> bool {
         let [low, high] = ends(flow, Side::Low);
-        carries(self.transport, flow)
+        self.transport.carries(flow.protocol, flow.ipv6)
             && (self.endpoints.matches_ends(low, high) || self.endpoints.matches_ends(high, low))
     }
 
@@ -71,7 +59,7 @@ impl Pattern {
         };
         let flows = [false, true].map(|ipv6| FlowKey { protocol: number, ipv6, ..FlowKey::default() });
         self.event != Some(Event::Stream)
-            && flows.iter().any(|flow| carries(self.transport, flow))
+            && flows.iter().any(|flow| self.transport.carries(flow.protocol, flow.ipv6))
             && self.tests.iter().all(allows)
     }
 

@@ -23,15 +23,20 @@ pub enum Transport {
 impl Transport {
     #[inline]
     pub fn matches(self, packet: &Packet) -> bool {
-        let carries = |number| packet.protocol() == number && packet.is_ip();
+        packet.is_ip() && self.carries(packet.protocol(), packet.is_ipv6())
+    }
+
+    /// Whether it covers IP traffic with this protocol `number`.
+    #[inline]
+    pub fn carries(self, number: u8, is_ipv6: bool) -> bool {
         match self {
-            Transport::Any => packet.is_ip(),
-            Transport::Ipv4 => packet.is_ipv4(),
-            Transport::Ipv6 => packet.is_ipv6(),
-            Transport::Tcp => carries(protocol::TCP),
-            Transport::Udp => carries(protocol::UDP),
-            Transport::Icmp => carries(protocol::ICMP) || carries(protocol::ICMPV6),
-            Transport::Other(number) => carries(number),
+            Transport::Any => true,
+            Transport::Ipv4 => !is_ipv6,
+            Transport::Ipv6 => is_ipv6,
+            Transport::Tcp => number == protocol::TCP,
+            Transport::Udp => number == protocol::UDP,
+            Transport::Icmp => matches!(number, protocol::ICMP | protocol::ICMPV6),
+            Transport::Other(own) => number == own,
         }
     }
 }
