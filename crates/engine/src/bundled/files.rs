@@ -14,27 +14,32 @@ const CACHED_BYTES: usize = 192 << 10;
 /// Packets under this size cost more in rule tables than in bytes, and gain from being grouped in a long burst. On mixed
 /// traffic that saves a sixth of the time.
 const SMALL_PACKET: usize = 400;
-const MAX_PACKETS: usize = 10_000;
+/// Flows are evicted only between bursts, and each packet may begin one. So a burst has a packet for every so many bytes
+/// of `flow.memory`, within these bounds.
+const MEMORY_PER_PACKET: u64 = 26 << 10;
+const MAX_PACKETS: (u64, u64) = (2500, 10_000);
 
 pub(crate) struct FileFeed {
     source: Box<dyn Source>,
     pool: BurstPool,
+    max_packets: usize,
     /// An error that waits until the packets before it have been given.
     failure: Option<weir_io::Error>,
     pub(crate) counts: CaptureSummary,
 }
 
 impl FileFeed {
-    pub(crate) fn new(source: Box<dyn Source>) -> Self {
-        Self { source, pool: BurstPool::new(), failure: None, counts: CaptureSummary::default() }
+    pub(crate) fn new(source: Box<dyn Source>, flow_memory: u64) -> Self {
+        let max_packets = (flow_memory / MEMORY_PER_PACKET).clamp(MAX_PACKETS.0, MAX_PACKETS.1) as usize;
+        Self { source, pool: BurstPool::new(), max_packets, failure: None, counts: CaptureSummary::default() }
     }
 
     pub(crate) fn next(&mut self, patience: Duration) -> Result<Popped> {
-        let Self { source, pool, failure, counts } = self;
+        let Self { source, pool, max_packets, failure, counts } = self;
         failure.take().map_or(Ok(()), Err)?;
         let mut burst = pool.take();
         let mut otherwise = Popped::Empty;
-        while burst.bytes() < CACHED_BYTES + SMALL_PACKET * burst.len() && burst.len() < MAX_PACKETS {
+        while burst.bytes() < CACHED_BYTES + SMALL_PACKET * burst.len() && burst.len() < *max_packets {
             let (read, chunk) = match source.read_shared(if burst.is_empty() { patience } else { Duration::ZERO }) {
                 Err(error) if !burst.is_empty() => {
                     *failure = Some(error);

@@ -44,7 +44,7 @@ impl Captures {
     pub(crate) fn add_sensor(&mut self, source: Box<dyn Source>, bundled: Arc<Bundled>, threads: &mut Threads) {
         let report = Arc::<Mutex<Report>>::default();
         let published = report.clone();
-        let mut files = FileFeed::new(source);
+        let mut files = FileFeed::new(source, bundled.config.flow.memory.0);
         let thread = threads.spawn("weir-worker", move || {
             let feed = |patience| {
                 let next = files.next(patience);
