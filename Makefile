@@ -45,7 +45,7 @@ pgo: build ## Build target/pgo/release/weir, optimised for TRACES and RULES
 	@scripts/install-deps pgo
 	scripts/pgo.py $(WORKLOAD)
 
-deb: $(if $(filter no,$(PGO)),build,pgo) ## Build a Debian package in target/deb; PGO=no is quicker to build, and slower to run
+deb: $(if $(filter no,$(PGO)),build,pgo) ## Build a Debian package in target/deb; PGO=no packs the plain build
 	@scripts/install-deps deb
 	scripts/build-deb $(if $(filter no,$(PGO)),$(WEIR_RELEASE),$(TARGET)/pgo/release/weir) $(TARGET)/deb
 
