@@ -1,12 +1,16 @@
 //! The allocator.
 
+mod thread_cache;
+
 use std::ffi::{c_int, c_long};
 
 use nix::libc;
 
+use self::thread_cache::ThreadCached;
+
 /// mimalloc leaves huge pages to the system's policy, until [`prefer_huge_pages`] is called.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: ThreadCached = ThreadCached;
 
 /// `mi_option_purge_delay` in mimalloc.h, and the value with which freed memory is kept.
 const PURGE_DELAY: c_int = 15;
