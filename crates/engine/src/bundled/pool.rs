@@ -19,8 +19,8 @@ use crate::threads::{TICK, lock};
 /// Among several, a worker reads while it has fewer jobs than this, so that it never waits for another to read. With
 /// more, packets would leave the cache before their turn.
 const SHORT_QUEUE: usize = 2;
-/// Nobody reads while the queues weigh this much for each worker, as they come to when one flow has all the work.
-const READ_AHEAD: usize = 8 << 20;
+/// When one flow has all the work, its queue grows. Nobody reads while a queue has this many jobs and this weight.
+const LONG_QUEUE: (usize, usize) = (2 * SHORT_QUEUE, 3 << 20);
 /// What `flow.memory` is charged for each worker's part of the heap, which has half-used pages of up to 4 MiB for each
 /// size of block. Under floods, the peak passed the sum of the blocks by about this much for each worker.
 const ALLOCATOR_RESERVE: usize = 8 << 20;
@@ -265,7 +265,8 @@ impl<'a> Scheduler<'a> {
     fn may_read(&self, index: usize) -> bool {
         let is_free = self.queues[index].is_empty() && (self.spreads.is_empty() || !self.is_idle);
         let runs_short = self.loads.len() > 1 && self.queues[index].len() < SHORT_QUEUE && !self.is_idle;
-        let has_room = self.loads.iter().map(|load| load.queued).sum::<usize>() < READ_AHEAD * self.loads.len();
+        let is_long = |(jobs, load): (&VecDeque<Job>, &Load)| jobs.len() >= LONG_QUEUE.0 && load.queued >= LONG_QUEUE.1;
+        let has_room = !self.queues.iter().zip(&self.loads).any(is_long);
         let has_memory = self.reader.as_ref().is_some_and(|reader| reader.tracker.has_room_for_jobs());
         has_memory && has_room && (is_free || runs_short)
     }

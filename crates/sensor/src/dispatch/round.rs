@@ -20,6 +20,8 @@ use crate::shared::{Position, Sequencer, StepOrder, Ticket};
 const STEP_WEIGHT: usize = 256;
 /// A flow stays where its state is in cache unless that worker's queue is this much longer than the shortest.
 const WORTH_MOVING: usize = 32 << 10;
+/// A worker that has yet to finish more rounds than this is behind.
+const USUAL_BACKLOG: u64 = 3;
 
 /// A flow, and where its work last went.
 pub(super) struct Assignment {
@@ -303,8 +305,22 @@ impl Round<'_> {
             let hash = || BuildHasher::hash_one(&ahash::RandomState::with_seeds(5, 6, 7, 8), key) as usize;
             return current.unwrap_or_else(|| hash() % self.loads.len());
         }
+        if let Some(worker) = self.worker_of_hosts(key) {
+            return worker;
+        }
         let shortest = self.shortest();
         current.filter(|&worker| self.queued(worker) <= self.queued(shortest) + WORTH_MOVING).unwrap_or(shortest)
+    }
+
+    /// The worker for all flows between these hosts, unless it is behind. A step that uses announced flows, host bits or
+    /// thresholds waits for the earlier steps about its hosts, which costs nothing if they are in its own queue.
+    #[inline]
+    fn worker_of_hosts(&self, key: &FlowKey) -> Option<usize> {
+        let [low, high] = key.addresses.map(StepOrder::hash);
+        let worker = (usize::from(low.wrapping_add(high)) * self.loads.len()) >> u16::BITS;
+        let Load { queued, done } = self.loads[worker];
+        let is_behind = queued > 0 && self.number - 1 - done > USUAL_BACKLOG;
+        (self.dispatcher.sequencer.is_some() && !is_behind).then_some(worker)
     }
 
     fn queued(&self, worker: usize) -> usize {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 pub enum Parallel {
     /// A flow's worker follows from its hash.
     Static,
-    /// A new flow goes to the shortest queue, and a flow with no packet in flight may move to it.
+    /// A new flow goes to the shortest queue, and a flow with no packet in flight may move to it. With a
+    /// [`Sequencer`](crate::Sequencer), it first tries the worker that its two hosts hash to, unless that is behind.
     #[default]
     Conservative,
     /// As conservative, and idle workers match a busy flow's packets ahead of its own.

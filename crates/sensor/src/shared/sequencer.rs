@@ -7,7 +7,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use weir_packet::Address;
@@ -35,6 +36,8 @@ pub(crate) type Position = (u64, u64);
 /// The jobs that were made from one burst, once they have been.
 type BatchProgress = OnceLock<Vec<JobProgress>>;
 
+/// Its worker writes to it at every step, so it shares no cache line.
+#[repr(align(128))]
 struct JobProgress {
     order: StepOrder,
     /// How many steps have been run.
@@ -173,14 +176,24 @@ impl JobPlace {
     }
 
     /// Notes that the job's first `done` steps have been run.
+    ///
+    /// A fence here would make every step wait for its stores' cache misses. Without one, a worker that begins to wait
+    /// just now may go unnoticed, but only until a later step or [`wake_all_due`](Self::wake_all_due).
     #[inline]
     pub(crate) fn advance(&self, done: usize) {
         let progress = self.progress();
-        progress.done.store(done, SeqCst);
-        if progress.awaited.load(SeqCst) <= done {
+        progress.done.store(done, Release);
+        if progress.awaited.load(Relaxed) <= done {
             progress.awaited.store(usize::MAX, SeqCst);
             self.ticket.registry.notify();
         }
+    }
+
+    /// Leaves nobody waiting for the first `done` steps. It must precede any wait, and the job's end.
+    fn wake_all_due(&self, done: usize) {
+        self.progress().done.store(done, Release);
+        fence(SeqCst);
+        self.advance(done);
     }
 
     /// Waits until every step in `scope` that comes before the step in hand has been run.
@@ -190,6 +203,7 @@ impl JobPlace {
         if self.cleared.lock().unwrap_or_else(PoisonError::into_inner).replace((step, scope)) == Some((step, scope)) {
             return;
         }
+        self.wake_all_due(step);
         let has = |hosts: &[u16; 2], wanted: [u16; 2]| hosts.contains(&wanted[0]) && hosts.contains(&wanted[1]);
         // The outside of a tunnel has hosts that no step is listed under, so it waits for all.
         let wanted = match scope {
@@ -221,6 +235,6 @@ impl JobPlace {
 
 impl Drop for JobPlace {
     fn drop(&mut self) {
-        self.advance(self.progress().order.ranks.len());
+        self.wake_all_due(self.progress().order.ranks.len());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use weir_sensor::{Job, Load, Parallel, Schedule, Shared, Tracker, Worker};
+use weir_sensor::{Job, Load, Parallel, Schedule, Sequencer, Shared, Tracker, Worker};
 
 use super::*;
 
@@ -102,4 +102,26 @@ fn every_mode_gives_the_alerts_of_one_worker() {
         assert_eq!(stats.moves > 0, parallel != Parallel::Static, "{parallel:?}");
         assert_eq!(stats.spreads > 0, parallel == Parallel::Optimistic, "{parallel:?}");
     }
+}
+
+#[test]
+fn the_flows_of_two_hosts_share_a_worker_until_it_falls_behind() {
+    let mut tracker = Tracker::new(Arc::default(), Schedule::default());
+    tracker.set_sequencer(Sequencer::new(true));
+    let mut loads = [Load::default(); 2];
+    // No job is run, so the queues only grow.
+    let workers = [0, 1, 2, 3, 4].map(|round| {
+        let flow = |port| Path::new(&format!("10.128.0.1:{}", 2000 + 100 * round + port), SERVER).udp(b"hello");
+        let jobs = tracker.handle_burst(burst(&Vec::from_iter((0..20).map(flow)), START), &loads);
+        let [job] = &jobs[..] else { panic!("round {round} has {} jobs", jobs.len()) };
+        loads[job.worker()].queued += job.weight();
+        job.worker()
+    });
+    assert_eq!(workers[..4], [workers[0]; 4]);
+    assert_ne!(workers[4], workers[0]);
+
+    let strangers = Vec::from_iter((0..200).map(|host| stranger(host).udp(b"hello")));
+    let jobs = tracker.handle_burst(burst(&strangers, START), &[Load::default(); 2]);
+    let [first, second] = [0, 1].map(|worker| jobs[worker].weight());
+    assert!(first.abs_diff(second) < (first + second) / 4, "{first} and {second}");
 }
