@@ -17,7 +17,7 @@ const SMALL_PACKET: usize = 400;
 /// Flows are evicted only between bursts, and each packet may begin one. So a burst has a packet for every so many bytes
 /// of `flow.memory`, within these bounds.
 const MEMORY_PER_PACKET: u64 = 26 << 10;
-const MAX_PACKETS: (u64, u64) = (2500, 10_000);
+const MAX_PACKETS: (u64, u64) = (2500, 20_000);
 
 pub(crate) struct FileFeed {
     source: Box<dyn Source>,
