@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use crate::vector::{Width, widest};
-use crate::word::ones;
+use crate::word::{CASE_BITS, ones};
 
 /// The places that are tried at once, in a short search and in a long one.
 const BLOCK: usize = 32;
@@ -14,8 +14,6 @@ const LONG_BLOCK: usize = 128;
 /// Up to this many places are tried one by one, whatever the CPU.
 #[cfg(target_arch = "x86_64")]
 const FEW_PLACES: usize = 2;
-
-const CASE_BITS: u64 = 0x2020_2020_2020_2020;
 
 /// The bits in which any bytes of two slices of one length differ, each in some byte of the answer. It spares short
 /// literals the call to `memcmp`.

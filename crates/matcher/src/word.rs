@@ -1,5 +1,8 @@
 //! Up to eight bytes as one number, so that they are compared at once.
 
+/// Setting these makes the two cases of each letter equal, and some other pairs of bytes too.
+pub(crate) const CASE_BITS: u64 = 0x2020_2020_2020_2020;
+
 /// Up to the first eight of `bytes`, the first lowest.
 #[inline(always)]
 pub fn word(bytes: &[u8]) -> u64 {

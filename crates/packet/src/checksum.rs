@@ -5,19 +5,15 @@ use crate::{Packet, be16, protocol};
 
 /// The sum of `data` in little-endian words, which folds to the same bytes as the big-endian one (§2 B).
 #[inline(always)]
-fn sum(data: &[u8]) -> u128 {
-    let (words, mut rest) = data.as_chunks::<8>();
-    let mut sum = words.iter().map(|word| u128::from(u64::from_le_bytes(*word))).sum();
-    if let Some((word, after)) = rest.split_first_chunk() {
-        sum += u128::from(u32::from_le_bytes(*word));
-        rest = after;
-    }
-    rest.iter().zip([0, 8, 0]).fold(sum, |sum, (&byte, shift)| sum + (u128::from(byte) << shift))
+fn sum(data: &[u8]) -> u64 {
+    // In 32-bit words, nothing under 16 GiB carries out of 64 bits.
+    let (words, rest) = data.as_chunks::<4>();
+    let sum = words.iter().map(|word| u64::from(u32::from_le_bytes(*word))).sum();
+    rest.iter().zip([0, 8, 0]).fold(sum, |sum, (&byte, shift)| sum + (u64::from(byte) << shift))
 }
 
 #[inline(always)]
-fn fold(sum: u128) -> u16 {
-    let sum = (sum >> 64) as u64 + (sum as u64 >> 32) + u64::from(sum as u32);
+fn fold(sum: u64) -> u16 {
     // The remainder is the ones' complement sum, except that it writes 0xffff as 0.
     match sum % 0xffff {
         0 if sum > 0 => 0,
@@ -38,27 +34,22 @@ pub fn transport(ip_header: &[u8], protocol: u8, segment: &[u8]) -> u16 {
         Some(0x60..=0x6f) => ip_header.get(8..40).map_or(0, sum),
         _ => ip_header.get(12..20).map_or(0, sum),
     };
-    under_pseudo_header(addresses, protocol, segment)
+    fold(with_pseudo_header(addresses, protocol, segment))
 }
 
 /// Whether the checksums of a TCP segment and of its IPv4 header, which has no options, are right. Neither sum can be 0,
-/// so each is right if it is a multiple of 0xffff. Summed in 32-bit words, a packet's bytes never carry out of 64 bits.
+/// so each is right if it is a multiple of 0xffff.
 #[inline(always)]
 fn is_intact_v4(ip_header: &[u8; 20], segment: &[u8]) -> bool {
-    let sum = |data: &[u8]| {
-        let (words, rest) = data.as_chunks::<4>();
-        let sum: u64 = words.iter().map(|word| u64::from(u32::from_le_bytes(*word))).sum();
-        rest.iter().zip([0, 8, 0]).fold(sum, |sum, (&byte, shift)| sum + (u64::from(byte) << shift))
-    };
     let addresses = sum(&ip_header[12..]);
-    let pseudo_header = addresses + (u64::from(protocol::TCP) << 8) + u64::from((segment.len() as u32).swap_bytes());
-    (addresses + sum(&ip_header[..12])).is_multiple_of(0xffff) & (pseudo_header + sum(segment)).is_multiple_of(0xffff)
+    (addresses + sum(&ip_header[..12])).is_multiple_of(0xffff)
+        & with_pseudo_header(addresses, protocol::TCP, segment).is_multiple_of(0xffff)
 }
 
-/// The checksum of `segment` under a pseudo-header whose addresses have the sum `addresses`.
+/// The sum of `segment` and of a pseudo-header whose addresses have the sum `addresses`.
 #[inline(always)]
-fn under_pseudo_header(addresses: u128, protocol: u8, segment: &[u8]) -> u16 {
-    fold(addresses + (u128::from(protocol) << 8) + u128::from((segment.len() as u32).swap_bytes()) + sum(segment))
+fn with_pseudo_header(addresses: u64, protocol: u8, segment: &[u8]) -> u64 {
+    addresses + (u64::from(protocol) << 8) + u64::from((segment.len() as u32).swap_bytes()) + sum(segment)
 }
 
 impl Packet<'_> {

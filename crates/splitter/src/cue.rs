@@ -4,13 +4,36 @@
 /// A command or reply is no longer than this.
 const MAX_LINE: usize = 256;
 
-/// The slots of the first two bytes of every cue. One branch on this is predicted far better than one for each byte.
+/// What else must hold of a payload that starts like a cue.
+type Check = fn(&[u8]) -> bool;
+const ANY: Check = |_| true;
+const ONE_LINE: Check = |payload| payload.len() <= MAX_LINE && payload.ends_with(b"\r\n");
+
+/// Each cue, by its first bytes, of which there are at least two.
+const CUES: &[(&[u8], Check, Cue)] = &[
+    (&[22, 3], |payload| matches!(payload.get(5), Some(1 | 2)), Cue::Hello),
+    (b"HTTP", |payload| payload.get(8..12) == Some(b" 101"), Cue::Upgrade),
+    (b"CONNECT ", ANY, Cue::Upgrade),
+    (b"USER", ANY, Cue::Login),
+    (b"AUTH", ANY, Cue::Login),
+    (b"PASV", ANY, Cue::DataChannel),
+    (b"EPSV", ANY, Cue::DataChannel),
+    (b"PORT", ANY, Cue::DataChannel),
+    (b"EPRT", ANY, Cue::DataChannel),
+    (b"227 ", ANY, Cue::DataChannel),
+    (b"229 ", ANY, Cue::DataChannel),
+    (b"pasv", ONE_LINE, Cue::DataChannel),
+    (b"epsv", ONE_LINE, Cue::DataChannel),
+    (b"port", ONE_LINE, Cue::DataChannel),
+    (b"eprt", ONE_LINE, Cue::DataChannel),
+];
+
+/// The slots of their first two bytes. One branch on this is predicted far better than one for each byte.
 static MAY_BE_CUE: [bool; 1 << 10] = {
-    let (mut starts, _) = b"PAEPPO22paeppoUSAUCOHT\x16\x03".as_chunks::<2>();
-    let mut slots = [false; _];
-    while let [start, rest @ ..] = starts {
+    let (mut slots, mut cues) = ([false; _], CUES);
+    while let [(start, ..), rest @ ..] = cues {
         slots[slot(start)] = true;
-        starts = rest;
+        cues = rest;
     }
     slots
 };
@@ -35,23 +58,12 @@ pub(crate) enum Cue {
 impl Cue {
     #[inline]
     pub(crate) fn of(payload: &[u8]) -> Option<Cue> {
-        let start = payload.first_chunk()?;
-        if MAY_BE_CUE[slot(start)] { Cue::beginning_with(start, payload) } else { None }
+        if MAY_BE_CUE[slot(payload.get(..2)?)] { Cue::look_up(payload) } else { None }
     }
 
     #[inline(never)]
-    fn beginning_with(start: &[u8; 4], payload: &[u8]) -> Option<Cue> {
-        match start {
-            b"PASV" | b"EPSV" | b"PORT" | b"EPRT" | b"227 " | b"229 " => Some(Cue::DataChannel),
-            b"pasv" | b"epsv" | b"port" | b"eprt" if payload.len() <= MAX_LINE && payload.ends_with(b"\r\n") => {
-                Some(Cue::DataChannel)
-            }
-            b"USER" | b"AUTH" => Some(Cue::Login),
-            b"CONN" if payload.starts_with(b"CONNECT ") => Some(Cue::Upgrade),
-            b"HTTP" if payload.get(8..12) == Some(b" 101") => Some(Cue::Upgrade),
-            [22, 3, ..] if matches!(payload.get(5), Some(1 | 2)) => Some(Cue::Hello),
-            _ => None,
-        }
+    fn look_up(payload: &[u8]) -> Option<Cue> {
+        CUES.iter().find(|(start, holds, _)| payload.starts_with(start) && holds(payload)).map(|&(.., cue)| cue)
     }
 }
 

@@ -42,8 +42,7 @@ fn share(symbol: usize) -> f32 {
 /// The symbols that match `literal` at `at`.
 #[inline]
 fn symbols(literal: &Literal, at: usize) -> (usize, Option<usize>) {
-    let Some(&byte) = literal.bytes.get(at) else { return (ANY, None) };
-    (usize::from(byte & 127), (literal.nocase && byte.is_ascii_alphabetic()).then_some(usize::from(byte ^ 0x20)))
+    literal.cases_at(at).map_or((ANY, None), |(byte, other)| (usize::from(byte & 127), other.map(usize::from)))
 }
 
 impl Position {

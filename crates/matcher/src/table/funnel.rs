@@ -4,11 +4,11 @@
 //! but far fewer than the sieve hashes. So the marked offsets are listed, and only those are tried in a Bloom filter.
 
 use super::commonness::Commonness;
-use super::kernel::{BLOCK, Kernel, POSITIONS};
+use super::kernel::{BLOCK, Kernel, MIX, POSITIONS};
 use super::runs::{Member, Runs};
 use super::shuffle::Groups;
 use super::span::Span;
-use crate::word::ones;
+use crate::word::{CASE_BITS, ones};
 use crate::{Literal, word};
 
 /// A further group of buckets is added for each time this many literals.
@@ -17,8 +17,6 @@ const PER_GROUP: usize = 500;
 const RUN_COST: f32 = 10.0;
 /// The most bytes of a run that the Bloom filter tests.
 const WIDEST: usize = size_of::<u64>();
-/// Makes the two cases of a letter equal, and some other pairs of bytes too.
-const FOLD: u64 = u64::from_ne_bytes([0x20; WIDEST]);
 
 pub(super) struct Funnel {
     groups: Groups,
@@ -77,10 +75,10 @@ impl Funnel {
         };
         let runs = || places.iter().map(|&(index, at)| &literals[index].1.bytes[run(literals[index].1, at)]);
         for run in runs() {
-            let Word(cut) = &mut funnel.words[funnel.index(word(run) | FOLD)];
+            let Word(cut) = &mut funnel.words[funnel.index(word(run) | CASE_BITS)];
             *cut = (*cut).max(8 * (WIDEST - run.len()) as u32);
         }
-        for run in runs().map(|run| word(run) | FOLD) {
+        for run in runs().map(|run| word(run) | CASE_BITS) {
             let word = &mut funnel.words[funnel.index(run)];
             word.0 |= word.bits(run);
         }
@@ -89,7 +87,7 @@ impl Funnel {
 
     #[inline(always)]
     fn index(&self, run: u64) -> usize {
-        ((run as u32).wrapping_mul(0x9e37_79b1) >> self.shift) as usize
+        ((run as u32).wrapping_mul(MIX[0]) >> self.shift) as usize
     }
 
     #[inline(always)]
@@ -105,17 +103,23 @@ impl Funnel {
                 listed += marks.count_ones() as usize;
             }
             for offsets in offsets[..listed].chunks(u64::BITS as usize) {
-                let kept = self.narrow(&span.data[span.start..], offsets);
-                let offset = |index: usize| span.start + usize::from(offsets[index]);
-                if kept.count_ones() > 1 {
-                    for index in ones(kept) {
-                        self.runs.prefetch(span.data, offset(index));
-                    }
-                }
-                for index in ones(kept) {
-                    self.runs.confirm(span.data, offset(index), hit);
-                }
+                self.confirm(span, offsets, hit);
             }
+        }
+    }
+
+    /// Reports the literals that have a run at any of up to 64 `offsets` in `span`.
+    #[inline(always)]
+    fn confirm(&self, span: &Span<'_>, offsets: &[u16], hit: &mut dyn FnMut(u32, usize)) {
+        let kept = self.narrow(&span.data[span.start..], offsets);
+        let offset = |index: usize| span.start + usize::from(offsets[index]);
+        if kept.count_ones() > 1 {
+            for index in ones(kept) {
+                self.runs.prefetch(span.data, offset(index));
+            }
+        }
+        for index in ones(kept) {
+            self.runs.confirm(span.data, offset(index), hit);
         }
     }
 
@@ -124,7 +128,7 @@ impl Funnel {
     fn narrow(&self, data: &[u8], offsets: &[u16]) -> u64 {
         let mut kept = 0;
         for &offset in offsets.iter().rev() {
-            let run = word(data.get(offset.into()..).unwrap_or_default()) | FOLD;
+            let run = word(data.get(offset.into()..).unwrap_or_default()) | CASE_BITS;
             let word = self.words[self.index(run)];
             kept = 2 * kept + u64::from(word.bits(run) & !word.0 == 0);
         }

@@ -1,6 +1,6 @@
 //! The filters' inner loops, as any CPU runs them. The vector forms mark the same offsets, or a few more.
 
-use crate::word::ones;
+use crate::word::{CASE_BITS, ones};
 
 /// The offsets that are filtered at once.
 pub(super) const BLOCK: usize = 64;
@@ -10,8 +10,7 @@ pub(super) type Block = [u8; BLOCK + 8];
 /// Stands for the bytes past the end. Few literals have it.
 pub(super) const FILLER: u8 = 0xd7;
 
-/// Makes the two cases of a letter equal, and some other pairs of bytes too.
-pub(super) const FOLD: u32 = 0x2020_2020;
+pub(super) const FOLD: u32 = CASE_BITS as u32;
 /// Odd multipliers for a run's word in the filter, for its bits by its first four bytes, and by its next four.
 pub(super) const MIX: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35];
 /// Where in a hash the numbers of its bits are.

@@ -24,10 +24,7 @@ pub(super) struct Groups(Box<[Group]>);
 
 /// The bytes that match `literal` at `at`. Past its end, any do.
 fn matching(literal: &Literal, at: usize) -> impl Iterator<Item = u8> {
-    let (bytes, other_case) = match literal.bytes.get(at) {
-        Some(&byte) => (byte..=byte, (literal.nocase && byte.is_ascii_alphabetic()).then_some(byte ^ 0x20)),
-        None => (0..=u8::MAX, None),
-    };
+    let (bytes, other_case) = literal.cases_at(at).map_or((0..=u8::MAX, None), |(byte, other)| (byte..=byte, other));
     bytes.chain(other_case)
 }
 

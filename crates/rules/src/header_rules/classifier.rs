@@ -107,10 +107,8 @@ impl<T: Clone> Classifier<T> {
                 each(item);
             }
         }
-        if !self.about_hosts.is_empty() {
-            for (_, item) in self.about_hosts.candidates(ends).filter(|item| item.0.matches_ends(ends[0], ends[1])) {
-                each(item);
-            }
+        for (_, item) in self.about_hosts.candidates(ends).filter(|item| item.0.matches_ends(ends[0], ends[1])) {
+            each(item);
         }
     }
 }

@@ -138,11 +138,6 @@ impl<T> Index<T> {
         self
     }
 
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.general.is_empty() && self.keyed.is_empty()
-    }
-
     /// The items that have to be tried on every packet.
     #[inline]
     pub(super) fn general(&self) -> &[T] {
