@@ -171,3 +171,22 @@ async fn end(id: &SensorId, mut child: Child, pid: u32, patience: Duration) {
 fn signal(pid: u32, signal: Signal) {
     let _gone = killpg(Pid::from_raw(pid as i32), signal);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sensor_has_settled_only_once_it_is_idle() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let settles = |script: &str, patience: Duration| {
+            let mut sensor = std::process::Command::new("sh").args(["-c", script]).spawn().unwrap();
+            let has_settled = runtime.block_on(async { timeout(patience, settle(sensor.id())).await.is_ok() });
+            sensor.kill().unwrap();
+            sensor.wait().unwrap();
+            has_settled
+        };
+        assert!(!settles("while :; do :; done", 2 * SETTLE));
+        assert!(settles("exec sleep 60", Duration::from_secs(30)));
+    }
+}
