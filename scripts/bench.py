@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
@@ -106,14 +107,23 @@ def against_baseline(work: Workload, trace: Path, baseline: Path, runs: int) -> 
     table(f"{trace.name}, packet CPU, s", ("this build", "baseline"), rows)
 
 
+def side_by_side(work: Workload, trace: Path, *more: str) -> Sample:
+    """Two separate sensors at once. Half their wall time is what two workers would take if they shared nothing."""
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: weir(work, trace, 1, *more), range(2))
+    return replace(first, wall=(first.wall + second.wall) / 4)
+
+
 def scaling(work: Workload, trace: Path, runs: int, *more: str) -> None:
-    one, conservative, optimistic = medians(
+    one, apart, conservative, optimistic = medians(
         runs,
         lambda: weir(work, trace, 1, *more),
+        lambda: side_by_side(work, trace, *more),
         lambda: weir(work, trace, 2, "--parallel", "conservative", *more),
         lambda: weir(work, trace, 2, "--parallel", "optimistic", *more),
     )
     rows = [("conservative, wall s", one.wall, conservative.wall), ("optimistic, wall s", one.wall, optimistic.wall)]
+    rows.append(("two processes, wall s per trace", one.wall, apart.wall))
     table(" ".join([f"{trace.name}, Weir", *more[1:]]), ("one worker", "two workers"), rows)
     rows = [("wall s", optimistic.wall, conservative.wall), ("packet CPU, s", optimistic.cpu, conservative.cpu)]
     table(f"{trace.name}, two workers", ("optimistic", "conservative"), rows)

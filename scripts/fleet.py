@@ -32,9 +32,9 @@ def live(work: Workload, runs: int) -> None:
         return
     for kind in "mix", "web":
         trace = workload.reference_trace(work.weir, kind, 200)
-        for flags in ["--shunt", "--triage"], ["--shunt"]:
-            command = [SHARED / "tools/live-cost", work.weir, trace, work.stock, "--runs", runs, "--via", "ring", "--", *flags]
+        for flags, ways in (["--shunt", "--triage"], "ring"), (["--shunt"], "ring,iface"):
+            command = [SHARED / "tools/live-cost", work.weir, trace, work.stock, "--runs", runs, "--via", ways, "--", *flags]
             lines = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout.splitlines()
-            result = json.loads(lines[-1])["ring"]
-            print(f"\n{trace.name} on a live link, by a ring, {' '.join(flags)}")
-            print(f"  The whole machine saves {result['saved']:.1%}, and {result['lost']} findings are lost", flush=True)
+            for way, result in json.loads(lines[-1]).items():
+                print(f"\n{trace.name} on a live link, by {way}, {' '.join(flags)}")
+                print(f"  The whole machine saves {result['saved']:.1%}, and {result['lost']} findings are lost", flush=True)
