@@ -22,6 +22,9 @@ pub(crate) struct FlowCell {
     pub(crate) flow: Mutex<Flow>,
 }
 
+/// With its two reference counts, it fills four cache lines and one size of block.
+const _: () = assert!(size_of::<FlowCell>() + 2 * size_of::<usize>() <= 256);
+
 impl FlowCell {
     pub(super) fn new(flow: Flow) -> FlowCell {
         FlowCell {

@@ -6,6 +6,7 @@ use weir_eve::EndReason;
 use weir_flow::tcp::{Segment, State};
 use weir_flow::{Clock, FlowId, Lookup, Table, Tick};
 use weir_packet::{FlowKey, Packet, TcpFlags, Time};
+use weir_stream::Connection;
 
 use super::cell::FlowCell;
 use super::entry::{Entry, Timeouts};
@@ -23,8 +24,8 @@ const LAP: Tick = 1_000_000_000;
 const SWEEP_EVERY: Tick = LAP / 20;
 /// The most visits that one packet pays for, so that timestamps which leap cannot make the sweep quadratic.
 const VISITS_PER_PACKET: usize = 64;
-/// What a flow takes before it has any payload: its cell, its entry, and the key, index and padding around that.
-const ENTRY_MEMORY: u64 = (size_of::<FlowCell>() + size_of::<Entry>() + 160) as u64;
+/// What a flow takes before it has any payload: its cell and TCP state, its entry, and the key, index and padding.
+const ENTRY_MEMORY: u64 = (size_of::<FlowCell>() + size_of::<Connection>() + size_of::<Entry>() + 160) as u64;
 /// Each sample lowers what counts as large by this fraction. So a sample of small flows costs none of them, unless
 /// dozens of samples in a row have shown that no large ones are left.
 const LARGE_DECAY: u32 = 32;

@@ -319,7 +319,7 @@ impl Round<'_> {
         let [low, high] = key.addresses.map(StepOrder::hash);
         let worker = (usize::from(low.wrapping_add(high)) * self.loads.len()) >> u16::BITS;
         let Load { queued, done } = self.loads[worker];
-        let is_behind = queued > 0 && self.number - 1 - done > USUAL_BACKLOG;
+        let is_behind = queued > 0 && (self.number - 1).saturating_sub(done) > USUAL_BACKLOG;
         (self.dispatcher.sequencer.is_some() && !is_behind).then_some(worker)
     }
 

@@ -59,10 +59,14 @@ pub(crate) fn prefetch_flows(job: &Job, visits: &[Visit], flows: &[MutexGuard<'_
     if let Some(flow) = ahead(4).and_then(|visit| visit.flow) {
         prefetch(&*flows[flow as usize]);
     }
-    if let Some(flow) = ahead(3).and_then(|visit| visit.flow)
-        && let Some(detail) = &flows[flow as usize].state.detail
-    {
-        prefetch(&**detail);
+    if let Some(flow) = ahead(3).and_then(|visit| visit.flow) {
+        let state = &flows[flow as usize].state;
+        if let Some(connection) = state.tcp.in_use() {
+            prefetch(connection);
+        }
+        if let Some(detail) = state.detail.as_deref() {
+            prefetch(detail);
+        }
     }
     if let Some(payload) = payload(3) {
         prefetch(payload);

@@ -6,6 +6,7 @@ mod held;
 mod payload;
 mod progress;
 mod state;
+mod tcp;
 mod unseen;
 mod variables;
 mod window;
@@ -18,6 +19,7 @@ pub(crate) use self::held::{Held, HeldAlert, Mark};
 pub(crate) use self::payload::PayloadState;
 pub(crate) use self::progress::Progress;
 pub(crate) use self::state::{FlowState, PayloadMode};
+pub(crate) use self::tcp::Tcp;
 pub(crate) use self::unseen::Unseen;
 pub(crate) use self::variables::{Order, Text};
 pub(crate) use self::window::{CHUNK, Window};
@@ -56,7 +58,7 @@ impl Flow {
         if self.state.passed && config.only_verdicts {
             self.payload = None;
         }
-        if self.state.ignores_payload() {
+        if self.state.ignores_payload() && self.state.key.protocol == protocol::TCP {
             self.state.tcp.stop();
         }
         self.payload_memory = self.payload.as_ref().map_or(0, |payload| payload.memory());

@@ -3,9 +3,9 @@
 use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time, protocol};
 use weir_protocols::NamedProtocol;
 use weir_rules::{AppProto, Direction};
-use weir_stream::Connection;
 
 use super::detail::Detail;
+use super::tcp::Tcp;
 use super::unseen::Unseen;
 use super::variables::Variables;
 use crate::detector::{Detector, Name};
@@ -25,7 +25,7 @@ pub(crate) struct FlowState {
     pub(crate) vlans: [[u16; 2]; 2],
     /// The type and code of its first packet, if that was ICMP.
     icmp: Option<[u8; 2]>,
-    pub(crate) tcp: Connection,
+    pub(crate) tcp: Tcp,
     pub(crate) app: Option<AppProto>,
     /// Its protocol, if [`AppProto`] lacks it.
     pub(crate) named_app: Option<NamedProtocol>,
@@ -77,7 +77,7 @@ impl FlowState {
             tcp_flags: [0; 2],
             vlans: [vlans_of(packet); 2],
             icmp: packet.icmp().map(|icmp| [icmp.kind, icmp.code]),
-            tcp: Connection::default(),
+            tcp: Tcp::default(),
             app: None,
             named_app: None,
             passed: false,
@@ -205,6 +205,6 @@ impl FlowState {
     pub(super) fn memory(&self) -> usize {
         self.variables.as_ref().map_or(0, |it| it.memory())
             + self.detail.as_ref().map_or(0, |it| it.memory())
-            + self.tcp.memory()
+            + self.tcp.in_use().map_or(0, |it| it.memory())
     }
 }

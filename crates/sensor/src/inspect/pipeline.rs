@@ -3,7 +3,7 @@
 use weir_eve::{EndReason, Event};
 use weir_packet::{Packet, Side, Tunnel, protocol};
 use weir_rules::Direction;
-use weir_stream::{Connection, GapCause, Placement, Segment};
+use weir_stream::{GapCause, Placement, Segment};
 
 use super::context::Context;
 use super::detection::Detection;
@@ -17,7 +17,7 @@ use super::watch::{self, Watch};
 use super::{doubts, finished};
 use crate::config::{Config, Reporting};
 use crate::detector::Detector;
-use crate::flow::{Flow, FlowState, PayloadMode};
+use crate::flow::{Flow, FlowState, PayloadMode, Tcp};
 use crate::needs::Needs;
 use crate::tuple::Tuple;
 use crate::verdict::{Doubt, VerdictKind};
@@ -238,7 +238,7 @@ impl Pipeline {
         flow.state.detail = None;
         flow.payload = None;
         flow.state.variables = None;
-        flow.state.tcp = Connection::default();
+        flow.state.tcp = Tcp::default();
         flow.review_payload(cx.config);
     }
 

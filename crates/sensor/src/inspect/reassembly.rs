@@ -67,7 +67,8 @@ impl Reassembly {
 
     /// Gives up every hole, so that all which waits is yielded.
     pub(super) fn flush(&mut self, config: &StreamConfig, flow: &mut FlowState) {
-        flow.tcp.flush(flow.client, &limits(config, flow), |side, chunk| self.push(side, chunk, &[]));
+        let limits = limits(config, flow);
+        flow.tcp.flush(flow.client, &limits, |side, chunk| self.push(side, chunk, &[]));
     }
 
     /// Yields all that waits, and ends both streams.
