@@ -112,7 +112,7 @@ fn the_flows_of_two_hosts_share_a_worker_until_it_falls_behind() {
     // No job is run, so the queues only grow.
     let workers = [0, 1, 2, 3, 4].map(|round| {
         let flow = |port| Path::new(&format!("10.128.0.1:{}", 2000 + 100 * round + port), SERVER).udp(b"hello");
-        let jobs = tracker.handle_burst(burst(&Vec::from_iter((0..20).map(flow)), START), &loads);
+        let jobs = tracker.handle_burst(burst((0..20).map(flow), START), &loads);
         let [job] = &jobs[..] else { panic!("round {round} has {} jobs", jobs.len()) };
         loads[job.worker()].queued += job.weight();
         job.worker()
