@@ -183,6 +183,7 @@ fn run_step<'a>(
             pipeline.handle_flowless(cx, &job.burst.get(index as usize));
         }
         Step::Unseen { flow, index } => flows[flow as usize].state.count_unseen(&job.unseen[index as usize]),
+        Step::Pause { flow } => Pipeline::pause(cx, &mut flows[flow as usize]),
         Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
         Step::Finish { flow, reason } => pipeline.finish(cx, &mut flows[flow as usize], reason),
     }

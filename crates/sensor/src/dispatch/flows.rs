@@ -22,6 +22,8 @@ use crate::stats::Stats;
 /// The sweep visits every flow once in this much packet time, and a flow that is silent as long has its checks settled.
 const LAP: Tick = 1_000_000_000;
 const SWEEP_EVERY: Tick = LAP / 20;
+/// A link without a packet for this long has paused. That is often how it ends, shortly before the fleet is stopped.
+const PAUSE: Tick = LAP / 5;
 /// The most visits that one packet pays for, so that timestamps which leap cannot make the sweep quadratic.
 const VISITS_PER_PACKET: usize = 64;
 /// What a flow takes before it has any payload: its cell and TCP state, its entry, and the key, index and padding.
@@ -47,6 +49,8 @@ pub(super) struct Flows {
     /// How many packets have come with a flow, which wraps.
     packets: u32,
     swept: Tick,
+    /// The time of the latest burst, until the pause after it has been dealt out.
+    heard: Option<Tick>,
     /// How many visits the sweep may make.
     credit: usize,
     stats: Stats,
@@ -70,6 +74,7 @@ impl Flows {
             large: 0,
             packets: 0,
             swept: 0,
+            heard: None,
             credit: 0,
             stats: Stats::default(),
         }
@@ -102,6 +107,22 @@ impl Flows {
         self.clock.advance(time);
         self.credit += VISITS_PER_PACKET;
         self.clock.flow_time() >= self.swept + SWEEP_EVERY
+    }
+
+    /// Takes note that a burst has ended.
+    pub(super) fn end_burst(&mut self) {
+        self.heard = Some(self.clock.flow_time());
+    }
+
+    /// Tells the flows that have yet to go quiet if the link has paused, so that their doubts do not wait for the sweep.
+    pub(super) fn deal_pause(&mut self, round: &mut Round<'_>) {
+        if self.heard.take_if(|heard| self.clock.flow_time() >= *heard + PAUSE).is_none() {
+            return;
+        }
+        for id in Vec::from_iter(self.table.ids().filter(|&id| self.table[id].unsettled)) {
+            let key = self.table.key(id).into();
+            round.add_step(&key, &mut self.table[id].assignment, |flow| Step::Pause { flow });
+        }
     }
 
     /// Takes note of the time on a silent link.

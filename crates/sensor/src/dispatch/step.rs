@@ -12,6 +12,8 @@ pub(crate) enum Step {
     Flowless { index: u32 },
     /// The kernel or the tracker has only counted packets of the flow. `index` is into the job's totals of such.
     Unseen { flow: u32, index: u32 },
+    /// The whole link has fallen silent.
+    Pause { flow: u32 },
     /// The flow has gone quiet.
     Settle { flow: u32 },
     /// The flow ends.
@@ -24,6 +26,7 @@ impl Step {
         match *self {
             Step::Packet { flow, .. }
             | Step::Unseen { flow, .. }
+            | Step::Pause { flow }
             | Step::Settle { flow }
             | Step::Finish { flow, .. } => Some(flow),
             Step::Flowless { .. } => None,

@@ -154,7 +154,12 @@ impl Tracker {
     /// Lets time pass on a silent link.
     pub fn handle_timeout(&mut self, now: Time, loads: &[Load]) -> Vec<Job> {
         self.intake.flows.pass_idle_time(now);
-        self.deal(Arc::default(), loads, |intake, round, _| intake.sweep(round))
+        self.deal(Arc::default(), loads, |intake, round, _| {
+            if intake.config.verdicts {
+                intake.flows.deal_pause(round);
+            }
+            intake.sweep(round);
+        })
     }
 
     /// Ends some of the flows. Call it until it returns nothing.
@@ -212,6 +217,7 @@ impl Intake {
                 self.handle_packet(round, &packet, lookup, index as u32);
             }
         }
+        self.flows.end_burst();
     }
 
     fn sweep(&mut self, round: &mut Round<'_>) {

@@ -177,6 +177,12 @@ impl Pipeline {
         self.inspect_flowless(cx, packet, if packet.is_fragment() { PayloadRules::None } else { PayloadRules::All });
     }
 
+    /// Gives up waiting for what would resolve a gap in `flow`, because the link has fallen silent.
+    pub(crate) fn pause(cx: &mut Context<'_>, flow: &mut Flow) {
+        cx.now = flow.state.latest;
+        doubts::at_end(cx, &mut flow.state);
+    }
+
     /// Makes the checks that were put off, because `flow` has gone quiet.
     pub(crate) fn settle(&mut self, cx: &mut Context<'_>, flow: &mut Flow) {
         cx.now = flow.state.latest;

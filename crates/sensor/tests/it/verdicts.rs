@@ -87,6 +87,22 @@ fn so_is_one_whose_connection_goes_quiet() {
 }
 
 #[test]
+fn a_silent_link_brings_that_doubt_forward_and_no_check() {
+    let unless = r#"alert tcp any any -> any any (content:"AAAA"; content:!"later"; sid:2;)"#;
+    let after = |frames: &[Vec<u8>], millis| {
+        let mut bench = Bench::with(&format!("{}\n{unless}", in_body("hide")), |config| config.verdicts = true);
+        bench.feed(frames).now += Duration::from_millis(millis);
+        Vec::from_iter(bench.wait(0).log.verdicts.iter().map(|verdict| verdict.kind))
+    };
+    let with_hole = [handshake(), vec![segment(0, b"aaaa"), segment(9, b"cccc")]].concat();
+    assert_eq!(after(&with_hole, 100), []);
+    assert_eq!(after(&with_hole, 250), GAP);
+    let unfinished = [handshake(), vec![segment(0, b"AAAA")]].concat();
+    assert_eq!(after(&unfinished, 250), []);
+    assert_eq!(after(&unfinished, 3000), [VerdictKind::Matched { gid: 1, sid: 2 }]);
+}
+
+#[test]
 fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
     let mut talk = conversation();
     talk.request(b"GET / HTTP/1.1\r\n\r\n").response(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nlonger\n");
