@@ -185,8 +185,7 @@ impl Pipeline {
 
     /// Makes the checks that were put off, because `flow` has gone quiet.
     pub(crate) fn settle(&mut self, cx: &mut Context<'_>, flow: &mut Flow) {
-        cx.now = flow.state.latest;
-        doubts::at_end(cx, &mut flow.state);
+        Self::pause(cx, flow);
         if let Some(mut path) = self.held_payload(cx, flow) {
             path.settle();
             path.shrink();
@@ -204,7 +203,9 @@ impl Pipeline {
         cx.doubt(&mut flow.state, Doubt::Memory);
         let before = flow.memory();
         super::release::release(cx, &mut self.parsing, flow, None);
-        self.reassembly.flush(&cx.config.stream, &mut flow.state);
+        if flow.state.key.protocol == protocol::TCP {
+            self.reassembly.flush(&cx.config.stream, &mut flow.state);
+        }
         self.handle_pieces(cx, flow, None);
         if let Some(mut path) = self.held_payload(cx, flow) {
             path.shed_bodies();
@@ -244,8 +245,8 @@ impl Pipeline {
         flow.state.detail = None;
         flow.payload = None;
         flow.state.variables = None;
-        flow.state.tcp = Tcp::default();
         flow.review_payload(cx.config);
+        flow.state.tcp = Tcp::default();
     }
 
     #[inline]
