@@ -251,8 +251,8 @@ mod tests {
     fn write(path: &Path, rotation: Rotation, frames: &[Frame<'_>]) -> (Result<()>, SinkStats) {
         let (mut sink, mut burst) = (PcapSink::create(path, rotation).unwrap(), Burst::default());
         for frame in frames {
-burst.push(&Packet::decode(*frame));
-}
+            burst.push(&Packet::decode(*frame));
+        }
         (sink.send(&burst).and(sink.finish()), sink.stats())
     }
 

@@ -87,7 +87,7 @@ impl VxlanSink {
         let qdisc = QdiscWatch::open(Egress::Route(to.ip(), mark::VXLAN)).context(what)?;
         let header = [0x08, 0, 0, 0, high, middle, low, 0];
         let (stripped, uncut) = Default::default();
-let tunnel = Tunnel { sockets, header, address: sockaddr(to), to, stripped, uncut };
+        let tunnel = Tunnel { sockets, header, address: sockaddr(to), to, stripped, uncut };
         Ok(Self { tunnel, sender: FrameSender::new(name, when_full, qdisc) })
     }
 
@@ -152,7 +152,7 @@ impl Sink for VxlanSink {
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
         let counters = [("vxlan_stripped", &self.tunnel.stripped), ("vxlan_over_snap_length", &self.tunnel.uncut)];
-counters.map(|(name, count)| (name, count.load(Ordering::Relaxed))).into()
+        counters.map(|(name, count)| (name, count.load(Ordering::Relaxed))).into()
     }
 }
 

@@ -133,7 +133,11 @@ impl XdpSink {
             self.drop_packets(DropReason::Oversize, 1, why);
             return Ok(());
         }
-        self.queued.push_back(Queued { end: transmitter.position(), length: data.len() as u32, is_segmented: length > limit });
+        self.queued.push_back(Queued {
+            end: transmitter.position(),
+            length: data.len() as u32,
+            is_segmented: length > limit,
+        });
         Ok(())
     }
 
@@ -220,7 +224,10 @@ impl XdpSink {
             match Transmitter::open(&link) {
                 Ok(transmitter) => self.transmitter = Some(transmitter),
                 Err(error) if had_transmitter => {
-                    tracing::warn!("xdp:{}: the interface has changed, and cannot be opened: {error}", self.interface.name());
+                    tracing::warn!(
+                        "xdp:{}: the interface has changed, and cannot be opened: {error}",
+                        self.interface.name()
+                    );
                 }
                 Err(_) => {}
             }
