@@ -174,14 +174,30 @@ impl Burst {
         });
     }
 
-    /// The same for a frame, which is decoded in its place. Headers that had just been written would be slow to copy.
-    #[inline(always)]
-    pub fn push_frame(&mut self, frame: Frame<'_>, chunk: Option<&Arc<Chunk>>) {
-        self.push_from(&Packet { frame, headers: Headers::default() }, chunk);
-        if let Some(entry) = self.storage.entries.last_mut() {
-            entry.headers.decode_from(&frame);
+    /// The same for frames, which are decoded in their places. Headers that had just been written would be slow to copy.
+    pub fn push_frames(&mut self, mut frames: &[Frame<'_>], chunk: Option<&Arc<Chunk>>) {
+        while let Some(&first) = frames.split_off_first() {
+            self.push_from(&Packet::decode(first), chunk);
+            let Storage { entries, other_bytes, .. } = &mut self.storage;
+            // Once the chunk has its number, the frames that follow in it need less.
+            let Some((chunk, &like)) = chunk.zip(entries.last()).filter(|(_, last)| last.chunk != 0) else { continue };
+            let before = entries.len();
+            entries.resize(before + frames.len(), like);
+            let mut added = 0;
+            for (entry, frame) in entries[before..].iter_mut().zip(frames) {
+                let Some(start) = chunk.position_of(frame.data) else { break };
+                entry.time = frame.time;
+                entry.start = start;
+                entry.len = frame.data.len() as u32;
+                entry.wire_len = frame.wire_len;
+                entry.link = frame.link;
+                entry.headers.decode_from(frame);
+                *other_bytes += frame.data.len();
+                added += 1;
+            }
+            entries.truncate(before + added);
+            frames = &frames[added..];
         }
-        prefetch_index(&self.storage.entries, self.len() + 8);
     }
 
     #[inline(never)]

@@ -48,11 +48,7 @@ impl FileFeed {
                 read => read?,
             };
             match read {
-                Read::Frames(frames) => {
-                    for &frame in frames {
-                        burst.push_frame(frame, chunk);
-                    }
-                }
+                Read::Frames(frames) => burst.push_frames(frames, chunk),
                 Read::Idle => break,
                 Read::End => {
                     otherwise = Popped::Closed;
