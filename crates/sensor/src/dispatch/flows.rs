@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use weir_eve::EndReason;
 use weir_flow::tcp::{Segment, State};
-use weir_flow::{Clock, FlowId, Lookup, Table, Tick};
-use weir_packet::{FlowKey, Packet, TcpFlags, Time};
+use weir_flow::{Clock, FlowId, Lookup, Table, Tick, Vlans};
+use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time};
 use weir_stream::Connection;
 
 use super::cell::FlowCell;
@@ -202,6 +202,18 @@ impl Flows {
         let key = FlowKey::from(self.table.key(id));
         self.stats.flows_expired += u64::from(reason == EndReason::Timeout);
         round.add_end(&key, self.table.remove(id).assignment, reason);
+    }
+
+    /// Ends up to so many flows, because the sensor stops.
+    pub(super) fn end_some(&mut self, round: &mut Round<'_>, count: usize) {
+        let ids = Vec::from_iter((0..count.min(self.table.len())).filter_map(|_| self.table.sweep()));
+        for &id in &ids {
+            self.table.prefetch(&self.table.lookup_key(self.table.key(id).into(), Side::Low, Vlans::NONE));
+            self.table[id].assignment.cell.prefetch_head();
+        }
+        for id in ids {
+            self.end(round, id, EndReason::Shutdown);
+        }
     }
 
     /// A flood is made of flows that never open, so those go first.

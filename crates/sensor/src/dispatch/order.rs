@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use weir_packet::{Address, CACHE_LINE, FlowKey, Time};
 
+use crate::shared::StepOrder;
+
 /// No step overtakes one that came more than this before it.
 const SPAN: Duration = Duration::from_millis(100);
 /// Hosts that share a slot are taken for one, which only keeps more steps in order.
@@ -32,8 +34,8 @@ fn mix(value: u64, bits: u32) -> u32 {
 }
 
 #[inline]
-fn slot(Address(host): Address) -> usize {
-    mix(host as u64 ^ (host >> 64) as u64, HOST_BITS) as usize
+fn slot(host: Address) -> usize {
+    usize::from(StepOrder::hash(host) >> (u16::BITS - HOST_BITS))
 }
 
 impl Default for Ranks {

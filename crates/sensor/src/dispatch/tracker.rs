@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use weir_eve::EndReason;
 use weir_flow::Lookup;
 use weir_packet::kernel_shunt::{Report, Request};
 use weir_packet::{Burst, Fault, Frame, LinkType, Packet, Time, protocol};
@@ -171,10 +170,7 @@ impl Tracker {
         }
         self.dispatcher.has_sequel = left > FINISH_BATCH;
         Some(self.deal(Arc::default(), loads, |Intake { flows, .. }, round, _| {
-            for _ in 0..FINISH_BATCH {
-                let Some(id) = flows.table.sweep() else { break };
-                flows.end(round, id, EndReason::Shutdown);
-            }
+            flows.end_some(round, FINISH_BATCH);
         }))
     }
 
