@@ -64,6 +64,11 @@ impl AddressSet {
         &self.0
     }
 
+    /// The addresses that it lacks.
+    pub fn complement(&self) -> AddressSet {
+        AddressSet(ranges::subtract(&[(0, u128::MAX)], &self.0).into())
+    }
+
     /// Whether some address is in both sets.
     pub fn intersects(&self, other: &AddressSet) -> bool {
         ranges::intersect(&self.0, &other.0)

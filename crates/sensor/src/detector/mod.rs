@@ -7,12 +7,14 @@
 mod buffer_index;
 mod columns;
 mod event_index;
+mod groups;
 mod ids;
 mod interest;
 mod prefilter;
 mod raw_index;
 mod signature;
 mod trigger;
+mod zones;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -22,10 +24,11 @@ use weir_rules::{Action, AppProto, BufferSet, Condition, Effect, Endpoints, Refu
 
 pub(crate) use buffer_index::{BufferIndex, Engine};
 pub(crate) use event_index::{BAD_CHECKSUM, EventIndex};
+pub(crate) use groups::Groups;
 pub use ids::CompileError;
 pub(crate) use ids::{RuleId, RuleKey};
 pub(crate) use prefilter::{Hit, Prefilter};
-pub(crate) use raw_index::{Groups, RawIndex, RawRules};
+pub(crate) use raw_index::{RawIndex, RawRules};
 pub(crate) use signature::{Amount, Kind, Name, Search, Signature, StateChange, StateTest};
 pub(crate) use trigger::MAX_LITERAL;
 
@@ -63,7 +66,7 @@ impl Detector {
         let rarity = Rarity::new(rules.rules());
         let (mut regexes, mut endpoint_ids) = (Regexes::default(), Map::default());
         let (mut signatures, mut endpoints, mut refusals) = (Vec::with_capacity(order.len()), Vec::new(), Vec::new());
-        let (mut raw, mut buffers) = (raw_index::Builder::default(), buffer_index::Builder::default());
+        let (mut raw, mut buffers) = (raw_index::Builder::new(rules.rules()), buffer_index::Builder::default());
         let (mut events, mut frames) = (EventIndex::default(), Map::<_, Vec<_>>::default());
         for index in order {
             let rule = &rules.rules()[index];

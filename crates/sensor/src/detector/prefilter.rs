@@ -38,6 +38,7 @@ impl Hit {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Member {
     pub(super) rule: RuleId,
     pub(super) gate: Gate,

@@ -1,19 +1,22 @@
 //! The rules about packets and streams, by the traffic that they apply to.
 //!
-//! Rare literals share one set for each transport and direction, so that most payloads are scanned once. Any
+//! Rare literals share one set for each zone, transport and direction, so that most payloads are scanned once. Any
 //! other trigger would fire too often there, and goes to a small group for its port, protocol or addresses.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
+use hashbrown::hash_map::Entry;
 use weir_matcher::{Backend, LiteralSet};
 use weir_packet::protocol;
 use weir_rules::{AddressSet, AppProto, Direction, HeaderField, HeaderTest, PortSet, Rule, Transport};
 
+use super::groups::{Groups, Key};
 use super::ids::{CompileError, Map, RuleId};
 use super::prefilter::{Member, Prefilter, is_scanned};
 use super::signature::{Kind, Signature};
 use super::trigger::{Trigger, is_tcp_only};
+use super::zones::{Border, Cover, ZONES, Zone};
 use crate::tuple::Tuple;
 
 /// A rule with more ports than this is not copied into a group for each.
@@ -24,123 +27,54 @@ const MAX_RANGE: u128 = 1 << 23;
 /// A port with this many rules passes further ones to their addresses, if those have fewer.
 const CROWDED: usize = 16;
 
-const FILTER_WORDS: usize = 32;
-const NETWORK_WORDS: usize = (1 << 16) / 64;
-const MANY_RANGES: usize = 64;
-/// Where IPv4 is mapped.
-const IPV4: std::ops::RangeInclusive<u128> = 0xffff_0000_0000..=0xffff_ffff_ffff;
-
-/// One kind of rule, for one transport and direction.
-#[derive(Default)]
-pub(crate) struct Groups {
-    prefilters: Vec<Prefilter>,
-    general: Option<u32>,
-    /// By source port and by destination port.
-    by_port: [Map<u16, u32>; 2],
-    /// A bit for each of those ports, folded, which answers for most others without a look-up.
-    port_filter: [[u64; FILTER_WORDS]; 2],
-    by_app: Vec<Option<u32>>,
-    /// Ranges of source and of destination addresses, by start, each with the furthest end up to it.
-    by_address: [Vec<AddressRange>; 2],
-    /// A bit for each IPv4 /16 that those touch, if they are many, which spares most others the search.
-    address_filter: [Option<Box<[u64; NETWORK_WORDS]>>; 2],
-}
-
-struct AddressRange {
-    first: u128,
-    last: u128,
-    furthest: u128,
-    group: u32,
-}
-
-impl Groups {
-    /// Calls `each` with the prefilters that apply whatever the flow's protocol is.
-    #[inline]
-    pub(crate) fn for_tuple<'a>(&'a self, tuple: &Tuple, mut each: impl FnMut(&'a Prefilter)) {
-        if self.prefilters.is_empty() {
-            return;
-        }
-        let by_port = |side: usize| {
-            let port = tuple.ports?[side];
-            let may_have = self.port_filter[side][usize::from(port / 64) % FILTER_WORDS] >> (port % 64) & 1 != 0;
-            if may_have { self.by_port[side].get(&port).copied() } else { None }
-        };
-        let (source, destination) = (by_port(0), by_port(1));
-        for group in [self.general, source.filter(|_| source != destination), destination].into_iter().flatten() {
-            each(&self.prefilters[group as usize]);
-        }
-        for (side, ranges) in self.by_address.iter().enumerate().filter(|(_, ranges)| !ranges.is_empty()) {
-            let (address, filter) = (tuple.addresses[side], self.address_filter[side].as_ref());
-            let network = usize::from((address.0 >> 16) as u16);
-            if filter.is_some_and(|filter| IPV4.contains(&address.0) && filter[network / 64] >> (network % 64) & 1 == 0)
-            {
-                continue;
-            }
-            let before = &ranges[..ranges.partition_point(|range| range.first <= address.0)];
-            for range in before.iter().rev().take_while(|range| range.furthest >= address.0) {
-                if range.last >= address.0 {
-                    each(&self.prefilters[range.group as usize]);
-                }
-            }
-        }
-    }
-
-    /// The prefilter that applies to flows of `app`.
-    #[inline]
-    pub(crate) fn for_app(&self, app: Option<AppProto>) -> Option<&Prefilter> {
-        Some(&self.prefilters[(*self.by_app.get(app? as usize)?)? as usize])
-    }
-
-    /// Calls `each` with all the prefilters that apply.
-    #[inline]
-    pub(crate) fn for_each<'a>(&'a self, tuple: &Tuple, app: Option<AppProto>, mut each: impl FnMut(&'a Prefilter)) {
-        self.for_tuple(tuple, &mut each);
-        if let Some(prefilter) = self.for_app(app) {
-            each(prefilter);
-        }
-    }
-}
-
-/// The rules for one transport and direction.
+/// The rules for one zone, transport and direction.
 pub(crate) struct RawRules {
     pub(crate) once: Groups,
     pub(crate) header: Groups,
     pub(crate) payload: Groups,
 }
 
-pub(crate) struct RawIndex(Vec<RawRules>);
+pub(crate) struct RawIndex {
+    border: Border,
+    rules: Vec<RawRules>,
+}
 
 const TRANSPORTS: usize = 3;
 
-fn position(protocol: u8, direction: Direction) -> usize {
+#[inline]
+fn position(zone: Zone, protocol: u8, direction: Direction) -> usize {
     let transport = match protocol {
         protocol::TCP => 0,
         protocol::UDP => 1,
         _ => 2,
     };
-    2 * transport + direction as usize
+    2 * (TRANSPORTS * zone + transport) + direction as usize
 }
 
 impl RawIndex {
     #[inline]
-    pub(crate) fn rules(&self, protocol: u8, direction: Direction) -> &RawRules {
-        &self.0[position(protocol, direction)]
+    pub(crate) fn rules(&self, tuple: &Tuple, direction: Direction) -> &RawRules {
+        &self.rules[position(self.border.zone(tuple), tuple.protocol, direction)]
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    General,
-    Port(usize, u16),
-    App(usize),
-    Address(usize, u128, u128),
+/// The members of each group, as indexes into those of the [`Builder`].
+type Plan = BTreeMap<Key, Vec<u32>>;
+
+pub(super) struct Builder {
+    border: Border,
+    /// By the index of a rule's endpoints.
+    covers: Map<u32, [Cover; ZONES]>,
+    members: Vec<Member>,
+    /// For each zone, transport and direction, the groups of its `once`, `header` and `payload` rules.
+    plans: [[Plan; 3]; 2 * TRANSPORTS * ZONES],
 }
 
-/// For each transport and direction, the groups of its `once`, `header` and `payload` rules.
-#[derive(Default)]
-pub(super) struct Builder([[BTreeMap<Key, Vec<Rc<Member>>>; 3]; 2 * TRANSPORTS]);
-
 impl Builder {
+    pub(super) fn new(rules: &[Rule]) -> Builder {
+        Builder { border: Border::of(rules), covers: Map::default(), members: Vec::new(), plans: Default::default() }
+    }
+
     pub(super) fn add(&mut self, id: RuleId, rule: &Rule, signature: &Signature, trigger: Trigger) {
         // ICMP stands for every protocol but TCP and UDP.
         let protocols: &[u8] = match rule.transport {
@@ -168,35 +102,62 @@ impl Builder {
             Kind::Header => 1,
             _ => 2,
         };
-        let member = Rc::new(Member { rule: id, gate: signature.gate, literal: trigger.literal });
+        let covers =
+            *self.covers.entry(signature.gate.endpoints).or_insert_with(|| self.border.covers(&rule.endpoints));
+        let members = self.add_members(Member { rule: id, gate: signature.gate, literal: trigger.literal }, covers);
         for direction in signature.directions() {
             for &protocol in protocols.iter().filter(|&&number| !is_excluded(number)) {
-                let groups = &mut self.0[position(protocol, direction)][set];
-                let is_download = protocol == protocol::TCP && direction == Direction::ToClient;
-                let crowd =
-                    |keys: &[Key]| keys.iter().filter_map(|key| groups.get(key)).map(Vec::len).max().unwrap_or(0);
-                let keys = match &by_address {
-                    _ if joins_general && is_download => &[Key::General],
-                    Some(others) if others.len() <= MAX_PORTS && crowd(&keys) >= crowd(others) + CROWDED => &others[..],
-                    _ => &keys[..],
-                };
-                for &key in keys {
-                    groups.entry(key).or_default().push(member.clone());
+                let is_general = joins_general && protocol == protocol::TCP && direction == Direction::ToClient;
+                for (zone, member) in members.iter().enumerate().filter_map(|(zone, member)| Some((zone, (*member)?))) {
+                    let plan = &mut self.plans[position(zone, protocol, direction)][set];
+                    let keys =
+                        if is_general { &[Key::General] } else { less_crowded(plan, &keys, by_address.as_deref()) };
+                    for &key in keys {
+                        plan.entry(key).or_default().push(member);
+                    }
                 }
             }
         }
     }
 
-    pub(super) fn build(self, backend: Backend) -> Result<RawIndex, CompileError> {
-        let built = self.0.into_iter().map(|[once, header, payload]| {
-            Ok(RawRules {
-                once: build(once, backend)?,
-                header: build(header, backend)?,
-                payload: build(payload, backend)?,
-            })
-        });
-        built.collect::<Result<_, _>>().map(RawIndex)
+    /// The member that stands for a rule in each zone. In one that it covers whole, its addresses are not tested.
+    fn add_members(&mut self, mut member: Member, covers: [Cover; ZONES]) -> [Option<u32>; ZONES] {
+        let mut members = [None; ZONES];
+        for cover in [Cover::Part, Cover::Whole].into_iter().filter(|cover| covers.contains(cover)) {
+            for zone in (0..ZONES).filter(|&zone| covers[zone] == cover) {
+                members[zone] = Some(self.members.len() as u32);
+            }
+            member.gate.takes_any_address = cover == Cover::Whole;
+            self.members.push(member.clone());
+        }
+        members
     }
+
+    /// Groups that have the same members share a prefilter.
+    pub(super) fn build(self, backend: Backend) -> Result<RawIndex, CompileError> {
+        let (mut prefilters, mut numbers) = (Vec::new(), Map::<&[u32], u32>::default());
+        for group in self.plans.iter().flatten().flat_map(Plan::values) {
+            if let Entry::Vacant(entry) = numbers.entry(&group[..]) {
+                entry.insert(prefilters.len() as u32);
+                let members = group.iter().map(|&member| &self.members[member as usize]);
+                prefilters.push(Prefilter::new(members, |literals| LiteralSet::new(literals, backend))?);
+            }
+        }
+        let prefilters = Arc::from(prefilters);
+        let rules = self.plans.iter().map(|plans| {
+            let [once, header, payload] = plans
+                .each_ref()
+                .map(|plan| Groups::new(plan.iter().map(|(&key, group)| (key, numbers[&group[..]])), &prefilters));
+            RawRules { once, header, payload }
+        });
+        Ok(RawIndex { rules: rules.collect(), border: self.border })
+    }
+}
+
+/// A rule's usual `keys`, or those `by_address` if the usual groups are crowded and these are not.
+fn less_crowded<'a>(plan: &Plan, keys: &'a [Key], by_address: Option<&'a [Key]>) -> &'a [Key] {
+    let crowd = |keys: &[Key]| keys.iter().filter_map(|key| plan.get(key)).map(Vec::len).max().unwrap_or(0);
+    by_address.filter(|others| others.len() <= MAX_PORTS && crowd(keys) >= crowd(others) + CROWDED).unwrap_or(keys)
 }
 
 /// The sides of a packet on which a rule's `side` may be.
@@ -231,42 +192,4 @@ fn keys(rule: &Rule, by_address: Option<&[Key]>) -> Vec<Key> {
     let ports =
         [(1, &rule.endpoints.destination_ports), (0, &rule.endpoints.source_ports)].into_iter().filter_map(by_port);
     ports.min_by_key(Vec::len).or_else(by_address).or_else(by_app).unwrap_or_else(|| vec![Key::General])
-}
-
-fn build(members: BTreeMap<Key, Vec<Rc<Member>>>, backend: Backend) -> Result<Groups, CompileError> {
-    let mut groups = Groups { by_app: vec![None; AppProto::ALL.len()], ..Groups::default() };
-    let mut same_rules = Map::<Vec<RuleId>, u32>::default();
-    for (key, members) in members {
-        let next = groups.prefilters.len() as u32;
-        let group = *same_rules.entry(members.iter().map(|member| member.rule).collect()).or_insert(next);
-        if group == next {
-            let compile = |literals: &[_]| LiteralSet::new(literals, backend);
-            groups.prefilters.push(Prefilter::new(members.iter().map(Rc::as_ref), compile)?);
-        }
-        match key {
-            Key::General => groups.general = Some(group),
-            Key::Port(side, port) => {
-                groups.by_port[side].insert(port, group);
-                groups.port_filter[side][usize::from(port / 64) % FILTER_WORDS] |= 1 << (port % 64);
-            }
-            Key::App(app) => groups.by_app[app] = Some(group),
-            Key::Address(side, first, last) => {
-                let furthest = groups.by_address[side].last().map_or(last, |range| range.furthest.max(last));
-                groups.by_address[side].push(AddressRange { first, last, furthest, group });
-            }
-        }
-    }
-    groups.address_filter =
-        groups.by_address.each_ref().map(|ranges| (ranges.len() >= MANY_RANGES).then(|| networks_of(ranges)));
-    Ok(groups)
-}
-
-fn networks_of(ranges: &[AddressRange]) -> Box<[u64; NETWORK_WORDS]> {
-    let mut networks = Box::new([0; NETWORK_WORDS]);
-    for range in ranges {
-        for network in range.first.max(*IPV4.start()) >> 16..=range.last.min(*IPV4.end()) >> 16 {
-            networks[usize::from(network as u16) / 64] |= 1 << (network % 64);
-        }
-    }
-    networks
 }

@@ -44,9 +44,12 @@ impl Kind {
 pub(crate) struct Gate {
     pub(crate) kind: Kind,
     /// An index into the detector's distinct endpoints.
-    endpoints: u32,
+    pub(super) endpoints: u32,
     apps: u32,
     services: u32,
+    /// Whether its ports, and its addresses, are sure to fit the traffic that it is asked about.
+    takes_any_port: bool,
+    pub(super) takes_any_address: bool,
 }
 
 impl Gate {
@@ -54,14 +57,19 @@ impl Gate {
     #[inline]
     pub(crate) fn admits(&self, all: &[Endpoints], tuple: &Tuple, app: Option<AppProto>) -> bool {
         let app = app.map_or(0, bit);
-        (self.apps == 0 || self.apps & app != 0)
-            && tuple.is_within(&all[self.endpoints as usize], self.services & app != 0)
+        (self.apps == 0 || self.apps & app != 0) && self.has_ends(all, tuple, self.services & app != 0)
     }
 
     /// Whether it might, whatever the protocol turns out to be.
     #[inline]
     pub(crate) fn may_admit(&self, all: &[Endpoints], tuple: &Tuple) -> bool {
-        tuple.is_within(&all[self.endpoints as usize], self.services != 0)
+        self.has_ends(all, tuple, self.services != 0)
+    }
+
+    #[inline]
+    fn has_ends(&self, all: &[Endpoints], tuple: &Tuple, is_service: bool) -> bool {
+        let ignore_ports = self.takes_any_port || is_service;
+        ignore_ports && self.takes_any_address || tuple.is_within(&all[self.endpoints as usize], ignore_ports)
     }
 }
 
@@ -205,7 +213,14 @@ impl Signature {
             key: u64::from(rule.info.gid) << 32 | u64::from(rule.info.sid),
             index,
             kind,
-            gate: Gate { kind, endpoints, apps: mask(&rule.apps), services: mask(&rule.services) },
+            gate: Gate {
+                kind,
+                endpoints,
+                apps: mask(&rule.apps),
+                services: mask(&rule.services),
+                takes_any_port: rule.endpoints.source_ports.is_any() && rule.endpoints.destination_ports.is_any(),
+                takes_any_address: rule.endpoints.source.is_any() && rule.endpoints.destination.is_any(),
+            },
             transport: rule.transport,
             flow: rule.flow,
             header_tests: rule.header_tests[..].into(),

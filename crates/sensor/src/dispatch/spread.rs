@@ -116,7 +116,7 @@ impl Spread {
 impl Run {
     fn match_into(&self, hints: &mut Hints, detector: &Detector, config: &Config, searcher: &mut Searcher) {
         let mut hits = Vec::new();
-        detector.raw.rules(self.tuple.protocol, self.direction).payload.for_tuple(&self.tuple, |prefilter| {
+        detector.raw.rules(&self.tuple, self.direction).payload.for_tuple(&self.tuple, |prefilter| {
             prefilter.scan(&self.bytes, &mut searcher.scratch, |hit, end| {
                 if hit.gate.may_admit(&detector.endpoints, &self.tuple) {
                     hits.push((*hit, end));

@@ -41,7 +41,7 @@ impl Detection {
         flow: &mut FlowState,
         rules: PayloadRules,
     ) {
-        self.raw.inspect_packet(&mut Pass { cx, evaluator: &mut self.evaluator, input, flow }, rules);
+        self.raw.inspect_packet(&mut Pass::new(cx, &mut self.evaluator, input, flow), rules);
     }
 
     /// Inspects what is new in `window`. If the input has a packet, those are its bytes, and it is inspected too.
@@ -55,7 +55,7 @@ impl Detection {
         window: &mut Window,
         settle: bool,
     ) {
-        self.raw.inspect_stream(&mut Pass { cx, evaluator: &mut self.evaluator, input, flow }, window, settle);
+        self.raw.inspect_stream(&mut Pass::new(cx, &mut self.evaluator, input, flow), window, settle);
     }
 
     /// Inspects what is new in a flow's transactions. With `settle`, that includes bodies which are still growing.
@@ -73,7 +73,7 @@ impl Detection {
 
     /// Checks the rules that wait for the oddities of the packet in hand.
     pub(super) fn inspect_events(&mut self, cx: &mut Context<'_>, input: &Input<'_>, flow: &mut FlowState) {
-        self.raw.inspect_events(&mut Pass { cx, evaluator: &mut self.evaluator, input, flow });
+        self.raw.inspect_events(&mut Pass::new(cx, &mut self.evaluator, input, flow));
     }
 
     /// Raises the alerts of the matches since the last call.

@@ -53,7 +53,8 @@ pub(crate) fn is_routine(packet: &Packet<'_>) -> bool {
 fn has_header_rule(detector: &Detector, flow: &FlowState) -> bool {
     let mut any = false;
     for direction in Direction::BOTH {
-        let (tuple, rules) = (flow.tuple(direction), &detector.raw.rules(flow.key.protocol, direction).header);
+        let tuple = flow.tuple(direction);
+        let rules = &detector.raw.rules(&tuple, direction).header;
         detector.for_each_covering(rules, &tuple, flow.app, |rule| {
             let signature = detector.signature(rule);
             any |= tuple.is_over(signature.transport) && could_match(signature, flow);

@@ -25,10 +25,11 @@ pub(super) enum PayloadRules {
 
 /// One pass of the rules over one input.
 pub(super) struct Pass<'p, 'c> {
-    pub(super) cx: &'p mut Context<'c>,
-    pub(super) evaluator: &'p mut Evaluator,
-    pub(super) input: &'p Input<'p>,
-    pub(super) flow: &'p mut FlowState,
+    cx: &'p mut Context<'c>,
+    evaluator: &'p mut Evaluator,
+    input: &'p Input<'p>,
+    flow: &'p mut FlowState,
+    rules: &'c RawRules,
 }
 
 /// The stream offsets that anchored rules count from in one pass.
@@ -60,7 +61,7 @@ impl RawStage {
         self.gather_headers(pass);
         let (input, payload) = (pass.input, pass.input.payload());
         if rules != PayloadRules::None && !payload.is_empty() {
-            let (ends, groups, app) = (&pass.cx.detector.endpoints, &pass.rules().payload, pass.flow.app);
+            let (ends, groups, app) = (&pass.cx.detector.endpoints, &pass.rules.payload, pass.flow.app);
             let scratch = &mut pass.evaluator.searcher.scratch;
             let mut found = |hit: &Hit| {
                 if (hit.gate.kind.is_per_packet() || rules == PayloadRules::All && hit.gate.kind == Kind::Floating)
@@ -122,8 +123,8 @@ impl RawStage {
         window.pending.clear();
         let carried = self.candidates.len();
         let mut prefilters =
-            Prefilters { of_tuple: SmallVec::new(), of_app: pass.rules().payload.for_app(pass.flow.app) };
-        pass.rules().payload.for_tuple(&input.tuple, |prefilter| prefilters.of_tuple.push(prefilter));
+            Prefilters { of_tuple: SmallVec::new(), of_app: pass.rules.payload.for_app(pass.flow.app) };
+        pass.rules.payload.for_tuple(&input.tuple, |prefilter| prefilters.of_tuple.push(prefilter));
         self.scan(pass, &prefilters, window, Origins { segment, anchors });
         self.probe(
             pass,
@@ -178,7 +179,7 @@ impl RawStage {
 
     #[inline]
     fn gather_headers(&mut self, pass: &mut Pass<'_, '_>) {
-        let (rules, stamp, direction) = (pass.rules(), pass.flow.stamp(pass.cx.detector), pass.input.direction);
+        let (rules, stamp, direction) = (pass.rules, pass.flow.stamp(pass.cx.detector), pass.input.direction);
         if pass.flow.uncovered[direction as usize] != stamp && !self.gather_covering(pass, &rules.header) {
             pass.flow.uncovered[direction as usize] = stamp;
         }
@@ -218,6 +219,9 @@ impl RawStage {
             hint.filter(|hint| follows.is_some() || hint.is_first).map_or((0, 0), |it| (it.run, it.after));
 
         let scanned = window.scanned;
+        if scanned == window.end() {
+            return;
+        }
         window.scanned = window.end();
         let (start, block) = window.from(scanned.saturating_sub(MAX_LITERAL as u64 - 1));
         let mut found = |hit: &Hit, end: u64| {
@@ -290,10 +294,16 @@ impl RawStage {
     }
 }
 
-impl<'c> Pass<'_, 'c> {
+impl<'p, 'c> Pass<'p, 'c> {
     #[inline]
-    fn rules(&self) -> &'c RawRules {
-        self.cx.detector.raw.rules(self.input.tuple.protocol, self.input.direction)
+    pub(super) fn new(
+        cx: &'p mut Context<'c>,
+        evaluator: &'p mut Evaluator,
+        input: &'p Input<'p>,
+        flow: &'p mut FlowState,
+    ) -> Self {
+        let rules = cx.detector.raw.rules(&input.tuple, input.direction);
+        Pass { cx, evaluator, input, flow, rules }
     }
 
     #[inline]

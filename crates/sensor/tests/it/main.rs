@@ -13,6 +13,7 @@ mod records;
 mod state;
 mod streams;
 mod verdicts;
+mod zones;
 
 use std::sync::Arc;
 use std::time::Duration;
