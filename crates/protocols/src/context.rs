@@ -43,6 +43,7 @@ pub struct Context {
     pub(crate) counters: Counters,
     pub(crate) unsure: u64,
     pub(crate) plain_gaps: u64,
+    pub(crate) batches_bodies: bool,
     pub(crate) expectation: Option<Expectation>,
     pub(crate) transactions: Pool<Transaction>,
     pub(crate) lists: Pool<Vec<Transaction>>,
@@ -73,6 +74,7 @@ impl Context {
             counters: Counters::default(),
             unsure: 0,
             plain_gaps: 0,
+            batches_bodies: false,
             expectation: None,
             transactions: Pool::default(),
             lists: Pool::default(),
@@ -86,6 +88,12 @@ impl Context {
     /// Names the buffers that rules use. Transactions opened from now on may lack the others.
     pub fn set_wanted(&mut self, wanted: BufferSet) {
         self.wanted = wanted;
+    }
+
+    /// Lets gzip responses be inflated in batches, which is quicker. A body then lags behind its bytes until it ends, or
+    /// until [`Session::handle_pause`](crate::Session::handle_pause).
+    pub fn batch_bodies(&mut self) {
+        self.batches_bodies = true;
     }
 
     /// The events about recognising a protocol that the bytes just handled raised. The caller empties it.

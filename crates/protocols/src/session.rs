@@ -132,6 +132,11 @@ impl Session {
         });
     }
 
+    /// Notes that a direction has gone quiet, so that nothing is put off in case more comes.
+    pub fn handle_pause(&mut self, cx: &mut Context, direction: Direction) {
+        self.drive(cx, direction, |parser, out, _| parser.pause(out));
+    }
+
     /// Notes that a direction has no more bytes, and completes what is open in it.
     pub fn handle_end(&mut self, cx: &mut Context, mut direction: Direction) {
         if self.is_undecided() && !self.streams[direction as usize].pending.held().is_empty() {
@@ -466,6 +471,9 @@ impl Session {
             is_whole: !self.streams[direction as usize].is_cut,
         };
         call(parser.as_mut(), &mut out, &mut self.streams[direction as usize].pending);
+        if matches!(out.next, Next::Opaque | Next::Encrypted | Next::Recognise | Next::Switch(..)) {
+            out.in_direction(direction.opposite(), |out| parser.pause(out));
+        }
         match out.next {
             Next::Continue | Next::Resume => {}
             Next::Rename(id) if self.findings.flow == finding(id) => {}

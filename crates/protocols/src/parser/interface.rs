@@ -36,6 +36,9 @@ pub(crate) trait Parser: Send {
     /// Notes the end of a direction, with the bytes that `step` left.
     fn end(&mut self, _out: &mut Output, _rest: &[u8]) {}
 
+    /// Does the work that it has put off in the current direction in case more came.
+    fn pause(&mut self, _out: &mut Output) {}
+
     /// Ends the bodies that are under way in the current direction, and frees their decoders.
     fn shed(&mut self, _out: &mut Output) {}
 

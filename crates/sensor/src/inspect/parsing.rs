@@ -18,6 +18,8 @@ pub(super) enum ParserInput<'a> {
     Data(&'a [u8]),
     /// This many bytes will never come.
     Gap(u64),
+    /// None has come for a while.
+    Pause,
     End,
     /// The same, though its sender had not finished.
     Cut,
@@ -49,7 +51,9 @@ pub(super) fn first_session(cx: &Context<'_>, flow: &mut FlowState) -> Session {
 
 impl Parsing {
     pub(super) fn new(config: &Config) -> Parsing {
-        Parsing { parsers: weir_protocols::Context::with_all_protocols(&config.protocols, &config.parsers) }
+        let mut parsers = weir_protocols::Context::with_all_protocols(&config.protocols, &config.parsers);
+        parsers.batch_bodies();
+        Parsing { parsers }
     }
 
     pub(super) fn set_needs(&mut self, needs: &Needs) {
@@ -97,6 +101,7 @@ impl Parsing {
         match input {
             ParserInput::Data(data) => session.handle_data(&mut self.parsers, direction, data),
             ParserInput::Gap(missing) => session.handle_gap(&mut self.parsers, direction, missing),
+            ParserInput::Pause => session.handle_pause(&mut self.parsers, direction),
             ParserInput::End => session.handle_end(&mut self.parsers, direction),
             ParserInput::Cut => session.handle_cut(&mut self.parsers, direction),
         }

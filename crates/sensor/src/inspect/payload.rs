@@ -74,6 +74,8 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
             detail.logged.gaps[sender.index()] = true;
         }
         self.close_window(sender, missing);
+        // A gap's place in a body is known only once all that came before it has been decoded.
+        self.parse(sender, ParserInput::Pause);
         self.payload.add_body_gap(self.flow.direction(sender), missing);
         let plain_gaps = self.parsing.plain_gaps();
         self.parse(sender, ParserInput::Gap(missing));
@@ -105,6 +107,7 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
 
     /// Makes every check that was put off in case more came.
     pub(super) fn settle(&mut self) {
+        self.parse(self.flow.client.other(), ParserInput::Pause);
         let last = self.payload.last_sender;
         self.settle_stream(last.other());
         self.settle_stream(last);

@@ -1,5 +1,6 @@
 //! The sensor as its callers see it: packets and rule text in, events out.
 
+mod bodies;
 mod connections;
 mod events;
 mod floods;

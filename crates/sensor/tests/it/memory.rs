@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, write::ZlibEncoder};
 use weir_packet::TcpFlags;
 use weir_sensor::eve::Event;
 use weir_sensor::{Load, Observer, Schedule, Shared, Tracker, Worker};
@@ -12,10 +12,10 @@ use super::*;
 const RULE: &str = r#"alert http any any -> any any (file.data; content:"evil-marker"; sid:1;)"#;
 const CAP: u64 = 4 << 20;
 
-/// A request, and the start of a compressed response that never ends.
+/// A request, and the start of a compressed response that never ends. Unlike gzip, it is inflated as it comes.
 fn download(mut talk: Conversation, body: &[u8]) -> Vec<Vec<u8>> {
     let mut encoder =
-        GzEncoder::new(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n".to_vec(), Compression::fast());
+        ZlibEncoder::new(b"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\n\r\n".to_vec(), Compression::fast());
     encoder.write_all(body).unwrap();
     encoder.flush().unwrap();
     talk.open().request(b"GET / HTTP/1.1\r\n\r\n").response(encoder.get_ref()).take()

@@ -24,19 +24,23 @@ pub(super) enum Progress {
     Failed,
 }
 
-/// How much is decompressed at a time. The body's limit is checked in between.
-const CHUNK: usize = 32 << 10;
+/// The most that is decompressed at a time. An inflater is quickest while all that it refers back to is in one chunk.
+const CHUNK: usize = 128 << 10;
 
-/// Passes `data` through `decompress`, which returns how much it read and wrote. Returns whether more is of use.
+/// Passes `data` through `decompress`, which returns how much it read and wrote, for a consumer that has `room` for so
+/// many bytes. Returns whether more is of use.
 pub(super) fn pump(
     cx: &mut Context,
     mut data: &[u8],
+    mut room: usize,
     consumer: &mut Consumer,
     mut decompress: impl FnMut(&[u8], &mut [u8]) -> (usize, usize, Progress),
 ) -> bool {
     let mut chunk = cx.chunks.take().unwrap_or_else(|| vec![0; CHUNK]);
     let wants_more = loop {
-        let (read, written, progress) = decompress(data, &mut chunk);
+        let length = room.clamp(1, CHUNK);
+        let (read, written, progress) = decompress(data, &mut chunk[..length]);
+        room = room.saturating_sub(written);
         data = &data[read..];
         // A fault past the last byte that is wanted would be met or not by how the body was cut, so it does not count.
         if written > 0 && !consumer(cx, &chunk[..written]) {
@@ -46,7 +50,7 @@ pub(super) fn pump(
         if progress != Progress::Going {
             break false;
         }
-        if written < CHUNK && (data.is_empty() || read == 0) {
+        if written < length && (data.is_empty() || read == 0) {
             break true;
         }
     };

@@ -94,6 +94,11 @@ impl Decoder {
         self.0.iter().all(|layer| matches!(layer.state, State::Plain))
     }
 
+    /// Whether a body that begins with `start` is sure to be inflated.
+    pub(crate) fn inflates(&self, start: &[u8]) -> bool {
+        !self.0.is_empty() && start.starts_with(&deflate::GZIP_SIGNATURE)
+    }
+
     /// Decodes the next bytes, and returns whether more are of use.
     pub(crate) fn feed(&mut self, cx: &mut Context, data: &[u8], consumer: &mut Consumer) -> bool {
         feed(&mut self.0, cx, data, false, consumer)
@@ -132,13 +137,13 @@ fn feed(layers: &mut [Layer], cx: &mut Context, data: &[u8], is_last: bool, cons
     let Some((Layer { encoding, state, limit, given }, inner)) = layers.split_first_mut() else {
         return consumer(cx, data);
     };
-    let wanted = *limit;
+    let (wanted, room) = (*limit, *limit - *given);
     let mut pass_on = |cx: &mut Context, data: &[u8]| {
         let data = &data[..data.len().min(wanted - *given)];
         *given += data.len();
         feed(inner, cx, data, false, consumer) && *given < wanted
     };
-    let State::Starting(held) = state else { return state.decode(cx, data, is_last, &mut pass_on) };
+    let State::Starting(held) = state else { return state.decode(cx, data, room, is_last, &mut pass_on) };
     if !is_last && !deflate::may_end_header(held, data) {
         held.extend_from_slice(data);
         return true;
@@ -165,7 +170,7 @@ fn feed(layers: &mut [Layer], cx: &mut Context, data: &[u8], is_last: bool, cons
         return true;
     };
     *state = found;
-    state.decode(cx, &start[header..], is_last, &mut pass_on)
+    state.decode(cx, &start[header..], room, is_last, &mut pass_on)
 }
 
 impl State {
@@ -178,10 +183,12 @@ impl State {
         }
     }
 
-    fn decode(&mut self, cx: &mut Context, data: &[u8], is_last: bool, consumer: &mut Consumer) -> bool {
+    fn decode(&mut self, cx: &mut Context, data: &[u8], room: usize, is_last: bool, consumer: &mut Consumer) -> bool {
         let wants_more = match self {
-            State::Deflate(state) => pump(cx, data, consumer, |data, chunk| deflate::decompress(state, data, chunk)),
-            State::Brotli(brotli) => pump(cx, data, consumer, |data, chunk| brotli.decompress(data, chunk)),
+            State::Deflate(state) => {
+                pump(cx, data, room, consumer, |data, chunk| deflate::decompress(state, data, chunk))
+            }
+            State::Brotli(brotli) => pump(cx, data, room, consumer, |data, chunk| brotli.decompress(data, chunk)),
             State::Zstd(zstd) => zstd.feed(cx, data, is_last, consumer),
             State::Plain => consumer(cx, data),
             State::Starting(_) | State::Ended => false,

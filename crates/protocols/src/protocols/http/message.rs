@@ -109,6 +109,13 @@ impl Message {
         }
     }
 
+    /// Decodes the bytes of the body that wait for more.
+    pub(super) fn catch_up(&mut self, out: &mut Output) {
+        if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
+            self.content.catch_up(transaction, out.cx, &mut self.expansion);
+        }
+    }
+
     /// Decodes what the body holds back. Further bytes of it are ignored.
     pub(super) fn finish_content(&mut self, out: &mut Output, is_whole: bool) {
         let mut content = std::mem::take(&mut self.content);

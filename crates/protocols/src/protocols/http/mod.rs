@@ -122,6 +122,10 @@ impl Parser for Http {
         self.finish(out);
     }
 
+    fn pause(&mut self, out: &mut Output) {
+        self.messages[out.index()].catch_up(out);
+    }
+
     fn shed(&mut self, out: &mut Output) {
         self.messages[out.index()].finish_content(out, false);
     }
@@ -271,6 +275,10 @@ impl Http {
     fn start_message(&mut self, out: &mut Output, line: &[u8]) {
         if self.messages[out.index()].state == State::Stray {
             self.finish(out);
+        }
+        // One request too many closes the transaction of the response under way.
+        if out.direction == ToServer {
+            out.in_direction(ToClient, |out| self.pause(out));
         }
         // After an interim response, the final one goes into the same transaction.
         if out.direction == ToClient && self.messages[ToClient as usize].transaction.is_none() {
