@@ -28,6 +28,7 @@ alert udp any any -> any any (content:"noise"; sid:8;)
 "#;
 /// How many attacks are spread over a flood.
 pub const ATTACKS: usize = 10;
+const QUIET_MILLISECONDS: u32 = 3000;
 const PCAP_HEADER: usize = 24;
 
 type Frames = Vec<Vec<u8>>;
@@ -64,15 +65,17 @@ impl Flood {
         bytes.div_ceil(self.flow_memory).max(2 * ATTACKS as u64) as u32
     }
 
-    /// Writes a capture of this many `flows`. The flood goes on between the packets of each attack.
+    /// Writes a capture of this many `flows`. The flood goes on between the packets of each attack. Then its flows all go
+    /// quiet, which makes the sensor do the work that it had put off.
     pub fn write(&self, capture: &std::path::Path, flows: u32) {
         let mut file = BufWriter::new(File::create(capture).unwrap());
         file.write_all(&build::pcap(Vec::<(Time, Vec<u8>)>::new())).unwrap();
         let mut time = Time::new(1_700_000_000, 0);
-        let mut put = |frame: Vec<u8>| {
-            time += Duration::from_micros(2);
+        let mut put_after = |interval: Duration, frame: Vec<u8>| {
+            time += interval;
             file.write_all(&build::pcap([(time, frame)])[PCAP_HEADER..]).unwrap();
         };
+        let mut put = |frame| put_after(Duration::from_micros(2), frame);
         let mut attacks = (0..ATTACKS as u32).map(|n| ((2 * n + 1) * flows / (2 * ATTACKS as u32), n)).peekable();
         let (mut attack, mut since) = (Frames::new().into_iter(), 0);
         for n in 0..flows {
@@ -92,6 +95,9 @@ impl Flood {
             }
         }
         attack.for_each(put);
+        for _ in 0..QUIET_MILLISECONDS {
+            put_after(Duration::from_millis(1), Path::new("198.19.0.3:9", "198.19.0.4:9").udp(b""));
+        }
         file.flush().unwrap();
     }
 }

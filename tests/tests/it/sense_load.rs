@@ -22,7 +22,9 @@ fn floods_that_inflate_stay_near_flow_memory_and_hide_no_attack() {
     const CAP: u64 = 64 << 20;
     let dir = scratch();
     let capture = dir.path().join("flood.pcap");
-    for (name, workers) in [("gzip", "1"), ("gzip", "4"), ("http2-streams", "1"), ("quic", "4")] {
+    // A gzip response is inflated when its flow goes quiet, and a request as it comes.
+    let cases = [("gzip", "1"), ("gzip", "4"), ("gzip-request", "4"), ("http2-streams", "1"), ("quic", "4")];
+    for (name, workers) in cases {
         let flood = Flood::named(name);
         flood.write(&capture, flood.flows_for(3 * CAP));
         let flags = ["--set", &format!("flow.memory={CAP}"), "--workers", workers];
