@@ -204,10 +204,9 @@ impl JobPlace {
             return;
         }
         self.wake_all_due(step);
-        let has = |hosts: &[u16; 2], wanted: [u16; 2]| hosts.contains(&wanted[0]) && hosts.contains(&wanted[1]);
         // The outside of a tunnel has hosts that no step is listed under, so it waits for all.
         let wanted = match scope {
-            Scope::Hosts(hosts) => Some(hosts.map(StepOrder::hash)).filter(|&it| has(&own.order.hosts[step], it)),
+            Scope::Hosts(hosts) => Some(hosts.map(StepOrder::hash)).filter(|&it| is_about(own.order.hosts[step], it)),
             Scope::All => None,
         };
         // A batch may reserve a place for its sequel, so the next one is looked up only when this one is known.
@@ -221,7 +220,7 @@ impl JobPlace {
                 let is_earlier = |&rank: &u64| !Arc::ptr_eq(&batch, own_batch) || rank < own.order.ranks[step];
                 let (done, end) = (job.done.load(SeqCst), job.order.ranks.partition_point(is_earlier));
                 let unfinished = job.order.hosts.get(done..end).unwrap_or_default();
-                if let Some(last) = unfinished.iter().rposition(|hosts| wanted.is_none_or(|it| has(hosts, it))) {
+                if let Some(last) = last_about(unfinished, wanted) {
                     let needed = done + last + 1;
                     registry.wait_until(|| {
                         job.awaited.fetch_min(needed, SeqCst);
@@ -231,6 +230,19 @@ impl JobPlace {
             }
         }
     }
+}
+
+#[inline]
+fn is_about([low, high]: [u16; 2], wanted: [u16; 2]) -> bool {
+    ((low == wanted[0]) | (high == wanted[0])) & ((low == wanted[1]) | (high == wanted[1]))
+}
+
+/// The last of `steps` that is about the `wanted` hosts, or the last of all without them.
+fn last_about(steps: &[[u16; 2]], wanted: Option<[u16; 2]>) -> Option<usize> {
+    let Some(wanted) = wanted else { return steps.len().checked_sub(1) };
+    // Nearly always there is none, and a loop that never ends early finds that with vector instructions.
+    let is_any = steps.iter().fold(false, |is_any, &hosts| is_any | is_about(hosts, wanted));
+    is_any.then(|| steps.iter().rposition(|&hosts| is_about(hosts, wanted)))?
 }
 
 impl Drop for JobPlace {
