@@ -29,11 +29,6 @@ impl Width {
         *WIDEST
     }
 
-    /// Whether it runs a shuffle filter for many literals, and lists the marks, quicker than it hashes every fourth offset.
-    pub(crate) fn suits_funnel(self) -> bool {
-        self.looks_up_bytes() && !matches!(self, Width::Scalar)
-    }
-
     /// Whether it looks a byte up in a table of 128 entries as cheaply as in one of 16.
     pub(crate) fn looks_up_bytes(self) -> bool {
         #[cfg(target_arch = "x86_64")]

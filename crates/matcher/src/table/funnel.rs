@@ -1,4 +1,4 @@
-//! The filter for some thousands of literals, on a CPU that looks up whole bytes.
+//! The filter for some hundreds or thousands of literals.
 //!
 //! A shuffle filter of so many literals marks a few offsets in a hundred. That is too many to compare the literals at,
 //! but far fewer than the sieve hashes. So the marked offsets are listed, and only those are tried in a Bloom filter.
@@ -8,11 +8,10 @@ use super::kernel::{BLOCK, Kernel, MIX, POSITIONS};
 use super::runs::{Member, Runs};
 use super::shuffle::Groups;
 use super::span::Span;
+use crate::vector::Width;
 use crate::word::{CASE_BITS, ones};
 use crate::{Literal, word};
 
-/// A further group of buckets is added for each time this many literals.
-const PER_GROUP: usize = 500;
 /// How many marked offsets cost as much as one at which a run really starts.
 const RUN_COST: f32 = 10.0;
 /// The most bytes of a run that the Bloom filter tests.
@@ -51,13 +50,21 @@ static PATTERNS: [u32; 256] = {
 
 impl Funnel {
     /// With more literals than this, its shuffle filter marks so many offsets that the sieve is quicker.
-    pub(super) const CAPACITY: usize = 6000;
+    pub(super) fn capacity(width: Width) -> usize {
+        match width {
+            Width::Scalar => 0,
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx2(_) => 200,
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx512(_) => 6000,
+        }
+    }
 
     pub(super) fn takes(literal: &Literal) -> bool {
         literal.bytes.len() >= POSITIONS
     }
 
-    pub(super) fn new(literals: &[Member<'_>]) -> Funnel {
+    pub(super) fn new(literals: &[Member<'_>], width: Width) -> Funnel {
         let commonness = Commonness::new(literals);
         let run = |literal: &Literal, at: usize| at..literal.bytes.len().min(at + WIDEST);
         let costs = |literal: &Literal| {
@@ -65,7 +72,8 @@ impl Funnel {
             starts.map(|at| RUN_COST * commonness.of(&literal.bytes[run(literal, at)])).collect()
         };
         let choices = Vec::from_iter(literals.iter().map(|&(_, literal)| (literal, costs(literal))));
-        let (groups, places) = Groups::new(&choices, literals.len().div_ceil(PER_GROUP));
+        let per_group = if width.looks_up_bytes() { 500 } else { 100 };
+        let (groups, places) = Groups::new(&choices, literals.len().div_ceil(per_group));
         let words = (literals.len() / 2).max(64).next_power_of_two();
         let mut funnel = Funnel {
             groups,

@@ -11,10 +11,14 @@ pub(super) type Block = [u8; BLOCK + 8];
 pub(super) const FILLER: u8 = 0xd7;
 
 pub(super) const FOLD: u32 = CASE_BITS as u32;
-/// Odd multipliers for a run's word in the filter, for its bits by its first four bytes, and by its next four.
-pub(super) const MIX: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35];
-/// Where in a hash the numbers of its bits are.
-pub(super) const BIT_SHIFTS: [u32; 4] = [27, 22, 17, 12];
+/// A run in the Bloom filter has this many bytes if its literal is long enough, and otherwise `NARROW`.
+pub(super) const WIDE: usize = 7;
+pub(super) const NARROW: usize = 4;
+/// Multipliers for a run's word in the filter, for its bits by its first four bytes, and by its next four. The last
+/// shifts out the bytes that a wide run does not have.
+pub(super) const MIX: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35 << (8 * (2 * NARROW - WIDE))];
+/// Each byte of a hash names a bit in the same byte of a word, by what is left when it is shifted this far.
+pub(super) const BIT_SHIFT: u32 = 5;
 
 /// How many bytes of a run the shuffle filter tests.
 pub(super) const POSITIONS: usize = 4;
@@ -23,13 +27,11 @@ pub(super) const POSITIONS: usize = 4;
 pub(super) struct Bloom {
     /// A power of two of them, and at least two.
     words: Box<[u32]>,
-    /// Which of a wide run's second four bytes count.
-    pub(super) wide_mask: u32,
 }
 
 impl Bloom {
-    pub(super) fn new(words: usize, wide_mask: u32) -> Bloom {
-        Bloom { words: vec![0; words.max(2).next_power_of_two()].into(), wide_mask }
+    pub(super) fn new(words: usize) -> Bloom {
+        Bloom { words: vec![0; words.max(2).next_power_of_two()].into() }
     }
 
     pub(super) fn words(&self) -> &[u32] {
@@ -45,11 +47,11 @@ impl Bloom {
     /// The word of the eight bytes in `run`, their bits as a narrow run, and their bits as a wide one.
     #[inline(always)]
     fn place(&self, run: u64) -> (usize, [u32; 2]) {
-        let (first, second) = (run as u32 | FOLD, ((run >> 32) as u32 | FOLD) & self.wide_mask);
+        let (first, second) = (run as u32 | FOLD, (run >> 32) as u32 | FOLD);
         let narrow = first.wrapping_mul(MIX[1]);
-        let bits = |hash: u32| BIT_SHIFTS.iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 31));
+        let bits = |hash: u32| u32::from_le_bytes(hash.to_le_bytes().map(|byte| 1 << (byte >> BIT_SHIFT)));
         let word = first.wrapping_mul(MIX[0]) >> self.shift();
-        (word as usize, [bits(narrow), bits((narrow ^ second).wrapping_mul(MIX[2]))])
+        (word as usize, [bits(narrow), bits(second.wrapping_mul(MIX[2]).wrapping_add(narrow))])
     }
 
     pub(super) fn insert(&mut self, run: u64, is_wide: bool) {

@@ -5,7 +5,7 @@
 //!
 //! - The [`Shuffle`] has its tables in registers. It takes all of a small set, and the literals that are too short for
 //!   the other two.
-//! - The [`Funnel`] takes some thousands of literals, with AVX-512.
+//! - The [`Funnel`] takes some thousands of literals with AVX-512, and some hundreds with AVX2.
 //! - The [`Sieve`] takes any number. It hashes the bytes at every fourth offset, so a literal is filed under four runs
 //!   in a row, and must be long enough to have them. If the shuffle filter would be crowded, it looks at more offsets.
 
@@ -44,12 +44,14 @@ enum Long {
 
 impl Table {
     pub(crate) fn new(literals: &[Literal], width: Width) -> Table {
-        Table::choosing(literals, width, width.suits_funnel() && literals.len() <= Funnel::CAPACITY)
+        Table::choosing(literals, width, literals.len() <= Funnel::capacity(width))
     }
 
     pub(crate) fn choosing(literals: &[Literal], width: Width, has_funnel: bool) -> Table {
+        // The literals that are too short for any stride have no say in it.
         let fits = |&stride: &usize| {
-            literals.iter().filter(|it| !Sieve::takes(it, stride)).count() <= Shuffle::capacity(width)
+            let left_out = literals.iter().filter(|it| !Sieve::takes(it, stride) && Sieve::takes(it, 1));
+            left_out.count() <= Shuffle::capacity(width)
         };
         let stride = (!has_funnel).then(|| [4, 2].into_iter().find(fits).unwrap_or(1));
         let is_small = literals.len() <= Shuffle::capacity(width) / 4;
@@ -58,7 +60,7 @@ impl Table {
         let long = match stride {
             _ if long.is_empty() => Long::None,
             Some(stride) => Long::Sieve(Sieve::new(&long, stride)),
-            None => Long::Funnel(Funnel::new(&long)),
+            None => Long::Funnel(Funnel::new(&long, width)),
         };
         Table { width, long, short: (!short.is_empty()).then(|| Shuffle::new(&short)) }
     }

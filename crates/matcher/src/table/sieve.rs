@@ -1,15 +1,12 @@
 //! The filter for any number of literals.
 
 use super::commonness::Commonness;
-use super::kernel::{Bloom, Kernel};
+use super::kernel::{Bloom, Kernel, NARROW, WIDE};
 use super::runs::{Member, Runs};
 use super::span::Span;
 use crate::word::ones;
 use crate::{Literal, word};
 
-/// A run has this many bytes if its literal is long enough, and otherwise `NARROW`.
-const WIDE: usize = 7;
-const NARROW: usize = 4;
 /// A filter of up to this many words stays in cache, so it can afford to be sparse.
 const SMALL_FILTER: usize = 1 << 10;
 const LARGEST_FILTER: usize = 1 << 20;
@@ -41,8 +38,7 @@ impl Sieve {
 
     pub(super) fn new(literals: &[Member<'_>], stride: usize) -> Sieve {
         let runs = literals.len() * stride;
-        let mut bloom =
-            Bloom::new(runs.clamp((4 * runs).min(SMALL_FILTER), LARGEST_FILTER), u32::MAX >> (8 * (8 - WIDE)));
+        let mut bloom = Bloom::new(runs.clamp((4 * runs).min(SMALL_FILTER), LARGEST_FILTER));
         let (commonness, mut places) = (Commonness::new(literals), Vec::with_capacity(runs));
         for (index, (_, literal)) in literals.iter().enumerate() {
             let width = run_width(literal, stride);

@@ -7,8 +7,11 @@
 
 use std::arch::x86_64::*;
 
-use super::kernel::{BIT_SHIFTS, BLOCK, Bloom, FILLER, FOLD, Group, Kernel, MIX, POSITIONS};
+use super::kernel::{BIT_SHIFT, BLOCK, Bloom, FILLER, FOLD, Group, Kernel, MIX, POSITIONS};
 use crate::vector::{Avx2, Avx512};
+
+/// Byte `n` has bit `n`.
+const BITS: i64 = i64::from_le_bytes([1, 2, 4, 8, 16, 32, 64, 128]);
 
 impl Avx512 {
     #[inline(always)]
@@ -20,16 +23,13 @@ impl Avx512 {
         }
     }
 
-    /// The lanes of `words` that have the bits of their `hash` get their lowest bit set.
+    /// In each lane, the bits of its `hash` that its word lacks.
     #[inline(always)]
-    fn has_bits(self, words: __m512i, hash: __m512i) -> __m512i {
+    fn lacking(self, words: __m512i, hash: __m512i) -> __m512i {
         // SAFETY: see the module's note.
         unsafe {
-            let a = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[0] }>(hash));
-            let b = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[1] }>(hash));
-            let c = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[2] }>(hash));
-            let d = _mm512_rorv_epi32(words, _mm512_srli_epi32::<{ BIT_SHIFTS[3] }>(hash));
-            _mm512_and_si512(_mm512_and_si512(a, b), _mm512_and_si512(c, d))
+            let numbers = _mm512_and_si512(_mm512_srli_epi32::<BIT_SHIFT>(hash), _mm512_set1_epi8(7));
+            _mm512_andnot_si512(words, _mm512_shuffle_epi8(_mm512_set1_epi64(BITS), numbers))
         }
     }
 }
@@ -74,14 +74,14 @@ impl Kernel for Avx512 {
         unsafe {
             let fold = _mm512_set1_epi32(FOLD as i32);
             let first = _mm512_or_si512(first, fold);
-            let second = _mm512_and_si512(_mm512_or_si512(second, fold), _mm512_set1_epi32(bloom.wide_mask as i32));
+            let second = _mm512_or_si512(second, fold);
             let hash = _mm512_mullo_epi32(first, _mm512_set1_epi32(MIX[0] as i32));
             let indexes = _mm512_srlv_epi32(hash, _mm512_set1_epi32(bloom.shift() as i32));
             let words = _mm512_i32gather_epi32::<4>(indexes, bloom.words().as_ptr().cast());
             let narrow = _mm512_mullo_epi32(first, _mm512_set1_epi32(MIX[1] as i32));
-            let wide = _mm512_mullo_epi32(_mm512_xor_si512(narrow, second), _mm512_set1_epi32(MIX[2] as i32));
-            let either = _mm512_or_si512(self.has_bits(words, narrow), self.has_bits(words, wide));
-            _mm512_test_epi32_mask(either, _mm512_set1_epi32(1))
+            let wide = _mm512_add_epi32(_mm512_mullo_epi32(second, _mm512_set1_epi32(MIX[2] as i32)), narrow);
+            let least = _mm512_min_epu32(self.lacking(words, narrow), self.lacking(words, wide));
+            _mm512_cmpeq_epi32_mask(least, _mm512_setzero_si512())
         }
     }
 
@@ -109,18 +109,13 @@ impl Avx2 {
         unsafe { _mm256_loadu_si256(bytes[..32].as_ptr().cast()) }
     }
 
-    /// The lanes of `words` that have the bits of their `hash` get their lowest bit set.
+    /// In each lane, the bits of its `hash` that its word lacks.
     #[inline(always)]
-    fn has_bits(self, words: __m256i, hash: __m256i) -> __m256i {
+    fn lacking(self, words: __m256i, hash: __m256i) -> __m256i {
         // SAFETY: see the module's note.
         unsafe {
-            let five = _mm256_set1_epi32(31);
-            let a = _mm256_srli_epi32::<{ BIT_SHIFTS[0] as i32 }>(hash);
-            let b = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[1] as i32 }>(hash), five);
-            let c = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[2] as i32 }>(hash), five);
-            let d = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFTS[3] as i32 }>(hash), five);
-            let first = _mm256_and_si256(_mm256_srlv_epi32(words, a), _mm256_srlv_epi32(words, b));
-            _mm256_and_si256(first, _mm256_and_si256(_mm256_srlv_epi32(words, c), _mm256_srlv_epi32(words, d)))
+            let numbers = _mm256_and_si256(_mm256_srli_epi32::<{ BIT_SHIFT as i32 }>(hash), _mm256_set1_epi8(7));
+            _mm256_andnot_si256(words, _mm256_shuffle_epi8(_mm256_set1_epi64x(BITS), numbers))
         }
     }
 
@@ -150,16 +145,17 @@ impl Kernel for Avx2 {
             let bytes = &block[32 * half + phase % 4..];
             // SAFETY: see the module's note.
             unsafe {
-                let (fold, wide_mask) = (_mm256_set1_epi32(FOLD as i32), _mm256_set1_epi32(bloom.wide_mask as i32));
+                let fold = _mm256_set1_epi32(FOLD as i32);
                 let first = _mm256_or_si256(self.load(bytes), fold);
-                let second = _mm256_and_si256(_mm256_or_si256(self.load(&bytes[4..]), fold), wide_mask);
+                let second = _mm256_or_si256(self.load(&bytes[4..]), fold);
                 let hash = _mm256_mullo_epi32(first, _mm256_set1_epi32(MIX[0] as i32));
                 let indexes = _mm256_srlv_epi32(hash, _mm256_set1_epi32(bloom.shift() as i32));
                 let words = _mm256_i32gather_epi32::<4>(bloom.words().as_ptr().cast(), indexes);
                 let narrow = _mm256_mullo_epi32(first, _mm256_set1_epi32(MIX[1] as i32));
-                let wide = _mm256_mullo_epi32(_mm256_xor_si256(narrow, second), _mm256_set1_epi32(MIX[2] as i32));
-                let either = _mm256_or_si256(self.has_bits(words, narrow), self.has_bits(words, wide));
-                marks |= _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32::<31>(either))) << (8 * half);
+                let wide = _mm256_add_epi32(_mm256_mullo_epi32(second, _mm256_set1_epi32(MIX[2] as i32)), narrow);
+                let least = _mm256_min_epu32(self.lacking(words, narrow), self.lacking(words, wide));
+                let lacks_none = _mm256_cmpeq_epi32(least, _mm256_setzero_si256());
+                marks |= _mm256_movemask_ps(_mm256_castsi256_ps(lacks_none)) << (8 * half);
             }
         }
         marks as u16
