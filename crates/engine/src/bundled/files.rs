@@ -15,9 +15,9 @@ const CACHED_BYTES: usize = 192 << 10;
 /// traffic that saves a sixth of the time.
 const SMALL_PACKET: usize = 400;
 /// Flows are evicted only between bursts, and each packet may begin one. So a burst has a packet for every so many bytes
-/// of `flow.memory`, within these bounds.
+/// of `flow.memory`, within these bounds. In longer bursts, workers drift apart and wait longer for each other's thresholds.
 const MEMORY_PER_PACKET: u64 = 26 << 10;
-const MAX_PACKETS: (u64, u64) = (2500, 20_000);
+const MAX_PACKETS: (u64, u64) = (2500, 5000);
 
 pub(crate) struct FileFeed {
     source: Box<dyn Source>,
