@@ -57,14 +57,6 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    /// Starts fetching its headers and the start of its payload into the cache.
-    #[inline]
-    pub fn prefetch_start(&self) {
-        for offset in [0, 40, 80].into_iter().filter(|&offset| offset < self.data.len()) {
-            prefetch_index::prefetch_index(self.data, offset);
-        }
-    }
-
     /// A frame that was captured whole.
     #[inline]
     pub fn new(link: LinkType, data: &'a [u8], time: Time) -> Frame<'a> {

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use libc::{SOL_PACKET, c_int, tpacket_block_desc, tpacket3_hdr};
 use nix::poll::PollFlags;
-use weir_packet::{Frame, LinkType, Packet, Time, checksum};
+use prefetch_index::prefetch_index;
+use weir_packet::{CACHE_LINE, Frame, LinkType, Packet, Time, checksum};
 
 use super::config::CaptureConfig;
 use super::link_watch::LinkWatch;
@@ -26,6 +27,9 @@ const BLOCK_SIZE: usize = MAX_FRAME;
 const VLAN_TAG_LEN: usize = 4;
 /// The two addresses, after which a VLAN tag belongs.
 const ADDRESSES_LEN: usize = 12;
+/// Each frame says where the next one is, and none is in this core's cache. Waiting for them one by one costs more
+/// than fetching every byte, this far ahead.
+const READ_AHEAD: usize = 8 << 10;
 
 pub(super) struct AfPacket {
     socket: OwnedFd,
@@ -86,11 +90,16 @@ impl Source for AfPacket {
         let Some((mut offset, left)) = self.claim() else { return Ok(Read::Idle) };
         let (block, count) = (self.ring.block(self.block).cast::<u8>(), left.min(BATCH as u32));
         let (frames, mut statuses) = (self.batch.start(), 0);
+        // SAFETY: the block is ours.
+        let (mut fetched, filled) = (offset, unsafe { (*self.ring.block(self.block)).hdr.bh1.blk_len } as usize);
         for _ in 0..count {
+            while fetched < filled.min(offset + READ_AHEAD) {
+                // SAFETY: the slice is empty.
+                prefetch_index(unsafe { std::slice::from_raw_parts(block, 0) }, fetched);
+                fetched += CACHE_LINE;
+            }
             // SAFETY: the block is ours, and this is the start of a frame in it that has not been lent yet.
             let (header, frame) = unsafe { take_frame(block.add(offset), self.link) };
-            // Another core has written it.
-            frame.prefetch_start();
             frames.push(frame);
             statuses |= header.tp_status;
             offset += header.tp_next_offset as usize;
