@@ -59,7 +59,7 @@ impl Outline {
 
     pub(crate) fn whole(rule: &Rule) -> Outline {
         let mut endpoints = rule.endpoints.clone();
-        if !rule.services.is_empty() {
+        if !(rule.services.is_empty() && rule.named_services().is_empty()) {
             endpoints.source_ports = PortSet::any();
             endpoints.destination_ports = PortSet::any();
         }

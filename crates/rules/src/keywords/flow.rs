@@ -5,7 +5,7 @@ use crate::Dialect::{Snort3, Suricata};
 use crate::Direction::{ToClient, ToServer};
 use crate::StreamSide::{self, Both, Client, Either, Server};
 use crate::draft::Draft;
-use crate::syntax::names::{apps_named, unknown_protocol};
+use crate::syntax::names::{NAMED_APPS, apps_named, unknown_protocol};
 use crate::syntax::value::{Arguments, Ends, choice, compare, comparison, name, negation, none_of, number};
 use crate::syntax::{Fault, Result};
 use crate::{AppProto, Cause, Condition, NumberTest, ProtocolView, Scope, Test};
@@ -94,12 +94,13 @@ fn stream_size(draft: &mut Draft, text: &str) -> Result {
 /// No flow is ever known to be of a service that the sensor does not recognise, so there the ports decide.
 fn service(draft: &mut Draft, text: &str) -> Result {
     for word in Arguments::new(text) {
-        let services = &mut draft.rule.services;
-        for app in apps_named(name(word)?).unwrap_or_default() {
+        let (service, services) = (name(word)?, &mut draft.rule.services);
+        for app in apps_named(service).unwrap_or_default() {
             if !services.contains(app) {
                 services.push(*app);
             }
         }
+        draft.extension.services.extend(NAMED_APPS.iter().find(|app| app.eq_ignore_ascii_case(service)));
     }
     Ok(())
 }

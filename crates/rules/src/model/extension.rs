@@ -12,6 +12,8 @@ use super::{AddressSet, Countries, Direction, NamedSet, NumberTest, Side};
 pub struct Extension {
     /// The protocol that the flow must be, if [`AppProto`](super::AppProto) lacks it.
     pub protocol: Option<&'static str>,
+    /// Those of its [`services`](super::Rule::services) that `AppProto` lacks.
+    pub services: Vec<&'static str>,
     /// One for each of the rule's searches, or none.
     pub searches: Vec<SearchExtension>,
     /// All must hold.

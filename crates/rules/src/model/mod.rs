@@ -77,6 +77,11 @@ impl Rule {
         self.extension()?.protocol
     }
 
+    /// Those of its [`services`](Self::services) that [`AppProto`] lacks.
+    pub fn named_services(&self) -> &[&'static str] {
+        self.extension().map_or(&[], |extension| &extension.services)
+    }
+
     /// Whether it is for flows of certain protocols only.
     pub fn names_a_protocol(&self) -> bool {
         !self.apps.is_empty() || self.named_protocol().is_some()

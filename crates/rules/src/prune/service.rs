@@ -68,8 +68,10 @@ impl Service {
     /// Whether `rule` can match a flow of this service, given the ports that the rule allows the server.
     pub(super) fn concerns(&self, rule: &Rule, ports: &PortSet) -> bool {
         let speaks = |apps: &[AppProto]| apps.iter().any(|app| self.apps.contains(app));
-        // FTP's data channels use any port.
-        let any_port = speaks(&rule.services) || (rule.apps.contains(&FtpData) && self.apps.contains(&FtpData));
+        // `apps` cannot rule out a protocol that `AppProto` lacks, and FTP's data channels use any port.
+        let any_port = speaks(&rule.services)
+            || !rule.named_services().is_empty()
+            || (rule.apps.contains(&FtpData) && self.apps.contains(&FtpData));
         let on = |own: &PortSet| if any_port { !own.ranges().is_empty() } else { own.intersects(ports) };
         (rule.apps.is_empty() || speaks(&rule.apps))
             && ((rule.transport != Transport::Udp && on(&self.tcp))

@@ -61,6 +61,7 @@ fn snort3_rules_span_lines_and_hold_comments() {
     assert_eq!(layout(&rule), [(HttpHeaderRaw, "1".into())]);
     assert!(matches!(rule.searches[0].transforms[..], [Transform::Capture(_)]));
     assert_eq!(rule.services, [AppProto::Http, AppProto::Http2]);
+    assert_eq!(rule.named_services(), ["pop3"]);
 }
 
 #[test]

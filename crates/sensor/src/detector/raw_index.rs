@@ -185,7 +185,7 @@ fn keys(rule: &Rule, by_address: Option<&[Key]>) -> Vec<Key> {
         let ports: Vec<u16> = set.ranges().iter().flat_map(|&(first, last)| first..=last).take(MAX_PORTS + 1).collect();
         let keys = sides(rule, side).flat_map(|side| ports.iter().map(move |&port| Key::Port(side, port)));
         let services = rule.services.iter().map(|&app| Key::App(app as usize));
-        (ports.len() <= MAX_PORTS).then(|| keys.chain(services).collect::<Vec<_>>())
+        (ports.len() <= MAX_PORTS && rule.named_services().is_empty()).then(|| keys.chain(services).collect::<Vec<_>>())
     };
     let by_address = || by_address.filter(|_| rule.searches.is_empty()).map(<[Key]>::to_vec);
     let by_app = || (!rule.apps.is_empty()).then(|| rule.apps.iter().map(|&app| Key::App(app as usize)).collect());

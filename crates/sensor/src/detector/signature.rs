@@ -134,6 +134,12 @@ pub(crate) enum StateTest {
     NotApp(AppProto),
     /// The flow is of this protocol, which [`AppProto`] lacks.
     NamedApp(&'static str),
+    /// The flow is of one of the rule's services, or else has the ports of these endpoints. A [`Gate`] knows only the
+    /// services that [`AppProto`] has, so it leaves the ports of a rule with others to this.
+    ServiceOrPorts {
+        services: Box<[&'static str]>,
+        endpoints: u32,
+    },
     /// The packet has raised this event.
     Event(&'static str),
     Further(Box<Test>),
@@ -203,6 +209,13 @@ impl Signature {
         let kind = kind(rule, is_anchored);
         let mask = |apps: &[AppProto]| apps.iter().fold(0, |mask, &app| mask | bit(app));
         let named_app = rule.named_protocol().map(StateTest::NamedApp);
+        let service_or_ports = (!rule.named_services().is_empty()).then(|| {
+            let services = rule.services.iter().map(|app| app.name()).chain(rule.named_services().iter().copied());
+            StateTest::ServiceOrPorts { services: services.collect(), endpoints }
+        });
+        let takes_any_port = service_or_ports.is_some()
+            || rule.endpoints.source_ports.is_any() && rule.endpoints.destination_ports.is_any();
+        let about_protocol = named_app.into_iter().chain(service_or_ports);
         let further = rule.extension().into_iter().flat_map(|it| {
             it.events
                 .iter()
@@ -218,7 +231,7 @@ impl Signature {
                 endpoints,
                 apps: mask(&rule.apps),
                 services: mask(&rule.services),
-                takes_any_port: rule.endpoints.source_ports.is_any() && rule.endpoints.destination_ports.is_any(),
+                takes_any_port,
                 takes_any_address: rule.endpoints.source.is_any() && rule.endpoints.destination.is_any(),
             },
             transport: rule.transport,
@@ -231,7 +244,7 @@ impl Signature {
                 || rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
             is_anchored,
             searches: rule.searches.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
-            conditions: rule.conditions.iter().map(StateTest::new).chain(named_app).chain(further).collect(),
+            conditions: rule.conditions.iter().map(StateTest::new).chain(about_protocol).chain(further).collect(),
             effects: rule.effects.iter().map(StateChange::new).collect(),
         })
     }

@@ -24,6 +24,10 @@ pub(super) fn holds(cx: &Context<'_>, test: &StateTest, input: &Input<'_>, flow:
         StateTest::HostBit { name, owner, set } => cx.shared.has_bit(name, owner, &input.tuple, cx.now) == set,
         StateTest::Event(event) => cx.events.contains(&event),
         StateTest::Further(ref test) => super::tests_of_flows::holds(test, input, flow),
+        StateTest::ServiceOrPorts { ref services, endpoints } => {
+            flow.app_name().is_some_and(|app| services.contains(&app))
+                || input.tuple.is_within(&cx.detector.endpoints[endpoints as usize], false)
+        }
         _ if !input.in_flow => false,
         StateTest::Flowbits { ref names, set } => names.iter().any(|&name| flow.has_bit(name) == set),
         StateTest::FlowintSet { name, set } => flow.int(name).is_some() == set,

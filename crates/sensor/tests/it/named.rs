@@ -54,3 +54,20 @@ fn options_for_two_protocols_conflict() {
         assert!(set.refusals()[0].to_string().contains(&format!("but the rule is for {protocol}")), "{buffer}");
     }
 }
+
+#[test]
+fn a_snort_service_takes_the_place_of_the_ports() {
+    let rule = |service, sid| {
+        format!("alert tcp any any -> any 110 (content:\"PASS secret\"; service:{service}; sid:{sid};)\n")
+    };
+    let rules = rule("pop3", 1) + &rule("ldap", 2) + &rule("ldap, smtp", 3);
+    let alerts = |port: u16, greeting: &[u8], command: &[u8]| {
+        let mut talk = Conversation::new(CLIENT, &format!("198.18.0.9:{port}"));
+        talk.open().response(greeting).request(command).response(greeting).request(b"PASS secret\r\n").close();
+        sids(&rules, &talk.take())
+    };
+    assert_eq!(alerts(2110, b"+OK ready\r\n", b"USER a\r\n"), [1]);
+    assert_eq!(alerts(2110, b"220 mail ESMTP\r\n", b"EHLO a\r\n"), [3]);
+    assert_eq!(alerts(2110, b"what?\r\n", b"who?\r\n"), [0; 0]);
+    assert_eq!(alerts(110, b"what?\r\n", b"who?\r\n"), [1, 2, 3]);
+}
