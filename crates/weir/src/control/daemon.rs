@@ -101,7 +101,12 @@ async fn serve(
     if let Some(account) = &account {
         account.assume(&config)?;
     }
-    let Some(engine) = open_engine(config, mode, summary_file, signals).await? else {
+    let opened = open_engine(config, mode, summary_file, signals).await;
+    let Some(engine) = opened.map_err(|error| match &account {
+        Some(account) => account.explain(error),
+        None => error,
+    })?
+    else {
         notifier.stopping();
         return Ok(Ending::before_start());
     };

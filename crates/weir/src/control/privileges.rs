@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use nix::unistd::User;
-use weir_engine::{Config, ControlConfig, Plan};
+use weir_engine::{Config, ControlConfig, Error, Plan};
 use weir_io::process::{drop_privileges_before_opening, keep_capabilities};
 
 pub(super) struct Account {
@@ -32,6 +32,18 @@ impl Account {
             made.with_context(|| format!("cannot make {}", dir.display()))?;
         }
         Ok(drop_privileges_before_opening(&self.user.name, self.group.as_deref())?)
+    }
+
+    /// Names the user in an error about a file's permissions, which would puzzle someone who started Weir as root.
+    pub(super) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref() {
+            Some(
+                Error::Io(weir_io::Error::System { cause, .. }) | Error::Rules(weir_rules::Error::Read { cause, .. }),
+            ) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                error.context(format!("as the user `{}` (control.user)", self.user.name))
+            }
+            _ => error,
+        }
     }
 
     /// Once everything is open, keeps only what reloads, restarts and clean-up take.

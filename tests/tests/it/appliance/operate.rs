@@ -102,6 +102,19 @@ fn it_drops_privileges_and_keeps_its_socket_to_itself() {
 }
 
 #[test]
+fn a_log_that_root_left_behind_is_reported_with_the_user_who_cannot_write_it() {
+    require!(Root);
+    let site = Site::new();
+    fs::set_permissions(site.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    fs::create_dir(site.path("logs")).unwrap();
+    fs::write(site.path("logs/eve.json"), "").unwrap();
+    site.configure("control.user = 'nobody'\n[[group]]\nto = ['sensor']\n");
+    let mut command = weir_on(&site.host);
+    let mut weir = Process::spawn(command.current_dir(site.folder.path()).args(["run", "-c", "weir.toml"]));
+    weir.wait().failure(1, &["`nobody`", "logs/eve.json", "Permission denied"]);
+}
+
+#[test]
 fn systemd_hears_of_the_start_the_watchdog_a_reload_and_the_stop() {
     require!(Root);
     let site = Site::new();
