@@ -109,7 +109,7 @@ fn conclude(report: &mut Report, cx: &Context<'_>, gbps: f64, rows: &[Row]) {
     let wants_triage = cx.base().is_ok_and(|config| config.has_triage());
     let rows = if wants_triage { rows } else { &rows[..rows.len() - 1] };
     if !wants_triage {
-        report.note("With triage the sensors log only the flows that they are given, so it is recommended only if you set triage.enabled.");
+        report.conclude("With triage the sensors log only the flows that they are given, so it is recommended only if you set triage.enabled.");
     }
     let chosen = cheapest(rows);
     let (sensors, threads) = (whole(chosen, SENSOR_COUNT), whole(chosen, CAPTURE_CORES).max(1.0));
