@@ -6,9 +6,13 @@ use crate::{Packet, be16, protocol};
 /// The sum of `data` in little-endian words, which folds to the same bytes as the big-endian one (§2 B).
 #[inline(always)]
 fn sum(data: &[u8]) -> u64 {
-    // In 32-bit words, nothing under 16 GiB carries out of 64 bits.
-    let (words, rest) = data.as_chunks::<4>();
-    let sum = words.iter().map(|word| u64::from(u32::from_le_bytes(*word))).sum();
+    // In 32-bit words, nothing under 16 GiB carries out of 64 bits. Pairs of them are added without being taken apart,
+    // and the sum of the upper ones is moved down at the end.
+    let (pairs, rest) = data.as_chunks::<8>();
+    let add = |(both, upper): (u64, u64), pair: u64| (both.wrapping_add(pair), upper + (pair >> 32));
+    let (both, upper) = pairs.iter().map(|pair| u64::from_le_bytes(*pair)).fold((0, 0), add);
+    let (word, rest) = rest.split_first_chunk().map_or((0, rest), |(word, rest)| (u32::from_le_bytes(*word), rest));
+    let sum = both.wrapping_sub(upper << 32) + upper + u64::from(word);
     rest.iter().zip([0, 8, 0]).fold(sum, |sum, (&byte, shift)| sum + (u64::from(byte) << shift))
 }
 
@@ -90,5 +94,20 @@ impl Packet<'_> {
             };
         }
         self.ip_checksum_ok() && self.transport_checksum_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_length_sums_as_sixteen_bit_words_do() {
+        let mut random = vec![0; 1 << 16];
+        fastrand::Rng::with_seed(1).fill(&mut random);
+        for data in [random, vec![0xff; 1 << 16]] {
+            for data in (0..200).chain([1 << 16]).map(|len| &data[..len]) {
+                let expected = etherparse::checksum::Sum16BitWords::new().add_slice(data).ones_complement();
+                assert_eq!(super::of(&[data]).to_be_bytes(), expected.to_ne_bytes(), "{} bytes", data.len());
+            }
+        }
     }
 }
