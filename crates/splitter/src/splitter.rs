@@ -77,6 +77,9 @@ impl Splitter {
             if let Some(at) = place(AHEAD)
                 && let Some(id) = pipeline.flows.table.guess(&mut lookups[at])
             {
+                if let Some(triage) = pipeline.triage.as_ref().filter(|_| pipeline.shedding.is_on()) {
+                    triage.prefetch(id);
+                }
                 // A datagram fetches what is already there, which costs less than a mispredicted branch.
                 let id = std::hint::select_unpredictable(packets[at].is_tcp(), id, FlowId::default());
                 pipeline.connections.prefetch(id);

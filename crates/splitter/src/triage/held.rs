@@ -1,7 +1,7 @@
 //! The histories of the undecided flows.
 
 use weir_flow::{Entry, FlowId, History, PerFlow, Position};
-use weir_packet::{Burst, Packet, Time};
+use weir_packet::{Burst, CACHE_LINE, Packet, Time};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Status {
@@ -17,6 +17,7 @@ pub(super) enum Status {
 }
 
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 pub(super) struct State {
     /// Its first and its last packet in the history, and the latest of their times.
     pub(super) first: Position,
@@ -34,6 +35,8 @@ pub(super) struct State {
     /// Whether its history has yet to be inspected under the present rules.
     pub(super) is_stale: bool,
 }
+
+const _: () = assert!(size_of::<State>() == CACHE_LINE, "one prefetch gets all of it");
 
 impl State {
     #[inline]

@@ -119,6 +119,12 @@ impl Triage {
         self.held.states.peek(id).is_some_and(State::is_released)
     }
 
+    /// Starts to fetch what [`is_released`](Self::is_released) reads.
+    #[inline]
+    pub(crate) fn prefetch(&self, id: FlowId) {
+        self.held.states.prefetch(id);
+    }
+
     /// If a flow has packets in the history that have not been sent, the last of them.
     pub(crate) fn last_held(&self, id: FlowId) -> Option<Recorded<'_>> {
         self.held.history.get(self.held.states.peek(id).filter(|_| self.holds(id))?.last)
@@ -166,7 +172,7 @@ impl Triage {
         }
         for (index, &(route, at)) in routes.iter().enumerate() {
             if let Some(later) = routes.get(index + AHEAD).and_then(|later| later.0.flow()) {
-                self.held.states.prefetch(later);
+                self.prefetch(later);
             }
             packets.prefetch_frame_start(index + AHEAD);
             match route {
