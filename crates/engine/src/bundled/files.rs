@@ -10,7 +10,7 @@ use crate::queue::Popped;
 use crate::summary::CaptureSummary;
 
 /// Large packets are best inspected while they are still in cache, in bursts of about this many bytes.
-const CACHED_BYTES: usize = 192 << 10;
+const CACHED_BYTES: usize = 400 << 10;
 /// Packets under this size cost more in rule tables than in bytes, and gain from being grouped in a long burst. On mixed
 /// traffic that saves a sixth of the time.
 const SMALL_PACKET: usize = 400;
