@@ -1,6 +1,6 @@
 //! Reading and writing flowbits, flowints and host bits.
 
-use weir_rules::{BitChange, Direction, Extension, FlowintChange, Keeper};
+use weir_rules::{AppProto, BitChange, Direction, Extension, FlowintChange, Keeper};
 
 use super::context::Context;
 use super::evaluator::Source;
@@ -25,7 +25,7 @@ pub(super) fn holds(cx: &Context<'_>, test: &StateTest, input: &Input<'_>, flow:
         StateTest::Event(event) => cx.events.contains(&event),
         StateTest::Further(ref test) => super::tests_of_flows::holds(test, input, flow),
         StateTest::ServiceOrPorts { ref services, endpoints } => {
-            flow.app_name().is_some_and(|app| services.contains(&app))
+            [flow.app_name(), flow.app.map(AppProto::name)].iter().flatten().any(|app| services.contains(app))
                 || input.tuple.is_within(&cx.detector.endpoints[endpoints as usize], false)
         }
         _ if !input.in_flow => false,
