@@ -101,12 +101,11 @@ async fn serve(
     if let Some(account) = &account {
         account.assume(&config)?;
     }
-    let opened = open_engine(config, mode, summary_file, signals).await;
-    let Some(engine) = opened.map_err(|error| match &account {
-        Some(account) => account.explain(error),
-        None => error,
-    })?
-    else {
+    let opened = match (open_engine(config, mode, summary_file, signals).await, &account) {
+        (Err(error), Some(account)) => return Err(account.explain(error)),
+        (opened, _) => opened?,
+    };
+    let Some(engine) = opened else {
         notifier.stopping();
         return Ok(Ending::before_start());
     };
@@ -131,6 +130,9 @@ async fn open_engine(
     };
     let plan = plan?;
     summary_file.clear(plan.config(), plan.rules())?;
+    if plan.config().sensor.workers > 1 {
+        heap::trim_sooner();
+    }
     let engine = unless_stopped(move || Engine::open_plan(plan, mode), signals, OPEN_GRACE).await?;
     heap::release();
     Ok(engine.transpose()?.filter(|_| !signals.is_stopping()))

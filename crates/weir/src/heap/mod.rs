@@ -12,14 +12,15 @@ use self::thread_cache::ThreadCached;
 #[global_allocator]
 static ALLOCATOR: ThreadCached = ThreadCached;
 
-/// `mi_option_purge_delay` in mimalloc.h, and the value with which freed memory is kept.
+/// `mi_option_purge_delay` in mimalloc.h, and two values for how long freed memory is kept. Its own is a second.
 const PURGE_DELAY: c_int = 15;
 const NEVER: c_long = -1;
+const SOON_MILLISECONDS: c_long = 10;
 /// mimalloc keeps small, medium and large blocks in separate parts of its memory. Flows take mostly small ones.
 const PIECES: [usize; 4] = [1 << 10, 2 << 10, 32 << 10, 256 << 10];
 
 // SAFETY: these are the declarations in mimalloc.h, and any thread may call them at any time. An option is one aligned
-// word, and either of its values is valid to a thread that reads it meanwhile.
+// word, and any of its values is valid to a thread that reads it meanwhile.
 #[allow(unsafe_code)]
 unsafe extern "C" {
     safe fn mi_collect(force: bool);
@@ -40,10 +41,15 @@ pub(crate) fn prefer_huge_pages() {
     unsafe { libc::madvise(start.cast_mut().cast(), BYTES, libc::MADV_HUGEPAGE) };
 }
 
-/// Gives the system the memory that has been free for a second. By itself mimalloc does so only while it allocates, and
+/// Gives the system the memory that has been free for long enough. By itself mimalloc does so only while it allocates, and
 /// after a flood's flows have expired nothing may.
 pub(crate) fn trim() {
     mi_collect(false);
+}
+
+/// Shortens that time. Under a flood, what several workers free in a second can come to half of `flow.memory`.
+pub(crate) fn trim_sooner() {
+    mi_option_set(PURGE_DELAY, SOON_MILLISECONDS);
 }
 
 /// Gives the system all free memory at once. Loading rules leaves some 10 MB in sizes that flows have no use for.
