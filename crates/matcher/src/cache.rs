@@ -5,10 +5,10 @@
 #[inline(always)]
 pub fn prefetch<T: ?Sized>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<u8>();
-    // Unless the value starts a line, its last byte may lie in one more.
     let last = size_of_val(value).saturating_sub(1);
-    for offset in (0..=last).step_by(64).chain((last % 64 >= align_of_val(value)).then_some(last)) {
-        let line = start.wrapping_add(offset);
+    // Unless the value starts a line, its last byte may lie in one more. A plain count lets the loop be unrolled.
+    for index in 0..last / 64 + 1 + usize::from(last % 64 >= align_of_val(value)) {
+        let line = start.wrapping_add(last.min(64 * index));
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch cannot fault, whatever the address, and every x86-64 has SSE.
         unsafe {

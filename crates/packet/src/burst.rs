@@ -17,7 +17,9 @@ const LONG_FRAME: usize = 768;
 /// The most chunks that a burst keeps from being used again. It copies the frames of further ones.
 const MAX_CHUNKS: usize = 48;
 
+/// It fills one cache line.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 struct Entry {
     time: Time,
     /// The block that `start` is in, if that is no chunk.
@@ -263,9 +265,7 @@ impl Burst {
     /// Starts to fetch what [`get`](Self::get) reads, for a reader that does not go in order.
     #[inline]
     pub fn prefetch_headers(&self, index: usize) {
-        for next in 0..2 {
-            prefetch_index(&self.storage.entries, self.place(index) + next);
-        }
+        prefetch_index(&self.storage.entries, self.place(index));
     }
 
     /// Starts to fetch the two cache lines that a frame's own headers usually lie in.

@@ -94,8 +94,8 @@ impl<'a> Meter<'a> {
         if self.last_steps.is_empty() {
             // Every flow of a job has a step.
             self.last_steps.resize(self.steps.len(), 0);
-            for (at, flow) in self.steps.iter().enumerate().filter_map(|(at, step)| Some((at, step.flow()?))) {
-                self.last_steps[flow as usize] = at;
+            for (at, step) in self.steps.iter().enumerate().filter(|(_, step)| step.flow != Step::NO_FLOW) {
+                self.last_steps[step.flow as usize] = at;
             }
         }
     }

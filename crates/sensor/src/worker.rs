@@ -8,7 +8,7 @@ use weir_packet::Time;
 
 use crate::config::Config;
 use crate::detector::Detector;
-use crate::dispatch::{Job, Spread, Step, Visit, prefetch_flows, prefetch_packets};
+use crate::dispatch::{Job, Spread, Step, StepKind, Visit, prefetch_flows, prefetch_packets};
 use crate::events::{EventWriter, Events};
 use crate::flow::Flow;
 use crate::inspect::{Context, Hints, PacketInput, Pipeline};
@@ -121,12 +121,13 @@ impl Worker {
         };
         let mut meter = Meter::new(&job.memory, &job.steps);
         let visits = Visit::all_of(&job.steps);
-        for (number, visit) in visits.iter().enumerate() {
+        let mut start = 0;
+        for (number, &Visit { end, flow, .. }) in visits.iter().enumerate() {
             prefetch_flows(&job, &visits[number..], &flows);
-            for at in visit.steps.start as usize..visit.steps.end as usize {
+            for at in std::mem::replace(&mut start, end as usize)..end as usize {
                 prefetch_packets(&job, at);
                 run_step(pipeline, cx, &job, job.steps[at], &mut flows, hints.as_ref());
-                if visit.flow.is_some_and(|flow| meter.charge(flow, &mut flows[flow as usize])) {
+                if flows.get_mut(flow as usize).is_some_and(|state| meter.charge(flow, state)) {
                     while let Some(flow) = meter.next_to_trim(at, |flow| &flows[flow as usize]) {
                         cx.packet = None;
                         pipeline.trim(cx, &mut flows[flow as usize]);
@@ -138,8 +139,8 @@ impl Worker {
                     place.advance(at + 1);
                 }
             }
-            if let Some(flow) = visit.flow {
-                job.flows[flow as usize].publish(&flows[flow as usize]);
+            if let Some(cell) = job.flows.get(flow as usize) {
+                cell.publish(&flows[flow as usize]);
             }
         }
         job.memory.add_ending(-job.released);
@@ -157,13 +158,13 @@ fn run_step<'a>(
     pipeline: &mut Pipeline,
     cx: &mut Context<'a>,
     job: &'a Job,
-    step: Step,
+    Step { flow, index, kind, .. }: Step,
     flows: &mut [MutexGuard<'_, Flow>],
     hints: Option<&Hints>,
 ) {
     (cx.packet, cx.is_outside) = (None, false);
-    match step {
-        Step::Packet { flow, sender, index, reassembled, is_outside, .. } => {
+    match kind {
+        StepKind::Packet { sender, reassembled, is_outside } => {
             let burst = if reassembled { &job.datagrams } else { &*job.burst };
             let mut packet = burst.get(index as usize);
             if is_outside {
@@ -173,19 +174,20 @@ fn run_step<'a>(
             cx.packet = Some((burst, index));
             cx.number = (!reassembled).then(|| job.first_number + u64::from(index));
             let hint = hints.filter(|_| !reassembled && !is_outside).and_then(|hints| hints.get(index));
-            let input = PacketInput { packet: &packet, reassembled, verify_checksums: job.verify_checksums, hint };
+            let (payload, verify_checksums) = (packet.payload(), job.verify_checksums);
+            let input = PacketInput { packet: &packet, payload, reassembled, verify_checksums, hint };
             pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
         }
-        Step::Flowless { index } => {
+        StepKind::Flowless => {
             cx.packet = Some((&*job.burst, index));
             cx.number = Some(job.first_number + u64::from(index));
             cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
             pipeline.handle_flowless(cx, &job.burst.get(index as usize));
         }
-        Step::Unseen { flow, index } => flows[flow as usize].state.count_unseen(&job.unseen[index as usize]),
-        Step::Pause { flow } => Pipeline::pause(cx, &mut flows[flow as usize]),
-        Step::Settle { flow } => pipeline.settle(cx, &mut flows[flow as usize]),
-        Step::Finish { flow, reason } => pipeline.finish(cx, &mut flows[flow as usize], reason),
+        StepKind::Unseen => flows[flow as usize].state.count_unseen(&job.unseen[index as usize]),
+        StepKind::Pause => Pipeline::pause(cx, &mut flows[flow as usize]),
+        StepKind::Settle => pipeline.settle(cx, &mut flows[flow as usize]),
+        StepKind::Finish(reason) => pipeline.finish(cx, &mut flows[flow as usize], reason),
     }
 }
 

@@ -23,6 +23,19 @@ pub(super) enum Key {
     Address(usize, u128, u128),
 }
 
+/// Stands for a group that has no rules.
+const NO_GROUP: u32 = u32::MAX;
+
+/// The groups for a tuple's source port and for its destination port.
+#[derive(Clone, Copy)]
+pub(crate) struct PortGroups([u32; 2]);
+
+impl Default for PortGroups {
+    fn default() -> Self {
+        PortGroups([NO_GROUP; 2])
+    }
+}
+
 /// One kind of rule, for one zone, transport and direction.
 #[derive(Default)]
 pub(crate) struct Groups {
@@ -74,21 +87,41 @@ impl Groups {
         groups
     }
 
-    /// Calls `each` with the prefilters that apply whatever the flow's protocol is.
     #[inline]
-    pub(crate) fn for_tuple<'a>(&'a self, tuple: &Tuple, mut each: impl FnMut(&'a Prefilter)) {
-        if self.prefilters.is_empty() {
-            return;
-        }
+    pub(crate) fn port_groups(&self, tuple: &Tuple) -> PortGroups {
+        let Some(ports) = tuple.ports else { return PortGroups::default() };
         let by_port = |side: usize| {
-            let port = tuple.ports?[side];
+            let port = ports[side];
             let may_have = self.port_filter[side][usize::from(port / 64) % FILTER_WORDS] >> (port % 64) & 1 != 0;
-            if may_have { self.by_port[side].get(&port).copied() } else { None }
+            if may_have { self.by_port[side].get(&port).copied().unwrap_or(NO_GROUP) } else { NO_GROUP }
         };
         let (source, destination) = (by_port(0), by_port(1));
-        for group in [self.general, source.filter(|_| source != destination), destination].into_iter().flatten() {
-            each(&self.prefilters[group as usize]);
+        PortGroups([if source == destination { NO_GROUP } else { source }, destination])
+    }
+
+    /// Calls `each` with the prefilters that apply whatever the flow's protocol is.
+    #[inline]
+    pub(crate) fn for_tuple<'a>(&'a self, tuple: &Tuple, each: impl FnMut(&'a Prefilter)) {
+        if !self.prefilters.is_empty() {
+            self.for_tuple_in(self.port_groups(tuple), tuple, each);
         }
+    }
+
+    /// The same for a tuple whose port groups are known.
+    #[inline(always)]
+    pub(crate) fn for_tuple_in<'a>(&'a self, ports: PortGroups, tuple: &Tuple, mut each: impl FnMut(&'a Prefilter)) {
+        for group in [self.general.unwrap_or(NO_GROUP), ports.0[0], ports.0[1]] {
+            if let Some(prefilter) = self.prefilters.get(group as usize) {
+                each(prefilter);
+            }
+        }
+        if self.by_address.iter().any(|ranges| !ranges.is_empty()) {
+            self.for_addresses(tuple, &mut each);
+        }
+    }
+
+    #[inline(never)]
+    fn for_addresses<'a>(&'a self, tuple: &Tuple, each: &mut dyn FnMut(&'a Prefilter)) {
         for (side, ranges) in self.by_address.iter().enumerate().filter(|(_, ranges)| !ranges.is_empty()) {
             let (address, filter) = (tuple.addresses[side], self.address_filter[side].as_ref());
             let network = usize::from((address.0 >> 16) as u16);

@@ -24,11 +24,11 @@ use weir_rules::{Action, AppProto, BufferSet, Condition, Effect, Endpoints, Refu
 
 pub(crate) use buffer_index::{BufferIndex, Engine};
 pub(crate) use event_index::{BAD_CHECKSUM, EventIndex};
-pub(crate) use groups::Groups;
+pub(crate) use groups::{Groups, PortGroups};
 pub use ids::CompileError;
 pub(crate) use ids::{RuleId, RuleKey};
 pub(crate) use prefilter::{Hit, Prefilter};
-pub(crate) use raw_index::{RawIndex, RawRules};
+pub(crate) use raw_index::{RawIndex, RawRules, Selection};
 pub(crate) use signature::{Amount, Kind, Name, Search, Signature, StateChange, StateTest};
 pub(crate) use trigger::MAX_LITERAL;
 

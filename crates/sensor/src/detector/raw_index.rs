@@ -11,7 +11,7 @@ use weir_matcher::{Backend, LiteralSet};
 use weir_packet::protocol;
 use weir_rules::{AddressSet, AppProto, Direction, HeaderField, HeaderTest, PortSet, Rule, Transport};
 
-use super::groups::{Groups, Key};
+use super::groups::{Groups, Key, PortGroups};
 use super::ids::{CompileError, Map, RuleId};
 use super::prefilter::{Member, Prefilter, is_scanned};
 use super::signature::{Kind, Signature};
@@ -39,6 +39,16 @@ pub(crate) struct RawIndex {
     rules: Vec<RawRules>,
 }
 
+/// Where the rules for a tuple are. A flow keeps this, since finding it costs about as much as scanning a small packet.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Selection {
+    position: u8,
+    /// Whether it has been found that no rule about headers covers the flow.
+    pub(crate) is_uncovered: bool,
+    /// Among the rules about payload.
+    pub(crate) ports: PortGroups,
+}
+
 const TRANSPORTS: usize = 3;
 
 #[inline]
@@ -55,6 +65,17 @@ impl RawIndex {
     #[inline]
     pub(crate) fn rules(&self, tuple: &Tuple, direction: Direction) -> &RawRules {
         &self.rules[position(self.border.zone(tuple), tuple.protocol, direction)]
+    }
+
+    pub(crate) fn select(&self, tuple: &Tuple, direction: Direction) -> Selection {
+        let position = position(self.border.zone(tuple), tuple.protocol, direction);
+        let ports = self.rules[position].payload.port_groups(tuple);
+        Selection { position: position as u8, is_uncovered: false, ports }
+    }
+
+    #[inline]
+    pub(crate) fn selected(&self, selection: &Selection) -> &RawRules {
+        &self.rules[usize::from(selection.position)]
     }
 }
 

@@ -45,7 +45,7 @@ impl FlowCell {
     #[inline]
     pub(crate) fn publish(&self, flow: &Flow) {
         let state = &flow.state;
-        self.memory.store(u32::try_from(flow.charged()).unwrap_or(u32::MAX), Relaxed);
+        self.memory.store(flow.charged() as u32, Relaxed);
         self.finished_under.store(if state.is_finished { state.finish_considered } else { NO_GENERATION }, Relaxed);
         self.client.store(if state.mode == PayloadMode::Opaque { NO_CLIENT } else { state.client as u8 }, Relaxed);
     }

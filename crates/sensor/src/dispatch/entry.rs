@@ -1,5 +1,6 @@
 //! What the tracker knows of one flow.
 
+use weir_eve::EndReason;
 use weir_flow::tcp::{Connection, Segment, State};
 use weir_flow::{Tick, ticks};
 use weir_packet::{FlowKey, Packet, Side, protocol};
@@ -69,7 +70,7 @@ impl Entry {
     /// The entry of the flow that `packet` begins.
     pub(super) fn new(key: FlowKey, sender: Side, packet: &Packet<'_>, serial: u32) -> Entry {
         Entry {
-            assignment: Assignment::new(FlowCell::new(Flow::new(key, sender, packet))),
+            assignment: Assignment::new(&key, FlowCell::new(Flow::new(key, sender, packet))),
             latest: 0,
             tcp: Connection::default(),
             serial,
@@ -112,10 +113,13 @@ impl Entry {
         now.saturating_sub(self.latest) > timeout
     }
 
-    /// Whether a packet at `now` comes too late for this flow. An open connection is left to the sweep: its sequence
-    /// numbers show whether the packet is its own.
-    #[inline]
-    pub(super) fn is_stale(&self, timeouts: &Timeouts, now: Tick) -> bool {
-        !(self.is_tcp && self.state() == State::Open) && self.has_expired(timeouts, now)
+    /// Why a packet at `now` begins another flow with the same tuple, if it does. An open connection is left to the
+    /// sweep however late the packet is: its sequence numbers show whether the packet is its own.
+    #[inline(always)]
+    pub(super) fn ended_by(&self, segment: Option<&Segment>, timeouts: &Timeouts, now: Tick) -> Option<EndReason> {
+        if !(self.is_tcp && self.state() == State::Open) && self.has_expired(timeouts, now) {
+            return Some(EndReason::Timeout);
+        }
+        segment.is_some_and(|segment| self.tcp.is_replaced_by(segment)).then_some(EndReason::Reused)
     }
 }

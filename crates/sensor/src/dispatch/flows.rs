@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use weir_eve::EndReason;
 use weir_flow::tcp::{Segment, State};
 use weir_flow::{Clock, FlowId, Lookup, Table, Tick, Vlans};
-use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time};
+use weir_packet::{Packet, Side, TcpFlags, Time};
 use weir_stream::Connection;
 
 use super::cell::FlowCell;
@@ -14,7 +14,7 @@ use super::kernel::KernelShunt;
 use super::memory::MemoryAccount;
 use super::recording::Recording;
 use super::round::Round;
-use super::step::Step;
+use super::step::StepKind;
 use crate::config::FlowConfig;
 use crate::inspect::is_routine;
 use crate::stats::Stats;
@@ -120,8 +120,7 @@ impl Flows {
             return;
         }
         for id in Vec::from_iter(self.table.ids().filter(|&id| self.table[id].unsettled)) {
-            let key = self.table.key(id).into();
-            round.add_step(&key, &mut self.table[id].assignment, |flow| Step::Pause { flow });
+            round.add_step(&mut self.table[id].assignment, StepKind::Pause);
         }
     }
 
@@ -132,7 +131,7 @@ impl Flows {
     }
 
     /// Deals out a packet with its flow. Without an `index` in the burst, it is a reassembled datagram.
-    #[inline]
+    #[inline(always)]
     pub(super) fn handle_packet(
         &mut self,
         round: &mut Round<'_>,
@@ -148,22 +147,20 @@ impl Flows {
                 && !packet.checksums_ok()
         };
         let segment = packet.tcp().map(|tcp| Segment::of(sender, packet, &tcp)).filter(|segment| !is_damaged(segment));
-        let id = match self.table.find(lookup) {
-            Some(id) if self.table[id].is_stale(&self.timeouts, now) => {
-                self.end(round, id, EndReason::Timeout);
-                self.begin(round, packet, lookup)
+        let found = self.table.find(lookup).map(|id| (id, &mut self.table[id]));
+        let (id, entry) = match found.map(|(id, it)| (it.ended_by(segment.as_ref(), &self.timeouts, now), id, it)) {
+            Some((None, id, entry)) => (id, entry),
+            ended => {
+                if let Some((Some(reason), id, _)) = ended {
+                    self.end(round, id, reason);
+                }
+                let id = self.begin(round, packet, lookup);
+                (id, &mut self.table[id])
             }
-            Some(id) if segment.is_some_and(|segment| self.table[id].tcp.is_replaced_by(&segment)) => {
-                self.end(round, id, EndReason::Reused);
-                self.begin(round, packet, lookup)
-            }
-            Some(id) => id,
-            None => self.begin(round, packet, lookup),
         };
         if let Some(recording) = &mut self.recording {
             recording.handle_packet(id, packet, index.is_none());
         }
-        let entry = &mut self.table[id];
         entry.handle_packet(sender, segment.as_ref(), now);
         self.packets = self.packets.wrapping_add(1);
         entry.latest_packet = self.packets;
@@ -174,13 +171,26 @@ impl Flows {
                 && is_routine(packet)
                 && assignment.unseen.add(sender, packet);
         if !is_counted {
-            round.add_packet(&lookup.key.into(), assignment, sender, packet, index);
+            round.add_packet(assignment, sender, packet, index);
         }
         if index.is_some() {
             self.kernel.consider(&mut self.table, id, packet);
         }
     }
 
+    /// The same, for the rare packets that would otherwise each have a copy of it inlined.
+    #[inline(never)]
+    pub(super) fn handle_rare_packet(
+        &mut self,
+        round: &mut Round<'_>,
+        packet: &Packet<'_>,
+        lookup: &Lookup,
+        index: Option<u32>,
+    ) {
+        self.handle_packet(round, packet, lookup, index);
+    }
+
+    #[inline(never)]
     fn begin(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, lookup: &Lookup) -> FlowId {
         if self.table.len() >= self.max_flows
             && let Some(victim) = self.least_useful()
@@ -199,9 +209,8 @@ impl Flows {
 
     pub(super) fn end(&mut self, round: &mut Round<'_>, id: FlowId, reason: EndReason) {
         self.kernel.withdraw(&mut self.table, id);
-        let key = FlowKey::from(self.table.key(id));
         self.stats.flows_expired += u64::from(reason == EndReason::Timeout);
-        round.add_end(&key, self.table.remove(id).assignment, reason);
+        round.add_end(self.table.remove(id).assignment, reason);
     }
 
     /// Ends up to so many flows, because the sensor stops.
@@ -277,10 +286,9 @@ impl Flows {
             if entry.has_expired(&self.timeouts, now) {
                 self.end(round, id, EndReason::Timeout);
             } else if entry.unsettled && now > entry.latest + LAP {
-                let key = self.table.key(id).into();
                 let entry = &mut self.table[id];
                 entry.unsettled = false;
-                round.add_step(&key, &mut entry.assignment, |flow| Step::Settle { flow });
+                round.add_step(&mut entry.assignment, StepKind::Settle);
             }
         }
         self.table.shrink();

@@ -79,7 +79,7 @@ impl KernelShunt {
                 if entry.tcp.is_established() {
                     catch_up(&mut entry.tcp, &report);
                 }
-                round.add_unseen(&report.flow.key, &mut entry.assignment, (&report).into());
+                round.add_unseen(&mut entry.assignment, (&report).into());
             }
         }
     }

@@ -19,6 +19,6 @@ pub use job::Job;
 pub(crate) use memory::{MemoryAccount, Spared};
 pub use schedule::{Load, Parallel, Schedule};
 pub use spread::Spread;
-pub(crate) use step::Step;
+pub(crate) use step::{Step, StepKind};
 pub use tracker::Tracker;
 pub(crate) use visit::{Visit, prefetch_flows, prefetch_packets};

@@ -4,14 +4,12 @@
 //! tables cold. Steps are therefore grouped by service, and then by flow. Only unrelated steps overtake each other: two
 //! that share a host keep their order, which is all that host bits, thresholds by host and announced flows can tell.
 
-use std::time::Duration;
-
-use weir_packet::{Address, CACHE_LINE, FlowKey, Time};
+use weir_packet::{CACHE_LINE, FlowKey, Time};
 
 use crate::shared::StepOrder;
 
-/// No step overtakes one that came more than this before it.
-const SPAN: Duration = Duration::from_millis(100);
+/// No step overtakes one that came more than so many nanoseconds before it.
+const SPAN: u64 = 100_000_000;
 /// Hosts that share a slot are taken for one, which only keeps more steps in order.
 const HOST_BITS: u32 = 13;
 const SERVICE_BITS: u32 = 8;
@@ -33,9 +31,29 @@ fn mix(value: u64, bits: u32) -> u32 {
     (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as u32
 }
 
+/// The hashes of a flow's key that choose its worker and rank its steps. They are made once for each flow.
+#[derive(Clone, Copy)]
+pub(super) struct KeyHashes {
+    pub(super) hosts: [u16; 2],
+    /// Of its hosts and its ports.
+    pub(super) whole: u16,
+    /// Its service, above its pair of hosts.
+    group: u16,
+}
+
+impl KeyHashes {
+    pub(super) fn of(key: &FlowKey) -> KeyHashes {
+        let (hosts, [low, high]) = (key.addresses.map(StepOrder::hash), key.ports);
+        let service = u32::from(key.protocol & 1) << SERVICE_BITS | mix(low.min(high).into(), SERVICE_BITS);
+        let pair = mix((slot(hosts[0]) ^ slot(hosts[1])) as u64, FLOW_BITS);
+        let whole = [hosts[0], hosts[1], low, high].into_iter().fold(0, |all, part| all << 16 | u64::from(part));
+        KeyHashes { hosts, whole: mix(whole, u16::BITS) as u16, group: (service << FLOW_BITS | pair) as u16 }
+    }
+}
+
 #[inline]
-fn slot(host: Address) -> usize {
-    usize::from(StepOrder::hash(host) >> (u16::BITS - HOST_BITS))
+fn slot(host: u16) -> usize {
+    usize::from(host >> (u16::BITS - HOST_BITS))
 }
 
 impl Default for Ranks {
@@ -61,20 +79,17 @@ impl Ranks {
 
     #[inline]
     pub(super) fn pass_time(&mut self, now: Time) {
-        if now > self.began + SPAN || now + SPAN < self.began {
+        if now.as_nanos().abs_diff(self.began.as_nanos()) > SPAN {
             self.base = self.base.saturating_add(Ranks::PER_SPAN);
             self.began = now;
         }
     }
 
-    /// The rank of the next step, which is about the flow of `key`.
+    /// The rank of the next step, which is about the flow with these hashes.
     #[inline]
-    pub(super) fn next(&mut self, key: &FlowKey) -> Rank {
-        let (hosts, [low, high]) = (key.addresses.map(slot), key.ports);
-        let service = u32::from(key.protocol & 1) << SERVICE_BITS | mix(low.min(high).into(), SERVICE_BITS);
-        let flow = mix((hosts[0] ^ hosts[1]) as u64, FLOW_BITS);
-        let rank =
-            self.base.saturating_add(service << FLOW_BITS | flow).max(self.hosts[hosts[0]]).max(self.hosts[hosts[1]]);
+    pub(super) fn next(&mut self, flow: &KeyHashes) -> Rank {
+        let hosts = [slot(flow.hosts[0]), slot(flow.hosts[1])];
+        let rank = self.base.saturating_add(flow.group.into()).max(self.hosts[hosts[0]]).max(self.hosts[hosts[1]]);
         for host in hosts {
             self.hosts[host] = rank;
         }
@@ -84,6 +99,10 @@ impl Ranks {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use weir_packet::Address;
+
     use super::*;
 
     #[test]
@@ -98,9 +117,10 @@ mod tests {
                 let key = FlowKey { addresses, ports: [rng.u16(..9), 40_000], ..FlowKey::default() };
                 let now = Time::ZERO + Duration::from_millis(millis);
                 ranks.pass_time(now);
-                let rank = ranks.next(&key);
+                let rank = ranks.next(&KeyHashes::of(&key));
                 for (earlier, then, _) in steps.iter().filter(|step| step.2 > rank) {
-                    assert!(now - *then <= SPAN && !earlier.addresses.iter().any(|host| addresses.contains(host)));
+                    assert!(now - *then <= Duration::from_nanos(SPAN));
+                    assert!(!earlier.addresses.iter().any(|host| addresses.contains(host)));
                     overtaken += 1;
                 }
                 steps.push((key, now, rank));

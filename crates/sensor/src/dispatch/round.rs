@@ -1,6 +1,5 @@
 //! Turning one burst into a job for each worker.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use weir_eve::EndReason;
@@ -9,10 +8,10 @@ use weir_packet::{Burst, FlowKey, Packet, Side, Time};
 use super::cell::FlowCell;
 use super::job::Job;
 use super::memory::MemoryAccount;
-use super::order::Ranks;
+use super::order::{KeyHashes, Ranks};
 use super::schedule::{Load, Parallel, Schedule};
 use super::spread::Spread;
-use super::step::Step;
+use super::step::{Step, StepKind};
 use crate::flow::Unseen;
 use crate::shared::{Position, Sequencer, StepOrder, Ticket};
 
@@ -26,6 +25,7 @@ const USUAL_BACKLOG: u64 = 3;
 /// A flow, and where its work last went.
 pub(super) struct Assignment {
     pub(super) cell: Arc<FlowCell>,
+    hashes: KeyHashes,
     worker: u16,
     /// The round of its last job, or 0.
     round: u64,
@@ -38,8 +38,9 @@ pub(super) struct Assignment {
 }
 
 impl Assignment {
-    pub(super) fn new(cell: FlowCell) -> Assignment {
-        Assignment { cell: Arc::new(cell), worker: 0, round: 0, index: 0, backlog: 0, unseen: Unseen::default() }
+    pub(super) fn new(key: &FlowKey, cell: FlowCell) -> Assignment {
+        let (cell, hashes) = (Arc::new(cell), KeyHashes::of(key));
+        Assignment { cell, hashes, worker: 0, round: 0, index: 0, backlog: 0, unseen: Unseen::default() }
     }
 }
 
@@ -168,42 +169,32 @@ impl Round<'_> {
         self.dispatcher.verify_checksums
     }
 
-    #[inline]
-    fn push(&mut self, worker: usize, key: &FlowKey, step: Step, payload: usize) {
+    #[inline(always)]
+    fn push(&mut self, worker: usize, hashes: &KeyHashes, step: Step, payload: usize) {
         let Dispatcher { ranks, steps, hosts, sequencer, .. } = self.dispatcher;
-        self.ranked[worker].push(u64::from(ranks.next(key)) << 32 | steps.len() as u64);
+        self.ranked[worker].push(u64::from(ranks.next(hashes)) << 32 | steps.len() as u64);
         steps.push(step);
         if sequencer.is_some() {
-            hosts.push(key.addresses.map(StepOrder::hash));
+            hosts.push(hashes.hosts);
         }
         self.jobs[worker].weight += STEP_WEIGHT + payload;
     }
 
     /// Adds a packet of a flow. Without an `index` in the burst, it is a reassembled datagram.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_packet(
         &mut self,
-        key: &FlowKey,
         assignment: &mut Assignment,
         sender: Side,
         packet: &Packet<'_>,
         index: Option<u32>,
     ) {
-        let job = self.assign(key, assignment);
+        self.assign(assignment);
         let (flow, worker, reassembled) = (assignment.index, usize::from(assignment.worker), index.is_none());
-        let index = index.unwrap_or_else(|| {
-            job.datagrams.push(packet);
-            job.datagrams.len() as u32 - 1
-        });
-        let step = Step::Packet {
-            flow,
-            sender,
-            index,
-            reassembled,
-            has_payload: packet.payload_len() > 0,
-            is_outside: self.is_outside,
-        };
-        self.push(worker, key, step, packet.payload_len() as usize);
+        let index = index.unwrap_or_else(|| self.add_datagram(worker, packet));
+        let (kind, payload) =
+            (StepKind::Packet { sender, reassembled, is_outside: self.is_outside }, packet.payload_len());
+        self.push(worker, &assignment.hashes, Step { flow, index, needs_payload: payload > 0, kind }, payload as usize);
         assignment.backlog = assignment.backlog.saturating_add(1);
         if self.schedule.parallel == Parallel::Optimistic
             && assignment.backlog > self.schedule.spread_after
@@ -214,32 +205,45 @@ impl Round<'_> {
         }
     }
 
-    /// Adds a step about a whole flow, which `step` makes from the flow's index in the job.
-    pub(super) fn add_step(&mut self, key: &FlowKey, assignment: &mut Assignment, step: impl FnOnce(u32) -> Step) {
-        self.assign(key, assignment);
-        self.push(assignment.worker.into(), key, step(assignment.index), 0);
+    /// Copies a reassembled datagram into a job, and gives its index there.
+    #[cold]
+    fn add_datagram(&mut self, worker: usize, packet: &Packet<'_>) -> u32 {
+        let datagrams = &mut self.jobs[worker].datagrams;
+        datagrams.push(packet);
+        datagrams.len() as u32 - 1
+    }
+
+    /// Adds a step about a whole flow.
+    pub(super) fn add_step(&mut self, assignment: &mut Assignment, kind: StepKind) {
+        self.assign(assignment);
+        let step = Step { flow: assignment.index, index: 0, needs_payload: !matches!(kind, StepKind::Pause), kind };
+        self.push(assignment.worker.into(), &assignment.hashes, step, 0);
     }
 
     /// Adds the end of a flow, whose memory counts as free from now on.
-    pub(super) fn add_end(&mut self, key: &FlowKey, mut assignment: Assignment, reason: EndReason) {
-        let (released, job) = (i64::from(assignment.cell.memory()), self.assign(key, &mut assignment));
+    pub(super) fn add_end(&mut self, mut assignment: Assignment, reason: EndReason) {
+        let released = i64::from(assignment.cell.memory());
+        self.add_step(&mut assignment, StepKind::Finish(reason));
+        let job = &mut self.jobs[usize::from(assignment.worker)];
         job.memory.add_ending(released);
         job.released += released;
-        self.add_step(key, &mut assignment, |flow| Step::Finish { flow, reason });
     }
 
     /// Adds packets of a flow that are only to be counted.
     #[inline(never)]
-    pub(super) fn add_unseen(&mut self, key: &FlowKey, assignment: &mut Assignment, unseen: Unseen) {
-        let all = &mut self.assign(key, assignment).unseen;
-        let step = Step::Unseen { flow: assignment.index, index: all.len() as u32 };
+    pub(super) fn add_unseen(&mut self, assignment: &mut Assignment, unseen: Unseen) {
+        self.assign(assignment);
+        let all = &mut self.jobs[usize::from(assignment.worker)].unseen;
+        let step =
+            Step { flow: assignment.index, index: all.len() as u32, needs_payload: false, kind: StepKind::Unseen };
         all.push(unseen);
-        self.push(assignment.worker.into(), key, step, 0);
+        self.push(assignment.worker.into(), &assignment.hashes, step, 0);
     }
 
     /// Adds a packet that has no flow.
     pub(super) fn add_flowless(&mut self, key: &FlowKey, index: u32) {
-        self.push(self.shortest(), key, Step::Flowless { index }, 0);
+        let step = Step { flow: Step::NO_FLOW, index, needs_payload: false, kind: StepKind::Flowless };
+        self.push(self.shortest(), &KeyHashes::of(key), step, 0);
     }
 
     /// Notes an oddity of a packet that has no flow.
@@ -269,43 +273,47 @@ impl Round<'_> {
         self.jobs
     }
 
-    /// The job of this round that has the flow, and all its steps so far.
-    #[inline]
-    fn assign(&mut self, key: &FlowKey, assignment: &mut Assignment) -> &mut Job {
+    /// Has a job of this round take the flow, and all its steps so far.
+    #[inline(always)]
+    fn assign(&mut self, assignment: &mut Assignment) {
         if !assignment.unseen.is_empty() {
             let unseen = assignment.unseen.take();
-            self.add_unseen(key, assignment, unseen);
+            self.add_unseen(assignment, unseen);
         }
         if assignment.round != self.number {
-            let done = self.loads[usize::from(assignment.worker)].done;
-            if assignment.round <= done {
-                let worker = self.choose(key, (assignment.round != 0).then_some(assignment.worker.into())) as u16;
-                self.dispatcher.moves += u64::from(assignment.round != 0 && worker != assignment.worker);
-                assignment.worker = worker;
-                assignment.backlog = 0;
-            } else {
-                // Its worker finishes a round about as often as one is made, so this share of the backlog has gone.
-                assignment.backlog -= assignment.backlog / (self.number - done).min(u32::MAX.into()) as u32;
-            }
-            let flows = &mut self.jobs[usize::from(assignment.worker)].flows;
-            assignment.round = self.number;
-            assignment.index = flows.len() as u32;
-            flows.push(assignment.cell.clone());
+            self.add_flow(assignment);
         }
-        &mut self.jobs[usize::from(assignment.worker)]
+    }
+
+    #[inline(never)]
+    fn add_flow(&mut self, assignment: &mut Assignment) {
+        let done = self.loads[usize::from(assignment.worker)].done;
+        if assignment.round <= done {
+            let current = (assignment.round != 0).then_some(assignment.worker.into());
+            let worker = self.choose(&assignment.hashes, current) as u16;
+            self.dispatcher.moves += u64::from(current.is_some() && worker != assignment.worker);
+            assignment.worker = worker;
+            assignment.backlog = 0;
+        } else {
+            // Its worker finishes a round about as often as one is made, so this share of the backlog has gone.
+            assignment.backlog -= assignment.backlog / (self.number - done).min(u32::MAX.into()) as u32;
+        }
+        let flows = &mut self.jobs[usize::from(assignment.worker)].flows;
+        assignment.round = self.number;
+        assignment.index = flows.len() as u32;
+        flows.push(assignment.cell.clone());
     }
 
     /// The worker for a flow that has no packet in flight.
     #[inline]
-    fn choose(&self, key: &FlowKey, current: Option<usize>) -> usize {
+    fn choose(&self, hashes: &KeyHashes, current: Option<usize>) -> usize {
         if self.loads.len() == 1 {
             return 0;
         }
         if self.schedule.parallel == Parallel::Static {
-            let hash = || BuildHasher::hash_one(&ahash::RandomState::with_seeds(5, 6, 7, 8), key) as usize;
-            return current.unwrap_or_else(|| hash() % self.loads.len());
+            return current.unwrap_or_else(|| self.worker_of(hashes.whole));
         }
-        if let Some(worker) = self.worker_of_hosts(key) {
+        if let Some(worker) = self.worker_of_hosts(hashes.hosts) {
             return worker;
         }
         let shortest = self.shortest();
@@ -315,12 +323,16 @@ impl Round<'_> {
     /// The worker for all flows between these hosts, unless it is behind. A step that uses announced flows, host bits or
     /// thresholds waits for the earlier steps about its hosts, which costs nothing if they are in its own queue.
     #[inline]
-    fn worker_of_hosts(&self, key: &FlowKey) -> Option<usize> {
-        let [low, high] = key.addresses.map(StepOrder::hash);
-        let worker = (usize::from(low.wrapping_add(high)) * self.loads.len()) >> u16::BITS;
+    fn worker_of_hosts(&self, [low, high]: [u16; 2]) -> Option<usize> {
+        let worker = self.worker_of(low.wrapping_add(high));
         let Load { queued, done } = self.loads[worker];
         let is_behind = queued > 0 && (self.number - 1).saturating_sub(done) > USUAL_BACKLOG;
         (self.dispatcher.sequencer.is_some() && !is_behind).then_some(worker)
+    }
+
+    #[inline]
+    fn worker_of(&self, hash: u16) -> usize {
+        (usize::from(hash) * self.loads.len()) >> u16::BITS
     }
 
     fn queued(&self, worker: usize) -> usize {

@@ -3,48 +3,34 @@
 use weir_eve::EndReason;
 use weir_packet::Side;
 
-/// `flow` is an index into the job's flows.
+/// What a worker reads of later steps, to fetch their flows and packets, has one place whatever their kind.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Step {
-    /// `index` is into the job's burst or, if `reassembled`, its datagrams. If it `is_outside`, no tunnel is opened.
-    Packet { flow: u32, sender: Side, index: u32, reassembled: bool, has_payload: bool, is_outside: bool },
+pub(crate) struct Step {
+    /// An index into the job's flows, or [`NO_FLOW`](Self::NO_FLOW).
+    pub(crate) flow: u32,
+    /// Its kind says what this is an index into, if anything.
+    pub(crate) index: u32,
+    /// Whether it is likely to need its flow's payload state.
+    pub(crate) needs_payload: bool,
+    pub(crate) kind: StepKind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum StepKind {
+    /// The index is into the job's burst or, if `reassembled`, its datagrams. If it `is_outside`, no tunnel is opened.
+    Packet { sender: Side, reassembled: bool, is_outside: bool },
     /// A packet of the burst that has no flow.
-    Flowless { index: u32 },
-    /// The kernel or the tracker has only counted packets of the flow. `index` is into the job's totals of such.
-    Unseen { flow: u32, index: u32 },
+    Flowless,
+    /// The kernel or the tracker has only counted packets of the flow. The index is into the job's totals of such.
+    Unseen,
     /// The whole link has fallen silent.
-    Pause { flow: u32 },
+    Pause,
     /// The flow has gone quiet.
-    Settle { flow: u32 },
+    Settle,
     /// The flow ends.
-    Finish { flow: u32, reason: EndReason },
+    Finish(EndReason),
 }
 
 impl Step {
-    #[inline]
-    pub(crate) fn flow(&self) -> Option<u32> {
-        match *self {
-            Step::Packet { flow, .. }
-            | Step::Unseen { flow, .. }
-            | Step::Pause { flow }
-            | Step::Settle { flow }
-            | Step::Finish { flow, .. } => Some(flow),
-            Step::Flowless { .. } => None,
-        }
-    }
-
-    /// Its packet's index in the burst.
-    #[inline]
-    pub(crate) fn packet(&self) -> Option<usize> {
-        match *self {
-            Step::Packet { index, reassembled: false, .. } | Step::Flowless { index } => Some(index as usize),
-            _ => None,
-        }
-    }
-
-    /// Whether it is likely to need its flow's payload state.
-    #[inline]
-    pub(crate) fn needs_payload(&self) -> bool {
-        matches!(self, Step::Packet { has_payload: true, .. } | Step::Settle { .. } | Step::Finish { .. })
-    }
+    pub(crate) const NO_FLOW: u32 = u32::MAX;
 }

@@ -221,7 +221,7 @@ impl Intake {
         self.flows.sweep(round);
     }
 
-    #[inline]
+    #[inline(always)]
     fn handle_packet(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, lookup: &Lookup, index: u32) {
         if let Some(fault) = packet.fault() {
             self.count_fault(packet, fault);
@@ -230,7 +230,7 @@ impl Intake {
             let outside = packet.at_depth(0);
             let lookup = self.flows.table.lookup(&outside);
             round.is_outside = true;
-            self.flows.handle_packet(round, &outside, &lookup, Some(index));
+            self.flows.handle_rare_packet(round, &outside, &lookup, Some(index));
             round.is_outside = false;
         }
         if !packet.is_ip() {
@@ -282,7 +282,7 @@ impl Intake {
                 if whole.vlans().is_empty() {
                     lookup.vlans = weir_flow::Vlans::of(packet);
                 }
-                self.flows.handle_packet(round, &whole, &lookup, None);
+                self.flows.handle_rare_packet(round, &whole, &lookup, None);
             }
             true if depth < MAX_NESTED_DATAGRAMS => self.handle_fragment(round, &whole, depth + 1),
             _ => self.stats.fragments_invalid += 1,

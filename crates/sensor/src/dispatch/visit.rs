@@ -3,7 +3,7 @@
 //! Nearly every packet is of a flow that is not there, and a flow is several pointers deep. So it is fetched in stages,
 //! each of which follows pointers that the one before it has fetched.
 
-use std::ops::Range;
+use std::hint::select_unpredictable;
 use std::sync::MutexGuard;
 
 use prefetch_index::prefetch_index;
@@ -22,26 +22,30 @@ const FRAME_START: usize = 256;
 const WHOLE_FRAME: usize = 1536;
 
 /// Steps in a row that are about one flow, or about none.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Visit {
-    pub(crate) steps: Range<u32>,
-    pub(crate) flow: Option<u32>,
+    /// The place of the step after them.
+    pub(crate) end: u32,
+    /// As in a [`Step`].
+    pub(crate) flow: u32,
     /// Whether any of them is likely to need the flow's payload state.
-    has_payload: bool,
+    needs_payload: bool,
 }
 
 impl Visit {
+    /// Where a visit ends cannot be predicted, so no branch depends on it.
     pub(crate) fn all_of(steps: &[Step]) -> Vec<Visit> {
-        let mut visits = Vec::<Visit>::with_capacity(steps.len() / 2);
-        for (at, step) in (0..).zip(steps) {
-            let (flow, has_payload) = (step.flow(), step.needs_payload());
-            match visits.last_mut().filter(|last| last.flow == flow) {
-                Some(last) => {
-                    last.steps.end = at + 1;
-                    last.has_payload |= has_payload;
-                }
-                None => visits.push(Visit { steps: at..at + 1, flow, has_payload }),
-            }
+        let Some(first) = steps.first() else { return Vec::new() };
+        let (mut visits, mut last) = (vec![Visit::default(); steps.len()], 0);
+        let mut visit = Visit { flow: first.flow, ..Visit::default() };
+        for step in steps {
+            let is_new = step.flow != visit.flow;
+            let needs_payload = step.needs_payload | select_unpredictable(is_new, false, visit.needs_payload);
+            visit = Visit { end: visit.end + 1, flow: step.flow, needs_payload };
+            last += usize::from(is_new);
+            visits[last] = visit;
         }
+        visits.truncate(last + 1);
         visits
     }
 }
@@ -50,21 +54,20 @@ impl Visit {
 #[inline(always)]
 pub(crate) fn prefetch_flows(job: &Job, visits: &[Visit], flows: &[MutexGuard<'_, Flow>]) {
     let ahead = |stage: usize| visits.get(stage * FLOW_AHEAD);
-    let payload = |stage| flows[ahead(stage).filter(|visit| visit.has_payload)?.flow? as usize].payload.as_deref();
-    prefetch_index(visits, 8 * FLOW_AHEAD);
-    if let Some(flow) = ahead(5).and_then(|visit| visit.flow) {
-        prefetch_index(flows, flow as usize);
-        prefetch_index(&job.flows, flow as usize);
+    let flow = |stage| flows.get(ahead(stage)?.flow as usize);
+    let payload = |stage| flow(stage).filter(|_| visits[stage * FLOW_AHEAD].needs_payload)?.payload.as_deref();
+    if let Some(visit) = ahead(5) {
+        prefetch_index(flows, visit.flow as usize);
+        prefetch_index(&job.flows, visit.flow as usize);
     }
-    if let Some(flow) = ahead(4).and_then(|visit| visit.flow) {
-        prefetch(&*flows[flow as usize]);
+    if let Some(flow) = flow(4) {
+        prefetch(&**flow);
     }
-    if let Some(flow) = ahead(3).and_then(|visit| visit.flow) {
-        let state = &flows[flow as usize].state;
-        if let Some(connection) = state.tcp.in_use() {
+    if let Some(flow) = flow(3) {
+        if let Some(connection) = flow.state.tcp.in_use() {
             prefetch(connection);
         }
-        if let Some(detail) = state.detail.as_deref() {
+        if let Some(detail) = flow.state.detail.as_deref() {
             prefetch(detail);
         }
     }
@@ -79,11 +82,10 @@ pub(crate) fn prefetch_flows(job: &Job, visits: &[Visit], flows: &[MutexGuard<'_
     }
 }
 
-/// Fetches the packets of the steps after the one `at`.
+/// Fetches the packets of the steps after the one `at`. The few steps without one fetch another's, which does no harm.
 #[inline(always)]
 pub(crate) fn prefetch_packets(job: &Job, at: usize) {
-    let ahead = |stage: usize| job.steps.get(at + stage * PACKET_AHEAD).and_then(Step::packet);
-    prefetch_index(&job.steps, at + 6 * PACKET_AHEAD);
+    let ahead = |stage: usize| job.steps.get(at + stage * PACKET_AHEAD).map(|step| step.index as usize);
     if let Some(index) = ahead(2) {
         job.burst.prefetch_headers(index);
     }

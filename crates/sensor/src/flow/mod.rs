@@ -31,9 +31,9 @@ pub(crate) struct Flow {
     /// Absent until the first payload, so that a flood of SYNs costs little, and again once it has no more use.
     pub(crate) payload: Option<Box<PayloadState>>,
     /// What `payload` held when it last changed.
-    payload_memory: usize,
+    payload_memory: u32,
     /// How much of its memory has been added to the sensor's account.
-    charged: usize,
+    charged: u32,
 }
 
 impl Flow {
@@ -61,25 +61,30 @@ impl Flow {
         if self.state.ignores_payload() && self.state.key.protocol == protocol::TCP {
             self.state.tcp.stop();
         }
-        self.payload_memory = self.payload.as_ref().map_or(0, |payload| payload.memory());
+        self.payload_memory = self.payload.as_ref().map_or(0, |payload| capped(payload.memory()));
     }
 
     /// The memory of its streams, parser and transactions.
     #[inline]
     pub(crate) fn memory(&self) -> usize {
-        self.payload_memory + self.state.memory()
+        self.payload_memory as usize + self.state.memory()
     }
 
     /// Its memory at the last call of [`take_growth`](Self::take_growth).
     #[inline]
     pub(crate) fn charged(&self) -> usize {
-        self.charged
+        self.charged as usize
     }
 
     /// By how much its memory has grown since the last call.
     #[inline]
     pub(crate) fn take_growth(&mut self) -> i64 {
-        let memory = self.memory();
-        memory as i64 - std::mem::replace(&mut self.charged, memory) as i64
+        let memory = capped(self.memory());
+        i64::from(memory) - i64::from(std::mem::replace(&mut self.charged, memory))
     }
+}
+
+#[inline]
+fn capped(bytes: usize) -> u32 {
+    bytes.try_into().unwrap_or(u32::MAX)
 }

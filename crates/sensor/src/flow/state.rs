@@ -8,7 +8,7 @@ use super::detail::Detail;
 use super::tcp::Tcp;
 use super::unseen::Unseen;
 use super::variables::Variables;
-use crate::detector::{Detector, Name};
+use crate::detector::{Detector, Name, Selection};
 use crate::tuple::Tuple;
 
 /// A flow's identity, totals and TCP state, and what rules have left on it. Arrays of two are by side unless noted.
@@ -43,8 +43,8 @@ pub(crate) struct FlowState {
     pub(crate) open_gaps: [bool; 2],
     pub(crate) variables: Option<Box<Variables>>,
     pub(crate) detail: Option<Box<Detail>>,
-    /// By direction, the [`stamp`](Self::stamp) under which no rule about headers was found to cover the flow.
-    pub(crate) uncovered: [u32; 2],
+    /// By direction, its rules about packets and streams, and the [`stamp`](Self::stamp) under which they were selected.
+    pub(crate) selections: [(u32, Selection); 2],
 }
 
 /// How much is still done with a flow's payload.
@@ -89,7 +89,7 @@ impl FlowState {
             open_gaps: [false; 2],
             variables: None,
             detail: None,
-            uncovered: [u32::MAX; 2],
+            selections: [(u32::MAX, Selection::default()); 2],
         }
     }
 
@@ -154,7 +154,8 @@ impl FlowState {
     /// Whether a rule about headers might apply to the packet of `sender` that has just been counted.
     #[inline]
     pub(crate) fn may_have_header_rules(&self, detector: &Detector, sender: Side) -> bool {
-        self.uncovered[self.direction(sender) as usize] != self.stamp(detector) || self.packets[sender.index()] <= 1
+        let (stamp, selection) = &self.selections[self.direction(sender) as usize];
+        *stamp != self.stamp(detector) || !selection.is_uncovered || self.packets[sender.index()] <= 1
     }
 
     /// EVE's `flow_id`.

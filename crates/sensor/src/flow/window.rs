@@ -189,7 +189,8 @@ impl Window {
     pub(crate) fn differs(&self, offset: u64, data: &[u8]) -> bool {
         let (start, held) = self.from(offset);
         let data = data.get(start.saturating_sub(offset) as usize..).unwrap_or_default();
-        held.iter().zip(data).any(|(ours, theirs)| ours != theirs)
+        let shared = held.len().min(data.len());
+        held[..shared] != data[..shared]
     }
 
     #[inline]

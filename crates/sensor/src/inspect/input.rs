@@ -11,6 +11,7 @@ use crate::tuple::Tuple;
 #[derive(Clone, Copy)]
 pub(crate) struct PacketInput<'a> {
     pub(crate) packet: &'a Packet<'a>,
+    pub(crate) payload: &'a [u8],
     /// Whether it was put together from fragments.
     pub(crate) reassembled: bool,
     pub(crate) verify_checksums: bool,
@@ -42,7 +43,7 @@ impl<'a> Input<'a> {
 
     #[inline]
     pub(super) fn payload(&self) -> &'a [u8] {
-        self.packet().map_or(&[], |packet| packet.payload())
+        self.current.map_or(&[], |current| current.payload)
     }
 
     /// The packet's hint, if the worker that made it guessed the direction right.

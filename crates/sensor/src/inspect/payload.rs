@@ -39,7 +39,7 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
     /// Takes in a UDP datagram.
     pub(super) fn handle_datagram(&mut self, sender: Side, current: &PacketInput<'_>) {
         let rules = if self.payload.is_opaque(self.cx.config) { PayloadRules::None } else { PayloadRules::All };
-        self.parse(sender, ParserInput::Data(current.packet.payload()));
+        self.parse(sender, ParserInput::Data(current.payload));
         let input = self.input(sender, Some(current));
         self.detection.inspect_packet(self.cx, &input, self.flow, rules);
         self.conclude(&input, false);

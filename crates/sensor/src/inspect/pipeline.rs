@@ -100,7 +100,7 @@ impl Pipeline {
             if cx.config.verdicts {
                 doubts::after_reassembly(cx, flow, &segment);
             }
-        } else if is_parsed && is_intact && packet.is_udp() && !packet.payload().is_empty() {
+        } else if is_parsed && is_intact && packet.is_udp() && !current.payload.is_empty() {
             self.payload_path(cx, flow, sender).handle_datagram(sender, current);
             flow.review_payload(cx.config);
         } else {
@@ -316,7 +316,7 @@ impl Pipeline {
             let mut path = PayloadPath::new(cx, &mut self.parsing, &mut self.detection, flow, side);
             match piece {
                 Piece::Payload => {
-                    path.handle_bytes(side, current.map_or(&[], |current| current.packet.payload()), current);
+                    path.handle_bytes(side, current.map_or(&[], |current| current.payload), current);
                     had_packet = true;
                 }
                 Piece::Bytes(bytes) => {
@@ -383,7 +383,8 @@ impl Pipeline {
     /// Lends `work` a flow that has only this packet.
     fn without_flow(packet: &Packet<'_>, work: impl FnOnce(&Input<'_>, &mut FlowState)) {
         let (key, sender) = packet.flow_key();
-        let current = PacketInput { packet, reassembled: false, verify_checksums: false, hint: None };
+        let current =
+            PacketInput { packet, payload: packet.payload(), reassembled: false, verify_checksums: false, hint: None };
         let input = Input {
             tuple: Tuple::of_packet(packet),
             direction: Direction::ToServer,

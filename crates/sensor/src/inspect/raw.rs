@@ -7,7 +7,7 @@ use super::candidates::{Candidate, Candidates};
 use super::context::Context;
 use super::evaluator::{Evaluator, Source, applies};
 use super::input::Input;
-use crate::detector::{Detector, Groups, Hit, Kind, MAX_LITERAL, Prefilter, RawRules, RuleId, Signature};
+use crate::detector::{Detector, Groups, Hit, Kind, MAX_LITERAL, PortGroups, Prefilter, RawRules, RuleId, Signature};
 use crate::flow::{CHUNK, FlowState, Window};
 
 /// A candidate's `until` that has passed as soon as there is a byte.
@@ -30,6 +30,7 @@ pub(super) struct Pass<'p, 'c> {
     input: &'p Input<'p>,
     flow: &'p mut FlowState,
     rules: &'c RawRules,
+    ports: PortGroups,
 }
 
 /// The stream offsets that anchored rules count from in one pass.
@@ -43,8 +44,9 @@ struct Origins {
 
 /// The prefilters for one direction of a stream.
 struct Prefilters<'a> {
-    of_tuple: SmallVec<[&'a Prefilter; 4]>,
-    of_app: Option<&'a Prefilter>,
+    /// Those for its tuple, and then that for its protocol.
+    all: SmallVec<[&'a Prefilter; 4]>,
+    of_tuple: usize,
 }
 
 #[derive(Default)]
@@ -74,9 +76,10 @@ impl RawStage {
                 for (hit, _) in hint.hits.iter().filter(|(hit, end)| hit.is_placed((*end).into(), 0)) {
                     found(hit);
                 }
-                groups.for_tuple(&input.tuple, |prefilter| prefilter.probe(payload, &mut found));
+                groups.for_tuple_in(pass.ports, &input.tuple, |prefilter| prefilter.probe(payload, &mut found));
             } else {
-                groups.for_tuple(&input.tuple, |prefilter| prefilter.search(payload, scratch, &mut found));
+                groups
+                    .for_tuple_in(pass.ports, &input.tuple, |prefilter| prefilter.search(payload, scratch, &mut found));
             }
             if let Some(prefilter) = groups.for_app(app) {
                 prefilter.search(payload, scratch, found);
@@ -122,9 +125,12 @@ impl RawStage {
         }
         window.pending.clear();
         let carried = self.candidates.len();
-        let mut prefilters =
-            Prefilters { of_tuple: SmallVec::new(), of_app: pass.rules.payload.for_app(pass.flow.app) };
-        pass.rules.payload.for_tuple(&input.tuple, |prefilter| prefilters.of_tuple.push(prefilter));
+        let mut prefilters = Prefilters { all: SmallVec::new(), of_tuple: 0 };
+        pass.rules.payload.for_tuple_in(pass.ports, &input.tuple, |prefilter| prefilters.all.push(prefilter));
+        prefilters.of_tuple = prefilters.all.len();
+        if let Some(prefilter) = pass.rules.payload.for_app(pass.flow.app) {
+            prefilters.all.push(prefilter);
+        }
         self.scan(pass, &prefilters, window, Origins { segment, anchors });
         self.probe(
             pass,
@@ -179,9 +185,9 @@ impl RawStage {
 
     #[inline]
     fn gather_headers(&mut self, pass: &mut Pass<'_, '_>) {
-        let (rules, stamp, direction) = (pass.rules, pass.flow.stamp(pass.cx.detector), pass.input.direction);
-        if pass.flow.uncovered[direction as usize] != stamp && !self.gather_covering(pass, &rules.header) {
-            pass.flow.uncovered[direction as usize] = stamp;
+        let (rules, direction) = (pass.rules, pass.input.direction);
+        if !pass.flow.selections[direction as usize].1.is_uncovered && !self.gather_covering(pass, &rules.header) {
+            pass.flow.selections[direction as usize].1.is_uncovered = true;
         }
         if pass.flow.packets[pass.flow.sender(direction).index()] <= 1 {
             self.gather_covering(pass, &rules.once);
@@ -236,21 +242,15 @@ impl RawStage {
                 self.candidates.add_for_stream(hit.rule, until.unwrap_or(0));
             }
         };
-        let scratch = &mut pass.evaluator.searcher.scratch;
-        let mut scan = |prefilter: &Prefilter, found: &mut dyn FnMut(&Hit, u64)| {
-            prefilter.scan(block, scratch, |hit, end| found(hit, start + end as u64));
-        };
+        let mut unscanned = &prefilters.all[..];
         if let Some((hint, at)) = follows.zip(segment) {
             for (hit, end) in hint.hits {
                 found(hit, at + u64::from(*end));
             }
-        } else {
-            for prefilter in &prefilters.of_tuple {
-                scan(prefilter, &mut found);
-            }
+            unscanned = &unscanned[prefilters.of_tuple..];
         }
-        if let Some(prefilter) = prefilters.of_app {
-            scan(prefilter, &mut found);
+        for prefilter in unscanned {
+            prefilter.scan(block, &mut pass.evaluator.searcher.scratch, |hit, end| found(hit, start + end as u64));
         }
     }
 
@@ -266,7 +266,7 @@ impl RawStage {
         // Answers whether it found a rule that is anchored in the stream.
         let mut probe = |block: &[u8], known: usize, is_segment: bool, is_anchor: bool| {
             let mut is_wanted = false;
-            for prefilter in prefilters.of_tuple.iter().chain(&prefilters.of_app) {
+            for prefilter in &prefilters.all {
                 prefilter.probe_after(block, known, |hit| {
                     let on_packet = is_segment && hit.gate.kind.is_per_packet();
                     let is_anchored = is_anchor && hit.gate.kind == Kind::Anchored;
@@ -302,8 +302,14 @@ impl<'p, 'c> Pass<'p, 'c> {
         input: &'p Input<'p>,
         flow: &'p mut FlowState,
     ) -> Self {
-        let rules = cx.detector.raw.rules(&input.tuple, input.direction);
-        Pass { cx, evaluator, input, flow, rules }
+        let (index, stamp) = (&cx.detector.raw, flow.stamp(cx.detector));
+        let (selected_under, selection) = &mut flow.selections[input.direction as usize];
+        if *selected_under != stamp {
+            *selected_under = stamp;
+            *selection = index.select(&input.tuple, input.direction);
+        }
+        let (rules, ports) = (index.selected(selection), selection.ports);
+        Pass { cx, evaluator, input, flow, rules, ports }
     }
 
     #[inline]

@@ -19,6 +19,8 @@ fn amount(amount: Amount, flow: &FlowState) -> u32 {
     }
 }
 
+/// Inlined, its preparations for every kind of test are made for each rule, even one that has no test.
+#[inline(never)]
 pub(super) fn holds(cx: &Context<'_>, test: &StateTest, input: &Input<'_>, flow: &FlowState) -> bool {
     match *test {
         StateTest::HostBit { name, owner, set } => cx.shared.has_bit(name, owner, &input.tuple, cx.now) == set,
