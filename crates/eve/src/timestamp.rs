@@ -1,6 +1,7 @@
 //! Times as logs spell them.
 
 use std::fmt;
+use std::io::Write;
 
 use serde::{Serialize, Serializer};
 use weir_packet::Time;
@@ -9,13 +10,21 @@ use weir_packet::Time;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timestamp(pub Time);
 
+impl Timestamp {
+    /// Appends what it displays as.
+    pub(crate) fn push(self, out: &mut Vec<u8>) {
+        // No time is past the year 9999, and writing to a vector cannot fail.
+        _ = write!(out, "{}", humantime::format_rfc3339_micros(self.0.into()));
+        out.pop();
+        out.extend_from_slice(b"+0000");
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::with_capacity(32);
-        fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_micros(self.0.into())))?;
-        text.pop();
-        text.push_str("+0000");
-        f.write_str(&text)
+        let mut text = Vec::with_capacity(32);
+        self.push(&mut text);
+        f.write_str(&String::from_utf8_lossy(&text))
     }
 }
 

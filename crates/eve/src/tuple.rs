@@ -55,21 +55,18 @@ impl Tuple {
     /// work on both.
     pub(crate) fn push_address(&self, out: &mut Vec<u8>, index: usize) {
         let address = self.addresses[index];
-        // Writing to a vector cannot fail.
         if self.ipv6 {
             let [a, b, c, d, e, f, g, h] = Ipv6Addr::from_bits(address.0).segments();
+            // Writing to a vector cannot fail.
             _ = write!(out, "{a:04x}:{b:04x}:{c:04x}:{d:04x}:{e:04x}:{f:04x}:{g:04x}:{h:04x}");
-        } else {
-            _ = write!(out, "{address}");
+            return;
         }
-    }
-
-    pub(crate) fn address_texts(&self) -> [String; 2] {
-        [0, 1].map(|index| {
-            let mut text = Vec::new();
-            self.push_address(&mut text, index);
-            String::from_utf8_lossy(&text).into_owned()
-        })
+        // An alert has six addresses, and `Display` takes a thousand instructions for each.
+        for octet in (address.0 as u32).to_be_bytes() {
+            out.extend(itoa::Buffer::new().format(octet).bytes());
+            out.push(b'.');
+        }
+        out.pop();
     }
 
     pub(crate) fn protocol_name(&self) -> Cow<'static, str> {

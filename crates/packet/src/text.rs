@@ -29,6 +29,10 @@ pub struct Printable<'a>(pub &'a str);
 
 impl Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Most text is plain ASCII, which is told many bytes at a time.
+        if self.0.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte)) {
+            return f.write_str(self.0);
+        }
         let mut written = 0;
         for (at, character) in self.0.char_indices().filter(|(_, character)| is_unprintable(*character)) {
             f.write_str(&self.0[written..at])?;

@@ -1,7 +1,5 @@
 //! The `alert` record.
 
-use std::collections::BTreeMap;
-
 use weir_packet::Packet;
 use weir_protocols::{Members, Transaction};
 use weir_rules::{Buffer, Direction, Info, Side};
@@ -132,15 +130,13 @@ fn signature(m: &mut Members, rule: &Info, tuple: &Tuple, with_metadata: bool) {
     }
     // Log stores make a field of each key, so a key that is no plain word is left out.
     let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'"' && byte != b'\\';
-    let mut metadata = BTreeMap::<_, Vec<_>>::new();
-    for (key, value) in
-        rule.metadata.iter().filter(|(key, _)| with_metadata && !key.is_empty() && key.bytes().all(is_plain))
-    {
-        metadata.entry(key).or_default().push(value);
-    }
+    let mut metadata = Vec::with_capacity(16);
+    metadata
+        .extend(rule.metadata.iter().filter(|(key, _)| with_metadata && !key.is_empty() && key.bytes().all(is_plain)));
+    metadata.sort_by_key(|entry| entry.0);
     m.section("metadata", |m| {
-        for (key, values) in metadata {
-            m.named(key).texts("", values);
+        for entries in metadata.chunk_by(|a, b| a.0 == b.0) {
+            m.named(entries[0].0).texts("", entries.iter().map(|entry| entry.1));
         }
     });
 }

@@ -63,7 +63,7 @@ impl Record<'_> {
         let (is_suricata, is_summary) = (layout.is_suricata(), matches!(event_type, "flow" | "netflow"));
         let packet = scene.packet.filter(|_| !is_summary);
         m.clear();
-        m.display("timestamp", Timestamp(time));
+        m.written("timestamp", |out| Timestamp(time).push(out));
         m.maybe_number("flow_id", flow.map(Flow::id));
         m.maybe_number("parent_id", flow.and_then(|flow| flow.detail.parent));
         m.maybe("in_iface", layout.interface.as_ref());
@@ -190,7 +190,7 @@ pub(super) fn totals(m: &mut Members, flow: &Flow) {
     m.number("pkts_toclient", flow.packets[server]);
     m.number("bytes_toserver", flow.bytes[client]);
     m.number("bytes_toclient", flow.bytes[server]);
-    m.display("start", Timestamp(flow.started));
+    m.written("start", |out| Timestamp(flow.started).push(out));
 }
 
 /// The first `limit` bytes of a frame, and what they start with.

@@ -131,7 +131,7 @@ impl Record<'_> {
         self.m.object("netflow", |m| {
             m.number("pkts", flow.packets[sender]);
             m.number("bytes", flow.bytes[sender]);
-            m.display("start", Timestamp(flow.started));
+            m.written("start", |out| Timestamp(flow.started).push(out));
             span(m, flow);
             m.number("min_ttl", flow.detail.ttls[sender][0]);
             m.number("max_ttl", flow.detail.ttls[sender][1]);
@@ -159,7 +159,7 @@ fn own_state(flow: &Flow, [client, server]: [TcpFlags; 2]) -> &'static str {
 }
 
 fn span(m: &mut Members, flow: &Flow) {
-    m.display("end", Timestamp(flow.latest));
+    m.written("end", |out| Timestamp(flow.latest).push(out));
     m.number("age", flow.latest.as_secs().saturating_sub(flow.started.as_secs()));
 }
 

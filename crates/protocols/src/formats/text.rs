@@ -70,10 +70,7 @@ pub(crate) fn push_hex(out: &mut Vec<u8>, bytes: &[u8], separator: &[u8]) {
 }
 
 pub(crate) fn push_decimal(out: &mut Vec<u8>, number: u64) {
-    if number >= 10 {
-        push_decimal(out, number / 10);
-    }
-    out.push(b'0' + (number % 10) as u8);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
 pub(crate) fn push_all(out: &mut Vec<u8>, parts: &[&[u8]]) {

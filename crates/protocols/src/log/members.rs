@@ -10,7 +10,7 @@ use serde::ser::{Serialize, SerializeMap, SerializeSeq, Serializer};
 use weir_rules::vocabulary::{Names, name_of};
 
 use super::Text;
-use crate::formats::text::push_hex;
+use crate::formats::text::{push_decimal, push_hex};
 use serde_json::ser::Formatter;
 
 /// The members of a record, in order. It serializes as a map, and keeps its storage when it is cleared.
@@ -285,40 +285,58 @@ impl Serialize for Node<'_> {
     }
 }
 
-impl Node<'_> {
-    fn write_json(&self, out: &mut Vec<u8>, formatter: impl Formatter + Copy) -> serde_json::Result<()> {
-        let is_plain = |text: &[u8]| {
-            text.iter().fold(true, |all, &byte| all & (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\'))
-        };
-        let quoted = |out: &mut Vec<u8>, text: &[u8]| {
-            out.push(b'"');
-            out.extend_from_slice(text);
-            out.push(b'"');
-        };
-        let [open, close] = match self.1 {
-            Value::Object(_) => *b"{}",
-            Value::Array(_) => *b"[]",
-            Value::Text(range) if is_plain(self.0.bytes_at(range)) => {
-                quoted(out, self.0.bytes_at(range));
-                return Ok(());
+/// Whether JSON has `text` as it is.
+#[inline]
+fn is_plain(text: &[u8]) -> bool {
+    text.iter().fold(true, |all, &byte| all & (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\'))
+}
+
+/// Writes nodes as JSON.
+struct JsonWriter<'a, F> {
+    out: &'a mut Vec<u8>,
+    formatter: F,
+    /// Whether all texts of the record are plain, which one pass tells sooner than a pass for each.
+    is_all_plain: bool,
+}
+
+impl<F: Formatter + Copy> JsonWriter<'_, F> {
+    #[inline(always)]
+    fn quoted(&mut self, text: &[u8]) {
+        self.out.push(b'"');
+        self.out.extend_from_slice(text);
+        self.out.push(b'"');
+    }
+
+    #[inline(always)]
+    fn value(&mut self, node: &Node<'_>) -> serde_json::Result<()> {
+        match *node.1 {
+            Value::Object(_) => return self.nested(node, *b"{}"),
+            Value::Array(_) => return self.nested(node, *b"[]"),
+            Value::Number(number) => push_decimal(self.out, number),
+            Value::Text(ref range) if self.is_all_plain || is_plain(node.0.bytes_at(range)) => {
+                self.quoted(node.0.bytes_at(range));
             }
-            _ => return self.serialize(&mut serde_json::Serializer::with_formatter(out, formatter)),
-        };
-        out.push(open);
-        for (index, (name, node)) in self.children().enumerate() {
+            _ => return node.serialize(&mut serde_json::Serializer::with_formatter(&mut *self.out, self.formatter)),
+        }
+        Ok(())
+    }
+
+    fn nested(&mut self, parent: &Node<'_>, [open, close]: [u8; 2]) -> serde_json::Result<()> {
+        self.out.push(open);
+        for (index, (name, node)) in parent.children().enumerate() {
             if index > 0 {
-                out.push(b',');
+                self.out.push(b',');
             }
             if open == b'{' {
                 match name {
-                    Name::Fixed(name) => quoted(out, name.as_bytes()),
-                    Name::Stored(range) => Node(self.0, &Value::Text(range.clone()), &[]).write_json(out, formatter)?,
+                    Name::Fixed(name) => self.quoted(name.as_bytes()),
+                    Name::Stored(range) => self.value(&Node(parent.0, &Value::Text(range.clone()), &[]))?,
                 }
-                out.push(b':');
+                self.out.push(b':');
             }
-            node.write_json(out, formatter)?;
+            self.value(&node)?;
         }
-        out.push(close);
+        self.out.push(close);
         Ok(())
     }
 }
@@ -326,7 +344,8 @@ impl Node<'_> {
 impl Members {
     /// Appends what serializing it with a compact `formatter` would. It is faster, as plain text is only copied.
     pub fn write_json(&self, out: &mut Vec<u8>, formatter: impl Formatter + Copy) -> serde_json::Result<()> {
-        Node(self, &Value::Object(self.nodes.len()), &self.nodes).write_json(out, formatter)
+        let mut writer = JsonWriter { out, formatter, is_all_plain: is_plain(&self.bytes) };
+        writer.value(&Node(self, &Value::Object(self.nodes.len()), &self.nodes))
     }
 }
 
