@@ -67,6 +67,7 @@ impl RawIndex {
         &self.rules[position(self.border.zone(tuple), tuple.protocol, direction)]
     }
 
+    #[inline(never)]
     pub(crate) fn select(&self, tuple: &Tuple, direction: Direction) -> Selection {
         let position = position(self.border.zone(tuple), tuple.protocol, direction);
         let ports = self.rules[position].payload.port_groups(tuple);

@@ -82,7 +82,7 @@ impl Entry {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn handle_packet(&mut self, sender: Side, segment: Option<&Segment>, now: Tick) {
         self.latest = self.latest.max(now);
         self.heard[sender.index()] = true;

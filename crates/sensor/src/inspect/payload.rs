@@ -53,11 +53,14 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
             self.payload.last_sender = sender;
         }
         let was_opaque = self.payload.is_opaque(self.cx.config);
+        // The window's memory is seldom in cache. Copying first lets it arrive while the parser works.
+        if !was_opaque {
+            self.payload.windows[sender.index()].append(data, self.cx.config.stream.window.0);
+        }
         self.parse(sender, ParserInput::Data(data));
         let input = self.input(sender, current);
         if !was_opaque {
             let window = &mut self.payload.windows[sender.index()];
-            window.append(data, self.cx.config.stream.window.0);
             self.detection.inspect_stream(self.cx, &input, self.flow, window, false);
         } else if current.is_some() {
             self.detection.inspect_packet(self.cx, &input, self.flow, PayloadRules::None);

@@ -68,6 +68,7 @@ impl Pipeline {
     }
 
     /// Inspects a packet of `flow`.
+    #[inline(always)]
     pub(crate) fn handle_packet(
         &mut self,
         cx: &mut Context<'_>,

@@ -295,7 +295,7 @@ impl RawStage {
 }
 
 impl<'p, 'c> Pass<'p, 'c> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         cx: &'p mut Context<'c>,
         evaluator: &'p mut Evaluator,
