@@ -148,10 +148,11 @@ impl Flows {
         };
         let segment = packet.tcp().map(|tcp| Segment::of(sender, packet, &tcp)).filter(|segment| !is_damaged(segment));
         let found = self.table.find(lookup).map(|id| (id, &mut self.table[id]));
-        let (id, entry) = match found.map(|(id, it)| (it.ended_by(segment.as_ref(), &self.timeouts, now), id, it)) {
-            Some((None, id, entry)) => (id, entry),
-            ended => {
-                if let Some((Some(reason), id, _)) = ended {
+        let ending = found.as_ref().and_then(|(_, entry)| entry.ended_by(segment.as_ref(), &self.timeouts, now));
+        let (id, entry) = match found {
+            Some(found) if ending.is_none() => found,
+            _ => {
+                if let Some(((id, _), reason)) = found.zip(ending) {
                     self.end(round, id, reason);
                 }
                 let id = self.begin(round, packet, lookup);
@@ -178,7 +179,7 @@ impl Flows {
         }
     }
 
-    /// The same, for the rare packets that would otherwise each have a copy of it inlined.
+    /// [`handle_packet`](Self::handle_packet) as a call, so that only the loop over a burst has it inlined.
     #[inline(never)]
     pub(super) fn handle_rare_packet(
         &mut self,

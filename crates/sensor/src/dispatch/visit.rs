@@ -95,3 +95,19 @@ pub(crate) fn prefetch_packets(job: &Job, at: usize) {
         None => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dispatch::StepKind;
+
+    #[test]
+    fn a_visit_ends_where_the_flow_changes_and_needs_what_any_of_its_steps_needs() {
+        let none = Step::NO_FLOW;
+        let steps = [(0, true), (0, false), (1, false), (none, false), (none, false), (0, false), (0, true)]
+            .map(|(flow, needs_payload)| Step { flow, index: 0, needs_payload, kind: StepKind::Settle });
+        let visits = Vec::from_iter(Visit::all_of(&steps).iter().map(|it| (it.end, it.flow, it.needs_payload)));
+        assert_eq!(visits, [(2, 0, true), (3, 1, false), (5, none, false), (7, 0, true)]);
+        assert!(Visit::all_of(&[]).is_empty());
+    }
+}
