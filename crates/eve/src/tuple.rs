@@ -55,18 +55,20 @@ impl Tuple {
     /// work on both.
     pub(crate) fn push_address(&self, out: &mut Vec<u8>, index: usize) {
         let address = self.addresses[index];
+        // Writing to a vector cannot fail.
         if self.ipv6 {
             let [a, b, c, d, e, f, g, h] = Ipv6Addr::from_bits(address.0).segments();
-            // Writing to a vector cannot fail.
             _ = write!(out, "{a:04x}:{b:04x}:{c:04x}:{d:04x}:{e:04x}:{f:04x}:{g:04x}:{h:04x}");
-            return;
+        } else if let Some(bits) = address.as_v4() {
+            // An alert has six addresses, and `Display` takes a thousand instructions for each.
+            for octet in bits.to_be_bytes() {
+                out.extend(itoa::Buffer::new().format(octet).bytes());
+                out.push(b'.');
+            }
+            out.pop();
+        } else {
+            _ = write!(out, "{address}");
         }
-        // An alert has six addresses, and `Display` takes a thousand instructions for each.
-        for octet in (address.0 as u32).to_be_bytes() {
-            out.extend(itoa::Buffer::new().format(octet).bytes());
-            out.push(b'.');
-        }
-        out.pop();
     }
 
     pub(crate) fn protocol_name(&self) -> Cow<'static, str> {
@@ -85,5 +87,20 @@ impl Tuple {
             number => return format!("{number:03}").into(),
         }
         .into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_is_not_ipv6_is_spelt_as_it_displays() {
+        // The last is that of a frame that is not IP.
+        for address in [Address::v4(0), Address::v4(0xc633_6409), Address::v4(u32::MAX), Address::default()] {
+            let mut text = Vec::new();
+            Tuple { addresses: [address; 2], ports: None, protocol: 0, ipv6: false }.push_address(&mut text, 0);
+            assert_eq!(text, address.to_string().as_bytes());
+        }
     }
 }
