@@ -64,12 +64,17 @@ fn position(zone: Zone, protocol: u8, direction: Direction) -> usize {
 impl RawIndex {
     #[inline]
     pub(crate) fn rules(&self, tuple: &Tuple, direction: Direction) -> &RawRules {
-        &self.rules[position(self.border.zone(tuple), tuple.protocol, direction)]
+        &self.rules[self.position_of(tuple, direction)]
+    }
+
+    #[inline]
+    fn position_of(&self, tuple: &Tuple, direction: Direction) -> usize {
+        position(self.border.zone(tuple), tuple.protocol, direction)
     }
 
     #[inline(never)]
     pub(crate) fn select(&self, tuple: &Tuple, direction: Direction) -> Selection {
-        let position = position(self.border.zone(tuple), tuple.protocol, direction);
+        let position = self.position_of(tuple, direction);
         let ports = self.rules[position].payload.port_groups(tuple);
         Selection { position: position as u8, is_uncovered: false, ports }
     }
