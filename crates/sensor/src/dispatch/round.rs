@@ -125,19 +125,16 @@ impl Dispatcher {
     }
 
     /// Gives `jobs` their places in the sequencer's order. `ranked` has the sorted ranks of each one's steps.
-    fn sequence(&mut self, jobs: &mut [Job], ranked: &[Vec<u64>]) {
+    fn sequence(&mut self, jobs: &mut [Job], ranked: Vec<Vec<u64>>) {
         let Some(sequencer) = &self.sequencer else { return };
         let ticket = self.ticket.take().unwrap_or_else(|| sequencer.ticket_after(self.position));
         self.position = ticket.position();
         self.ticket = self.has_sequel.then(|| sequencer.ticket_after(self.position));
-        let order = |ranked: &Vec<u64>| {
-            let mut order = StepOrder::default();
-            for &rank in ranked {
-                order.push(rank, self.hosts[rank as u32 as usize]);
-            }
-            order
+        let order = |ranks: Vec<u64>| {
+            let hosts = ranks.iter().map(|&rank| self.hosts[rank as u32 as usize]).collect();
+            StepOrder::new(ranks, hosts)
         };
-        for (job, place) in jobs.iter_mut().zip(ticket.into_places(ranked.iter().map(order).collect())) {
+        for (job, place) in jobs.iter_mut().zip(ticket.into_places(ranked.into_iter().map(order).collect())) {
             job.place = Some(place);
         }
     }
@@ -263,7 +260,7 @@ impl Round<'_> {
                 job.spread = Some(Arc::new(Spread::new(job.round, &job.burst, &job.flows, packets)));
             }
         }
-        self.dispatcher.sequence(&mut self.jobs, &self.ranked);
+        self.dispatcher.sequence(&mut self.jobs, self.ranked);
         let bytes = self.jobs[0].burst.allocated() + self.jobs.iter().map(Job::own_memory).sum::<usize>();
         let charge = Arc::new(self.jobs[0].memory.charge_jobs(bytes as u64));
         self.jobs.retain(|job| !job.steps.is_empty());

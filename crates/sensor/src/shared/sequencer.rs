@@ -13,6 +13,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use weir_packet::Address;
 
+const STEPS_PER_FILTER_WORD: usize = 16;
+
 /// Keeps thresholds, host bits and announced flows independent of how work is shared among workers and sensors.
 ///
 /// Give a clone to each [`Tracker`](crate::Tracker) whose workers have one [`Shared`](crate::Shared). A job can then
@@ -47,19 +49,35 @@ struct JobProgress {
 }
 
 /// For each step of a job, its rank among the steps of its batch, and a hash of each of its hosts.
-#[derive(Default)]
 pub(crate) struct StepOrder {
     ranks: Vec<u64>,
     hosts: Vec<[u16; 2]>,
+    /// A bit for each of those hashes, folded, which spares most waits a pass over the steps of other workers.
+    host_filter: Box<[u64]>,
 }
 
 impl StepOrder {
     pub(crate) const STEP_MEMORY: usize = size_of::<u64>() + size_of::<[u16; 2]>();
 
-    /// Adds the job's next step, whose rank is the highest so far.
-    pub(crate) fn push(&mut self, rank: u64, hosts: [u16; 2]) {
-        self.ranks.push(rank);
-        self.hosts.push(hosts);
+    /// Takes the steps in the order of their ranks.
+    pub(crate) fn new(ranks: Vec<u64>, hosts: Vec<[u16; 2]>) -> StepOrder {
+        let words = (hosts.len() / STEPS_PER_FILTER_WORD).next_power_of_two();
+        let mut order = StepOrder { ranks, hosts, host_filter: vec![0; words].into() };
+        for &host in order.hosts.as_flattened() {
+            let (word, bit) = order.filter_place(host);
+            order.host_filter[word] |= bit;
+        }
+        order
+    }
+
+    #[inline]
+    fn filter_place(&self, host: u16) -> (usize, u64) {
+        (usize::from(host / 64) & (self.host_filter.len() - 1), 1 << (host % 64))
+    }
+
+    /// False only if no step is about both `hosts`.
+    fn may_be_about(&self, hosts: [u16; 2]) -> bool {
+        hosts.map(|host| self.filter_place(host)).iter().all(|&(word, bit)| self.host_filter[word] & bit != 0)
     }
 
     /// Hosts with the same hash are taken for one, which only keeps more steps in order.
@@ -216,7 +234,8 @@ impl JobPlace {
             if batch.get().is_none() {
                 registry.wait_until(|| batch.get().is_some());
             }
-            for job in batch.get().into_iter().flatten() {
+            let may_matter = |job: &&JobProgress| wanted.is_none_or(|hosts| job.order.may_be_about(hosts));
+            for job in batch.get().into_iter().flatten().filter(may_matter) {
                 let is_earlier = |&rank: &u64| !Arc::ptr_eq(&batch, own_batch) || rank < own.order.ranks[step];
                 let (done, end) = (job.done.load(SeqCst), job.order.ranks.partition_point(is_earlier));
                 let unfinished = job.order.hosts.get(done..end).unwrap_or_default();
