@@ -30,14 +30,25 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use weir_engine::Plan;
+use weir_engine::{Config, Plan};
 
 use self::args::Args;
 pub use self::console::Warnings;
 use self::translate::{Input, Setup};
 
+/// What a run leaves to the program around it.
+#[derive(Clone, Copy)]
+pub struct Hooks {
+    /// Words what an engine that has ended could not see or record.
+    pub warnings: Warnings,
+    /// Readies the allocator for an engine that is about to start.
+    pub fit_heap: fn(&Config),
+    /// Gives the system the memory that has long been free. It is called about once a second.
+    pub trim_heap: fn(),
+}
+
 /// Runs Suricata's command line, without the program's name. As with Suricata, every failure exits with 1.
-pub fn run(arguments: impl IntoIterator<Item = OsString>, warnings: Warnings) -> ExitCode {
+pub fn run(arguments: impl IntoIterator<Item = OsString>, hooks: Hooks) -> ExitCode {
     let arguments: Vec<_> = arguments.into_iter().collect();
     let args = match Args::try_parse_from(std::iter::once("suricata".into()).chain(arguments.clone())) {
         Ok(args) => args,
@@ -47,7 +58,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, warnings: Warnings) ->
         }
     };
     console::start(args.verbosity);
-    match dispatch(args, &arguments, warnings) {
+    match dispatch(args, &arguments, hooks) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");
@@ -56,7 +67,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, warnings: Warnings) ->
     }
 }
 
-fn dispatch(args: Args, arguments: &[OsString], warnings: Warnings) -> Result<()> {
+fn dispatch(args: Args, arguments: &[OsString], hooks: Hooks) -> Result<()> {
     args.refuse_unsupported()?;
     if let Some(text) = about::answer(&args)? {
         // Its reader may have had enough, as `head` does.
@@ -69,7 +80,7 @@ fn dispatch(args: Args, arguments: &[OsString], warnings: Warnings) -> Result<()
     let setup = Setup::read(&args)?;
     setup.warn();
     if !args.test {
-        return service::run(args, setup, warnings);
+        return service::run(args, setup, hooks);
     }
     test(&setup)?;
     console::notice("the configuration and its rules were loaded");

@@ -16,10 +16,11 @@ pub(crate) use self::start::run;
 use crate::args::Args;
 use crate::event::{Event, Reply};
 use crate::translate::{Input, Setup};
-use crate::{Warnings, console};
+use crate::{Hooks, console};
 
 /// How often a live run says that it has lost packets.
 const LOSS_INTERVAL: Duration = Duration::from_secs(60);
+const TRIM_INTERVAL: Duration = Duration::from_secs(1);
 /// The main thread's usual stack, for the thread that compiles rules.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -32,7 +33,7 @@ pub(crate) struct Service {
     pub(crate) started: Instant,
     pub(crate) loaded_at: weir_packet::Time,
     events: Sender<Event>,
-    warnings: Warnings,
+    hooks: Hooks,
     /// Who waits for the reload that is under way, and who for one that has yet to begin.
     reloading: Option<Vec<Reply>>,
     next_reload: Option<Vec<Reply>>,
@@ -40,6 +41,8 @@ pub(crate) struct Service {
     is_interrupted: bool,
     /// When losses were last looked at, and how many packets they came to.
     losses: (Instant, u64),
+    /// When the heap was last trimmed.
+    trimmed: Instant,
 }
 
 impl Service {
@@ -78,9 +81,13 @@ impl Service {
             engine.tick();
         }
         self.report_losses();
+        if self.trimmed.elapsed() >= TRIM_INTERVAL {
+            self.trimmed = Instant::now();
+            (self.hooks.trim_heap)();
+        }
         if let Some(engine) = self.engine.take_if(|engine| engine.is_finished()) {
             let (logs, Outcome { summary, error }) = (engine.logs(), engine.finish());
-            for warning in (self.warnings)(&summary, &logs) {
+            for warning in (self.hooks.warnings)(&summary, &logs) {
                 tracing::warn!("{warning}");
             }
             console::notice(format_args!(
@@ -106,6 +113,7 @@ impl Service {
     }
 
     fn start(&mut self, mut engine: Engine) {
+        (self.hooks.fit_heap)(engine.config());
         let events = self.events.clone();
         engine.start(move || _ = events.send(Event::Wake));
         self.engine = Some(engine);

@@ -15,9 +15,9 @@ use crate::daemon::{self, PidFile};
 use crate::event::Event;
 use crate::socket::Socket;
 use crate::translate::{Input, Setup};
-use crate::{Warnings, about, console};
+use crate::{Hooks, about, console};
 
-pub(crate) fn run(args: Args, setup: Setup, warnings: Warnings) -> Result<()> {
+pub(crate) fn run(args: Args, setup: Setup, hooks: Hooks) -> Result<()> {
     ensure!(
         setup.live.is_some() || args.read.is_some() || args.unix_socket.is_some(),
         "nothing to read; give -r, -i, --af-packet, --pcap or --unix-socket"
@@ -90,12 +90,13 @@ pub(crate) fn run(args: Args, setup: Setup, warnings: Warnings) -> Result<()> {
         started,
         loaded_at: weir_io::now(),
         events,
-        warnings,
+        hooks,
         reloading: None,
         next_reload: None,
         is_stopping: false,
         is_interrupted: false,
         losses: (started, 0),
+        trimmed: started,
     };
     if let Some(engine) = engine {
         service.start(engine);

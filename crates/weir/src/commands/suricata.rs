@@ -1,7 +1,9 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::coverage;
+use weir_suricata::Hooks;
+
+use crate::{coverage, heap};
 
 /// Stand in for Suricata, with its flags and its suricata.yaml; `weir suricata --help` lists them
 #[derive(clap::Args)]
@@ -21,9 +23,12 @@ pub(crate) fn arguments() -> Option<Vec<OsString>> {
 }
 
 pub(crate) fn stand_in(arguments: Vec<OsString>) -> ExitCode {
-    weir_suricata::run(arguments, |summary, logs| {
-        coverage::warnings(summary, &Vec::from_iter(logs.iter().map(Into::into)))
-    })
+    let hooks = Hooks {
+        warnings: |summary, logs| coverage::warnings(summary, &Vec::from_iter(logs.iter().map(Into::into))),
+        fit_heap: heap::fit_to,
+        trim_heap: heap::trim,
+    };
+    weir_suricata::run(arguments, hooks)
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -130,12 +130,8 @@ async fn open_engine(
     };
     let plan = plan?;
     summary_file.clear(plan.config(), plan.rules())?;
-    if plan.config().sensor.workers > 1 {
-        heap::trim_sooner();
-    }
     let engine = unless_stopped(move || Engine::open_plan(plan, mode), signals, OPEN_GRACE).await?;
-    heap::release();
-    Ok(engine.transpose()?.filter(|_| !signals.is_stopping()))
+    Ok(engine.transpose()?.filter(|_| !signals.is_stopping()).inspect(|engine| heap::fit_to(engine.config())))
 }
 
 /// Does `work` on a thread of its own, and abandons it `grace` after a signal to stop.

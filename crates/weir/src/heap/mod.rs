@@ -5,6 +5,7 @@ mod thread_cache;
 use std::ffi::{c_int, c_long};
 
 use nix::libc;
+use weir_engine::Config;
 
 use self::thread_cache::ThreadCached;
 
@@ -12,10 +13,12 @@ use self::thread_cache::ThreadCached;
 #[global_allocator]
 static ALLOCATOR: ThreadCached = ThreadCached;
 
-/// `mi_option_purge_delay` in mimalloc.h, and two values for how long freed memory is kept. Its own is a second.
+/// `mi_option_purge_delay` in mimalloc.h: for how many milliseconds freed memory is kept. Its own value is a second.
 const PURGE_DELAY: c_int = 15;
 const NEVER: c_long = -1;
-const SOON_MILLISECONDS: c_long = 10;
+/// Each millisecond of that takes this much of a worker's share of `flow.memory`. At that ratio, floods stay within
+/// one and a half times `flow.memory`.
+const MEMORY_PER_MILLISECOND: u64 = 1600 << 10;
 /// mimalloc keeps small, medium and large blocks in separate parts of its memory. Flows take mostly small ones.
 const PIECES: [usize; 4] = [1 << 10, 2 << 10, 32 << 10, 256 << 10];
 
@@ -47,13 +50,15 @@ pub(crate) fn trim() {
     mi_collect(false);
 }
 
-/// Shortens that time. Under a flood, what several workers free in a second can come to half of `flow.memory`.
-pub(crate) fn trim_sooner() {
-    mi_option_set(PURGE_DELAY, SOON_MILLISECONDS);
-}
-
-/// Gives the system all free memory at once. Loading rules leaves some 10 MB in sizes that flows have no use for.
-pub(crate) fn release() {
+/// Readies the heap for an engine that has just been opened.
+pub(crate) fn fit_to(config: &Config) {
+    // Under a flood, what several workers free in a second can come to half of `flow.memory`. Giving it back at once
+    // would interrupt every core each time, so it is kept for as long as there is room.
+    if let workers @ 2.. = config.sensor.workers as u64 {
+        let affordable = config.flow.memory.0 / workers / MEMORY_PER_MILLISECOND;
+        mi_option_set(PURGE_DELAY, mi_option_get(PURGE_DELAY).min(affordable.max(1) as c_long));
+    }
+    // Loading rules leaves some 10 MB in sizes that flows have no use for.
     mi_collect(true);
 }
 
