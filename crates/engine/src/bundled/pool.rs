@@ -19,6 +19,8 @@ use crate::threads::{TICK, lock};
 /// Among several, a worker reads while it has fewer jobs than this, so that it never waits for another to read. With
 /// more, packets would leave the cache before their turn.
 const SHORT_QUEUE: usize = 2;
+/// It also reads while it has fewer jobs than this and less than this weight. Jobs so light can be done in one read's time.
+const LIGHT_QUEUE: (usize, usize) = (2 * SHORT_QUEUE, 400 << 10);
 /// When one flow has all the work, its queue grows. Nobody reads while a queue has this many jobs and this weight.
 const LONG_QUEUE: (usize, usize) = (2 * SHORT_QUEUE, 3 << 20);
 /// What `flow.memory` is charged for each worker's part of the heap, which has half-used pages of up to 4 MiB for each
@@ -264,7 +266,9 @@ impl<'a> Pool<'a> {
 impl<'a> Scheduler<'a> {
     fn may_read(&self, index: usize) -> bool {
         let is_free = self.queues[index].is_empty() && (self.spreads.is_empty() || !self.is_idle);
-        let runs_short = self.loads.len() > 1 && self.queues[index].len() < SHORT_QUEUE && !self.is_idle;
+        let (jobs, weight) = (self.queues[index].len(), self.loads[index].queued);
+        let is_short = jobs < SHORT_QUEUE || jobs < LIGHT_QUEUE.0 && weight < LIGHT_QUEUE.1;
+        let runs_short = self.loads.len() > 1 && is_short && !self.is_idle;
         let is_long = |(jobs, load): (&VecDeque<Job>, &Load)| jobs.len() >= LONG_QUEUE.0 && load.queued >= LONG_QUEUE.1;
         let has_room = !self.queues.iter().zip(&self.loads).any(is_long);
         let has_memory = self.reader.as_ref().is_some_and(|reader| reader.tracker.has_room_for_jobs());
