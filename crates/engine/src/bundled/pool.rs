@@ -4,6 +4,7 @@
 //! and puts it back. One lock guards the scheduler, and it is taken a few times for each burst, never for each packet.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,8 @@ const ALLOCATOR_RESERVE: usize = 8 << 20;
 pub(crate) type Feed<'a> = Box<dyn FnMut(Duration) -> Result<Popped> + Send + 'a>;
 /// How long a worker with nothing to do lets a [`Feed`] wait, and so how late a flow on a silent link times out.
 const IDLE_WAIT: Duration = TICK.saturating_mul(5);
+/// A read of large packets from a file takes less than this, and a worker that fell asleep would take as long to wake.
+const SPIN: Duration = Duration::from_micros(150);
 
 struct Reader<'a> {
     /// `None` once the input has ended.
@@ -62,6 +65,8 @@ struct Pool<'a> {
     queue: Option<&'a Queue>,
     scheduler: Mutex<Scheduler<'a>>,
     changed: Condvar,
+    /// How many reads have ended.
+    reads: AtomicU64,
     /// Each worker's counters, and then the tracker's.
     stats: Arc<[Mutex<Stats>]>,
 }
@@ -91,6 +96,7 @@ pub(crate) fn run_sensor(bundled: &Bundled, feed: Feed<'_>, queue: Option<&Queue
         queue,
         scheduler: Mutex::new(scheduler),
         changed: Condvar::new(),
+        reads: AtomicU64::new(0),
         stats: bundled.counters(workers + 1),
     };
     std::thread::scope(|scope| {
@@ -130,6 +136,7 @@ impl<'a> Pool<'a> {
         let pinned = self.bundled.pin_worker();
         let mut scheduler = lock(&self.scheduler);
         scheduler.note(pinned);
+        let mut awaited = None;
         while !scheduler.is_abandoned {
             scheduler = if let Some(reader) = scheduler.take_reader(index) {
                 self.read(reader, index, scheduler)
@@ -143,6 +150,9 @@ impl<'a> Pool<'a> {
                 lock(&self.scheduler)
             } else if scheduler.is_drained {
                 break;
+            } else if self.queue.is_none() && scheduler.reader.is_none() && awaited != Some(self.reads.load(Relaxed)) {
+                awaited = Some(self.await_read(scheduler));
+                lock(&self.scheduler)
             } else {
                 if scheduler.has_work_for_sleepers() {
                     self.changed.notify_all();
@@ -158,6 +168,16 @@ impl<'a> Pool<'a> {
         }
         *lock(&self.stats[index]) = worker.stats();
         std::mem::forget(on_panic);
+    }
+
+    /// Spins for a moment until another worker's read of a file has ended, and gives the number of that read.
+    fn await_read(&self, scheduler: MutexGuard<'_, Scheduler<'a>>) -> u64 {
+        let (read, began) = (self.reads.load(Relaxed), Instant::now());
+        self.release(scheduler);
+        while self.reads.load(Relaxed) == read && began.elapsed() < SPIN {
+            std::hint::spin_loop();
+        }
+        read
     }
 
     fn run_job<'g>(
@@ -247,6 +267,7 @@ impl<'a> Pool<'a> {
         for job in jobs.into_iter().flatten() {
             scheduler.push(job);
         }
+        self.reads.fetch_add(1, Relaxed);
         if scheduler.is_drained {
             self.changed.notify_all();
         }
