@@ -61,6 +61,20 @@ pub mod protocol {
     pub const SCTP: u8 = 132;
 }
 
+/// The numbers by which tunnels over UDP are known.
+pub mod tunnels {
+    /// RFC 7348 §5.
+    pub const VXLAN_PORT: u16 = 4789;
+    /// RFC 8926 §3.3.
+    pub const GENEVE_PORT: u16 = 6081;
+    /// 3GPP TS 29.281 §4.4.2.
+    pub const GTP_PORT: u16 = 2152;
+    /// RFC 4380 §2.7.
+    pub const TEREDO_PORT: u16 = 3544;
+    /// The first 32 bits of a Teredo address (RFC 4380 §2.6).
+    pub const TEREDO_PREFIX: u32 = 0x2001_0000;
+}
+
 /// The `N` bytes at `at`, if they are all there.
 #[inline(always)]
 fn bytes_at<const N: usize>(data: &[u8], at: usize) -> Option<&[u8; N]> {

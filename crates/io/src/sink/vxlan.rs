@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use weir_packet::tunnels::VXLAN_PORT;
 use weir_packet::{Burst, LinkType, Packet};
 
 use super::ethernet::Framing;
@@ -26,11 +27,8 @@ pub(super) const KIND: SinkKind = SinkKind {
     ..SinkKind::new("vxlan", SinkAddress::Host, "one sensor on another machine", open)
 };
 
-/// RFC 7348 §5.
-const DEFAULT_PORT: u16 = 4789;
-
 fn parse(argument: &str, _index: usize) -> Result<OsString, String> {
-    let readings = [argument.to_owned(), format!("{argument}:{DEFAULT_PORT}")];
+    let readings = [argument.to_owned(), format!("{argument}:{VXLAN_PORT}")];
     let address = readings.into_iter().find(|address| split_host_port(address).is_some());
     address.map(Into::into).ok_or_else(|| format!("`{argument}` is not HOST:PORT; an IPv6 address goes in brackets"))
 }

@@ -11,6 +11,7 @@ use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
 use hashbrown::HashMap;
 use libc::sock_filter;
 use weir_packet::kernel_shunt::{FlowTuple, Offer, Report, Scope};
+use weir_packet::tunnels::{GENEVE_PORT, GTP_PORT, TEREDO_PORT, VXLAN_PORT};
 use weir_packet::{LinkType, Side, Time, protocol};
 
 use super::filter::{self, Maps};
@@ -25,8 +26,8 @@ const COOLING: u64 = 20_000_000;
 const ENDING_SIZE: u32 = 16;
 /// A ring takes whole pages, on any system.
 const MIN_RING_SIZE: u32 = 64 << 10;
-/// VXLAN, Geneve, GTP-U and Teredo. Any datagram on these ports may hold a packet of another flow.
-const TUNNEL_PORTS: [u16; 4] = [4789, 6081, 2152, 3544];
+/// Any datagram on these ports may hold a packet of another flow.
+const TUNNEL_PORTS: [u16; 4] = [VXLAN_PORT, GENEVE_PORT, GTP_PORT, TEREDO_PORT];
 
 /// The flows that one capture thread's sockets drop in the kernel.
 ///

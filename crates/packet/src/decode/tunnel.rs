@@ -2,13 +2,8 @@
 
 use super::layer::Layer;
 use crate::headers::Transport;
+use crate::tunnels::{GENEVE_PORT, GTP_PORT, TEREDO_PORT, TEREDO_PREFIX, VXLAN_PORT};
 use crate::{Headers, Tunnel, be16, be32, bytes_at, protocol};
-
-const VXLAN_PORT: u16 = 4789;
-const GENEVE_PORT: u16 = 6081;
-const GTP_PORT: u16 = 2152;
-const TEREDO_PORT: u16 = 3544;
-const TEREDO_PREFIX: u32 = 0x2001_0000;
 
 /// Stops a GTP-U packet of nothing but extension headers.
 const MAX_GTP_EXTENSIONS: usize = 8;

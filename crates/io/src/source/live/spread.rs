@@ -12,6 +12,7 @@
 
 use libc::{BPF_ADD, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JGE, BPF_JSET, BPF_LD, BPF_LDX, BPF_LSH, BPF_MEM, BPF_MUL};
 use libc::{BPF_OR, BPF_RSH, BPF_STX, BPF_SUB, BPF_W, BPF_X, sock_filter};
+use weir_packet::tunnels::{GENEVE_PORT, TEREDO_PREFIX, VXLAN_PORT};
 use weir_packet::{Address, FlowKey, Frame, LinkType, Packet, Tunnel, protocol};
 
 use super::assembler::Assembler;
@@ -23,9 +24,6 @@ const MAX_LABELS: usize = 6;
 pub(super) const MAX_FRAGMENTING: usize = 64;
 
 const MULTIPLIER: u32 = 0x9e37_79b1;
-const VXLAN_PORT: u32 = 4789;
-const GENEVE_PORT: u32 = 6081;
-const TEREDO_PREFIX: u32 = 0x2001_0000;
 
 /// Scratch words. The first eight hold addresses while they are added up.
 const SAVED: u32 = 0;
@@ -177,7 +175,8 @@ fn hash_inner_addresses(code: &mut Assembler) {
     code.jump_on(&[protocol::IPV4.into(), protocol::IPV6.into()], "ip in ip").jump("done");
     unless_fragment(code.label("ip in ip")).jump("ip");
 
-    code.label("udp").load(BPF_H, 2).jump_on(&[VXLAN_PORT], "vxlan").jump_on(&[GENEVE_PORT], "geneve").jump("done");
+    code.label("udp").load(BPF_H, 2).jump_on(&[VXLAN_PORT.into()], "vxlan");
+    code.jump_on(&[GENEVE_PORT.into()], "geneve").jump("done");
     // RFC 7348 §5
     unless_fragment(code.label("vxlan")).skip(8 + 8).jump("ethernet");
     // RFC 8926 §3.4
