@@ -24,6 +24,22 @@ pub enum Capability {
     NetAdmin,
 }
 
+impl Capability {
+    fn in_kernel(self) -> caps::Capability {
+        match self {
+            Capability::NetRaw => caps::Capability::CAP_NET_RAW,
+            Capability::NetAdmin => caps::Capability::CAP_NET_ADMIN,
+        }
+    }
+}
+
+/// Its name in capabilities(7).
+impl std::fmt::Display for Capability {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.in_kernel().fmt(f)
+    }
+}
+
 /// Packet sockets and links take the first two, eBPF programs the third, and the memory of AF_XDP sockets the last.
 const FOR_OPENING: [caps::Capability; 4] = [
     caps::Capability::CAP_NET_RAW,
@@ -85,11 +101,7 @@ pub(crate) fn group_id(name: &str) -> Result<u32> {
 
 /// Gives up, for good, every capability of the calling thread that is not in `keep`. Children inherit the rest.
 pub fn keep_capabilities(keep: &[Capability]) -> Result<()> {
-    let wanted = keep.iter().map(|capability| match capability {
-        Capability::NetRaw => caps::Capability::CAP_NET_RAW,
-        Capability::NetAdmin => caps::Capability::CAP_NET_ADMIN,
-    });
-    let wanted: CapsHashSet = wanted.collect();
+    let wanted: CapsHashSet = keep.iter().map(|capability| capability.in_kernel()).collect();
     retain(|capability| wanted.contains(&capability))
 }
 

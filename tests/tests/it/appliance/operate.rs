@@ -89,6 +89,7 @@ fn it_drops_privileges_and_keeps_its_socket_to_itself() {
     for (to, capabilities) in [("pcap:out", 0), ("sensor", 0), ("iface:a", 1 << 13)] {
         let weir = site.start(&format!("control.user = 'nobody'\n[[group]]\nto = ['{to}']\n"));
         site.ask(&["reload"]).success();
+        assert_eq!(weir.output().contains("with only CAP_NET_RAW"), capabilities != 0, "{}", weir.output());
         site.send(&round(0..5, 0));
         for thread in fs::read_dir(format!("/proc/{}/task", weir.id())).unwrap() {
             let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
