@@ -40,7 +40,7 @@ pub use source::live::{
     Backend, CaptureConfig, Direction, LiveCapture, LiveSupport, OpenCapture, capture_thread_of, open_live,
 };
 pub use source::{MAX_FRAME, Read, Source, SourceStats};
-pub use stop::{Stop, WhenFull};
+pub use stop::{Stop, StopSignals, WhenFull};
 pub use weir_kernel::ShuntTable;
 pub use weir_kernel::xdp::DriverMode;
 

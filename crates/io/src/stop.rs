@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A sink, a log or a file waits no longer than this without looking at its [`Stop`].
 pub(crate) const STOP_INTERVAL: Duration = Duration::from_millis(50);
@@ -21,6 +21,27 @@ impl Stop {
     #[inline]
     pub fn is_requested(&self) -> bool {
         self.0.load(Ordering::Acquire)
+    }
+}
+
+/// Some supervisors signal both a process and its group. Signals to stop this close together are one request.
+const SAME_REQUEST_WITHIN: Duration = Duration::from_secs(1);
+
+/// The signals to stop that a process has had.
+#[derive(Debug, Default)]
+pub struct StopSignals {
+    first: Option<Instant>,
+}
+
+impl StopSignals {
+    /// Takes note of one, and answers whether it is a second request, which is to end the process at once.
+    pub fn add(&mut self) -> bool {
+        self.first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST_WITHIN
+    }
+
+    /// Whether there has been none.
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none()
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use nix::sys::signal::Signal;
 use weir_engine::{Engine, Mode, Outcome, Plan, Rules, TICK};
+use weir_io::StopSignals;
 
 pub(crate) use self::captures::Capture;
 use self::captures::Captures;
@@ -47,6 +48,7 @@ pub(crate) struct Service {
 
 impl Service {
     fn serve(&mut self, inbox: &Receiver<Event>) -> Result<()> {
+        let mut stop_signals = StopSignals::default();
         loop {
             if let Err(error) = self.advance() {
                 self.captures.end(false);
@@ -64,7 +66,8 @@ impl Service {
             match inbox.recv_timeout(TICK) {
                 Ok(Event::Signal(Signal::SIGHUP)) => self.reopen_logs(),
                 Ok(Event::Signal(Signal::SIGUSR2)) => self.reload(None),
-                Ok(Event::Signal(_)) if self.is_stopping => {
+                // systemd follows the `shutdown` command with SIGTERM at once, so only signals count.
+                Ok(Event::Signal(_)) if stop_signals.add() => {
                     return Err(anyhow!("stopped by a second signal, before everything was flushed"));
                 }
                 Ok(Event::Signal(_)) => self.stop(),

@@ -1,12 +1,9 @@
 //! The signals that a run answers to.
 
 use std::io;
-use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-
-/// Some supervisors signal both a process and its group. Stop signals this close together are one request.
-const SAME_REQUEST_WITHIN: Duration = Duration::from_secs(1);
+use weir_io::StopSignals;
 
 /// What a signal asks for.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +21,7 @@ pub(super) struct Signals {
     terminate: Signal,
     hangup: Signal,
     user2: Signal,
-    first_stop: Option<Instant>,
+    stops: StopSignals,
 }
 
 impl Signals {
@@ -35,12 +32,12 @@ impl Signals {
             terminate: signal(SignalKind::terminate())?,
             hangup: signal(SignalKind::hangup())?,
             user2: signal(SignalKind::user_defined2())?,
-            first_stop: None,
+            stops: StopSignals::default(),
         })
     }
 
     pub(super) fn is_stopping(&self) -> bool {
-        self.first_stop.is_some()
+        !self.stops.is_empty()
     }
 
     pub(super) async fn next(&mut self) -> Signalled {
@@ -50,18 +47,17 @@ impl Signals {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
         }
-        let first = self.first_stop.get_or_insert_with(Instant::now);
-        if first.elapsed() > SAME_REQUEST_WITHIN { Signalled::Abort } else { Signalled::Stop }
+        if self.stops.add() { Signalled::Abort } else { Signalled::Stop }
     }
 
     /// Returns once a stop has been asked for, now or earlier. A request to reload stays for [`Self::next`].
     pub(super) async fn stopped(&mut self) {
-        if self.first_stop.is_none() {
+        if self.stops.is_empty() {
             tokio::select! {
                 _ = self.interrupt.recv() => {}
                 _ = self.terminate.recv() => {}
             }
-            self.first_stop = Some(Instant::now());
+            self.stops.add();
         }
     }
 }

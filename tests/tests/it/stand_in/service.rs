@@ -173,3 +173,24 @@ fn the_socket_takes_captures_and_changes_to_datasets() {
     ask(&socket, "shutdown");
     weir.wait().success();
 }
+
+/// Debian's unit stops Suricata with the command, and systemd then sends SIGTERM without waiting.
+#[test]
+fn signals_that_come_with_a_shutdown_lose_no_record() {
+    require!(Root, Program("suricatasc"));
+    let (dir, sensor, sender) = (scratch(), bare_host(), bare_host());
+    link(&sensor, "eth0", &sender, "eth0");
+    address(&sensor, "eth0", "10.128.0.1/24");
+    address(&sender, "eth0", "10.128.0.2/24");
+    let socket = dir.path().join("socket");
+    let outputs = "outputs:\n  - eve-log: {enabled: yes, types: [flow]}\n";
+    prepare(dir.path(), &format!("{outputs}unix-command: {{enabled: yes, filename: {}}}\n", socket.display()));
+    let arguments = "suricata -c suricata.yaml -l . -S test.rules -i eth0".split(' ');
+    let mut weir = Process::spawn(sensor.command(weir_path()).current_dir(dir.path()).args(arguments));
+    weir.wait_for("Engine started");
+    sender.run(|| Ok(UdpSocket::bind("10.128.0.2:0").unwrap().send_to(b"open", "10.128.0.1:9").unwrap())).unwrap();
+
+    ask(&socket, "shutdown");
+    weir.signal(Signal::SIGTERM).signal(Signal::SIGINT).wait().success();
+    assert!(events(dir.path().join("eve.json")).iter().any(|flow| flow["dest_port"] == 9));
+}
