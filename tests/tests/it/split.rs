@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::net::UdpSocket;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -189,4 +190,14 @@ fn memory_goes_back_once_a_flood_has_expired() {
     });
     drop(input);
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn the_summary_has_what_a_sink_counted_just_before_the_end() {
+    let (dir, sensor) = (scratch(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let jumbo = build::Path::new("10.128.0.1:9", "198.18.0.1:9").udp(&[0; 10_000]);
+    traffic::write(dir.path().join("in.pcap"), &traffic::timed(vec![jumbo]));
+    let arguments = format!("-r in.pcap --to vxlan:{} --summary summary.json", sensor.local_addr().unwrap());
+    run(&mut split(dir.path(), &arguments)).success();
+    assert_eq!(Summary::read(dir.path().join("summary.json"))["groups"][0]["events"]["vxlan_over_snap_length"], 1);
 }

@@ -108,11 +108,17 @@ impl SinkDriver {
     }
 
     /// Brings the packet counts up to date. Whatever the sink was offered and does not account for is lost.
-    pub(super) fn count(&self, delivered: &mut Delivered, is_finished: bool) {
+    pub(super) fn count(&self, delivered: &mut Delivered) {
         let sink = self.sink.stats();
-        let accounted = sink.packets + sink.dropped.total() + if is_finished { 0 } else { sink.queued };
         delivered.sink = sink;
-        delivered.unsent = self.offered.saturating_sub(accounted);
+        delivered.unsent = self.offered.saturating_sub(sink.packets + sink.dropped.total() + sink.queued);
+    }
+
+    /// The last count of a sink that has finished, with its own counters. What it still has queued is lost too.
+    pub(super) fn count_finally(&self, delivered: &mut Delivered) {
+        self.count(delivered);
+        delivered.unsent = self.offered.saturating_sub(delivered.sink.packets + delivered.sink.dropped.total());
+        delivered.counters = self.sink.counters();
     }
 
     /// Brings the rest up to date, which may cost a system call.

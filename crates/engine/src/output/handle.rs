@@ -176,7 +176,7 @@ impl Shared {
     fn finish(&self) -> Result<()> {
         let mut driver = lock(&self.driver);
         let finished = driver.finish();
-        driver.count(&mut lock(&self.delivered), true);
+        driver.count_finally(&mut lock(&self.delivered));
         Ok(finished?)
     }
 
@@ -213,7 +213,7 @@ impl Shared {
     fn send(&self, burst: &Burst) {
         let mut driver = lock(&self.driver);
         driver.send(burst);
-        driver.count(&mut lock(&self.delivered), false);
+        driver.count(&mut lock(&self.delivered));
     }
 
     /// Flushes the sink and looks at its link.
@@ -221,7 +221,7 @@ impl Shared {
         let mut driver = lock(&self.driver);
         driver.flush(Instant::now());
         let mut delivered = lock(&self.delivered);
-        driver.count(&mut delivered, false);
+        driver.count(&mut delivered);
         driver.describe(&mut delivered);
         driver
     }
