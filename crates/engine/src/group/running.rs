@@ -15,8 +15,7 @@ use crate::config::{Group, Member, Target};
 use crate::error::{Error, Result};
 use crate::mode::Mode;
 use crate::output::{OpenSink, Output, SinkOpener, Veth, is_reusable};
-
-use crate::summary::{Counts, GroupSummary, SensorState, SensorSummary, tally};
+use crate::summary::{Counts, GroupSummary, Reasons, SensorState, SensorSummary, tally};
 use crate::threads::Threads;
 
 pub(crate) struct RunningGroup {
@@ -28,8 +27,9 @@ pub(crate) struct RunningGroup {
     pub(crate) audit: Audit,
     /// By their index in the splitter, which a sensor keeps for life.
     sensors: Vec<Option<RunningSensor>>,
-    /// What sensors that are gone delivered and dropped.
+    /// What sensors that are gone delivered and dropped, and their sinks' own counters.
     removed: Counts,
+    removed_events: Reasons,
     live: bool,
     mode: Mode,
     /// The members as the capture threads last heard of them.
@@ -61,6 +61,7 @@ impl RunningGroup {
             audit: Audit::default(),
             sensors: Vec::new(),
             removed: Counts::default(),
+            removed_events: Reasons::new(),
             live,
             mode,
             routed: Vec::new(),
@@ -207,6 +208,7 @@ impl RunningGroup {
                 .take_if(|sensor| sensor.membership == Membership::Closed && sensor.is_done() && sensor.pid.is_none())
             {
                 self.removed.add(&gone.counts());
+                gone.tally_sink_counters(&mut self.removed_events);
             }
             let Some(sensor) = entry.as_mut().filter(|sensor| sensor.membership != Membership::Closed) else {
                 continue;
@@ -256,6 +258,7 @@ impl RunningGroup {
             flows: splitter.sensors.iter().map(|sensor| sensor.live_flows).sum(),
             mean_run_before: splitter.runs_before.mean(),
             mean_run_after: splitter.runs_after.mean(),
+            events: self.removed_events.clone(),
             ..GroupSummary::default()
         };
         tally(&mut group.flushes, splitter.flushes.iter());

@@ -46,8 +46,9 @@ pub(crate) struct RunningSensor {
     pub(crate) output: Output,
     /// Outputs that a reload replaced, until they have emptied.
     replaced: Vec<Output>,
-    /// What the replaced outputs that have emptied delivered.
+    /// What the replaced outputs that have emptied delivered, and their sinks' own counters.
     earlier: Counts,
+    earlier_events: Reasons,
     pub(crate) veth: Option<Veth>,
     pub(crate) faults: BTreeSet<Fault>,
     /// Whether an operator has drained it, which outlasts reloads.
@@ -76,6 +77,7 @@ impl RunningSensor {
             output,
             replaced: Vec::new(),
             earlier: Counts::default(),
+            earlier_events: Reasons::new(),
             veth: None,
             drained: false,
             load: Load::default(),
@@ -164,7 +166,9 @@ impl RunningSensor {
     /// `has_fallback` says that some other sensor is well enough to take this one's traffic.
     pub(crate) fn tick(&mut self, health: &HealthConfig, live: bool, has_fallback: bool, now: Instant) -> Pressure {
         for output in self.replaced.extract_if(.., |output| output.is_done()) {
-            self.earlier.add(&counts_of(&output.delivered()));
+            let delivered = output.delivered();
+            self.earlier.add(&counts_of(&delivered));
+            tally(&mut self.earlier_events, delivered.counters);
         }
         self.check_output(live);
         let counts = self.counts();
@@ -228,9 +232,12 @@ impl RunningSensor {
         counts
     }
 
-    /// Adds its sink's own counters to `events`.
+    /// Adds the own counters of all its sinks to `events`.
     pub(crate) fn tally_sink_counters(&self, events: &mut Reasons) {
-        tally(events, self.output.delivered().counters);
+        tally(events, self.earlier_events.iter().map(|(name, &count)| (name.as_str(), count)));
+        for output in self.replaced.iter().chain([&self.output]) {
+            tally(events, output.delivered().counters);
+        }
     }
 
     pub(crate) fn summary(&self, counts: &Counts, splitter: SensorCounters) -> SensorSummary {
