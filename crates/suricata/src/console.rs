@@ -104,6 +104,3 @@ impl Visit for Message {
         _ = write!(self.0, "{value:?}");
     }
 }
-
-/// Says what a run has failed to see or to record, one sentence each.
-pub type Warnings = fn(&weir_engine::Summary, &[weir_io::EventLog]) -> Vec<String>;

@@ -18,6 +18,7 @@ mod commands;
 mod console;
 mod daemon;
 mod event;
+mod hooks;
 mod service;
 mod socket;
 mod translate;
@@ -30,22 +31,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use weir_engine::{Config, Plan};
+use weir_engine::Plan;
 
 use self::args::Args;
-pub use self::console::Warnings;
+pub use self::hooks::{Hooks, Warnings};
 use self::translate::{Input, Setup};
-
-/// What a run leaves to the program around it.
-#[derive(Clone, Copy)]
-pub struct Hooks {
-    /// Words what an engine that has ended could not see or record.
-    pub warnings: Warnings,
-    /// Readies the allocator for an engine that is about to start.
-    pub fit_heap: fn(&Config),
-    /// Gives the system the memory that has long been free. It is called about once a second.
-    pub trim_heap: fn(),
-}
 
 /// Runs Suricata's command line, without the program's name. As with Suricata, every failure exits with 1.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, hooks: Hooks) -> ExitCode {

@@ -15,9 +15,10 @@ pub(crate) use self::captures::Capture;
 use self::captures::Captures;
 pub(crate) use self::start::run;
 use crate::args::Args;
+use crate::console;
 use crate::event::{Event, Reply};
+use crate::hooks::Hooks;
 use crate::translate::{Input, Setup};
-use crate::{Hooks, console};
 
 /// How often a live run says that it has lost packets.
 const LOSS_INTERVAL: Duration = Duration::from_secs(60);

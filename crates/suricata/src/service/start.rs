@@ -13,9 +13,10 @@ use super::{Capture, Captures, Service, load_rules};
 use crate::args::Args;
 use crate::daemon::{self, PidFile};
 use crate::event::Event;
+use crate::hooks::Hooks;
 use crate::socket::Socket;
 use crate::translate::{Input, Setup};
-use crate::{Hooks, about, console};
+use crate::{about, console};
 
 pub(crate) fn run(args: Args, setup: Setup, hooks: Hooks) -> Result<()> {
     ensure!(
