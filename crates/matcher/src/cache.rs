@@ -2,8 +2,6 @@
 #![allow(unsafe_code)]
 
 /// Starts fetching the cache lines of `value`, so that their misses overlap with other work. It changes nothing.
-///
-/// They are fetched to be written, and so are taken from any other core that has them.
 #[inline(always)]
 pub fn prefetch<T: ?Sized>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<u8>();
@@ -12,14 +10,14 @@ pub fn prefetch<T: ?Sized>(value: &T) {
     for index in 0..last / 64 + 1 + usize::from(last % 64 >= align_of_val(value)) {
         let line = start.wrapping_add(last.min(64 * index));
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch cannot fault, whatever the address. Intel's CPUs before Broadwell take this one for a no-op.
+        // SAFETY: a prefetch cannot fault, whatever the address, and every x86-64 has SSE.
         unsafe {
-            std::arch::asm!("prefetchw [{0}]", in(reg) line, options(nostack, readonly, preserves_flags));
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
         }
         #[cfg(target_arch = "aarch64")]
         // SAFETY: a prefetch cannot fault, whatever the address.
         unsafe {
-            std::arch::asm!("prfm pstl1keep, [{0}]", in(reg) line, options(nostack, readonly, preserves_flags));
+            std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) line, options(nostack, readonly, preserves_flags));
         }
         #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let _ = line;

@@ -97,7 +97,6 @@ impl Flows {
             *guess = self.table.guess(lookup);
         }
         for entry in guesses.into_iter().flatten().filter_map(|id| self.table.get(id)) {
-            weir_matcher::prefetch(entry);
             entry.assignment.cell.prefetch_head();
         }
     }
