@@ -28,15 +28,11 @@ pub(crate) fn capability() -> Capability {
     if version[..] >= [5, 17][..] { Capability::NetRaw } else { Capability::NetAdmin }
 }
 
-fn capability_name() -> &'static str {
-    if capability() == Capability::NetRaw { "CAP_NET_RAW" } else { "CAP_NET_ADMIN" }
-}
-
 /// Marks what a socket of `sink` sends. It is an error if that fails while the process captures outgoing frames.
 pub(crate) fn apply(socket: impl AsFd, mark: u32, sink: &str) -> Result<()> {
     let marked = socket::set(socket, libc::SOL_SOCKET, libc::SO_MARK, &mark);
     if CAPTURE_NEEDS_MARKS.load(Ordering::Relaxed) {
-        return marked.needs(capability_name(), format_args!("cannot keep the output of {sink} out of the capture"));
+        return marked.needs(capability().name(), format_args!("cannot keep the output of {sink} out of the capture"));
     }
     HAS_UNMARKED_SINK.fetch_or(marked.is_err(), Ordering::Relaxed);
     Ok(())
@@ -49,7 +45,7 @@ pub(crate) fn needed_by_capture() {
         tracing::warn!(
             "without {} Weir cannot mark what its sinks send, and captures it again if it leaves by a capture \
              interface; grant that, or set capture.direction = \"in\"",
-            capability_name()
+            capability().name()
         );
     }
 }

@@ -25,18 +25,12 @@ pub enum Capability {
 }
 
 impl Capability {
-    fn in_kernel(self) -> caps::Capability {
+    /// Its name in capabilities(7).
+    pub fn name(self) -> &'static str {
         match self {
-            Capability::NetRaw => caps::Capability::CAP_NET_RAW,
-            Capability::NetAdmin => caps::Capability::CAP_NET_ADMIN,
+            Capability::NetRaw => "CAP_NET_RAW",
+            Capability::NetAdmin => "CAP_NET_ADMIN",
         }
-    }
-}
-
-/// Its name in capabilities(7).
-impl std::fmt::Display for Capability {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.in_kernel().fmt(f)
     }
 }
 
@@ -101,7 +95,11 @@ pub(crate) fn group_id(name: &str) -> Result<u32> {
 
 /// Gives up, for good, every capability of the calling thread that is not in `keep`. Children inherit the rest.
 pub fn keep_capabilities(keep: &[Capability]) -> Result<()> {
-    let wanted: CapsHashSet = keep.iter().map(|capability| capability.in_kernel()).collect();
+    let wanted = keep.iter().map(|capability| match capability {
+        Capability::NetRaw => caps::Capability::CAP_NET_RAW,
+        Capability::NetAdmin => caps::Capability::CAP_NET_ADMIN,
+    });
+    let wanted: CapsHashSet = wanted.collect();
     retain(|capability| wanted.contains(&capability))
 }
 

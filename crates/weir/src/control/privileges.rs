@@ -50,7 +50,7 @@ impl Account {
     pub(super) fn narrow(&self, plan: &Plan) -> anyhow::Result<()> {
         let keep = plan.capabilities();
         keep_capabilities(&keep)?;
-        let names = Vec::from_iter(keep.iter().map(ToString::to_string)).join(" and ");
+        let names = Vec::from_iter(keep.iter().map(|capability| capability.name())).join(" and ");
         let kept = if keep.is_empty() { "no capabilities".to_owned() } else { format!("only {names}") };
         tracing::info!("running as {}, with {kept}", self.user.name);
         Ok(())
