@@ -109,16 +109,20 @@ impl SinkDriver {
 
     /// Brings the packet counts up to date. Whatever the sink was offered and does not account for is lost.
     pub(super) fn count(&self, delivered: &mut Delivered) {
-        let sink = self.sink.stats();
-        delivered.sink = sink;
-        delivered.unsent = self.offered.saturating_sub(sink.packets + sink.dropped.total() + sink.queued);
+        delivered.sink = self.sink.stats();
+        delivered.unsent = self.unsettled(&delivered.sink).saturating_sub(delivered.sink.queued);
     }
 
     /// The last count of a sink that has finished, with its own counters. What it still has queued is lost too.
     pub(super) fn count_finally(&self, delivered: &mut Delivered) {
-        self.count(delivered);
-        delivered.unsent = self.offered.saturating_sub(delivered.sink.packets + delivered.sink.dropped.total());
+        delivered.sink = self.sink.stats();
+        delivered.unsent = self.unsettled(&delivered.sink);
         delivered.counters = self.sink.counters();
+    }
+
+    /// The packets that the sink was offered, and has neither delivered nor dropped.
+    fn unsettled(&self, sink: &SinkStats) -> u64 {
+        self.offered.saturating_sub(sink.packets + sink.dropped.total())
     }
 
     /// Brings the rest up to date, which may cost a system call.
