@@ -16,8 +16,8 @@ static ALLOCATOR: ThreadCached = ThreadCached;
 /// `mi_option_purge_delay` in mimalloc.h: for how many milliseconds freed memory is kept. Its own value is a second.
 const PURGE_DELAY: c_int = 15;
 const NEVER: c_long = -1;
-/// Each millisecond of that takes this much of a worker's share of `flow.memory`. At that ratio, floods stay within
-/// one and a half times `flow.memory`.
+/// Each millisecond of that takes this much of a worker's share of `flow.memory`. With 64 MiB and four workers that makes
+/// 10 ms, and floods then stay within one and a half times `flow.memory`. Other sizes were not flooded.
 const MEMORY_PER_MILLISECOND: u64 = 1600 << 10;
 /// mimalloc keeps small, medium and large blocks in separate parts of its memory. Flows take mostly small ones.
 const PIECES: [usize; 4] = [1 << 10, 2 << 10, 32 << 10, 256 << 10];
