@@ -11,7 +11,7 @@ use std::time::Duration;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use serde_json::Value;
-use weir_tests::hosts::{address, bare_host, link};
+use weir_tests::hosts::{address, bare_host, link, weir_on};
 use weir_tests::{Process, Signal, events, require, run, scratch, wait_until, weir_path};
 
 use super::{command, prepare};
@@ -186,7 +186,7 @@ fn signals_that_come_with_a_shutdown_lose_no_record() {
     let outputs = "outputs:\n  - eve-log: {enabled: yes, types: [flow]}\n";
     prepare(dir.path(), &format!("{outputs}unix-command: {{enabled: yes, filename: {}}}\n", socket.display()));
     let arguments = "suricata -c suricata.yaml -l . -S test.rules -i eth0".split(' ');
-    let mut weir = Process::spawn(sensor.command(weir_path()).current_dir(dir.path()).args(arguments));
+    let mut weir = Process::spawn(weir_on(&sensor).current_dir(dir.path()).args(arguments));
     weir.wait_for("Engine started");
     sender.run(|| Ok(UdpSocket::bind("10.128.0.2:0").unwrap().send_to(b"open", "10.128.0.1:9").unwrap())).unwrap();
 
