@@ -1,4 +1,4 @@
-//! Hyperscan's pure-literal block mode.
+//! Hyperscan's block mode, for literals.
 //!
 //! Safety: a database is never written after it is compiled, so threads may share it. A scratch region is written by
 //! a scan, and is reached only through `&mut`. It must be large enough for the database, so each database has a serial
@@ -35,22 +35,26 @@ unsafe impl Send for Database {}
 // SAFETY: see the module's note.
 unsafe impl Sync for Database {}
 
+/// A literal as a pattern in a C string. Hyperscan's own call for literals takes one that starts with a NUL for empty, and
+/// version 5.4.2 refuses it.
+fn pattern(literal: &Literal) -> String {
+    literal.bytes.iter().map(|byte| format!("\\x{byte:02x}")).chain(["\0".into()]).collect()
+}
+
 impl Database {
     pub(crate) fn new(literals: &[Literal]) -> Result<Database, Error> {
-        // Hyperscan 5.4 reads a literal as a C string in places, whatever length it is given.
-        let ended: Vec<Vec<u8>> = literals.iter().map(|literal| [&literal.bytes[..], b"\0"].concat()).collect();
-        let texts: Vec<*const c_char> = ended.iter().map(|bytes| bytes.as_ptr().cast()).collect();
-        let lengths: Vec<usize> = literals.iter().map(|literal| literal.bytes.len()).collect();
+        let patterns: Vec<String> = literals.iter().map(pattern).collect();
+        let texts: Vec<*const c_char> = patterns.iter().map(|pattern| pattern.as_ptr().cast()).collect();
         let flags: Vec<c_uint> = literals.iter().map(|it| if it.nocase { hs::HS_FLAG_CASELESS } else { 0 }).collect();
         let ids: Vec<c_uint> = (0..literals.len() as c_uint).collect();
         let (mut database, mut error) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the four arrays have one element per literal and outlive the call. On failure `error` is set.
+        // SAFETY: the three arrays have one element per literal and outlive the call, and each text ends in a NUL. On
+        // failure `error` is set.
         unsafe {
-            let status = hs::hs_compile_lit_multi(
+            let status = hs::hs_compile_multi(
                 texts.as_ptr(),
                 flags.as_ptr(),
                 ids.as_ptr(),
-                lengths.as_ptr(),
                 ids.len() as c_uint,
                 hs::HS_MODE_BLOCK,
                 ptr::null(),
