@@ -40,6 +40,9 @@ fn a_one_sided_tap_is_named_until_its_other_interface_is_given() {
     assert!(half.contains("The tap is one-sided: 100.0% of flows"), "{half}");
     let whole = examine(&sender, &tap, &["tap0", "tap1"], &traffic);
     assert!(!whole.contains("one-sided") && whole.contains("0 of 20"), "{whole}");
+    assert!(!whole.contains("Nothing arrived"), "{whole}");
+    let broken = examine(&sender, &tap, &["tap0", "tap1"], &traffic[..1]);
+    assert!(broken.contains("Nothing arrived on tap1") && !broken.contains("Nothing arrived on tap0"), "{broken}");
 }
 
 #[test]

@@ -97,6 +97,15 @@ pub(super) fn on_settings(settings: &Settings, before: &LinkCounters) -> Vec<Pro
     problems.0
 }
 
+/// For an interface that received nothing during a sample in which others did.
+pub(super) fn on_silence(settings: &Settings) -> Problem {
+    Problem {
+        what: format!("Nothing arrived on {}.", quoted(&settings.name)),
+        why: "If it carries one direction of a tap, sensors miss that direction. Check its cable and its port on the tap.",
+        commands: Vec::new(),
+    }
+}
+
 pub(super) fn on_traffic(sample: &Sample, interfaces: &[String]) -> Vec<Problem> {
     let names: Vec<_> = interfaces.iter().map(|name| quoted(name)).collect();
     let (inputs, mut problems) = (format!("-i {}", names.join(" -i ")), Problems::default());

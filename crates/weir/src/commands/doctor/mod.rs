@@ -37,11 +37,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
 
     let (mut out, mut problems) = (String::new(), Vec::new());
+    let others_had_traffic = before.len() > 1 && sample.as_ref().is_some_and(|sample| sample.packets > 0);
     for (settings, before) in read_settings()?.iter().zip(&before) {
         out += &section(&settings.name, settings.rows());
         let support = weir_io::LiveSupport::probe(&settings.name)?;
         out += &section(&format!("Saving CPU on {}", settings.name), support::rows(&support));
         problems.extend(advice::on_settings(settings, &before.counters));
+        if others_had_traffic && settings.has_link && settings.counters.received == before.counters.received {
+            problems.push(advice::on_silence(settings));
+        }
     }
     if let Some(sample) = &sample {
         out += &section("Traffic", sample.rows());
