@@ -276,6 +276,15 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// The step that a relative one would follow, if that is a content.
+    pub(crate) fn content_before_cursor(&mut self) -> Option<&mut Content> {
+        let list = self.following_list(true);
+        match self.steps(list).last_mut() {
+            Some(Step::Content(content)) => Some(content),
+            _ => None,
+        }
+    }
+
     /// Moves the last content into `buffer`, as `http_uri` after a content does.
     pub(crate) fn move_content(&mut self, buffer: Buffer) -> Result {
         let (list, index) = self.last_content.ok_or_else(|| self.conflict("needs a `content` before it"))?;

@@ -26,7 +26,7 @@ pub(super) const FAMILY: Family = Family { title: "Content", apps: &[], keywords
     keyword(&["pkt_data"], Sticky(Buffer::Payload), "The packet's payload or the TCP stream, which is the default."),
     keyword(&["raw_data"], Sticky(Buffer::Payload),
         "The same: the sensor never normalises the payload.").only(&[Snort3]),
-    keyword(&["isdataat"], Value(is_data_at), "`[!]N[,relative]`: the buffer reaches that far."),
+    keyword(&["isdataat"], Value(is_data_at), "`[!]N[,relative]`: the buffer reaches that far. In Suricata's dialect, `!1,relative` after a content is `endswith`."),
     keyword(&["bsize"], Value(buffer_size), "A comparison of the buffer's length.").only(&[Suricata]),
     keyword(&["bufferlen"], Value(buffer_size), "The same; with `,relative`, of what is left.").only(&[Snort3]),
     keyword(&["absent"], Optional(absent), "The buffer is absent. With `or_else`, it is absent or the matches that follow hold.").only(&[Suricata]),
@@ -217,6 +217,13 @@ fn is_data_at(draft: &mut Draft, text: &str) -> Result {
     let mut relative = false;
     for argument in arguments {
         relative |= choice(argument, &[("relative", true), ("rawbytes", false)])?;
+    }
+    // Suricata reads this as `endswith`, which also qualifies a negated content, and moves with its content to a buffer.
+    if (draft.dialect(), negated, relative, offset) == (Suricata, true, true, Operand::Literal(1))
+        && let Some(content) = draft.content_before_cursor()
+    {
+        content.ends_with = true;
+        return Ok(());
     }
     let extra = u8::from(relative && draft.dialect() != Suricata);
     draft.push_following(Step::DataAt { offset, extra, relative, negated }, relative);

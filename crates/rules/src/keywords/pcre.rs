@@ -2,7 +2,7 @@
 
 use super::content::split_string;
 use super::keyword::{Family, Kind::*, keyword};
-use crate::Dialect::{Snort2, Snort3};
+use crate::Dialect::{Snort2, Snort3, Suricata};
 use crate::draft::Draft;
 use crate::syntax::value::{Arguments, choice, name, negation, unquoted};
 use crate::syntax::{Fault, Result};
@@ -120,6 +120,23 @@ fn build(draft: &Draft, pattern: &str, flags: &Flags) -> Regex {
     Regex { pattern: bytes, anchored: flags.anchored, dollar_end_only: flags.dollar_end_only }
 }
 
+/// Writes `{,9}` as `{0,9}`. PCRE2 reads it so from version 10.43 on, and before that as plain text.
+fn with_least_counts(pattern: &str) -> String {
+    let (mut written, mut is_escaped, mut in_class) = (String::with_capacity(pattern.len()), false, false);
+    for (at, c) in pattern.char_indices() {
+        written.push(c);
+        let most = || pattern[at..].strip_prefix("{,")?.split_once('}')?.0.parse::<u16>().ok();
+        match c {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = true,
+            '[' | ']' => in_class = c == '[',
+            '{' if !in_class && most().is_some() => written.push('0'),
+            _ => {}
+        }
+    }
+    written
+}
+
 /// A pattern without delimiters or flags.
 pub(super) fn plain(draft: &Draft, pattern: &str) -> Regex {
     build(draft, pattern, &Flags::default())
@@ -128,7 +145,11 @@ pub(super) fn plain(draft: &Draft, pattern: &str) -> Regex {
 fn pcre(draft: &mut Draft, text: &str) -> Result {
     let (negated, text) = negation(text);
     let (pattern, flags) = parts(text)?;
-    let regex = build(draft, pattern, &flags);
+    let regex = if draft.dialect() == Suricata && pattern.contains("{,") {
+        build(draft, &with_least_counts(pattern), &flags)
+    } else {
+        build(draft, pattern, &flags)
+    };
     let targets = if flags.targets.is_empty() { named_targets(pattern) } else { flags.targets };
     let capture = (!targets.is_empty() && !negated).then(|| Check::Capture { regex: regex.clone(), targets });
     add_step(draft, Step::Pcre { regex, relative: flags.relative, negated }, flags.buffer)?;
