@@ -25,11 +25,17 @@ pub struct RegexOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LimitReached;
 
+/// The most bytes that a brief search reads, and its match limit, which is Suricata's.
+const BRIEF_BYTES: usize = 4096;
+const BRIEF_LIMIT: &[u8] = b"(*LIMIT_MATCH=3500)";
+
 /// A checked pattern. Most never run, so each is turned into machine code on first use.
 pub struct Regex {
     pattern: Box<[u8]>,
     options: u32,
+    is_anchored: bool,
     code: OnceLock<Option<Code>>,
+    brief_code: OnceLock<Option<Code>>,
 }
 
 impl Regex {
@@ -40,8 +46,14 @@ impl Regex {
         let options = sys::PCRE2_NEVER_UTF
             | flag(options.anchored, sys::PCRE2_ANCHORED)
             | flag(options.dollar_end_only, sys::PCRE2_DOLLAR_ENDONLY);
-        Code::new(pattern, options, false)?;
-        Ok(Regex { pattern: pattern.into(), options, code: OnceLock::new() })
+        let is_anchored = Code::new(pattern, options, 0)?.is_anchored();
+        Ok(Regex { pattern: pattern.into(), options, is_anchored, code: OnceLock::new(), brief_code: OnceLock::new() })
+    }
+
+    /// Whether a match can start only where the search does.
+    #[inline]
+    pub fn is_anchored(&self) -> bool {
+        self.is_anchored
     }
 
     /// Where capture `group` lies in the first match that starts at `from` or later. Group 0 is the whole match, and
@@ -53,24 +65,27 @@ impl Regex {
         group: usize,
         scratch: &mut crate::Scratch,
     ) -> Result<Option<Range<usize>>, LimitReached> {
-        let code = self.code.get_or_init(|| Code::new(&self.pattern, self.options, true).ok());
-        let (code, scratch) = (code.as_ref().ok_or(LimitReached)?, &mut scratch.regex);
-        if from > data.len() {
-            return Ok(None);
+        let code = self.code.get_or_init(|| Code::new(&self.pattern, self.options, sys::PCRE2_JIT_COMPLETE).ok());
+        code.as_ref().ok_or(LimitReached)?.find(data, from, group, 0, scratch)
+    }
+
+    /// Finds the whole match at a small cost. It gives up if the answer takes more than a few thousand bytes or steps.
+    pub fn find_briefly(
+        &self,
+        data: &[u8],
+        from: usize,
+        scratch: &mut crate::Scratch,
+    ) -> Result<Option<Range<usize>>, LimitReached> {
+        let modes = sys::PCRE2_JIT_COMPLETE | sys::PCRE2_JIT_PARTIAL_HARD;
+        let code =
+            self.brief_code.get_or_init(|| Code::new(&[BRIEF_LIMIT, &self.pattern].concat(), self.options, modes).ok());
+        let code = code.as_ref().ok_or(LimitReached)?;
+        match data.get(..from.saturating_add(BRIEF_BYTES)) {
+            // A search that reaches the end of these bytes fails with an error, and so has no answer.
+            Some(head) if self.is_anchored => code.find(head, from, 0, sys::PCRE2_PARTIAL_HARD, scratch),
+            Some(_) => Err(LimitReached),
+            None => code.find(data, from, 0, 0, scratch),
         }
-        // SAFETY: the subject has `data.len()` bytes, and the match data has room for `GROUPS` groups.
-        let (status, offsets) = unsafe {
-            let status = sys::pcre2_match_8(code.0, data.as_ptr(), data.len(), from, 0, scratch.data, scratch.context);
-            if status < 0 {
-                return if status == sys::PCRE2_ERROR_NOMATCH { Ok(None) } else { Err(LimitReached) };
-            }
-            // A status of 0 says that there were more groups than room.
-            let groups = if status == 0 { crate::regex_scratch::GROUPS } else { status as usize };
-            (groups, std::slice::from_raw_parts(sys::pcre2_get_ovector_pointer_8(scratch.data), 2 * groups))
-        };
-        // A group that took no part has offsets past the end, and `\K` can put a start after its end.
-        let range = (group < status).then(|| offsets[2 * group].min(offsets[2 * group + 1])..offsets[2 * group + 1]);
-        Ok(range.filter(|range| range.end <= data.len()))
     }
 }
 
@@ -82,7 +97,8 @@ unsafe impl Send for Code {}
 unsafe impl Sync for Code {}
 
 impl Code {
-    fn new(pattern: &[u8], options: u32, jit: bool) -> Result<Code, Error> {
+    /// It has machine code for the `jit_modes`.
+    fn new(pattern: &[u8], options: u32, jit_modes: u32) -> Result<Code, Error> {
         let (mut status, mut offset, mut message) = (0, 0, [0; 256]);
         // SAFETY: every pointer is to a live value of the length given with it.
         unsafe {
@@ -92,12 +108,46 @@ impl Code {
                 let len = sys::pcre2_get_error_message_8(status, message.as_mut_ptr(), message.len());
                 return Err(Error(String::from_utf8_lossy(&message[..len.max(0) as usize]).into_owned()));
             }
-            if jit {
+            if jit_modes != 0 {
                 // Where executable memory is forbidden this fails, and the interpreter runs in its place.
-                sys::pcre2_jit_compile_8(code, sys::PCRE2_JIT_COMPLETE);
+                sys::pcre2_jit_compile_8(code, jit_modes);
             }
             Ok(Code(code))
         }
+    }
+
+    fn is_anchored(&self) -> bool {
+        let mut options = 0u32;
+        // SAFETY: this question is answered with 32 bits.
+        unsafe { sys::pcre2_pattern_info_8(self.0, sys::PCRE2_INFO_ALLOPTIONS, (&raw mut options).cast()) };
+        options & sys::PCRE2_ANCHORED != 0
+    }
+
+    fn find(
+        &self,
+        data: &[u8],
+        from: usize,
+        group: usize,
+        options: u32,
+        crate::Scratch { regex: scratch, .. }: &mut crate::Scratch,
+    ) -> Result<Option<Range<usize>>, LimitReached> {
+        if from > data.len() {
+            return Ok(None);
+        }
+        // SAFETY: the subject has `data.len()` bytes, and the match data has room for `GROUPS` groups.
+        let (status, offsets) = unsafe {
+            let status =
+                sys::pcre2_match_8(self.0, data.as_ptr(), data.len(), from, options, scratch.data, scratch.context);
+            if status < 0 {
+                return if status == sys::PCRE2_ERROR_NOMATCH { Ok(None) } else { Err(LimitReached) };
+            }
+            // A status of 0 says that there were more groups than room.
+            let groups = if status == 0 { crate::regex_scratch::GROUPS } else { status as usize };
+            (groups, std::slice::from_raw_parts(sys::pcre2_get_ovector_pointer_8(scratch.data), 2 * groups))
+        };
+        // A group that took no part has offsets past the end, and `\K` can put a start after its end.
+        let range = (group < status).then(|| offsets[2 * group].min(offsets[2 * group + 1])..offsets[2 * group + 1]);
+        Ok(range.filter(|range| range.end <= data.len()))
     }
 }
 
@@ -128,6 +178,19 @@ mod tests {
     #[test]
     fn a_pattern_that_backtracks_gives_up() {
         assert_eq!(find("^(a+)+$", &[&[b'a'; 60][..], b"!"].concat(), 0), Err(LimitReached));
+    }
+
+    #[test]
+    fn a_brief_search_has_the_same_answer_or_none() {
+        let data = [&b"ab"[..], &[b'c'; 2 * BRIEF_BYTES], b"d"].concat();
+        let briefly = |pattern: &str| {
+            let regex = Regex::new(pattern.as_bytes(), RegexOptions::default()).unwrap();
+            regex.find_briefly(&data, 0, &mut crate::Scratch::new(100_000))
+        };
+        assert_eq!((briefly("(?i)^AB"), briefly("^ac")), (Ok(Some(0..2)), Ok(None)));
+        for pattern in ["^abc*d", "^abc*$", "^ab(?!c*d)", "d", "^ab(c{1,30}){1,30}x"] {
+            assert_eq!(briefly(pattern), Err(LimitReached), "{pattern}");
+        }
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! The backtracking search.
 
+use std::ops::Range;
+
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use weir_matcher::{Regex, Scratch};
+use weir_matcher::{LimitReached, Regex, Scratch};
 use weir_packet::Address;
 use weir_rules::{Encoding, Field, JumpFrom, Operand, Step};
 
@@ -20,6 +22,9 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
 
 /// A step that reads this many bytes counts as one more step, so the step limit bounds time and not just tries.
 const BYTES_PER_STEP: usize = 1024;
+/// Once one in this many of a search's steps are spent, its anchored regular expressions are tried only briefly. Most fail
+/// at once, and the steps that are left then last for more places than the 3,000 that Suricata tries.
+const THOROUGH_PART: usize = 4;
 /// In a shorter block, a program's first step has too few places to be worth avoiding.
 const LONG_BLOCK: usize = 128;
 
@@ -37,6 +42,8 @@ pub(crate) struct Searcher {
     variables: [u64; 256],
     step_limit: usize,
     steps: usize,
+    /// Whether a regular expression of the search in hand has been left without an answer in some place.
+    has_open_place: bool,
     /// The furthest that the cursor got in the last match.
     reach: usize,
     /// The sender of the bytes, which `ftpbounce` asks for.
@@ -61,6 +68,7 @@ impl Searcher {
             variables: [0; 256],
             step_limit: config.step_limit as usize,
             steps: 0,
+            has_open_place: false,
             reach: 0,
             source: Address::default(),
             dce_little_endian: false,
@@ -86,7 +94,9 @@ impl Searcher {
         }
         self.steps = 0;
         self.reach = 0;
+        self.has_open_place = false;
         let outcome = self.resume(&program.instructions, data, 0);
+        self.pcre_limit_reached += u64::from(outcome != Outcome::Match && self.has_open_place);
         self.step_limit_reached += u64::from(outcome != Outcome::Match && self.steps > self.step_limit);
         (outcome == Outcome::Match).then_some(self.reach)
     }
@@ -105,7 +115,7 @@ impl Searcher {
         data: &[u8],
         from: usize,
         group: usize,
-    ) -> Option<Option<std::ops::Range<usize>>> {
+    ) -> Option<Option<Range<usize>>> {
         let found = regex.find(data, from, group, &mut self.scratch).ok();
         self.pcre_limit_reached += u64::from(found.is_none());
         found
@@ -167,13 +177,18 @@ impl Searcher {
             None => data.len(),
         };
         let len = content.needle.bytes().len();
-        let mut from = within(start).max(if content.ends_with { data.len().saturating_sub(len) } else { 0 });
+        let last_place = data.len().saturating_sub(len);
+        let mut from = within(start).max(if content.ends_with && !content.negated { last_place } else { 0 });
         loop {
             let region = data.get(from..end).unwrap_or_default();
             let found = content.needle.find(region);
             self.steps += found.unwrap_or(region.len()) / BYTES_PER_STEP;
             let at = match (found, content.negated) {
                 (None, true) => return self.resume(rest, data, cursor),
+                // As in Suricata, the first occurrence decides whether the buffer ends with it.
+                (Some(at), true) if content.ends_with && from + at < last_place => {
+                    return self.resume(rest, data, cursor);
+                }
                 (Some(_), true) => return Outcome::NoMatch,
                 (None, false) if end == data.len() || !content.relative => return Outcome::Never,
                 (None, false) => return Outcome::NoMatch,
@@ -189,8 +204,11 @@ impl Searcher {
     fn pcre(&mut self, regex: &Regex, retry: bool, rest: &[Instruction], data: &[u8], base: usize) -> Outcome {
         let mut from = 0;
         while self.steps <= self.step_limit {
-            self.steps += 1 + (data.len() - base - from) / BYTES_PER_STEP;
-            let Some(answer) = self.find(regex, &data[base..], from, 0) else { return Outcome::Never };
+            let Ok(answer) = self.try_place(regex, &data[base..], from) else {
+                self.has_open_place = true;
+                // From a later cursor, one that is not anchored would only meet the same bytes again.
+                return if regex.is_anchored() { Outcome::NoMatch } else { Outcome::Never };
+            };
             let Some(found) = answer else { return Outcome::NoMatch };
             if self.resume(rest, data, base + found.end) == Outcome::Match {
                 return Outcome::Match;
@@ -201,6 +219,22 @@ impl Searcher {
             }
         }
         Outcome::Never
+    }
+
+    /// Searches from one place, with the effort that the steps which are left allow.
+    fn try_place(&mut self, regex: &Regex, data: &[u8], from: usize) -> Result<Option<Range<usize>>, LimitReached> {
+        let thorough_steps = self.step_limit / THOROUGH_PART;
+        self.steps += 1;
+        if regex.is_anchored() && self.steps > thorough_steps {
+            return regex.find_briefly(data, from, &mut self.scratch);
+        }
+        let answer = regex.find(data, from, 0, &mut self.scratch);
+        self.steps += match &answer {
+            Ok(Some(found)) => found.end.saturating_sub(from) / BYTES_PER_STEP,
+            Ok(None) => (data.len() - from) / BYTES_PER_STEP,
+            Err(LimitReached) => thorough_steps.saturating_sub(self.steps),
+        };
+        answer
     }
 
     /// Runs a step that has at most one way to match, and returns the cursor after it.

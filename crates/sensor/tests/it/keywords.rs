@@ -13,11 +13,14 @@ const CASES: &[(&str, &[u8], &[u8])] = &[
     (r#"content:"a"; content:!"b"; within:1;"#, b"abac", b"abab"),
     (r#"content:"ab"; startswith; content:"yz"; endswith;"#, b"abyzyz", b"abyz."),
     (r#"content:"a"; content:!"yz"; endswith;"#, b"ayz.", b"ayz"),
+    (r#"content:"a"; content:!"yz"; endswith;"#, b"ayz.yz", b"ay.yz"),
     (r#"content:"id="; pcre:"/^\d+;/R";"#, b"id=x id=42;", b"id=x 42;"),
     (r#"pcre:"/a\d/"; content:"!"; within:1;"#, b"a1 a2!", b"a1 a2 !"),
     (r#"content:"a"; pcre:!"/\d/";"#, b"abc", b"ab1"),
     (r#"content:"a"; isdataat:2,relative;"#, b"a12", b"a1"),
     (r#"content:"a"; isdataat:!1,relative;"#, b"a.a", b"a.a."),
+    (r#"content:"a"; content:!"yz"; isdataat:!1,relative;"#, b"ayz.", b"a.yz"),
+    (r#"content:"a"; pcre:"/^\d{,2}[{,1}]\{,1}/R";"#, b"a12,{,1}", b"a120{,1}"),
     (r#"content:"n"; byte_test:2,>,256,0,relative;"#, b"n\x01\x01", b"n\x01\x00"),
     (r#"content:"n"; byte_test:2,=,1,0,relative,little;"#, b"n\x01\x00", b"n\x00\x01"),
     (r#"content:"n"; byte_test:3,=,255,0,relative,string,hex;"#, b"nff.", b"nfe."),
@@ -81,6 +84,31 @@ fn a_rule_may_mix_raw_bytes_with_application_buffers() {
     for mss in [1, 1460] {
         assert_eq!(sids(rule, &conversation().mss(mss).request(&request("GET")).take()), [1]);
         assert_eq!(sids(rule, &conversation().mss(mss).request(&request("PUT")).take()), [0; 0]);
+    }
+}
+
+#[test]
+fn the_end_of_a_content_moves_with_it_to_a_buffer() {
+    let rule = r#"alert http any any -> any any (content:"bot"; isdataat:!1,relative; http_user_agent; sid:1;)"#;
+    for (agent, expected) in [("a bot", &[1][..]), ("a bottle", &[])] {
+        let request = format!("GET / HTTP/1.1\r\nUser-Agent: {agent}\r\n\r\n");
+        assert_eq!(sids(rule, &conversation().request(request.as_bytes()).take()), expected, "{agent}");
+    }
+}
+
+#[test]
+fn a_regex_is_tried_in_thousands_of_places_of_a_long_body_even_if_some_reach_its_limit() {
+    let rule = r#"alert http any any -> any any (file.data; content:"var"; pcre:"/^ (a+)+=1/R"; sid:1;)"#;
+    let backtracking = format!("var {}.=1\n", "a".repeat(40));
+    for (decoys, limits) in [("var b;\n".repeat(3000), 0), (backtracking.repeat(100), 1)] {
+        for (last, expected) in [("var a=1", (vec![1], 0)), ("var a=2", (vec![], limits))] {
+            let body = [&decoys, last, &".".repeat(70_000)].concat();
+            let response = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+            let frames = conversation().request(b"GET / HTTP/1.1\r\n\r\n").response(response.as_bytes()).take();
+            let mut bench = Bench::new(rule);
+            let sids = bench.feed(&frames).finish().sids();
+            assert_eq!((sids, bench.stats().pcre_limit_reached + bench.stats().step_limit_reached), expected);
+        }
     }
 }
 
