@@ -26,6 +26,10 @@ impl FileWriter {
         FileWriter { body, index: transaction.open_file(cx.files, direction, name) }
     }
 
+    pub(crate) fn body(self) -> Option<BodyWriter> {
+        self.body
+    }
+
     pub(crate) fn is_wanted(self) -> bool {
         self.body.is_some() || self.index.is_some()
     }

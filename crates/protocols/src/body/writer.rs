@@ -56,6 +56,14 @@ impl BodyWriter {
         transaction.touch();
     }
 
+    /// Has the body searched as it is now too, whatever is appended.
+    pub(crate) fn keep_copy(self, transaction: &mut Transaction) {
+        if let Some(body) = transaction.bodies.get(self.index).filter(|_| transaction.bodies.len() < MAX_BODIES) {
+            let copy = Body { complete: true, ..body.clone() };
+            transaction.bodies.push(copy);
+        }
+    }
+
     pub(crate) fn complete(self, transaction: &mut Transaction) {
         if let Some(body) = transaction.bodies.get_mut(self.index).filter(|_| self.index + 1 < MAX_BODIES) {
             body.complete = true;

@@ -83,7 +83,8 @@ impl Input<'_> {
         (self.pending.held().len() >= length).then_some(())
     }
 
-    fn front(&self) -> &[u8] {
+    /// The first of the unread bytes, if there are any. They stay unread.
+    pub(crate) fn front(&self) -> &[u8] {
         if self.pending.held().is_empty() { self.data } else { self.pending.held() }
     }
 

@@ -142,3 +142,28 @@ fn responses_meet_their_own_requests_in_a_pipeline_of_any_length() {
         assert_eq!((pairs.len(), outcome.texts(HttpLocation).len()), (count.min(512), count));
     }
 }
+
+#[test]
+fn bytes_that_follow_a_declared_end_at_once_are_more_of_the_body() {
+    for (length, declared) in [(0, [None; 2]), (2, [Some("pa"), Some("<h")])] {
+        let outcome = Flow::tcp(80)
+            .client(format!("POST /a HTTP/1.1\r\nContent-Length: {length}\r\n\r\npass=1\r\n{GET}"))
+            .server(format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n<html>\n"))
+            .server(with_body("HTTP/1.1 404 No", ""))
+            .run();
+        assert_eq!(exchanges(&outcome), [json!(["/a", 200, 7]), json!(["/", 404, 0])]);
+        assert_eq!(outcome.texts(HttpRequestBody), Vec::from_iter(["pass=1\r\n"].into_iter().chain(declared[0])));
+        let responses = ["<html>\n"].into_iter().chain(declared[1]).map(str::as_bytes);
+        assert_eq!(outcome.values(FileData, &[ToClient]), Vec::from_iter(responses));
+    }
+}
+
+#[test]
+fn an_upload_that_declares_no_bytes_may_send_some_until_it_is_answered() {
+    let upload = || Flow::tcp(80).client("POST /a HTTP/1.1\r\nContent-Length: 0\r\n\r\n");
+    let answer = with_body("HTTP/1.1 200 OK", "");
+    let early = upload().client("id=1").server(&answer).run();
+    assert_eq!((early.transactions.len(), early.texts(HttpRequestBody)), (1, vec!["id=1".into()]));
+    assert_eq!(upload().server(&answer).client("id=1").run().texts(HttpRequestLine), ["POST /a HTTP/1.1", "id=1"]);
+    assert!(upload().client("\r\n").client(GET).assert_same_in(1).texts(HttpRequestBody).is_empty());
+}

@@ -125,7 +125,10 @@ pub(super) fn after_recognition(
     let is_picked_up =
         is_midstream && findings.flow.name().is_some_and(|name| is_watched(name) && expected().all(|it| it != name));
     let waits_for_any = cx.detector.events.of_recognition && carrier == Carrier::Tcp && !is_midstream;
-    if is_picked_up || findings.original.is_some() && cx.detector.events.of_recognition {
+    // Suricata raises an event if the server speaks first in these.
+    let is_server_first =
+        waits_for_any && matches!(findings.directions.map(Finding::name), [None, Some("tls" | "http")]);
+    if is_picked_up || is_server_first || findings.original.is_some() && cx.detector.events.of_recognition {
         cx.doubt(flow, Doubt::Irregular);
     } else if findings.directions.contains(&Finding::Failed) && expected().any(|name| waits_for_any || is_watched(name))
     {

@@ -104,7 +104,21 @@ fn a_silent_link_brings_that_doubt_forward_and_no_check() {
 
 #[test]
 fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
-    let mut talk = conversation();
-    talk.request(b"GET / HTTP/1.1\r\n\r\n").response(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nlonger\n");
-    assert_eq!(verdicts(&in_body("hide"), &talk.take()), [VerdictKind::Doubt(Doubt::Parser)]);
+    for (request, response) in [
+        ("GET / HTTP/1.1\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nlonger\n"),
+        ("GET / HTTP/1.1\r\n\r\n", "HTTP/1.1 101 Switching\r\nContent-Length: 2\r\n\r\nhi"),
+        ("POST / HTTP/1.1\r\n\r\na=b HTTP/1.0\r\n", ""),
+        ("GET /\r\nno header\r\n", ""),
+    ] {
+        let frames = conversation().request(request.as_bytes()).response(response.as_bytes()).take();
+        assert_eq!(verdicts(&in_body("hide"), &frames), [VerdictKind::Doubt(Doubt::Parser)], "{request}{response}");
+    }
+}
+
+#[test]
+fn a_tls_server_that_speaks_first_is_irregular_under_event_rules() {
+    let rule = "alert ip any any -> any any (app-layer-event:applayer_wrong_direction_first_data; sid:1;)";
+    let frames = conversation().response(b"\x16\x03\x01\x00\x09\x02").take();
+    assert_eq!(verdicts(rule, &frames), [VerdictKind::Doubt(Doubt::Irregular)]);
+    assert_eq!(verdicts(rule, &conversation().response(b"SSH-2.0-server\r\n").take()), []);
 }

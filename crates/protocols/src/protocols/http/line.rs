@@ -51,14 +51,31 @@ pub(super) fn recognise_next_request(data: &[u8]) -> Recognition {
     })
 }
 
+pub(super) fn has_known_method(line: &[u8]) -> bool {
+    recognise_request(skip_space(line)) == Recognition::Yes(ToServer)
+}
+
 /// Whether a line is surely the first of a message.
 pub(super) fn starts_message(line: &[u8], direction: Direction) -> bool {
     match direction {
         ToServer => {
             let has_version = || matches!(text::chomp(line), [.., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _]);
-            recognise_request(skip_space(line)) == Recognition::Yes(ToServer) || has_version()
+            has_known_method(line) || has_version()
         }
         ToClient => text::after(skip_space(line), b"HTTP").is_some(),
+    }
+}
+
+/// Whether the bytes after a message are sure not to start the next.
+pub(super) fn is_excess(data: &[u8], direction: Direction) -> bool {
+    let data = data.trim_ascii_start();
+    let may_start = |word: &str| data.iter().zip(word.as_bytes()).all(|(byte, it)| byte.eq_ignore_ascii_case(it));
+    match direction {
+        ToServer => match recognise_next_request(data) {
+            Recognition::More => data.iter().any(u8::is_ascii_lowercase) && !METHODS.iter().any(|it| may_start(it)),
+            recognition => recognition == Recognition::No,
+        },
+        ToClient => !may_start("HTTP"),
     }
 }
 

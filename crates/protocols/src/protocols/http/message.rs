@@ -30,6 +30,14 @@ pub(super) enum State {
     ChunkEnd,
     LastChunk,
     Trailers,
+    /// At its declared end. Bytes that follow at once and start no message are more of its body, as in Suricata.
+    Complete {
+        has_body: bool,
+    },
+    /// In those bytes, until the piece in hand ends.
+    Excess,
+    /// After an upload that declared no bytes, until it is answered. They may come all the same.
+    EmptyUpload,
     /// In bytes that belong to no message, which are inspected as a body.
     Stray,
     /// After a CONNECT request, until it is answered.

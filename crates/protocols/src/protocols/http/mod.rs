@@ -7,7 +7,7 @@ mod pipeline;
 
 use self::message::{Expect, Message, State, framing};
 use self::pipeline::{Pipeline, Request};
-use super::http_message::content::Content;
+use super::http_message::content::{self, Content};
 use super::http_message::fields;
 
 use super::http2::Http2;
@@ -28,6 +28,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
 const MAX_LINE: usize = 64 << 10;
 /// How much a client may send into a tunnel before the proxy's answer is no longer awaited.
 const MAX_EARLY_TUNNEL_DATA: usize = 16 << 10;
+const UNEXPECTED_BODY: [&str; 2] = ["http.request_body_unexpected", "http.response_body_unexpected"];
 
 fn recognise(probe: &Probe) -> Recognition {
     probe.starts_with(&[b"HTTP/1.", b"HTTP/0.9"], ToClient).or(|| line::recognise_request(probe.data))
@@ -64,6 +65,16 @@ impl Parser for Http {
                 message.keep(out, data);
                 message.write(out, data);
             }
+            State::EmptyUpload if input.front().is_empty() => return None,
+            State::EmptyUpload => self.pass_declared_end(out, false, input.front()),
+            State::Complete { has_body } => self.pass_declared_end(out, has_body, input.front()),
+            State::Excess if line::is_excess(input.front(), out.direction) => {
+                let length = memchr::memchr(b'\n', input.front()).map_or(usize::MAX, |at| at + 1);
+                let data = input.some(length)?;
+                message.keep(out, data);
+                message.write(out, data);
+            }
+            State::Excess => self.finish(out),
             // A stray line end is no part of the tunnel.
             State::Connecting if matches!(input.peek()?, [b'\r' | b'\n']) => input.skip(1),
             State::Connecting if input.defer() > MAX_EARLY_TUNNEL_DATA => out.next = Next::Recognise,
@@ -93,6 +104,11 @@ impl Parser for Http {
                 out.cx.plain_gaps += u64::from(is_plain && !out.cx.files.is_tracked && !out.wants_frames());
                 message.skip(out, missing);
                 self.advance(out, missing);
+                self.finish_if_complete(out);
+            }
+            State::EmptyUpload => {
+                self.finish(out);
+                self.messages[out.index()].state = State::Lost;
             }
             State::BodyUntilClose | State::Stray => message.skip(out, missing),
             State::Connecting => {}
@@ -180,9 +196,15 @@ impl Http {
         match message.state {
             State::Idle if line.trim_ascii().is_empty() => {}
             State::Idle | State::Lost | State::Stray if line::starts_message(line, direction) => {
+                // Without a known method, another sensor may take it for more of the body.
+                let is_unclear = state == State::Stray && direction == ToServer && !line::has_known_method(line);
+                out.cx.stats.malformed += u64::from(is_unclear);
                 self.start_message(out, chomp(line));
             }
-            State::Idle if direction == ToServer && !self.has_request => self.start_message(out, chomp(line)),
+            State::Idle if direction == ToServer && self.pipeline.is_empty() => {
+                out.cx.stats.malformed += u64::from(self.has_request);
+                self.start_message(out, chomp(line));
+            }
             State::Idle => {
                 if direction == ToClient && !self.has_response {
                     self.start_response(out);
@@ -190,8 +212,7 @@ impl Http {
                     out.cx.stats.malformed += 1;
                 }
                 self.start_stray(out);
-                self.messages[out.index()]
-                    .event(out, ["http.request_body_unexpected", "http.response_body_unexpected"]);
+                self.messages[out.index()].event(out, UNEXPECTED_BODY);
                 self.messages[out.index()].write(out, line);
             }
             State::Stray => {
@@ -208,6 +229,7 @@ impl Http {
                     }
                     message.state = State::Headers;
                 } else {
+                    out.cx.stats.malformed += 1;
                     self.finish(out);
                     self.start_stray(out);
                 }
@@ -240,12 +262,14 @@ impl Http {
             },
             State::ChunkEnd => message.state = State::ChunkSize,
             State::Lost | State::Body(_) | State::BodyUntilClose | State::Chunk(_) | State::Connecting => {}
+            State::Complete { .. } | State::Excess | State::EmptyUpload => {}
         }
     }
 
     /// Pairs a response with the oldest unanswered request. If there is none, or if that request's transaction has been
     /// closed, the response gets a transaction of its own.
     fn start_response(&mut self, out: &mut Output) {
+        out.in_direction(ToServer, |out| self.finish_if_complete(out));
         let request = self.pipeline.pop();
         let open =
             request.map(|request| request.transaction).filter(|&id| out.transactions.get(id, ToClient).is_some());
@@ -347,6 +371,9 @@ impl Http {
         let (to_http2, to_tls) = (*upgrade == *b"h2c", text::after(&upgrade, b"TLS/").is_some());
         let to_websocket = upgrade.eq_ignore_ascii_case(b"websocket");
         let is_tunnel = is_connect && (direction == ToServer || (200..300).contains(&self.status));
+        let may_switch =
+            if direction == ToServer { !upgrade.is_empty() } else { self.status == line::SWITCHING_PROTOCOLS };
+        let is_upload = direction == ToServer && content::is_upload(transaction);
         let has_body = !is_tunnel && (direction == ToServer || !self.answers_head);
         let body = framing(transaction, direction, &message.headers, self.status).filter(|_| has_body);
         if direction == ToServer && to_http2 {
@@ -364,6 +391,13 @@ impl Http {
             if state != State::ChunkSize {
                 message.release_headers(out);
             }
+            return;
+        }
+        // RFC 9110, section 8.6 forbids it, and Suricata then reads a body instead of switching.
+        let has_length = || message.headers.get("content-length").is_some_and(|length| *length != *b"0");
+        out.cx.stats.malformed += u64::from(direction == ToClient && may_switch && has_length());
+        if !is_tunnel && !may_switch {
+            message.state = if is_upload { State::EmptyUpload } else { State::Complete { has_body: false } };
             return;
         }
         self.finish(out);
@@ -390,12 +424,34 @@ impl Http {
     fn advance(&mut self, out: &mut Output, passed: u64) {
         let message = &mut self.messages[out.index()];
         message.state = match message.state {
-            State::Body(left) if left == passed => return self.finish(out),
+            State::Body(left) if left == passed => State::Complete { has_body: true },
             State::Chunk(left) if left == passed => State::ChunkEnd,
             State::Body(left) => State::Body(left - passed),
             State::Chunk(left) => State::Chunk(left - passed),
             other => other,
         };
+    }
+
+    /// Ends a message that is complete, unless the `next` bytes are more of its body.
+    fn pass_declared_end(&mut self, out: &mut Output, has_body: bool, next: &[u8]) {
+        let message = &mut self.messages[out.index()];
+        if !line::is_excess(next, out.direction) || has_body && !message.content.takes_excess() {
+            return self.finish(out);
+        }
+        out.cx.stats.malformed += 1;
+        message.event(out, UNEXPECTED_BODY);
+        if !has_body {
+            self.start_stray(out);
+        } else if let Some(transaction) = out.find(message.transaction) {
+            message.content.keep_declared(transaction);
+        }
+        self.messages[out.index()].state = State::Excess;
+    }
+
+    fn finish_if_complete(&mut self, out: &mut Output) {
+        if matches!(self.messages[out.index()].state, State::Complete { .. } | State::EmptyUpload) {
+            self.finish(out);
+        }
     }
 
     /// Ends the message under way.

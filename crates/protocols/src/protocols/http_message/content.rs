@@ -150,6 +150,18 @@ impl Content {
         self.decoder.is_identity() && self.target.form.is_none()
     }
 
+    /// Whether bytes past its declared end would be kept.
+    pub(in crate::protocols) fn takes_excess(&self) -> bool {
+        self.decoder.is_identity() && self.target.room > 0
+    }
+
+    /// Keeps the body as it was declared, so that bytes past its end cannot hide it from a rule about that end.
+    pub(in crate::protocols) fn keep_declared(&self, transaction: &mut Transaction) {
+        for body in [self.target.request_body, self.target.file.body()].into_iter().flatten() {
+            body.keep_copy(transaction);
+        }
+    }
+
     /// Notes missing bytes. A plain body goes on after them; a compressed one cannot.
     pub(in crate::protocols) fn gap(
         &mut self,
