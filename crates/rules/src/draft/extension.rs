@@ -85,13 +85,15 @@ impl Draft<'_> {
         let mut pairs: Vec<_> = pairs
             .filter(|(search, more)| search.buffer != Buffer::Payload || !search.steps.is_empty() || *more != plain)
             .collect();
-        // The searches that assign variables run first, and those that change a dataset last.
+        // The searches that assign variables run first, and those that change a dataset last. The raw bytes around a body
+        // are searched only once that has matched.
+        let has_body = pairs.iter().any(|(search, _)| search.buffer.is_body());
         pairs.sort_by_key(|(search, more)| {
             let assigns =
                 search.steps.iter().any(|step| matches!(step, Step::ByteExtract { .. } | Step::ByteMath { .. }));
             let changes =
                 |check: &Check| matches!(check, Check::Dataset { command: SetCommand::Add | SetCommand::Remove, .. });
-            (!assigns, more.checks.iter().any(changes))
+            (!assigns, more.checks.iter().any(changes), has_body && search.buffer == Buffer::Payload)
         });
         (self.rule.searches, extension.searches) = pairs.into_iter().unzip();
         for search in &mut self.rule.searches {

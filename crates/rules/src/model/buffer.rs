@@ -261,6 +261,12 @@ impl Buffer {
     pub fn is_raw(self) -> bool {
         self < Buffer::Event
     }
+
+    /// Whether it is a body or a file, which comes in pieces.
+    #[inline]
+    pub fn is_body(self) -> bool {
+        matches!(self, Buffer::HttpRequestBody | Buffer::FileData)
+    }
 }
 
 /// A set of buffers.

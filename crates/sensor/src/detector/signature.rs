@@ -167,6 +167,8 @@ pub(crate) struct Signature {
     pub(crate) needs_whole_block: bool,
     /// Whether its payload searches count from the start of the block.
     pub(crate) is_anchored: bool,
+    /// Whether it needs a flowbit to be set.
+    pub(crate) awaits_flowbit: bool,
     pub(crate) header_tests: Box<[HeaderTest]>,
     pub(crate) searches: Box<[Search]>,
     pub(crate) conditions: Box<[StateTest]>,
@@ -243,6 +245,7 @@ impl Signature {
             needs_whole_block: has_checks
                 || rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
             is_anchored,
+            awaits_flowbit: rule.conditions.iter().any(|it| matches!(it, Condition::Flowbits { set: true, .. })),
             searches: rule.searches.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
             conditions: rule.conditions.iter().map(StateTest::new).chain(about_protocol).chain(further).collect(),
             effects: rule.effects.iter().map(StateChange::new).collect(),

@@ -2,15 +2,20 @@
 //!
 //! Each field is scanned once, when it appears, and each body when it is complete or its sender pauses. A rule that is
 //! triggered before all its buffers exist stays pending until its side of the transaction is done.
+//!
+//! A long HTTP body is complete only after the start of its message has left the stream's window. So the message is put
+//! together again for the raw searches that had to wait for the body, or for a flowbit that it might set.
 
-use weir_protocols::Transaction;
+use std::cell::OnceCell;
+
+use weir_protocols::{Body, Transaction};
 use weir_rules::{Absence, Buffer, Direction, Quantifier};
 
 use super::candidates::Candidates;
 use super::context::Context;
 use super::evaluator::{Evaluator, Source, applies};
 use super::input::{Input, PacketInput};
-use crate::detector::{Detector, Engine, Kind, Search, Signature};
+use crate::detector::{Detector, Engine, Kind, RuleKey, Search, Signature};
 use crate::flow::{BodyGaps, FlowState, PayloadState, Progress, Window};
 
 #[derive(PartialEq, Eq)]
@@ -82,9 +87,19 @@ impl TransactionStage {
             }
             let mut is_new = progress.revision.replace(transaction.revision()) != Some(transaction.revision());
             for direction in Direction::BOTH {
-                let in_window = windows[flow.sender(direction).index()].pending.iter().map(|pending| pending.0);
-                for rule in in_window.filter(|&rule| cx.detector.signature(rule).kind == Kind::Transaction) {
-                    if !progress.closed[direction as usize] {
+                // A rule about the stream may need a flowbit that this very message is about to set, or set one that the
+                // message needs before the sender has paused.
+                let is_for_message = |signature: &Signature| match signature.kind {
+                    Kind::Floating if signature.awaits_flowbit => {
+                        !applies(cx, signature, &Input::new(flow, direction, current), flow)
+                    }
+                    Kind::Floating if signature.needs_whole_block && !signature.effects.is_empty() => {
+                        transaction.is_done(direction)
+                    }
+                    kind => kind == Kind::Transaction,
+                };
+                for &(rule, _) in &windows[flow.sender(direction).index()].pending {
+                    if !progress.closed[direction as usize] && is_for_message(cx.detector.signature(rule)) {
                         progress.pending[direction as usize].push(rule);
                         is_new = true;
                     }
@@ -98,8 +113,13 @@ impl TransactionStage {
             for direction in Direction::BOTH {
                 if !progress.pending[direction as usize].is_empty() {
                     let input = Input::new(flow, direction, current);
-                    let window = &windows[flow.sender(direction).index()];
-                    Message { transaction, input, window, growing_counts }.check_pending(cx, evaluator, progress, flow);
+                    let side = flow.sender(direction).index();
+                    let message =
+                        Message { transaction, input, window: &windows[side], growing_counts, whole: OnceCell::new() };
+                    for key in message.check_pending(cx, evaluator, progress, flow) {
+                        let end = windows[side].end();
+                        windows[side].raise_floor(key, end);
+                    }
                 }
             }
         }
@@ -164,17 +184,21 @@ struct Message<'a> {
     window: &'a Window,
     /// Whether bodies that are still growing are searched.
     growing_counts: bool,
+    /// All its bytes, once a search has needed them.
+    whole: OnceCell<Option<Vec<u8>>>,
 }
 
 impl Message<'_> {
+    /// Answers with the rules about the stream that have matched, which must not be given these bytes again.
     fn check_pending(
         &self,
         cx: &mut Context<'_>,
         evaluator: &mut Evaluator,
         progress: &mut Progress,
         flow: &mut FlowState,
-    ) {
-        let Message { transaction, input, .. } = self;
+    ) -> Vec<RuleKey> {
+        let Message { transaction, input, window, .. } = self;
+        let mut of_stream = Vec::new();
         evaluator.searcher.dce_little_endian =
             transaction.values(Buffer::DceLittleEndian, input.direction).next().is_some();
         let pending = &mut progress.pending[input.direction as usize];
@@ -192,7 +216,10 @@ impl Message<'_> {
                     },
                 )
             };
-            let outcome = if !progress.fired.is_empty() && progress.fired.contains(&fired()) {
+            let is_of_stream = signature.kind == Kind::Floating;
+            let has_fired = !progress.fired.is_empty() && progress.fired.contains(&fired())
+                || is_of_stream && window.floor(signature.key) > window.turn;
+            let outcome = if has_fired {
                 Outcome::NoMatch
             } else if applies(cx, signature, input, flow) {
                 evaluator.check(cx, rule, input, flow, |evaluator| self.search(evaluator, signature, &progress.gaps))
@@ -201,10 +228,12 @@ impl Message<'_> {
             };
             if outcome == Outcome::Match {
                 progress.fired.push(fired());
+                of_stream.extend(is_of_stream.then_some(signature.key));
                 evaluator.record(cx, rule, input, flow, Source::Transaction(transaction.id()));
             }
             outcome == Outcome::Open && (!transaction.is_done(input.direction) || flow.is_opening())
         });
+        of_stream
     }
 
     fn search(&self, evaluator: &mut Evaluator, signature: &Signature, gaps: &BodyGaps) -> Outcome {
@@ -228,11 +257,23 @@ impl Message<'_> {
     fn search_raw(&self, evaluator: &mut Evaluator, signature: &Signature, search: &Search) -> Outcome {
         let turn = self.window.from(self.window.turn).1;
         let blocks = [turn, if turn.is_empty() || signature.is_anchored { self.input.payload() } else { &[] }];
-        if blocks.iter().any(|block| !block.is_empty() && evaluator.search(search, block).is_some()) {
+        let mut matches = |block: &[u8]| !block.is_empty() && evaluator.search(search, block).is_some();
+        if blocks.into_iter().any(&mut matches) || self.whole_for(signature).is_some_and(matches) {
             Outcome::Match
         } else {
             Outcome::Open
         }
+    }
+
+    /// The whole message, if its start has left the window while `signature` could not be checked.
+    fn whole_for(&self, signature: &Signature) -> Option<&[u8]> {
+        let (transaction, direction) = (self.transaction, self.input.direction);
+        let has_waited = || signature.awaits_flowbit || signature.searches.iter().any(|search| search.buffer.is_body());
+        let is_due = |body: &Body| body.direction == direction && (body.complete || self.growing_counts);
+        if self.window.holds(self.window.turn) || !transaction.bodies().iter().any(is_due) || !has_waited() {
+            return None;
+        }
+        self.whole.get_or_init(|| transaction.http_message(direction)).as_deref()
     }
 
     fn search_values(

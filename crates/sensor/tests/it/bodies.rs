@@ -1,4 +1,4 @@
-//! A gzip body is inflated in batches, and none of it is left waiting.
+//! Bodies that take many packets: none of a gzip body is left waiting, and no rule about the raw bytes misses them.
 
 use std::io::Write;
 
@@ -72,4 +72,41 @@ fn nor_by_sending_more_requests_than_are_kept() {
     let mut bench = Bench::with(RULE, |config| config.protocols.max_transactions = 2);
     let frames = download(100).request(&b"GET / HTTP/1.1\r\n\r\n".repeat(3)).take();
     assert_eq!(bench.feed(&frames).finish().sids(), [1]);
+}
+
+fn upload(header: &str, body: &str) -> Vec<Vec<u8>> {
+    let request = format!("POST / HTTP/1.1\r\n{header}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    conversation().request(request.as_bytes()).close().take()
+}
+
+#[test]
+fn raw_bytes_are_found_in_a_message_whose_body_ends_long_after_them() {
+    let rule = r#"alert http any any -> any any (content:"Key: a"; http.request_body; content:"evil-marker"; sid:1;)"#;
+    for padding in [0, 5000, 60_000, 200_000].map(|length| "x".repeat(length)) {
+        assert_eq!(sids(rule, &upload("Key: a", &format!("evil-marker{padding}"))), [1], "{}", padding.len());
+        assert_eq!(sids(rule, &upload("Key: b", &format!("evil-marker Key: a{padding}"))), [1], "{}", padding.len());
+        assert_eq!(sids(rule, &upload("Key: b", &format!("evil-marker{padding}"))), [0; 0], "{}", padding.len());
+    }
+}
+
+#[test]
+fn a_raw_rule_sees_once_the_flowbit_that_its_own_message_sets() {
+    let reader = r#"alert http any any -> any any (flowbits:isset,seen; content:"evil-marker"; sid:1;)"#;
+    for setter in [r#"http.header; content:"Key: a";"#, r#"http.request_body; content:"MZ"; startswith;"#] {
+        let rules = format!("{reader}\nalert http any any -> any any ({setter} flowbits:set,seen; noalert; sid:2;)");
+        for [before, after] in [[0, 0], [0, 2000], [0, 60_000], [30_000, 30_000], [30_000, 0]] {
+            let rest = format!("{}evil-marker{}", "x".repeat(before), "x".repeat(after));
+            assert_eq!(sids(&rules, &upload("Key: a", &format!("MZ{rest}"))), [1], "{setter} {before} {after}");
+            assert_eq!(sids(&rules, &upload("Key: b", &rest)), [0; 0], "{setter} {before} {after}");
+        }
+    }
+}
+
+#[test]
+fn a_message_sees_the_flowbit_of_a_raw_rule_that_waits_for_its_end() {
+    let rules = r#"
+        alert http any any -> any any (content:"Key: a"; content:!"harmless"; flowbits:set,seen; noalert; sid:2;)
+        alert http any any -> any any (flowbits:isset,seen; http.request_body; content:"evil-marker"; sid:1;)"#;
+    assert_eq!(sids(rules, &upload("Key: a", "evil-marker")), [1]);
+    assert_eq!(sids(rules, &upload("Key: a", "evil-marker harmless")), [0; 0]);
 }

@@ -5,3 +5,4 @@ pub(super) mod content;
 pub(super) mod fields;
 pub(super) mod log;
 pub(super) mod uri;
+mod whole;
