@@ -130,3 +130,9 @@ fn an_upgraded_request_is_the_first_stream() {
     assert_eq!(outcome.texts(HttpUri), ["/up", "/up", "/index.html"]);
     assert_eq!(outcome.transactions[1].bodies[0].data, PAGE.as_bytes());
 }
+
+#[test]
+fn a_header_that_http2_repeats_keeps_its_lines() {
+    let request = crate::samples::join!(web::PREFACE, web::frame(1, 5, 1, b"\x00\x01a\x011\x00\x01a\x012"));
+    assert_eq!(Flow::tcp(80).client(request).run().texts(HttpHeader), ["a: 1\r\na: 2\r\n"]);
+}

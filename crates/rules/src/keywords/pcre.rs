@@ -160,15 +160,16 @@ fn pcre(draft: &mut Draft, text: &str) -> Result {
 }
 
 fn add_step(draft: &mut Draft, step: Step, buffer: Option<Buffer>) -> Result {
-    let Some(buffer) = buffer else {
+    if buffer == Some(Buffer::FileData) {
+        draft.require_http_response()?;
+    }
+    // A flag that only repeats the selected buffer does not keep the rule to HTTP/1.
+    let Some(buffer) = buffer.filter(|&buffer| draft.selected() != Some(buffer)) else {
         draft.push(step);
         return Ok(());
     };
-    if draft.selected().is_some_and(|selected| selected != buffer) && draft.dialect() != Snort2 {
+    if draft.selected().is_some() && draft.dialect() != Snort2 {
         return Err(draft.conflict("its flags name one buffer while another is selected; put `pkt_data` before it"));
-    }
-    if buffer == Buffer::FileData {
-        draft.require_http_response()?;
     }
     draft.push_to(buffer, step)
 }

@@ -144,3 +144,9 @@ fn a_ticket_s_cipher_is_weak_or_listed() {
     };
     assert_eq!(["weak", "!weak", "rc4-hmac, 18"].map(passing), [[3, 23], [18, 26], [18, 23]]);
 }
+
+#[test]
+fn a_pcre_flag_keeps_its_rule_to_http_1_unless_it_repeats_the_selected_buffer() {
+    assert_eq!(rule(r#"pcre:"/a/U";"#).apps, [AppProto::Http]);
+    assert_eq!(rule(r#"http.uri; pcre:"/a/U";"#).apps, [AppProto::Http, AppProto::Http2]);
+}

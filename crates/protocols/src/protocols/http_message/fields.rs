@@ -92,19 +92,18 @@ pub(in crate::protocols) fn add_trailers(transaction: &mut Transaction, directio
         }
     }
     // HTTP/2 sends each cookie as a header of its own, so repeats stay apart there.
-    let lines: &mut dyn Iterator<Item = (&[u8], Cow<[u8]>)> = match transaction.proto() {
-        AppProto::Http2 => &mut headers.lines().map(|(name, value)| (name, Cow::Borrowed(value))),
-        _ => &mut headers.iter().map(|header| (header.name(), header.value())),
-    };
+    let are_apart = transaction.proto() == AppProto::Http2;
     if transaction.wants(single) {
-        for (name, value) in lines {
-            transaction.add_with(single, direction, |out| push_all(out, &[name, b": ", &value]));
-        }
+        for_each_field(headers, are_apart, |name, value| {
+            transaction.add_with(single, direction, |out| push_all(out, &[name, b": ", value]));
+        });
     }
     transaction.add_with(Buffer::HttpHeader, direction, |out| {
-        for header in headers.iter().filter(|header| !header.is(cookie)) {
-            push_all(out, &[header.name(), b": ", &header.value(), b"\r\n"]);
-        }
+        for_each_field(headers, are_apart, |name, value| {
+            if !name.eq_ignore_ascii_case(cookie.as_bytes()) {
+                push_all(out, &[name, b": ", value, b"\r\n"]);
+            }
+        });
     });
     transaction.add_with(Buffer::HttpHeaderNames, direction, |out| {
         for header in headers.iter() {
@@ -112,6 +111,19 @@ pub(in crate::protocols) fn add_trailers(transaction: &mut Transaction, directio
         }
         out.extend_from_slice(if headers.is_empty() { b"" } else { b"\r\n\r\n" });
     });
+}
+
+/// Calls `each` with every name and value. The values of a repeated name are joined, unless they `are_apart`.
+fn for_each_field(headers: &Headers, are_apart: bool, mut each: impl FnMut(&[u8], &[u8])) {
+    if are_apart {
+        for (name, value) in headers.lines() {
+            each(name, value);
+        }
+    } else {
+        for header in headers.iter() {
+            each(header.name(), &header.value());
+        }
+    }
 }
 
 /// The host of the request's target if it has one, and otherwise the `Host` header's.
