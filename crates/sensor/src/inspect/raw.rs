@@ -167,7 +167,12 @@ impl RawStage {
                 candidate.on_packet && signature.flow.scope != Scope::Stream && signature.conditions.is_empty()
             });
             let blocks = match signature.kind {
-                Kind::Floating => [Some(window.checked.saturating_sub(size)), None],
+                Kind::Floating => {
+                    // Suricata inspects the messages of a protocol apart, so an earlier one cannot undo a negation.
+                    let (start, is_apart) =
+                        (window.checked.saturating_sub(size), signature.needs_whole_block && pass.flow.app.is_some());
+                    [Some(start), Some(window.turn).filter(|&turn| is_apart && turn > start)]
+                }
                 _ => anchors.map(|at| at.filter(|_| at != tried)),
             };
             if candidate.until == 0 || is_due && pass.check_stream(rule, window, blocks) {

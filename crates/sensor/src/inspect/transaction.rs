@@ -3,8 +3,8 @@
 //! Each field is scanned once, when it appears, and each body when it is complete or its sender pauses. A rule that is
 //! triggered before all its buffers exist stays pending until its side of the transaction is done.
 //!
-//! A long HTTP body is complete only after the start of its message has left the stream's window. So the message is put
-//! together again for the raw searches that had to wait for the body, or for a flowbit that it might set.
+//! Long HTTP headers and bodies are complete only after the start of their message has left the stream's window. So the
+//! message is put together again for the raw searches that had to wait for them, or for a flowbit that they might set.
 
 use std::cell::OnceCell;
 
@@ -109,13 +109,14 @@ impl TransactionStage {
             if !is_new && !settle {
                 continue;
             }
+            let has_new_fields = progress.fields < transaction.field_count();
             let growing_counts = self.gather(cx.detector, evaluator, transaction, progress, flow, settle);
             for direction in Direction::BOTH {
                 if !progress.pending[direction as usize].is_empty() {
                     let input = Input::new(flow, direction, current);
                     let side = flow.sender(direction).index();
-                    let message =
-                        Message { transaction, input, window: &windows[side], growing_counts, whole: OnceCell::new() };
+                    let (window, whole) = (&windows[side], OnceCell::new());
+                    let message = Message { transaction, input, window, has_new_fields, growing_counts, whole };
                     for key in message.check_pending(cx, evaluator, progress, flow) {
                         let end = windows[side].end();
                         windows[side].raise_floor(key, end);
@@ -182,6 +183,7 @@ struct Message<'a> {
     transaction: &'a Transaction,
     input: Input<'a>,
     window: &'a Window,
+    has_new_fields: bool,
     /// Whether bodies that are still growing are searched.
     growing_counts: bool,
     /// All its bytes, once a search has needed them.
@@ -270,7 +272,8 @@ impl Message<'_> {
         let (transaction, direction) = (self.transaction, self.input.direction);
         let has_waited = || signature.awaits_flowbit || signature.searches.iter().any(|search| search.buffer.is_body());
         let is_due = |body: &Body| body.direction == direction && (body.complete || self.growing_counts);
-        if self.window.holds(self.window.turn) || !transaction.bodies().iter().any(is_due) || !has_waited() {
+        let is_ready = || self.has_new_fields || transaction.bodies().iter().any(is_due) && has_waited();
+        if self.window.holds(self.window.turn) || !is_ready() {
             return None;
         }
         self.whole.get_or_init(|| transaction.http_message(direction)).as_deref()

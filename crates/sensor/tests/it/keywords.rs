@@ -85,6 +85,9 @@ fn a_rule_may_mix_raw_bytes_with_application_buffers() {
         assert_eq!(sids(rule, &conversation().mss(mss).request(&request("GET")).take()), [1]);
         assert_eq!(sids(rule, &conversation().mss(mss).request(&request("PUT")).take()), [0; 0]);
     }
+    let rule = r#"alert http any any -> any any (content:"X-Rare-Header"; http.host; content:"a"; sid:1;)"#;
+    let padded = format!("GET / HTTP/1.1\r\nX-Rare-Header: {}\r\nHost: a\r\n\r\n", "x".repeat(20_000));
+    assert_eq!(sids(rule, &conversation().request(padded.as_bytes()).take()), [1]);
 }
 
 #[test]
@@ -109,6 +112,17 @@ fn a_regex_is_tried_in_thousands_of_places_of_a_long_body_even_if_some_reach_its
             let sids = bench.feed(&frames).finish().sids();
             assert_eq!((sids, bench.stats().pcre_limit_reached + bench.stats().step_limit_reached), expected);
         }
+    }
+}
+
+#[test]
+fn an_earlier_message_does_not_undo_a_raw_negation() {
+    let rule = r#"alert http any any -> any any (content:"/evil-marker"; content:!"Referer"; sid:1;)"#;
+    for (headers, expected) in [("", &[1][..]), ("Referer: b\r\n", &[])] {
+        let mut talk = conversation();
+        talk.request(b"GET / HTTP/1.1\r\nReferer: a\r\n\r\n").response(b"HTTP/1.1 204 Empty\r\n\r\n");
+        talk.request(format!("GET /evil-marker HTTP/1.1\r\n{headers}\r\n").as_bytes());
+        assert_eq!(sids(rule, &talk.take()), expected, "{headers}");
     }
 }
 
