@@ -84,3 +84,11 @@ fn a_reset_at_the_number_of_a_fin_under_way_closes_the_connection() {
     };
     assert!(goes_on_after_reset(1) && !goes_on_after_reset(2));
 }
+
+#[test]
+fn a_tab_within_a_target_is_a_wrong_delimiter() {
+    for (line, expected) in [("GET /a\tb HTTP/1.1", true), ("GET /a b HTTP/1.1", false)] {
+        let frames = conversation().request(format!("{line}\r\n\r\n").as_bytes()).take();
+        assert_eq!(raises("app-layer-event", "http.uri_delim_non_compliant", &frames), expected, "{line}");
+    }
+}

@@ -116,6 +116,23 @@ fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
 }
 
 #[test]
+fn an_upload_without_a_length_is_irregular_under_event_rules() {
+    let rule = "alert http any any -> any any (app-layer-event:http.request_body_unexpected; sid:1;)";
+    let frames = conversation().request(b"POST / HTTP/1.1\r\n\r\na\r\nb").take();
+    assert_eq!(verdicts(rule, &frames), [VerdictKind::Doubt(Doubt::Irregular)]);
+    assert_eq!(verdicts(&in_body("hide"), &frames), []);
+}
+
+#[test]
+fn a_second_tls_hello_is_irregular_under_event_rules_unless_it_is_a_retry() {
+    let rule = "alert tls any any -> any any (app-layer-event:tls.multiple_sni_extensions; sid:1;)";
+    let hello = tls_record(22, [&[1, 0, 0, 41, 3, 3][..], &[0; 33], &[0, 2, 0x13, 1, 1, 0]].concat());
+    assert_eq!(verdicts(rule, &greeted().request(&hello).take()), []);
+    let frames = greeted().response(&tls_record(22, [14, 0, 0, 0])).request(&hello).take();
+    assert_eq!(verdicts(rule, &frames), [VerdictKind::Doubt(Doubt::Irregular)]);
+}
+
+#[test]
 fn a_tls_server_that_speaks_first_is_irregular_under_event_rules() {
     let rule = "alert ip any any -> any any (app-layer-event:applayer_wrong_direction_first_data; sid:1;)";
     let frames = conversation().response(b"\x16\x03\x01\x00\x09\x02").take();

@@ -29,7 +29,8 @@ pub(super) fn request_line(
     );
     let before_version = &line[..line.len() - version.len()];
     let gap = &before_version[text::trim_end(before_version).len()..];
-    event(!version.is_empty() && gap.iter().any(|&byte| byte != b' '), "http.uri_delim_non_compliant");
+    let has_odd_space = gap.iter().chain(target).any(|&byte| byte != b' ' && text::is_space(byte));
+    event(!version.is_empty() && has_odd_space, "http.uri_delim_non_compliant");
     event(target.is_empty() && !is_known, "http.request_line_unknown_method");
     event(!target.is_empty() && version.is_empty() && !is_known, "http.request_line_unknown_method_no_protocol");
     event(is_odd, "http.request_line_unknown_method_invalid_protocol");

@@ -387,6 +387,10 @@ impl Http {
             {
                 message.expect = Expect::Continue;
             }
+            // Suricata raises an event for some of the bytes of an upload without a length.
+            if state == State::Stray {
+                out.unsure();
+            }
             // Trailers join the headers.
             if state != State::ChunkSize {
                 message.release_headers(out);

@@ -179,6 +179,10 @@ impl Tls {
             return Some(());
         }
         let body = &input.take(4 + length)?[4..];
+        // Only a retry has a second hello, and that comes before the server's certificate.
+        if kind == CLIENT_HELLO && out.current(&mut self.transaction).noted(crate::transaction::TOLD).is_some() {
+            out.unsure();
+        }
         let transaction = out.current(&mut self.transaction);
         let parsed = match kind {
             CERTIFICATE => certificate::add_chain(transaction, direction, Reader(body)),
