@@ -167,3 +167,18 @@ fn an_upload_that_declares_no_bytes_may_send_some_until_it_is_answered() {
     assert_eq!(upload().server(&answer).client("id=1").run().texts(HttpRequestLine), ["POST /a HTTP/1.1", "id=1"]);
     assert!(upload().client("\r\n").client(GET).assert_same_in(1).texts(HttpRequestBody).is_empty());
 }
+
+#[test]
+fn a_cr_by_itself_ends_a_header_of_a_response_only() {
+    let outcome = Flow::tcp(80)
+        .client("GET / HTTP/1.1\r\nA: b\rUser-Agent: c\r\n\r\n")
+        .server("HTTP/1.1 204 Empty\r\nA: b\rServer: c\r\n\r\n")
+        .assert_same_in(1);
+    assert_eq!(outcome.texts(HttpHeader), ["A: b\rUser-Agent: c\r\n", "A: b\r\nServer: c\r\n"]);
+}
+
+#[test]
+fn the_host_in_a_target_is_decoded_and_loses_its_last_dot() {
+    let outcome = Flow::tcp(80).client("GET http://%45vil%2eexample.:80/ HTTP/1.1\r\nHost: a\r\n\r\n").run();
+    assert_eq!(outcome.texts(HttpHost), ["evil.example"]);
+}

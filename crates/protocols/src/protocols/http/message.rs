@@ -2,13 +2,13 @@
 
 use weir_rules::Direction::{self, ToClient, ToServer};
 
-use crate::Transaction;
 use crate::body::encoding::Expansion;
 use crate::formats::headers::Headers;
 use crate::formats::text;
 use crate::frames::MAX_MESSAGE;
 use crate::parser::Output;
 use crate::protocols::http_message::content::{self, Content};
+use crate::{Transaction, config};
 
 const MAX_POOLED_HEADERS: usize = 16 << 10;
 
@@ -130,6 +130,21 @@ impl Message {
         if let Some(transaction) = self.transaction.and_then(|id| out.transactions.get(id, out.direction)) {
             content.finish(transaction, out.cx, &mut self.expansion, is_whole);
         }
+    }
+
+    /// As in Suricata, a CR by itself also ends a line of a response's headers.
+    pub(super) fn add_header_line(&mut self, out: &mut Output, mut line: &[u8]) {
+        let limit = config::length(out.cx.config.header_limit);
+        if out.direction == ToClient {
+            // Suricata takes this for a header, and RFC 9112, section 5.2 for more of the one before.
+            out.cx.stats.malformed += u64::from(matches!(line, [b' ' | b'\t', ..]) && line.contains(&b':'));
+            while let Some(at) = memchr::memchr(b'\r', line.trim_ascii_end()) {
+                let (first, rest) = line.split_at(at + 1);
+                self.headers.push_line(first, limit);
+                line = rest;
+            }
+        }
+        self.headers.push_line(line, limit);
     }
 
     pub(super) fn release_headers(&mut self, out: &mut Output) {

@@ -12,7 +12,6 @@ use super::http_message::fields;
 
 use super::http2::Http2;
 use super::websocket;
-use crate::config;
 use crate::formats::headers::Headers;
 use crate::formats::text::{self, chomp};
 use crate::parser::prelude::*;
@@ -241,7 +240,7 @@ impl Http {
                 self.line(out, line);
             }
             State::Headers | State::Trailers => {
-                message.headers.push_line(line, config::length(out.cx.config.header_limit));
+                message.add_header_line(out, line);
                 if is_blank && message.state == State::Headers {
                     self.end_headers(out);
                 } else if is_blank {

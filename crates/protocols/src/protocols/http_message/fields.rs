@@ -140,7 +140,15 @@ fn add_host(transaction: &mut Transaction, headers: &Headers) {
     let (host, port) = uri::split_port(&authority);
     transaction.add(Buffer::HttpHostRaw, ToServer, if is_in_target { host } else { &authority });
     if !host.is_empty() {
-        let span = transaction.store_with(|out| out.extend(host.iter().map(u8::to_ascii_lowercase)));
+        let span = transaction.store_with(|out| {
+            let start = out.len();
+            if is_in_target {
+                uri::normalise_host(host, out)
+            } else {
+                out.extend_from_slice(host)
+            }
+            out[start..].make_ascii_lowercase();
+        });
         transaction.add_span(Buffer::HttpHost, ToServer, span);
         transaction.note_span("hostname", span);
     }

@@ -39,7 +39,19 @@ fn split_path(target: &[u8]) -> (&[u8], &[u8]) {
 /// Appends the normalised path, then the query and fragment with their escapes decoded.
 pub(in crate::protocols) fn normalise(target: &[u8], out: &mut Vec<u8>) {
     normalise_path(target, out);
-    let mut rest = split_path(target).1;
+    unescape(split_path(target).1, out);
+}
+
+/// Appends the host of a target in absolute form, with its escapes decoded and without the dots that may end it.
+pub(in crate::protocols) fn normalise_host(host: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    unescape(host, out);
+    while out[start..].ends_with(b".") {
+        out.pop();
+    }
+}
+
+fn unescape(mut rest: &[u8], out: &mut Vec<u8>) {
     while let Some((plain, tail)) = split_once(rest, b'%') {
         out.extend_from_slice(plain);
         let (byte, length) = any_escape(tail).unwrap_or((b'%', 0));
