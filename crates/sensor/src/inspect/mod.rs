@@ -21,6 +21,7 @@ mod frames;
 mod held;
 mod hints;
 mod input;
+mod message;
 mod parsing;
 mod payload;
 mod pipeline;
