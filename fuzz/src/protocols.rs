@@ -46,7 +46,7 @@ pub fn check(data: &[u8], family: &[AppProto]) -> Corpus {
     });
     let port = u16::from_be_bytes([*high, *low]);
     let (midstream, reads_proxied_hellos) = (mode & MIDSTREAM != 0, low & 1 != 0);
-    let flow = Flow { carrier, port, midstream, reads_proxied_hellos, events: events.collect() };
+    let flow = Flow { carrier, port, midstream, reads_proxied_hellos, by_port: low & 2 != 0, events: events.collect() };
     let outcome = flow.assert_same_in(usize::from(mode & 0x3f) + 1);
     assert_eq!(outcome.transactions.len() as u64, outcome.stats.transactions, "every transaction is retired once");
     assert!(outcome.peak_memory < 64 << 20);
