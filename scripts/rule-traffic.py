@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes a capture with one conversation for each rule, made so that the rule is likely to match it.
 
-Ordinary traffic triggers a few hundred rules of a set. This shows whether two sensors agree on the others.
+Ordinary traffic triggers few of the rules in a set. This shows whether two sensors agree on the others.
 """
 
 import argparse

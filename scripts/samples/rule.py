@@ -4,14 +4,17 @@ import re
 from dataclasses import dataclass, field
 
 OPTION = re.compile(r"\s*([\w.-]+)\s*(?::\s*((?:\\.|[^;\\])*))?;")
-ALIASES = {"http.client.body": "http.request.body", "http.server.body": "file.data", "http.response.body": "file.data"}
-ALIASES |= {
+ALIASES = {
+    "http.client.body": "http.request.body",
+    "http.server.body": "file.data",
+    "http.response.body": "file.data",
     "http.raw.uri": "http.uri",
     "http.uri.raw": "http.uri",
     "http.raw.header": "http.header",
+    "http.header.raw": "http.header",
+    "http.host.raw": "http.host",
     "pkt.data": "payload",
 }
-ALIASES |= {"http.header.raw": "http.header", "http.host.raw": "http.host"}
 # The older keywords that follow their content.
 MODIFIER = re.compile(r"http_(uri|method|header|client_body|server_body|user_agent|host|cookie|stat_.*|raw_.*)")
 PCRE_BUFFERS = {"U": "uri", "I": "uri", "H": "header", "D": "header", "P": "request.body", "Q": "response.body"}

@@ -12,8 +12,8 @@ LONGEST = 20_000
 class Draft:
     """Bytes that are placed one step after another. What lies between them is filler."""
 
-    def __init__(self, rng: Random, slack: int, start: bytes = b"") -> None:
-        self.rng, self.slack, self.data, self.cursor = rng, slack, bytearray(start), 0
+    def __init__(self, rng: Random, slack: int) -> None:
+        self.rng, self.slack, self.data, self.cursor = rng, slack, bytearray(), 0
 
     def reach(self, end: int) -> None:
         self.data += bytes(self.rng.choices(regex.PLAIN, k=min(end, LONGEST) - len(self.data)))

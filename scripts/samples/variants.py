@@ -94,7 +94,11 @@ def length(body: bytes) -> bytes:
 
 
 def encoded(name: bytes, compress: Callable[[bytes], bytes]) -> Change[bytes]:
-    return in_body(lambda body, _: (b"\r\nContent-Encoding: " + name + length(compress(body)), compress(body)))
+    def recode(body: bytes, _: Random) -> tuple[bytes, bytes]:
+        compressed = compress(body)
+        return b"\r\nContent-Encoding: " + name + length(compressed), compressed
+
+    return in_body(recode)
 
 
 def chunked(body: bytes, rng: Random) -> tuple[bytes, bytes]:
