@@ -71,15 +71,13 @@ impl LiteralSet {
     /// Calls `hit` with the index of the literal and the offset of its end, for every occurrence, in any order.
     #[inline]
     pub fn scan(&self, data: &[u8], scratch: &mut Scratch, mut hit: impl FnMut(u32, usize)) {
-        #[cfg(not(feature = "hyperscan"))]
-        let _ = scratch;
         match &self.0 {
             #[cfg(feature = "hyperscan")]
-            Compiled::Hyperscan(_, table) if data.len() < SHORT => table.scan(data, &mut hit),
+            Compiled::Hyperscan(_, table) if data.len() < SHORT => table.scan(data, &mut scratch.offsets, &mut hit),
             #[cfg(feature = "hyperscan")]
             Compiled::Hyperscan(database, _) => database.scan(data, &mut scratch.hyperscan, hit),
             Compiled::Portable(automaton) => automaton.scan(data, hit),
-            Compiled::Table(table) => table.scan(data, &mut hit),
+            Compiled::Table(table) => table.scan(data, &mut scratch.offsets, &mut hit),
         }
     }
 }

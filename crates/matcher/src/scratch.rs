@@ -2,13 +2,14 @@
 
 #[cfg(feature = "hyperscan")]
 use crate::hyperscan;
-use crate::regex_scratch;
+use crate::{regex_scratch, table};
 
 /// One thread's working memory.
 pub struct Scratch {
     #[cfg(feature = "hyperscan")]
     pub(crate) hyperscan: hyperscan::Scratch,
     pub(crate) regex: regex_scratch::Scratch,
+    pub(crate) offsets: Box<table::Offsets>,
 }
 
 impl Scratch {
@@ -18,6 +19,7 @@ impl Scratch {
             #[cfg(feature = "hyperscan")]
             hyperscan: hyperscan::Scratch::default(),
             regex: regex_scratch::Scratch::new(match_limit),
+            offsets: Box::new([0; _]),
         }
     }
 }

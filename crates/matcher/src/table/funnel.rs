@@ -4,49 +4,22 @@
 //! but far fewer than the sieve hashes. So the marked offsets are listed, and only those are tried in a Bloom filter.
 
 use super::commonness::Commonness;
-use super::kernel::{BLOCK, Kernel, MIX, POSITIONS};
+use super::kernel::{Kernel, Offsets, POSITIONS};
+use super::narrowing::{Narrowing, WIDEST};
 use super::runs::{Member, Runs};
 use super::shuffle::Groups;
-use super::span::Span;
+use super::span::{Listing, Span};
+use crate::Literal;
 use crate::vector::Width;
-use crate::word::{CASE_BITS, ones};
-use crate::{Literal, word};
 
 /// How many marked offsets cost as much as one at which a run really starts.
 const RUN_COST: f32 = 10.0;
-/// The most bytes of a run that the Bloom filter tests.
-const WIDEST: usize = size_of::<u64>();
 
 pub(super) struct Funnel {
     groups: Groups,
-    /// A power of two of them, by the hash of a run's first four bytes.
-    words: Box<[Word]>,
-    shift: u32,
+    narrowing: Narrowing,
     runs: Runs,
 }
-
-/// A word of the Bloom filter, and in its low byte how many bits are cut from each run to leave what its shortest has.
-#[derive(Clone, Copy)]
-struct Word(u32);
-
-impl Word {
-    /// The bits of `run`.
-    #[inline(always)]
-    fn bits(self, run: u64) -> u32 {
-        let hash = run.wrapping_shl(self.0).wrapping_mul(0x9e37_79b9_85eb_ca6b);
-        PATTERNS[(hash >> 56) as usize]
-    }
-}
-
-/// Three of the upper 24 bits each.
-static PATTERNS: [u32; 256] = {
-    let (mut patterns, mut at) = ([0; _], 0);
-    while at < patterns.len() {
-        patterns[at] = 1 << (8 + at % 8) | 1 << (16 + at / 8 % 8) | 1 << (24 + (at / 64 * 2 + at + at / 8) % 8);
-        at += 1;
-    }
-    patterns
-};
 
 impl Funnel {
     /// With more literals than this, its shuffle filter marks so many offsets that the sieve is quicker.
@@ -74,72 +47,31 @@ impl Funnel {
         let choices = Vec::from_iter(literals.iter().map(|&(_, literal)| (literal, costs(literal))));
         let per_group = if width.looks_up_bytes() { 500 } else { 100 };
         let (groups, places) = Groups::new(&choices, literals.len().div_ceil(per_group));
-        let words = (literals.len() / 2).max(64).next_power_of_two();
-        let mut funnel = Funnel {
-            groups,
-            runs: Runs::new(literals, &places),
-            words: vec![Word(0); words].into(),
-            shift: u32::BITS - words.ilog2(),
-        };
-        let runs = || places.iter().map(|&(index, at)| &literals[index].1.bytes[run(literals[index].1, at)]);
-        for run in runs() {
-            let Word(cut) = &mut funnel.words[funnel.index(word(run) | CASE_BITS)];
-            *cut = (*cut).max(8 * (WIDEST - run.len()) as u32);
-        }
-        for run in runs().map(|run| word(run) | CASE_BITS) {
-            let word = &mut funnel.words[funnel.index(run)];
-            word.0 |= word.bits(run);
-        }
-        funnel
+        let runs =
+            Vec::from_iter(places.iter().map(|&(index, at)| &literals[index].1.bytes[run(literals[index].1, at)]));
+        Funnel { groups, narrowing: Narrowing::new(&runs), runs: Runs::new(literals, &places) }
     }
 
     #[inline(always)]
-    fn index(&self, run: u64) -> usize {
-        ((run as u32).wrapping_mul(MIX[0]) >> self.shift) as usize
-    }
-
-    #[inline(always)]
-    pub(super) fn scan(&self, kernel: impl Kernel, span: &mut Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
-        self.groups.filter(kernel, span);
-        let (mut blocks, mut offsets) = (span.marked_blocks().peekable(), [0; 2 * BLOCK]);
-        while blocks.peek().is_some() {
-            let mut listed = 0;
-            while let Some(room) = offsets[listed..].first_chunk_mut()
-                && let Some((block, marks)) = blocks.next()
-            {
-                kernel.list(marks, block as u16, room);
-                listed += marks.count_ones() as usize;
-            }
-            for offsets in offsets[..listed].chunks(u64::BITS as usize) {
-                self.confirm(span, offsets, hit);
+    pub(super) fn scan(
+        &self,
+        kernel: impl Kernel,
+        span: &Span<'_>,
+        room: &mut Offsets,
+        hit: &mut dyn FnMut(u32, usize),
+    ) {
+        let mut listing = Listing::new(room);
+        self.groups.filter(kernel, span, &mut listing);
+        let listed = listing.len();
+        let kept = kernel.narrow(&self.narrowing, span.rest(), room, listed);
+        let offsets = || room[..kept].iter().map(|&offset| span.start + usize::from(offset));
+        if kept > 1 {
+            for offset in offsets() {
+                self.runs.prefetch(span.data, offset);
             }
         }
-    }
-
-    /// Reports the literals that have a run at any of up to 64 `offsets` in `span`.
-    #[inline(always)]
-    fn confirm(&self, span: &Span<'_>, offsets: &[u16], hit: &mut dyn FnMut(u32, usize)) {
-        let kept = self.narrow(&span.data[span.start..], offsets);
-        let offset = |index: usize| span.start + usize::from(offsets[index]);
-        if kept.count_ones() > 1 {
-            for index in ones(kept) {
-                self.runs.prefetch(span.data, offset(index));
-            }
+        for offset in offsets() {
+            self.runs.confirm(span.data, offset, hit);
         }
-        for index in ones(kept) {
-            self.runs.confirm(span.data, offset(index), hit);
-        }
-    }
-
-    /// A bit for each of the `offsets` at which a run may start in `data`. No branch depends on which they are.
-    #[inline(always)]
-    fn narrow(&self, data: &[u8], offsets: &[u16]) -> u64 {
-        let mut kept = 0;
-        for &offset in offsets.iter().rev() {
-            let run = word(data.get(offset.into()..).unwrap_or_default()) | CASE_BITS;
-            let word = self.words[self.index(run)];
-            kept = 2 * kept + u64::from(word.bits(run) & !word.0 == 0);
-        }
-        kept
     }
 }

@@ -1,10 +1,15 @@
 //! The filters' inner loops, as any CPU runs them. The vector forms mark the same offsets, or a few more.
 
+use super::narrowing::{self, Narrowing};
 use crate::word::{CASE_BITS, ones};
 
 /// The offsets that are filtered at once.
 pub(super) const BLOCK: usize = 64;
-/// Their bytes, and those that a run at the last of them reaches.
+/// The most blocks in a span.
+pub(super) const BLOCKS: usize = 32;
+/// Room for all the offsets of a span, and for a kernel to write a block's worth past them.
+pub(crate) type Offsets = [u16; (BLOCKS + 1) * BLOCK];
+/// A block's bytes, and those that a run at its last offset reaches.
 pub(super) type Block = [u8; BLOCK + 8];
 
 /// Stands for the bytes past the end. Few literals have it.
@@ -16,7 +21,7 @@ pub(super) const WIDE: usize = 7;
 pub(super) const NARROW: usize = 4;
 /// Multipliers for a run's word in the filter, for its bits by its first four bytes, and by its next four. The last
 /// shifts out the bytes that a wide run does not have.
-pub(super) const MIX: [u32; 3] = [0x9e37_79b1, 0x85eb_ca6b, 0xc2b2_ae35 << (8 * (2 * NARROW - WIDE))];
+pub(super) const MIX: [u32; 3] = [narrowing::MIX[0], narrowing::MIX[1], narrowing::MIX[2] << (8 * (2 * NARROW - WIDE))];
 /// Each byte of a hash names a bit in the same byte of a word, by what is left when it is shifted this far.
 pub(super) const BIT_SHIFT: u32 = 5;
 
@@ -90,6 +95,12 @@ pub(super) trait Kernel: Copy {
         for (offset, bit) in offsets.iter_mut().zip(ones(marks)) {
             *offset = base + bit as u16;
         }
+    }
+
+    /// [`Narrowing::narrow`] for the first `listed` of `offsets`.
+    #[inline(always)]
+    fn narrow(self, filter: &Narrowing, data: &[u8], offsets: &mut Offsets, listed: usize) -> usize {
+        filter.narrow(data, &mut offsets[..listed])
     }
 }
 

@@ -13,6 +13,7 @@ mod buckets;
 mod commonness;
 mod funnel;
 mod kernel;
+mod narrowing;
 mod runs;
 mod shuffle;
 mod sieve;
@@ -21,6 +22,7 @@ mod span;
 mod x86;
 
 use self::funnel::Funnel;
+pub(crate) use self::kernel::Offsets;
 use self::kernel::{Kernel, Scalar};
 use self::runs::Member;
 use self::shuffle::Shuffle;
@@ -66,33 +68,33 @@ impl Table {
     }
 
     #[inline]
-    pub(crate) fn scan(&self, data: &[u8], hit: &mut dyn FnMut(u32, usize)) {
+    pub(crate) fn scan(&self, data: &[u8], room: &mut Offsets, hit: &mut dyn FnMut(u32, usize)) {
         match self.width {
             #[cfg(target_arch = "x86_64")]
             Width::Avx512(cpu) => cpu.run(
                 #[inline(always)]
-                || self.scan_with(cpu, data, hit),
+                || self.scan_with(cpu, data, room, hit),
             ),
             #[cfg(target_arch = "x86_64")]
             Width::Avx2(cpu) => cpu.run(
                 #[inline(always)]
-                || self.scan_with(cpu, data, hit),
+                || self.scan_with(cpu, data, room, hit),
             ),
-            Width::Scalar => self.scan_with(Scalar, data, hit),
+            Width::Scalar => self.scan_with(Scalar, data, room, hit),
         }
     }
 
     #[inline(always)]
-    fn scan_with(&self, kernel: impl Kernel, data: &[u8], hit: &mut dyn FnMut(u32, usize)) {
+    fn scan_with(&self, kernel: impl Kernel, data: &[u8], room: &mut Offsets, hit: &mut dyn FnMut(u32, usize)) {
         let mut span = Span::first(data);
         while !span.is_empty() {
             match &self.long {
                 Long::None => {}
-                Long::Funnel(funnel) => funnel.scan(kernel, &mut span, hit),
-                Long::Sieve(sieve) => sieve.scan(kernel, &mut span, hit),
+                Long::Funnel(funnel) => funnel.scan(kernel, &span, room, hit),
+                Long::Sieve(sieve) => sieve.scan(kernel, &span, hit),
             }
             if let Some(shuffle) = &self.short {
-                shuffle.scan(kernel, &mut span, hit);
+                shuffle.scan(kernel, &span, hit);
             }
             span.advance();
         }

@@ -6,7 +6,7 @@
 use super::buckets::{self, MAX_BUCKETS};
 use super::kernel::{Group, Kernel, POSITIONS};
 use super::runs::{Member, Runs};
-use super::span::Span;
+use super::span::{Bitmap, Marks, Span};
 use crate::Literal;
 use crate::vector::Width;
 use crate::word::ones;
@@ -42,9 +42,10 @@ impl Shuffle {
     }
 
     #[inline(always)]
-    pub(super) fn scan(&self, kernel: impl Kernel, span: &mut Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
-        self.groups.filter(kernel, span);
-        for (block, marks) in span.marked_blocks() {
+    pub(super) fn scan(&self, kernel: impl Kernel, span: &Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
+        let mut bitmap = Bitmap::new();
+        self.groups.filter(kernel, span, &mut bitmap);
+        for (block, marks) in bitmap.marked_blocks() {
             for bit in ones(marks) {
                 self.runs.confirm(span.data, span.start + block + bit, hit);
             }
@@ -74,19 +75,28 @@ impl Groups {
 
     /// A loop for each number of groups, so that it loads their tables once.
     #[inline(always)]
-    pub(super) fn filter(&self, kernel: impl Kernel, span: &mut Span<'_>) {
+    pub(super) fn filter(&self, kernel: impl Kernel, span: &Span<'_>, marks: &mut impl Marks) {
         #[inline(always)]
-        fn run<K: Kernel, const N: usize>(kernel: K, groups: [K::Tables<'_>; N], span: &mut Span<'_>) {
-            span.filter::<K>(
+        fn run<K: Kernel, const N: usize>(
+            kernel: K,
+            groups: [K::Tables<'_>; N],
+            span: &Span<'_>,
+            marks: &mut impl Marks,
+        ) {
+            span.filter(
+                kernel,
+                marks,
                 #[inline(always)]
                 |block, present| kernel.shuffle(&groups, block) & present,
             );
         }
         match &self.0[..] {
             [] => {}
-            [a] => run(kernel, [kernel.load_group(a)], span),
-            [a, b] => run(kernel, [kernel.load_group(a), kernel.load_group(b)], span),
-            [a, b, c, ..] => run(kernel, [kernel.load_group(a), kernel.load_group(b), kernel.load_group(c)], span),
+            [a] => run(kernel, [kernel.load_group(a)], span, marks),
+            [a, b] => run(kernel, [kernel.load_group(a), kernel.load_group(b)], span, marks),
+            [a, b, c, ..] => {
+                run(kernel, [kernel.load_group(a), kernel.load_group(b), kernel.load_group(c)], span, marks)
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::commonness::Commonness;
 use super::kernel::{Bloom, Kernel, NARROW, WIDE};
 use super::runs::{Member, Runs};
-use super::span::Span;
+use super::span::{Bitmap, Span};
 use crate::word::ones;
 use crate::{Literal, word};
 
@@ -55,17 +55,20 @@ impl Sieve {
     }
 
     #[inline(always)]
-    pub(super) fn scan<K: Kernel>(&self, kernel: K, span: &mut Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
-        span.filter::<K>(
+    pub(super) fn scan(&self, kernel: impl Kernel, span: &Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
+        let mut bitmap = Bitmap::new();
+        span.filter(
+            kernel,
+            &mut bitmap,
             #[inline(always)]
             |block, _| self.marks(kernel, block),
         );
-        for (block, marks) in span.marked_blocks() {
+        for (block, marks) in bitmap.marked_blocks() {
             for bit in ones(marks) {
                 self.runs.prefetch(span.data, span.start + block + Sieve::offset_of(bit));
             }
         }
-        for (block, marks) in span.marked_blocks() {
+        for (block, marks) in bitmap.marked_blocks() {
             for bit in ones(marks) {
                 self.runs.confirm(span.data, span.start + block + Sieve::offset_of(bit), hit);
             }

@@ -1,17 +1,23 @@
 //! The filters' inner loops with AVX2 and with AVX-512.
 //!
 //! Safety: a value of [`Avx2`] or [`Avx512`] proves that the CPU has the instructions. Every load is of a slice with the
-//! load's length, or is masked to the slice's. A gather's indexes are hashes shifted by [`Bloom::shift`], and so are
-//! within the filter.
+//! load's length, or is masked to the slice's. A gather's indexes are hashes shifted by their filter's `shift`, and so
+//! are within the filter, or are offsets that have been limited to the last word of the data.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 
-use super::kernel::{BIT_SHIFT, BLOCK, Bloom, FILLER, FOLD, Group, Kernel, MIX, POSITIONS};
+use super::kernel::{BIT_SHIFT, BLOCK, Bloom, FILLER, FOLD, Group, Kernel, MIX, Offsets, POSITIONS};
+use super::narrowing::{self, FIELDS, Narrowing, WIDEST};
 use crate::vector::{Avx2, Avx512};
 
 /// Byte `n` has bit `n`.
 const BITS: i64 = i64::from_le_bytes([1, 2, 4, 8, 16, 32, 64, 128]);
+
+/// Three gathers in a row take as long as so many offsets do one by one.
+const FEW_OFFSETS: usize = 4;
+/// The offsets that are narrowed at once.
+const LANES: usize = 16;
 
 impl Avx512 {
     #[inline(always)]
@@ -30,6 +36,53 @@ impl Avx512 {
         unsafe {
             let numbers = _mm512_and_si512(_mm512_srli_epi32::<BIT_SHIFT>(hash), _mm512_set1_epi8(7));
             _mm512_andnot_si512(words, _mm512_shuffle_epi8(_mm512_set1_epi64(BITS), numbers))
+        }
+    }
+
+    /// In each lane, the [`word`](crate::word) of `data` at its offset, folded to one case. `data` must have a whole one.
+    #[inline(always)]
+    fn gather_folded(self, data: &[u8], offsets: __m128i, present: u8) -> __m512i {
+        let last = data.len().checked_sub(WIDEST).expect("a word of data");
+        // SAFETY: see the module's note.
+        unsafe {
+            let offsets = _mm512_cvtepu16_epi64(offsets);
+            let within = _mm512_min_epu64(offsets, _mm512_set1_epi64(last as i64));
+            let words = _mm512_mask_i64gather_epi64::<1>(_mm512_setzero_si512(), present, within, data.as_ptr().cast());
+            let words = _mm512_srlv_epi64(words, _mm512_slli_epi64::<3>(_mm512_sub_epi64(offsets, within)));
+            _mm512_or_si512(words, _mm512_set1_epi32(FOLD as i32))
+        }
+    }
+
+    /// A bit for each of the `offsets` that is `present`, and at which `filter` may have a run in `data`.
+    ///
+    /// The gathers are masked even when all are present. On Zen 5, one without a mask waits for the last call's answer.
+    #[inline(always)]
+    fn may_start_runs(self, filter: &Narrowing, data: &[u8], offsets: __m256i, present: u16) -> u16 {
+        const PICKS: i64 = {
+            let [low, middle, high] = FIELDS;
+            i64::from_le_bytes([0, low, middle, high, 0, 32 + low, 32 + middle, 32 + high])
+        };
+        // SAFETY: see the module's note.
+        unsafe {
+            let mix = |bytes, by: usize| _mm512_mullo_epi32(bytes, _mm512_set1_epi32(narrowing::MIX[by] as i32));
+            let low = self.gather_folded(data, _mm256_castsi256_si128(offsets), present as u8);
+            let high = self.gather_folded(data, _mm256_extracti128_si256::<1>(offsets), (present >> 8) as u8);
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            let first = _mm512_permutex2var_epi32(low, even, high);
+            let second = _mm512_permutex2var_epi32(low, _mm512_add_epi32(even, _mm512_set1_epi32(1)), high);
+            let indexes = _mm512_srlv_epi32(mix(first, 0), _mm512_set1_epi32(filter.shift() as i32));
+            let words = _mm512_mask_i32gather_epi32::<4>(
+                _mm512_setzero_si512(),
+                present,
+                indexes,
+                filter.words().as_ptr().cast(),
+            );
+            let low_byte = _mm512_set1_epi32(0xff);
+            let second = _mm512_sllv_epi32(second, _mm512_and_si512(words, low_byte));
+            let hash = _mm512_add_epi32(mix(first, 1), mix(second, 2));
+            let fields = _mm512_multishift_epi64_epi8(_mm512_set1_epi64(PICKS), hash);
+            let bits = _mm512_shuffle_epi8(_mm512_set1_epi64(BITS), _mm512_and_si512(fields, _mm512_set1_epi8(7)));
+            _mm512_mask_testn_epi32_mask(present, bits, _mm512_andnot_si512(words, _mm512_set1_epi32(!0xff)))
         }
     }
 }
@@ -65,6 +118,26 @@ impl Kernel for Avx512 {
                 );
             }
         }
+    }
+
+    #[inline(always)]
+    fn narrow(self, filter: &Narrowing, data: &[u8], offsets: &mut Offsets, listed: usize) -> usize {
+        if listed <= FEW_OFFSETS || data.len() < WIDEST {
+            return filter.narrow(data, &mut offsets[..listed]);
+        }
+        let mut kept = 0;
+        for start in (0..listed).step_by(LANES) {
+            // SAFETY: see the module's note.
+            unsafe {
+                let some = _mm256_loadu_si256(offsets[start..][..LANES].as_ptr().cast());
+                let present = _bzhi_u32(!0, (listed - start).min(LANES) as u32) as u16;
+                let passed = self.may_start_runs(filter, data, some, present);
+                let room = &mut offsets[kept..][..LANES];
+                _mm256_storeu_si256(room.as_mut_ptr().cast(), _mm256_maskz_compress_epi16(passed, some));
+                kept += passed.count_ones() as usize;
+            }
+        }
+        kept
     }
 
     #[inline(always)]
