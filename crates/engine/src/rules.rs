@@ -61,6 +61,7 @@ impl Rules {
             (LoadOptions::default(), earlier.map(|rules| rules.changes.clone()).unwrap_or_default());
         (options.lookups, options.changes) = (config.lookups.clone(), changes.clone());
         options.keeps_text = config.eve.outputs.iter().any(|output| output.records.alert.rule_text);
+        options.prefers_suricata = config.detect.as_suricata;
         let began = Instant::now();
         let host = config.host.enabled.then(|| Host::read(config)).transpose()?;
         let began_at = SystemTime::now();

@@ -2,6 +2,7 @@
 //!
 //! Triage keeps a flow from the fleet only if no rule can match it there. Where the bundled sensor cannot say that of
 //! a rule, because it cannot run it or because the answer depends on what the fleet remembers, it runs a looser one.
+//! It also runs a rule for Snort as Suricata would read it.
 
 use std::collections::BTreeSet;
 
@@ -107,6 +108,9 @@ impl RuleSet {
         };
         let mut set = self.clone();
         set.rules.extend(self.rules.iter().filter(|rule| rule.action != Action::Pass).filter_map(approximate));
+        let in_suricata = self.read_by_suricata().filter(|rule| rule.action != Action::Pass);
+        set.rules
+            .extend(in_suricata.map(|rule| approximate(rule).unwrap_or_else(|| rule.clone().into_approximation())));
         set.rules.extend(self.refusals.iter().filter_map(|refusal| refusal.approximation.as_deref().cloned()));
         set
     }

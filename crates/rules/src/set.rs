@@ -49,6 +49,11 @@ impl RuleSet {
         &self.rules
     }
 
+    /// What Suricata makes of the rules for Snort, where that may match more.
+    pub(crate) fn read_by_suricata(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter_map(|rule| rule.origin.in_suricata.as_deref())
+    }
+
     pub fn refusals(&self) -> &[Refusal] {
         &self.refusals
     }

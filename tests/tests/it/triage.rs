@@ -64,6 +64,22 @@ fn a_match_is_released_though_it_would_not_alert() {
 }
 
 #[test]
+fn a_rule_for_snort_releases_what_it_matches_in_snort_or_in_suricata() {
+    // Snort measures the URI as it was sent, and Suricata once it is decoded.
+    let rule = "alert tcp any any -> any any (content:\"/\"; http_uri; urilen:6; metadata:ruleset community; sid:1;)\n";
+    let get = |port: u16, uri: &str| {
+        let mut talk = Conversation::new(&format!("10.128.0.1:{port}"), "198.18.0.1:80");
+        let request = format!("GET {uri} HTTP/1.1\r\nHost: a\r\n\r\n");
+        talk.open().request(request.as_bytes()).response(b"HTTP/1.1 204 None\r\n\r\n").close();
+        talk.take()
+    };
+    let flows = [get(1001, "/a%62c"), get(1002, "/a%62cde"), get(1003, "/abc")];
+    let (summary, out) = triage(scratch().path(), rule, &timed(flows.concat()), "");
+    assert_eq!(frames(&out), flows[..2].concat());
+    assert_eq!((released(&summary, "match"), released(&summary, "could_match")), (1, 1));
+}
+
+#[test]
 fn ambiguous_bytes_release_a_flow() {
     let opened = |segments: &[(usize, &[u8])]| {
         timed(frames::handshake().into_iter().chain(segments.iter().map(|&(at, data)| frames::segment(at, data))))

@@ -32,6 +32,7 @@ pub(crate) struct Context {
     pub(crate) countries: Option<std::result::Result<Arc<Countries>, String>>,
     /// The events that rules wait for in vain, each with its first rule.
     pub(crate) unraised_events: std::collections::BTreeMap<&'static str, Location>,
+    pub(crate) prefers_suricata: bool,
     /// Warnings about the rule being read.
     pub(crate) warnings: Vec<Fault>,
     /// Whether the file being read has had a Snort 3 rule.

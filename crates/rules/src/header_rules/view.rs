@@ -89,7 +89,9 @@ impl HeaderRules {
     /// The view of `set` without the rules that have one of `sids`, which may then miss.
     pub fn ignoring(set: &RuleSet, sids: &[u32]) -> Self {
         let refused = set.refusals().iter().filter_map(|refusal| refusal.outline.as_deref().cloned());
-        let outlines: Vec<Outline> = set.rules().iter().filter_map(Outline::of).chain(refused).collect();
+        let mut outlines: Vec<Outline> = set.rules().iter().filter_map(Outline::of).chain(refused).collect();
+        let count = outlines.iter().filter(|outline| !outline.needs_payload && !sids.contains(&outline.sid)).count();
+        outlines.extend(set.read_by_suricata().filter_map(Outline::of));
         let event_names = written_only_by_events(&outlines);
         let heeded = || outlines.iter().filter(|outline| !sids.contains(&outline.sid));
         // A rule that waits for an event rule's flowint fires on the odd packet, or on whichever follows it.
@@ -106,7 +108,7 @@ impl HeaderRules {
         let demands = heeded().filter(|outline| is_broad(&outline.pattern.endpoints, &home_net));
         let demands = demands.filter_map(|outline| Some((demand(outline, follows_event(outline))?, outline.sid)));
         let indexes = Indexes {
-            count: heeded().filter(|outline| !outline.needs_payload).count(),
+            count,
             routine: all.general().iter().filter(|pattern| pattern.allows_routine(protocol::TCP)).cloned().collect(),
             all,
             counting: Index::new(counting.collect(), |entry| &entry.0.endpoints),

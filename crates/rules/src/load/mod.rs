@@ -10,7 +10,7 @@ use crate::parse::{self, Failure};
 use crate::syntax::statements::{MAX_STATEMENT_BYTES, Statement, Statements};
 use crate::syntax::value::{first_word, unquoted};
 use crate::syntax::{self, Fault, shorten};
-use crate::{Cause, Config, Dialect, Error, Location, Lookups, Origin, Refusal, Rule, RuleSet, SetChanges, Warning};
+use crate::{Cause, Config, Error, Location, Lookups, Origin, Refusal, Rule, RuleSet, SetChanges, Warning};
 use hashbrown::hash_map::{Entry, HashMap};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -31,6 +31,8 @@ pub struct LoadOptions {
     pub changes: SetChanges,
     /// Whether [`RuleSet::text`] is to work.
     pub keeps_text: bool,
+    /// Whether a rule for Snort that Suricata can load is to mean what it does there.
+    pub prefers_suricata: bool,
 }
 
 impl RuleSet {
@@ -48,6 +50,7 @@ impl RuleSet {
     pub fn load_with(config: &Config, options: LoadOptions) -> Result<RuleSet, Error> {
         let mut loader = Loader { keep_text: options.keeps_text, ..Loader::default() };
         loader.context.lookups = options.lookups;
+        loader.context.prefers_suricata = options.prefers_suricata;
         loader.context.datasets.changes = options.changes;
         datasets::define_configured(&mut loader.context)?;
         loader.load(config)
@@ -190,13 +193,7 @@ impl Loader {
                 return Err(Fault::new(Cause::Unsupported, word, format!("`{word}` lines are not supported")).into());
             }
             _ => {
-                let origin = Origin {
-                    file: file.clone(),
-                    line: statement.line(),
-                    dialect: Dialect::default(),
-                    pattern: None,
-                    extension: None,
-                };
+                let origin = Origin { file: file.clone(), line: statement.line(), ..Origin::default() };
                 let rule = parse::rule(statement, origin, &mut self.context)?;
                 self.add(rule, statement);
                 return Ok(());

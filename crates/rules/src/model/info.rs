@@ -46,7 +46,7 @@ impl Metadata {
 }
 
 /// Where and how a rule was written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub file: Arc<Path>,
     /// Its first line, counted from 1.
@@ -55,11 +55,22 @@ pub struct Origin {
     /// The line and column of its regular expression, if it has just one.
     pub(crate) pattern: Option<(u32, u32)>,
     pub(crate) extension: Option<Box<Extension>>,
+    /// What Suricata makes of a rule for Snort, if that may match where the rule does not. A fleet may run either.
+    pub(crate) in_suricata: Option<Box<super::Rule>>,
 }
+
+impl Eq for Origin {}
 
 impl Default for Origin {
     fn default() -> Self {
-        Origin { file: Path::new("").into(), line: 0, dialect: Dialect::default(), pattern: None, extension: None }
+        Origin {
+            file: Path::new("").into(),
+            line: 0,
+            dialect: Dialect::default(),
+            pattern: None,
+            extension: None,
+            in_suricata: None,
+        }
     }
 }
 

@@ -2,15 +2,17 @@
 
 mod approximation;
 mod options;
+mod reading;
 
-use crate::context::{Context, DEFAULT_PRIORITY, Header};
+use crate::context::Context;
 use crate::draft::{Draft, KeywordTable};
 use crate::outline::Outline;
 use crate::syntax::statements::Statement;
 use crate::syntax::{Fault, Result, names, value};
-use crate::{Action, Buffer, Cause, Dialect, FlowTest, Info, Origin, Rule, keywords};
+use crate::{Action, Cause, Content, Dialect, Origin, Rule, Search, Step, keywords};
 use approximation::approximation;
-use options::{Evidence, RuleOption, apply};
+use options::{Evidence, RuleOption};
+use reading::{Reading, blank_rule};
 
 /// A refused rule's first fault, and what could be made of the rest.
 pub(crate) struct Failure {
@@ -36,7 +38,7 @@ pub(crate) fn rule(
 ) -> std::result::Result<Rule, Failure> {
     let text = &*statement.text;
     let (head, body) = parts(text)?;
-    let (header, mut result) = context.header(head, |name| keywords::Table.named_protocol(name));
+    let (header, result) = context.header(head, |name| keywords::Table.named_protocol(name));
     let options = options::split(body);
 
     let mut evidence = Evidence::default();
@@ -57,44 +59,66 @@ pub(crate) fn rule(
         origin.pattern = Some(statement.position(only.name.as_ptr().addr() - text.as_ptr().addr()));
     }
 
-    let (in_files, named_protocol, is_transactional) = (header.file, header.named_protocol, header.is_transactional);
-    let mut draft = Draft::new(blank_rule(header, origin), context, &keywords::Table, statement.latin1);
-    draft.is_transactional = is_transactional;
-    // A rule for another version may have anything in it, so an unmet `requires` outranks every other fault.
-    let mut requirements = options.iter().filter(|option| option.name == "requires");
-    let unmet = requirements
-        .find_map(|option| apply(&mut draft, option).err().filter(|fault| fault.cause == Cause::Unsupported));
+    let reading = Reading::new(header, origin, statement, &options, context);
+    let Reading { mut rule, unmet, failed, .. } = reading;
     let is_skipped = unmet.is_some();
-    result = unmet.map_or(result, Err);
-    if let Some(protocol) = named_protocol {
-        result = result.and(draft.require_protocol(protocol));
-    }
-    if in_files {
-        result = result.and(draft.select(Buffer::FileData));
-    }
-    let mut failed = Vec::new();
-    for (index, option) in options.iter().enumerate() {
-        let applied = apply(&mut draft, option);
-        failed.extend(applied.is_err().then_some(index));
-        result = result.and(applied);
-    }
-    result = result.and(draft.finish(text)).and_then(|()| check(&draft.rule, text, &options));
-    match result {
-        Ok(()) => Ok(draft.rule),
+    match unmet.map_or(result, Err).and(reading.result) {
+        Ok(()) => {
+            if rule.origin.dialect != Dialect::Suricata && evidence.may_run_in_suricata() {
+                match in_suricata(&rule, head, statement, &options, context) {
+                    Some(other) if context.prefers_suricata => return Ok(other),
+                    Some(other) if !includes(&rule, &other) => rule.origin.in_suricata = Some(Box::new(other)),
+                    _ => {}
+                }
+            }
+            Ok(rule)
+        }
         Err(fault) => {
-            let sid = Some(draft.rule.info.sid).filter(|&sid| sid != 0);
-            let reads = crate::prune::reads(&draft.rule).into_iter().map(String::from).collect();
-            let refused = draft.rule;
+            let sid = Some(rule.info.sid).filter(|&sid| sid != 0);
+            let reads = crate::prune::reads(&rule).into_iter().map(String::from).collect();
             let header = context.header(head, |name| keywords::Table.named_protocol(name)).0;
             let approximation = (sid.is_some() && header.action != Action::Pass).then(|| {
-                let blank = blank_rule(header, Origin { extension: None, ..refused.origin.clone() });
+                let (in_files, named_protocol) = (header.file, header.named_protocol);
+                let blank = blank_rule(header, Origin { extension: None, ..rule.origin.clone() });
                 let draft = Draft::new(blank, context, &keywords::Table, statement.latin1);
                 Box::new(approximation(draft, in_files, named_protocol, &options, &failed))
             });
-            let outline = Some(Box::new(outline(refused, &options)));
+            let outline = Some(Box::new(outline(rule, &options)));
             Err(Failure { fault, sid, reads, is_skipped, outline, approximation })
         }
     }
+}
+
+/// What Suricata makes of a rule that was written for Snort, if it can load it.
+fn in_suricata(
+    rule: &Rule,
+    head: &str,
+    statement: &Statement,
+    options: &[RuleOption],
+    context: &mut Context,
+) -> Option<Rule> {
+    let header = context.header(head, |name| keywords::Table.named_protocol(name)).0;
+    let origin = Origin { dialect: Dialect::Suricata, extension: None, ..rule.origin.clone() };
+    let warnings = context.warnings.len();
+    let reading = Reading::new(header, origin, statement, options, context);
+    context.warnings.truncate(warnings);
+    reading.result.ok().map(|()| reading.rule)
+}
+
+/// Whether `rule` plainly matches wherever `other` does: their tests are the same, except that `rule` may ignore case.
+fn includes(rule: &Rule, other: &Rule) -> bool {
+    let step_includes = |(step, other): (&Step, &Step)| match (step, other) {
+        (Step::Content(content), Step::Content(other)) if content.nocase && !content.negated => {
+            *content == Content { nocase: true, ..other.clone() }
+        }
+        _ => step == other,
+    };
+    let search_includes = |(search, other): (&Search, &Search)| {
+        (search.buffer, search.steps.len()) == (other.buffer, other.steps.len())
+            && search.steps.iter().zip(&other.steps).all(step_includes)
+    };
+    (&rule.header_tests, rule.searches.len()) == (&other.header_tests, other.searches.len())
+        && rule.searches.iter().zip(&other.searches).all(search_includes)
 }
 
 /// The header, and what is between the parentheses.
@@ -104,38 +128,6 @@ fn parts(text: &str) -> Result<(&str, &str)> {
     };
     let unclosed = || Fault::new(Cause::Syntax, value::end_of(text), "the rule does not end with `)`");
     Ok((head.trim_ascii_end(), rest.strip_suffix(')').ok_or_else(unclosed)?))
-}
-
-fn blank_rule(header: Header, origin: Origin) -> Rule {
-    Rule {
-        action: header.action,
-        transport: header.transport,
-        apps: header.apps.to_vec(),
-        services: Vec::new(),
-        endpoints: header.endpoints,
-        flow: FlowTest { scope: header.scope, ..FlowTest::default() },
-        header_tests: Vec::new(),
-        searches: Vec::new(),
-        variables: 0,
-        conditions: Vec::new(),
-        effects: Vec::new(),
-        thresholds: Vec::new(),
-        suppressions: Vec::new(),
-        no_alert: false,
-        info: Info { gid: 1, priority: DEFAULT_PRIORITY, ..Info::default() },
-        origin,
-    }
-}
-
-/// What can be judged only of the whole rule.
-fn check(rule: &Rule, text: &str, options: &[RuleOption]) -> Result {
-    if rule.info.sid == 0 {
-        return Err(Fault::new(Cause::Syntax, &text[text.len() - 1..], "the rule has no `sid`"));
-    }
-    keywords::check_contents(rule).map_err(|reason| {
-        let host = options.iter().find(|option| option.name.ends_with("host"));
-        Fault::new(Cause::Conflict, host.map_or(text, |option| option.name), reason)
-    })
 }
 
 /// What the splitter needs to know of a refused rule. An unknown option is taken to hold, unless its name shows that

@@ -66,8 +66,10 @@ pub(super) struct Evidence {
     pub(super) padded: bool,
     /// Something that Snort 3 spells otherwise.
     older: bool,
-    /// Something that Snort has and Suricata lacks, or the metadata of Snort's rule sets.
+    /// Something that Snort has and Suricata lacks.
     snort: bool,
+    /// The metadata of Snort's rule sets.
+    snort_metadata: bool,
     /// A word such as `http_uri` between two matches, where it could belong to either.
     between: bool,
 }
@@ -93,7 +95,7 @@ impl Evidence {
                     self.between |= std::mem::take(&mut awaits_match);
                 }
                 "dcerpc.iface" => self.snort3 |= value.starts_with("uuid "),
-                "metadata" => self.snort |= has_snort_key(value),
+                "metadata" => self.snort_metadata |= has_snort_key(value),
                 _ => {}
             }
             match keyword.names[0] {
@@ -111,10 +113,15 @@ impl Evidence {
     pub(super) fn dialect(&self) -> Dialect {
         match self {
             Evidence { snort3: true, .. } => Dialect::Snort3,
-            Evidence { suricata: true, .. } | Evidence { snort: false, .. } => Dialect::Suricata,
+            Evidence { suricata: true, .. } | Evidence { snort: false, snort_metadata: false, .. } => Dialect::Suricata,
             Evidence { padded: true, older: false, .. } => Dialect::Snort3,
             _ => Dialect::Snort2,
         }
+    }
+
+    /// Whether it has nothing that Suricata lacks.
+    pub(super) fn may_run_in_suricata(&self) -> bool {
+        !self.snort3 && !self.snort
     }
 
     /// Whether Snort 3 would accept the rule too, and read it otherwise.

@@ -1,7 +1,8 @@
-use crate::{assert_layout, layout, rule, whole};
+use crate::{assert_layout, layout, rule, whole, with_options};
 use weir_rules::Buffer::*;
 use weir_rules::Dialect::*;
-use weir_rules::{AppProto, RuleSet, Step, Transform};
+use weir_rules::{AppProto, Config, Demand, HeaderRules, LoadOptions, RuleSet, Step, Transform};
+use weir_testkit::folder_with;
 
 #[test]
 fn each_rule_shows_its_dialect() {
@@ -75,4 +76,38 @@ fn snort_counts_lengths_its_own_way() {
         _ => panic!(),
     };
     assert_eq!((extra("isdataat:1,relative;"), extra("isdataat:1,relative; service:ftp;")), (0, 1));
+}
+
+#[test]
+fn a_rule_for_snort_gets_a_second_reading_only_if_suricata_could_match_more() {
+    for (options, readings) in [
+        ("urilen:6;", 2),
+        (r#"content:"a"; isdataat:3,relative;"#, 2),
+        (r#"content:!"a"; fast_pattern:only;"#, 2),
+        (r#"content:"a"; fast_pattern:only;"#, 1),
+        (r#"content:"a"; nocase; depth:4;"#, 1),
+        (r#"sip_method:invite; content:"a"; isdataat:3,relative;"#, 1),
+    ] {
+        let set = RuleSet::from_text(with_options(&format!("{options} metadata:ruleset community;")));
+        assert_eq!((set.rules().len(), set.with_approximations(&[]).rules().len()), (1, readings), "{options}");
+    }
+}
+
+#[test]
+fn the_splitter_keeps_a_packet_that_a_rule_for_snort_matches_only_in_suricata() {
+    // To Snort neither flag may be set, and to Suricata not both.
+    let set = RuleSet::from_text("alert tcp any any -> any any (flags:!AU; metadata:ruleset community; sid:1;)");
+    let rules = HeaderRules::new(&set);
+    assert_eq!((rules.len(), rules.demanding(Demand::Acks)), (1, vec![1]));
+}
+
+#[test]
+fn suricatas_reading_can_be_preferred() {
+    let folder = folder_with(&[("a.rules", &with_options("urilen:6; metadata:ruleset community;"))]);
+    let config = Config { files: vec![folder.path().join("a.rules")], ..Config::default() };
+    for (prefers_suricata, buffer) in [(false, HttpUriRaw), (true, HttpUri)] {
+        let mut options = LoadOptions::default();
+        options.prefers_suricata = prefers_suricata;
+        assert_eq!(RuleSet::load_with(&config, options).unwrap().rules()[0].searches[0].buffer, buffer);
+    }
 }
