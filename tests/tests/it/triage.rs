@@ -80,6 +80,15 @@ fn a_rule_for_snort_releases_what_it_matches_in_snort_or_in_suricata() {
 }
 
 #[test]
+fn a_flow_is_released_if_its_bytes_make_a_client_of_the_lower_port() {
+    let (phone, exchange) = ("10.128.0.1:40000", "198.18.0.1:5060");
+    for (from, to, expected) in [(exchange, phone, 0), (phone, exchange, 1)] {
+        let records = timed([build::Path::new(from, to).udp(b"SIP/2.0 200 OK\r\n\r\n")]);
+        assert_eq!(released(&triage(scratch().path(), RULE, &records, "").0, "parser"), expected, "from {from}");
+    }
+}
+
+#[test]
 fn ambiguous_bytes_release_a_flow() {
     let opened = |segments: &[(usize, &[u8])]| {
         timed(frames::handshake().into_iter().chain(segments.iter().map(|&(at, data)| frames::segment(at, data))))

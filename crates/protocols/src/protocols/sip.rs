@@ -17,12 +17,12 @@ const VERSION: &[u8] = b"SIP/2.0";
 
 /// Either side may send requests, so the direction is taken as it is.
 fn recognise(probe: &Probe) -> Recognition {
-    probe.starts_with(&[b"SIP/2.0 "], probe.direction).or(|| {
+    probe.starts_with(&[b"SIP/2.0 "], ToClient).or(|| {
         let method = probe.data.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
         match &probe.data[method..] {
             [] => Recognition::More,
             [b' ', rest @ ..] if method > 0 => {
-                Probe { data: rest, ..*probe }.starts_with(&[b"sip:", b"sips:", b"tel:"], probe.direction)
+                Probe { data: rest, ..*probe }.starts_with(&[b"sip:", b"sips:", b"tel:"], ToServer)
             }
             _ => Recognition::No,
         }

@@ -51,6 +51,13 @@ fn a_flow_picked_up_at_a_response_is_reversed() {
     assert!(outcome.reversed);
     assert_eq!(outcome.values(Buffer::HttpUri, &[ToServer]), [b"/next"]);
     assert!(Flow::udp(53).client(services::answer()).run().reversed);
+    assert!(Flow::udp(5060).client("SIP/2.0 200 OK\r\n\r\n").run().reversed);
+}
+
+#[test]
+fn a_dns_header_before_junk_reverses_no_flow() {
+    let junk = [&services::answer()[..12], &[b'?'; 40]].concat();
+    assert!(!Flow::udp(53).client(junk).run().reversed);
 }
 
 #[test]

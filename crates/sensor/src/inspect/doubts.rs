@@ -136,6 +136,15 @@ pub(super) fn after_recognition(
     }
 }
 
+/// Takes note that recognition has swapped a flow's client and server. If the ports speak against that, a sensor that
+/// does not recognise the bytes keeps the two as they were, and so applies other rules.
+pub(super) fn after_reversal(cx: &mut Context<'_>, flow: &mut FlowState) {
+    let [client, server] = [flow.client, flow.client.other()].map(|side| flow.key.ports[side.index()]);
+    if client < server {
+        cx.doubt(flow, Doubt::Parser);
+    }
+}
+
 /// Takes note that a flow's parser has met something that it may judge otherwise than another sensor's does.
 pub(super) fn after_unsure_parser(cx: &mut Context<'_>, flow: &mut FlowState, findings: Findings) {
     let events = &cx.detector.events;

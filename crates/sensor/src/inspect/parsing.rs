@@ -126,6 +126,7 @@ impl Parsing {
         if reversed {
             flow.client = flow.client.other();
             cx.direction = cx.direction.map(Direction::opposite);
+            doubts::after_reversal(cx, flow);
         }
         if let Some(detail) = &mut flow.detail {
             cx.events.append(self.parsers.events());

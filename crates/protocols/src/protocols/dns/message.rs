@@ -92,6 +92,11 @@ impl<'a> Message<'a> {
         HEADER + 5 * records <= length && (records > 0 || length == HEADER)
     }
 
+    /// Whether it has all the questions and records that it claims.
+    pub(super) fn is_whole(self) -> bool {
+        self.questions().count() + self.records().count() == self.counts().iter().sum::<usize>()
+    }
+
     /// A standard query with one question, and at most an EDNS record besides.
     pub(in crate::protocols) fn has_ordinary_query_header(self) -> bool {
         self.flags() & !0x0130 == 0 && matches!(self.counts(), [1, 0, 0, 0 | 1])

@@ -46,10 +46,10 @@ fn recognise(probe: &Probe) -> Recognition {
         return if length < message::HEADER { Recognition::No } else { Recognition::More };
     };
     if probe.is_on_port {
-        return Recognition::when(
-            message.is_plausible(length),
-            if message.is_response() { ToClient } else { ToServer },
-        );
+        let claimed = if message.is_response() { ToClient } else { ToServer };
+        // Otherwise one bit of any junk could swap client and server, and hide it from the rules about its direction.
+        let is_believed = claimed == probe.direction || probe.carrier == Carrier::Tcp || message.is_whole();
+        return Recognition::when(message.is_plausible(length), if is_believed { claimed } else { probe.direction });
     }
     // Elsewhere it takes a query that is right in every detail.
     if !message.has_ordinary_query_header() || LOOKALIKE_PORTS.iter().any(|&port| probe.has_port(port)) {
