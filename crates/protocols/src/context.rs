@@ -42,6 +42,8 @@ pub struct Context {
     pub(crate) stats: Stats,
     pub(crate) counters: Counters,
     pub(crate) unsure: u64,
+    /// `None` unless they are counted.
+    ambiguities: Option<u64>,
     pub(crate) plain_gaps: u64,
     pub(crate) batches_bodies: bool,
     pub(crate) expectation: Option<Expectation>,
@@ -73,6 +75,7 @@ impl Context {
             stats: Stats::default(),
             counters: Counters::default(),
             unsure: 0,
+            ambiguities: None,
             plain_gaps: 0,
             batches_bodies: false,
             expectation: None,
@@ -130,6 +133,25 @@ impl Context {
     #[inline]
     pub fn unsure(&self) -> u64 {
         self.unsure
+    }
+
+    /// Has the parsers look for *ambiguities*: bytes that they take, but that a strict reading of the protocol would not.
+    /// Another sensor may fill other buffers from those.
+    pub fn count_ambiguities(&mut self) {
+        self.ambiguities.get_or_insert(0);
+    }
+
+    /// How many there have been since then.
+    #[inline]
+    pub fn ambiguities(&self) -> u64 {
+        self.ambiguities.unwrap_or(0)
+    }
+
+    #[inline]
+    pub(crate) fn note_ambiguity(&mut self, is_ambiguous: impl FnOnce() -> bool) {
+        if let Some(count) = &mut self.ambiguities {
+            *count += u64::from(is_ambiguous());
+        }
     }
 
     /// How many gaps have lain wholly in a body that has a declared length and needs no decoding. Any sensor knows

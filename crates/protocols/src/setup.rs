@@ -32,7 +32,8 @@ impl Context {
     pub fn with_all_protocols(config: &Config, settings: &Settings) -> Context {
         let mut table = Table::new(&settings.modes, &settings.ports, settings.by_port);
         table.by_server_port = settings.by_server_port;
-        let mut cx = Context { settings: settings.each(), ..Context::with_table(config, table) };
+        let mut cx = Context::with_table(config, table);
+        cx.settings = settings.each();
         for counter in all().flat_map(|protocol| protocol.counters) {
             cx.counters.add(counter, 0);
         }

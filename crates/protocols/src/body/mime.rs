@@ -8,8 +8,8 @@ pub(crate) use super::mail::MAX_LINE;
 use super::mail::{Mail, UrlSettings};
 use super::transfer::Transfer;
 use super::{FileWriter, parameters};
-use crate::formats::headers::Headers;
-use crate::formats::text::{after, chomp};
+use crate::formats::headers::{self, Headers};
+use crate::formats::text::{after, chomp, is_printable};
 use crate::{Context, Transaction, config};
 
 /// A multipart nested deeper than this is inspected as one file.
@@ -66,6 +66,7 @@ impl Mime {
         if let Some(mail) = &mut self.mail {
             mail.raw_line(line);
         }
+        cx.note_ambiguity(|| !continues && self.is_ambiguous(line));
         if let Some((depth, is_last)) = self.boundary(line).filter(|_| !continues) {
             self.boundaries.truncate(depth + usize::from(!is_last));
             if let Some(file) = self.file.take() {
@@ -107,6 +108,22 @@ impl Mime {
         }
     }
 
+    /// Whether parsers could differ on what a line is: a boundary, a header, or neither.
+    fn is_ambiguous(&self, line: &[u8]) -> bool {
+        let text = line.strip_suffix(b"\r\n");
+        let is_exactly = |boundary: &[u8]| {
+            let rest = text.unwrap_or(line).strip_prefix(b"--").and_then(|rest| rest.strip_prefix(boundary));
+            matches!(rest, Some(b"" | b"--"))
+        };
+        let is_folded = |text: &[u8]| self.mail.is_some() && matches!(text, [b' ' | b'\t', ..]) && is_printable(text);
+        if self.in_headers {
+            !text.is_some_and(|text| text.is_empty() || headers::is_field(text) || is_folded(text))
+        } else {
+            self.boundaries.iter().any(|boundary| has_delimiter(line, boundary))
+                && !self.boundaries.iter().any(|boundary| is_exactly(boundary))
+        }
+    }
+
     /// If the line is a boundary: of which multipart, and whether it is the closing one.
     fn boundary(&self, line: &[u8]) -> Option<(usize, bool)> {
         let line = line.strip_prefix(b"--")?;
@@ -130,6 +147,9 @@ impl Mime {
             names = parameters::file_names(&kind, "name");
         }
         let boundary = parameters::boundary(&kind);
+        cx.note_ambiguity(|| {
+            !parameters::is_plain_type(&kind) || !disposition.is_empty() && !parameters::is_plain(&disposition)
+        });
         self.transfer = match headers.get("content-transfer-encoding") {
             Some(encoding) if is_mail => Transfer::named(&encoding),
             _ => Transfer::Identity,
@@ -173,4 +193,10 @@ impl Mime {
     fn limit(&self, cx: &Context) -> ByteSize {
         if self.mail.is_some() { cx.config.file_limit } else { cx.config.request_body_limit }
     }
+}
+
+/// Whether two hyphens and `boundary` are anywhere in `line`.
+fn has_delimiter(line: &[u8], boundary: &[u8]) -> bool {
+    memchr::memchr_iter(b'-', line)
+        .any(|at| line[at..].strip_prefix(b"--").is_some_and(|rest| rest.starts_with(boundary)))
 }

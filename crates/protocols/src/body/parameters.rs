@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::transfer::Transfer;
-use crate::formats::text::{self, after, hex_byte, split_once};
+use crate::formats::text::{self, after, hex_byte, is_token, split_once};
 
 /// Further numbered parts of one parameter are left out.
 const MAX_PARTS: usize = 1024;
@@ -20,6 +20,24 @@ fn pairs(header: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
         [b'"', inner @ .., b'"'] | [b'"', inner @ ..] => (name.trim_ascii(), inner),
         bare => (name.trim_ascii(), bare),
     })
+}
+
+/// Whether a header is a type and then parameters that need no decoding, so that all parsers read it alike.
+pub(crate) fn is_plain(header: &[u8]) -> bool {
+    let is_value = |value: &[u8]| match value {
+        [b'"', inner @ .., b'"'] => text::is_printable(inner) && !inner.iter().any(|byte| b"\"\\".contains(byte)),
+        _ => is_token(value),
+    };
+    let is_parameter = |part: &[u8]| {
+        split_once(part.trim_ascii_start(), b'=').is_some_and(|(name, value)| is_token(name) && is_value(value))
+    };
+    let mut parts = header.split(|&byte| byte == b';');
+    parts.next().is_some_and(|kind| kind.splitn(2, |&byte| byte == b'/').all(is_token)) && parts.all(is_parameter)
+}
+
+/// Whether all parsers agree on whether a `Content-Type` has a boundary, and on which.
+pub(crate) fn is_plain_type(header: &[u8]) -> bool {
+    !text::contains(header, b"boundary") || is_plain(header) && boundary(header).is_some_and(|it| !it.is_empty())
 }
 
 /// A parameter as `name=value` gives it.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::text::{chomp, push_all, split_once};
+use super::text::{chomp, is_printable, is_space, is_token, push_all, skip_space, split_once, trim_end};
 
 /// Headers past this many are left out.
 const MAX_HEADERS: usize = 1024;
@@ -45,6 +45,11 @@ pub(crate) struct Headers {
 pub(crate) struct Header<'a> {
     headers: &'a Headers,
     entry: &'a Entry,
+}
+
+/// Whether a line, without its line end, is a name, a colon and a printable value (RFC 9110, section 5).
+pub(crate) fn is_field(line: &[u8]) -> bool {
+    split_once(line, b':').is_some_and(|(name, value)| is_token(name) && is_printable(value))
 }
 
 impl Headers {
@@ -101,7 +106,7 @@ impl Headers {
         }
         self.text.extend_from_slice(line);
         let line = chomp(line);
-        let end = start + line.trim_ascii_end().len();
+        let end = start + trim_end(line).len();
         match (line.first(), self.entries.last_mut()) {
             (None, _) => {}
             (Some(b' ' | b'\t'), Some(entry)) => {
@@ -110,9 +115,11 @@ impl Headers {
             }
             _ => {
                 let (name, value) = split_once(line, b':').unwrap_or((b"", line));
-                let name_start = start + name.len() - name.trim_ascii_start().len();
-                let value_start = start + line.len() - value.trim_ascii_start().len();
-                self.index(name_start..name_start + name.trim_ascii().len(), value_start..end.max(value_start));
+                let is_kept = |&byte: &u8| !is_space(byte) && byte != 0;
+                let name_start = start + name.iter().position(is_kept).unwrap_or(0);
+                let name_end = start + name.iter().rposition(is_kept).map_or(0, |last| last + 1);
+                let value_start = start + line.len() - skip_space(value).len();
+                self.index(name_start..name_end, value_start..end.max(value_start));
             }
         }
     }

@@ -37,6 +37,17 @@ pub(crate) fn word(text: &[u8]) -> (&[u8], &[u8]) {
     (word, skip_space(rest))
 }
 
+/// RFC 9110, section 5.6.2.
+pub(crate) fn is_token(name: &[u8]) -> bool {
+    !name.is_empty()
+        && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-' || b"!#$%&'*+.^_`|~".contains(&byte))
+}
+
+/// Whether the text has no control character but the tab.
+pub(crate) fn is_printable(text: &[u8]) -> bool {
+    text.iter().fold(true, |all, &byte| all & (byte >= b' ' && byte != 0x7f || byte == b'\t'))
+}
+
 /// What follows `prefix`, in any case.
 pub(crate) fn after<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)

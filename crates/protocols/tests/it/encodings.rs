@@ -17,7 +17,7 @@ fn brotli_and_zstandard_are_decoded_alone_and_in_chains() {
 
 #[test]
 fn gzip_is_decoded_however_it_is_named() {
-    for name in ["gzip;q=1", "gzip,", "identity gzip", "br", "zstd"] {
+    for name in ["gzip;q=1", "gzip,", "identity gzip", "gzip\0", "xgzip", "br", "zstd"] {
         let outcome = Flow::tcp(80).server(encoded(name, gzip(PAGE))).assert_same_in(1);
         assert_eq!(outcome.texts(FileData), [PAGE], "{name}");
     }

@@ -39,6 +39,7 @@ pub(crate) struct Outcome {
     pub(crate) expectation: Option<Expectation>,
     pub(crate) peak_memory: usize,
     pub(crate) stats: Stats,
+    pub(crate) ambiguities: u64,
     pub(crate) counters: Counters,
 }
 
@@ -88,6 +89,7 @@ impl Flow {
             weir_protocols::log_types().filter(|&name| name != "quic").collect(),
         );
         cx.set_interest(&interest);
+        cx.count_ambiguities();
         let mut outcome = Outcome::default();
         let actual = |direction: Direction, reversed| if reversed { direction.opposite() } else { direction };
         for event in &self.events {
@@ -114,21 +116,25 @@ impl Flow {
             name: session.proto().map(AppProto::name).or(session.named_protocol().map(|it| it.name())),
             encrypted: session.is_encrypted(),
             stats: cx.stats().clone(),
+            ambiguities: cx.ambiguities(),
             counters: cx.counters().clone(),
             ..outcome
         }
     }
 
-    /// Asserts that pieces of this size give what whole segments do. Only the bytes past an HTTP message's declared end may
-    /// go to another transaction.
+    /// Asserts that pieces of this size give what whole segments do. The bytes past an HTTP message's declared end may go
+    /// to another transaction, so it compares only those before such a message.
     pub(crate) fn assert_same_in(&self, piece: usize) -> Outcome {
         let [whole, cut] = [usize::MAX, piece]
             .map(|piece| self.run_in(Session::new(self.carrier, 40_000, self.port, self.midstream), piece));
         assert_eq!((whole.name, whole.encrypted, whole.reversed), (cut.name, cut.encrypted, cut.reversed));
-        let mut fields = whole.transactions.iter().flat_map(|transaction| &transaction.fields);
-        if !fields.any(|(buffer, _, value)| *buffer == Buffer::Event && value.ends_with(b"_body_unexpected")) {
-            assert_eq!(whole.transactions, cut.transactions, "in pieces of {piece}");
-        }
+        let has_excess = |transaction: &Retired| {
+            let mut fields = transaction.fields.iter();
+            fields.any(|(buffer, _, value)| *buffer == Buffer::Event && value.ends_with(b"_body_unexpected"))
+        };
+        let sure = whole.transactions.iter().position(has_excess).unwrap_or(usize::MAX);
+        let [ours, theirs] = [&whole, &cut].map(|outcome| Vec::from_iter(outcome.transactions.iter().take(sure)));
+        assert_eq!(ours, theirs, "in pieces of {piece}");
         whole
     }
 }

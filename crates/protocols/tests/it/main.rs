@@ -1,5 +1,6 @@
 //! The parsers, through the public interface.
 
+mod ambiguities;
 mod encodings;
 mod floods;
 mod flow;

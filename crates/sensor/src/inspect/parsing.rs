@@ -53,6 +53,9 @@ impl Parsing {
     pub(super) fn new(config: &Config) -> Parsing {
         let mut parsers = weir_protocols::Context::with_all_protocols(&config.protocols, &config.parsers);
         parsers.batch_bodies();
+        if config.verdicts {
+            parsers.count_ambiguities();
+        }
         Parsing { parsers }
     }
 
@@ -190,6 +193,7 @@ impl Parsing {
             + stats.transactions_truncated
             + stats.entries_evicted
             + stats.malformed
+            + self.parsers.ambiguities()
             + stats.oversized
             + stats.decompression_failed
             + stats.decompression_refused

@@ -116,11 +116,13 @@ fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
 }
 
 #[test]
-fn an_upload_without_a_length_is_irregular_under_event_rules() {
+fn an_upload_without_a_length_is_irregular_under_event_rules_and_in_doubt_once_it_has_bytes() {
     let rule = "alert http any any -> any any (app-layer-event:http.request_body_unexpected; sid:1;)";
-    let frames = conversation().request(b"POST / HTTP/1.1\r\n\r\na\r\nb").take();
-    assert_eq!(verdicts(rule, &frames), [VerdictKind::Doubt(Doubt::Irregular)]);
-    assert_eq!(verdicts(&in_body("hide"), &frames), []);
+    let upload =
+        |body: &str| conversation().request(format!("POST / HTTP/1.1\r\nHost: a\r\n\r\n{body}").as_bytes()).take();
+    assert_eq!(verdicts(rule, &upload("")), [VerdictKind::Doubt(Doubt::Irregular)]);
+    assert_eq!(verdicts(&in_body("hide"), &upload("")), []);
+    assert_eq!(verdicts(&in_body("hide"), &upload("a\r\nb")), [VerdictKind::Doubt(Doubt::Parser)]);
 }
 
 #[test]

@@ -11,7 +11,9 @@ pub(super) const MEMORY: usize = 48 << 10;
 pub(super) const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 /// A gzip header is at most this long, with its extra field, name and comment.
 const MAX_HEADER: usize = 72 << 10;
-/// Flags of that header.
+/// The length of zlib's checksum.
+const ADLER32: usize = 4;
+/// Flags of a gzip header.
 const NAME: u8 = 8;
 const COMMENT: u8 = 16;
 
@@ -59,7 +61,8 @@ fn is_bare_deflate(state: &mut Decompress, mut trial: &[u8]) -> bool {
         match progress {
             Progress::Going if written == scratch.len() => {}
             Progress::Going => return is_enough,
-            Progress::Ended => return trial.is_empty(),
+            // Some senders cut zlib's header off, and leave its checksum.
+            Progress::Ended => return matches!(trial.len(), 0 | ADLER32),
             Progress::Failed => return false,
         }
     }

@@ -11,6 +11,7 @@ use self::brotli::Brotli;
 use self::codec::{Consumer, Start, pump};
 use self::zstd::Zstd;
 use crate::Context;
+use crate::formats::text;
 
 /// How much one layer may give to the next. Without it, an inner layer of empty blocks would be a bomb with no output.
 const MAX_INNER: usize = 256 << 10;
@@ -27,14 +28,18 @@ enum Encoding {
     Zstd,
 }
 
-const NAMES: &[(&str, Encoding)] = &[
-    ("gzip", Encoding::Deflate),
-    ("x-gzip", Encoding::Deflate),
-    ("deflate", Encoding::Deflate),
-    ("x-deflate", Encoding::Deflate),
-    ("br", Encoding::Brotli),
-    ("zstd", Encoding::Zstd),
-];
+impl Encoding {
+    /// Clients take names such as `x-gzip`, some with junk around them. A body that is not what it claims passes unchanged.
+    fn named(name: &[u8]) -> Option<Encoding> {
+        if text::contains(name, b"gzip") || text::contains(name, b"deflate") {
+            Some(Encoding::Deflate)
+        } else if name.eq_ignore_ascii_case(b"br") {
+            Some(Encoding::Brotli)
+        } else {
+            name.eq_ignore_ascii_case(b"zstd").then_some(Encoding::Zstd)
+        }
+    }
+}
 
 /// How far one flow has expanded. Limits on each body would leave a run of small bombs costly.
 #[derive(Default)]
@@ -73,10 +78,9 @@ pub(crate) struct Decoder(Vec<Layer>);
 impl Decoder {
     /// For lists of encodings in the order in which they were applied. `limit` bytes are wanted in the end.
     pub(crate) fn new(cx: &mut Context, lists: [&[u8]; 2], limit: usize, expansion: &Expansion) -> Decoder {
-        let known = |name: &[u8]| NAMES.iter().find(|known| name.eq_ignore_ascii_case(known.0.as_bytes()));
         let encodings =
-            lists.iter().flat_map(|list| list.split(|byte| b",; \t".contains(byte))).rev().filter_map(known);
-        let layer = |&(_, encoding)| Layer { encoding, state: State::Starting(Vec::new()), limit: MAX_INNER, given: 0 };
+            lists.iter().flat_map(|list| list.split(|byte| b",; \t".contains(byte))).rev().filter_map(Encoding::named);
+        let layer = |encoding| Layer { encoding, state: State::Starting(Vec::new()), limit: MAX_INNER, given: 0 };
         let mut layers: Vec<_> = encodings.take(cx.config.decompression_layers).map(layer).collect();
         match layers.last_mut() {
             Some(_) if expansion.0 > FREE_EXPANSION => {
@@ -169,6 +173,7 @@ fn feed(layers: &mut [Layer], cx: &mut Context, data: &[u8], is_last: bool, cons
         *state = State::Starting(if held.is_empty() { data.to_vec() } else { held });
         return true;
     };
+    cx.note_ambiguity(|| matches!(found, State::Plain) && !start.is_empty());
     *state = found;
     state.decode(cx, &start[header..], room, is_last, &mut pass_on)
 }

@@ -1,12 +1,10 @@
 //! The oddities of HTTP/1 messages. They are looked for only if a rule or a log reads events.
 
-use std::net::Ipv6Addr;
-
 use crate::formats::headers::Headers;
-use crate::formats::text::{self, chomp, split_once};
+use crate::formats::text::{self, chomp, is_token, split_once};
 use crate::parser::prelude::*;
 use crate::protocols::http_message::content::content_range;
-use crate::protocols::http_message::uri;
+use crate::protocols::http_message::uri::{self, is_host};
 
 const VERSIONS: [&[u8]; 3] = [b"HTTP/1.1", b"HTTP/1.0", b"HTTP/0.9"];
 
@@ -111,23 +109,6 @@ fn response(transaction: &mut Transaction, headers: &Headers) {
     let has_ranges =
         headers.get("content-type").is_some_and(|kind| text::after(&kind, b"multipart/byteranges").is_some());
     event(has_ranges && headers.get("content-length").is_none(), "http.response_multipart_byteranges");
-}
-
-/// RFC 9110, section 5.6.2.
-fn is_token(name: &[u8]) -> bool {
-    !name.is_empty()
-        && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-' || b"!#$%&'*+.^_`|~".contains(&byte))
-}
-
-fn is_host(host: &[u8]) -> bool {
-    if let [b'[', address @ .., b']'] = host {
-        return str::from_utf8(address).is_ok_and(|address| address.parse::<Ipv6Addr>().is_ok());
-    }
-    let is_label = |label: &[u8]| {
-        (1..64).contains(&label.len())
-            && label.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
-    };
-    host.len() < 256 && host.strip_suffix(b".").unwrap_or(host).split(|&byte| byte == b'.').all(is_label)
 }
 
 fn host(transaction: &mut Transaction, header: Option<&[u8]>, server_port: u16) {

@@ -1,5 +1,7 @@
 //! Request targets, normalised as a lenient server reads them.
 
+use std::net::Ipv6Addr;
+
 use memchr::memchr2;
 
 use super::best_fit::best_fit;
@@ -28,6 +30,18 @@ pub(in crate::protocols) fn split_port(authority: &[u8]) -> (&[u8], Option<&[u8]
         Some((host, port)) => (authority[..literal + host.len()].trim_ascii_end(), Some(port)),
         None => (authority, None),
     }
+}
+
+/// Whether it is a name, or an IPv6 address in brackets.
+pub(in crate::protocols) fn is_host(host: &[u8]) -> bool {
+    if let [b'[', address @ .., b']'] = host {
+        return str::from_utf8(address).is_ok_and(|address| address.parse::<Ipv6Addr>().is_ok());
+    }
+    let is_label = |label: &[u8]| {
+        (1..64).contains(&label.len())
+            && label.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+    };
+    host.len() < 256 && host.strip_suffix(b".").unwrap_or(host).split(|&byte| byte == b'.').all(is_label)
 }
 
 /// A target's path, and its query and fragment with their marks.
