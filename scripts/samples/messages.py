@@ -29,12 +29,15 @@ def smtp(values: Values) -> Dialogue:
     attached = b"Content-Disposition: attachment; filename=a.bin\r\nContent-Transfer-Encoding: base64\r\n\r\n"
     attached += base64.encodebytes(values["file.data"]).replace(b"\n", b"\r\n")
     parts = [b"Content-Type: multipart/mixed; boundary=edge\r\n", b"\r\n" + values.get("payload", b""), attached]
-    mail = b"\r\n--edge\r\n".join(parts) + b"--edge--\r\n.\r\n"
+    return delivery(b"\r\n--edge\r\n".join(parts) + b"--edge--\r\n")
+
+
+def delivery(mail: bytes) -> Dialogue:
     commands = [
         (b"MAIL FROM:<a@example.com>\r\n", 250),
         (b"RCPT TO:<b@example.com>\r\n", 250),
         (b"DATA\r\n", 354),
-        (mail, 250),
+        (mail + b".\r\n", 250),
     ]
     return OPENINGS["smtp"] + [it for text, code in commands for it in ((True, text), (False, b"%d Good\r\n" % code))]
 

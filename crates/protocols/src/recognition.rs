@@ -69,6 +69,16 @@ impl Table {
         }
         last_resort
     }
+
+    /// Finds a protocol in a datagram that follows unknown ones. Only those are tried that Suricata takes any first
+    /// datagram on their ports for, since junk before them would otherwise hide them from Weir alone.
+    pub(crate) fn recognise_later(&self, probe: Probe) -> Option<&'static Protocol> {
+        let on_port = self.entries[Carrier::Udp as usize].iter().filter(|entry| entry.ports.contains(&probe.ports[1]));
+        on_port.map(|entry| protocols::PROTOCOLS[entry.row]).find(|protocol| {
+            let probe = Probe { is_on_port: true, ..probe };
+            protocol.could_be.is_some() && (protocol.recognise)(&probe) == Recognition::Yes(probe.direction)
+        })
+    }
 }
 
 /// What the first bytes of one direction were found to be.

@@ -356,6 +356,11 @@ impl Session {
                 Lookup::NeedMore => return stream.pending.hold(data),
                 Lookup::Unknown => self.reject(cx, direction),
             }
+        } else if self.carrier == Carrier::Udp
+            && let probe = (Probe { data, carrier: self.carrier, direction, ports: self.ports, is_on_port: false })
+            && let Some(protocol) = cx.table.recognise_later(probe)
+        {
+            return self.accept(cx, protocol, direction, data);
         }
         let stream = &mut self.streams[direction as usize];
         match (&self.state, self.carrier) {

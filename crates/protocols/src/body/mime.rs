@@ -84,6 +84,7 @@ impl Mime {
                 self.headers.push_line(line, config::length(cx.config.header_limit));
             }
         } else if self.file.is_some() || self.is_text {
+            cx.note_ambiguity(|| self.file.is_some() && !self.transfer.is_well_formed(line));
             self.decoded.clear();
             self.decoded.extend_from_slice(self.line_end);
             self.line_end = self.transfer.decode(line, &mut self.decoded);
@@ -117,7 +118,8 @@ impl Mime {
         };
         let is_folded = |text: &[u8]| self.mail.is_some() && matches!(text, [b' ' | b'\t', ..]) && is_printable(text);
         if self.in_headers {
-            !text.is_some_and(|text| text.is_empty() || headers::is_field(text) || is_folded(text))
+            let is_in_quotes = memchr::memchr_iter(b'"', line).count() % 2 == 1;
+            is_in_quotes || !text.is_some_and(|text| text.is_empty() || headers::is_field(text) || is_folded(text))
         } else {
             self.boundaries.iter().any(|boundary| has_delimiter(line, boundary))
                 && !self.boundaries.iter().any(|boundary| is_exactly(boundary))

@@ -35,6 +35,23 @@ impl Transfer {
         }
     }
 
+    /// Whether a line has nothing that one decoder might skip and another stop at.
+    pub(super) fn is_well_formed(&self, line: &[u8]) -> bool {
+        let text = chomp(line);
+        match self {
+            Transfer::Identity => true,
+            Transfer::QuotedPrintable => memchr::memchr_iter(b'=', line).all(|at| match line[at + 1..] {
+                [b'\r', b'\n'] => true,
+                [high, low, ..] => hex_byte(high, low).is_some(),
+                _ => false,
+            }),
+            Transfer::Base64 { .. } => {
+                let digits = text.strip_suffix(b"==").or(text.strip_suffix(b"=")).unwrap_or(text);
+                digits.iter().all(|&byte| SEXTETS[usize::from(byte)] < 64)
+            }
+        }
+    }
+
     /// Appends a line's content to `out`, and returns its line end if that is content too.
     pub(super) fn decode(&mut self, line: &[u8], out: &mut Vec<u8>) -> &'static [u8] {
         let end: &[u8] = match line {

@@ -37,7 +37,7 @@ const SPELLING: Spelling = Spelling {
 };
 
 fn parse(data: &[u8]) -> Option<Message<'_>> {
-    Message::new(data).filter(|message| message.is_plausible(data.len()))
+    Message::new(data).filter(|message| message.is_readable())
 }
 
 struct Mdns;

@@ -17,12 +17,17 @@ const VERSION: &[u8] = b"SIP/2.0";
 
 /// Either side may send requests, so the direction is taken as it is.
 fn recognise(probe: &Probe) -> Recognition {
+    // A target may have any scheme (RFC 3261, section 19.1.6). Only in a datagram is the line sure to be whole.
+    let has_version = || {
+        let line = probe.data.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        Recognition::when(probe.carrier == Carrier::Udp && line.ends_with(b" SIP/2.0"), ToServer)
+    };
     probe.starts_with(&[b"SIP/2.0 "], ToClient).or(|| {
         let method = probe.data.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
         match &probe.data[method..] {
             [] => Recognition::More,
             [b' ', rest @ ..] if method > 0 => {
-                Probe { data: rest, ..*probe }.starts_with(&[b"sip:", b"sips:", b"tel:"], ToServer)
+                Probe { data: rest, ..*probe }.starts_with(&[b"sip:", b"sips:", b"tel:"], ToServer).or(has_version)
             }
             _ => Recognition::No,
         }

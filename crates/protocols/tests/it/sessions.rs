@@ -5,7 +5,7 @@ use weir_rules::Direction::{ToClient, ToServer};
 use weir_rules::{AppProto, Buffer};
 
 use crate::flow::{Event, Flow};
-use crate::samples::{self, services};
+use crate::samples::{self, secure, services};
 
 #[test]
 fn every_protocol_has_a_sample() {
@@ -58,6 +58,27 @@ fn a_flow_picked_up_at_a_response_is_reversed() {
 fn a_dns_header_before_junk_reverses_no_flow() {
     let junk = [&services::answer()[..12], &[b'?'; 40]].concat();
     assert!(!Flow::udp(53).client(junk).run().reversed);
+}
+
+#[test]
+fn a_dns_query_is_read_whatever_its_id_and_its_count_of_records() {
+    for header in [b"\xe5\xff\0\0\0\x01\0\0\0\0\0\0", b"\0\x01\x01\0\0\x01\0\0\0\0\0\x10"] {
+        let query = [&header[..], b"\x08tunneled\x07example\0\0\x01\0\x01"].concat();
+        assert_eq!(Flow::udp(53).client(query).run().texts(Buffer::DnsQuery), ["tunneled.example"]);
+    }
+}
+
+#[test]
+fn junk_before_quic_on_its_port_does_not_hide_it() {
+    let mut flow = Flow { port: 443, ..secure::quic(1) };
+    let names = flow.run().texts(Buffer::QuicSni);
+    flow.events.insert(0, Event::Data(ToServer, b"junk".to_vec()));
+    assert_eq!((flow.run().texts(Buffer::QuicSni), names.len()), (names, 1));
+}
+
+#[test]
+fn a_sip_datagram_may_have_any_target() {
+    assert_eq!(Flow::udp(5060).client("INVITE urn:service:sos SIP/2.0\r\n\r\n").run().name, Some("sip"));
 }
 
 #[test]

@@ -9,6 +9,8 @@ const MAX_NAME: usize = 1025;
 const MAX_POINTERS: usize = 32;
 /// Real queries have one question. Each further one can stand for a long name in six bytes.
 const MAX_QUESTIONS: usize = 64;
+/// The class IN. Multicast DNS has a flag in the top bit of a class.
+const INTERNET: u16 = 1;
 
 /// A message that is at least as long as its header.
 #[derive(Clone, Copy)]
@@ -92,6 +94,13 @@ impl<'a> Message<'a> {
         HEADER + 5 * records <= length && (records > 0 || length == HEADER)
     }
 
+    /// Whether a message of which all has come is worth reading. After a sound question, it may claim more records than
+    /// fit: a tunnel's own server would not mind.
+    pub(in crate::protocols) fn is_readable(self) -> bool {
+        let has_question = || self.questions().next().is_some_and(|question| question.class & 0x7fff == INTERNET);
+        self.is_plausible(self.0.len()) || self.counts().iter().sum::<usize>() < self.0.len() && has_question()
+    }
+
     /// Whether it has all the questions and records that it claims.
     pub(super) fn is_whole(self) -> bool {
         self.questions().count() + self.records().count() == self.counts().iter().sum::<usize>()
@@ -109,7 +118,7 @@ impl<'a> Message<'a> {
             let mut name = Vec::new();
             self.push_name(question.name, &mut name);
             let end = self.records().last().map_or(question.end, |record| record.end);
-            question.class == 1
+            question.class == INTERNET
                 && end == self.0.len()
                 && !name.is_empty()
                 && name.iter().all(u8::is_ascii_graphic)

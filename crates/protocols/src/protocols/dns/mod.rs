@@ -49,7 +49,8 @@ fn recognise(probe: &Probe) -> Recognition {
         let claimed = if message.is_response() { ToClient } else { ToServer };
         // Otherwise one bit of any junk could swap client and server, and hide it from the rules about its direction.
         let is_believed = claimed == probe.direction || probe.carrier == Carrier::Tcp || message.is_whole();
-        return Recognition::when(message.is_plausible(length), if is_believed { claimed } else { probe.direction });
+        let is_dns = if probe.carrier == Carrier::Udp { message.is_readable() } else { message.is_plausible(length) };
+        return Recognition::when(is_dns, if is_believed { claimed } else { probe.direction });
     }
     // Elsewhere it takes a query that is right in every detail.
     if !message.has_ordinary_query_header() || LOOKALIKE_PORTS.iter().any(|&port| probe.has_port(port)) {
@@ -94,7 +95,7 @@ impl Parser for Dns {
 
 /// Makes a transaction of a message.
 pub(super) fn add(out: &mut Output, data: &[u8]) {
-    let Some(message) = Message::new(data).filter(|message| message.is_plausible(data.len())) else {
+    let Some(message) = Message::new(data).filter(|message| message.is_readable()) else {
         return out.malformed("dns.malformed_data");
     };
     out.message(|transaction, direction| {

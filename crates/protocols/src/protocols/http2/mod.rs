@@ -12,18 +12,14 @@ use super::http_message::content::Content;
 use crate::body::encoding::Expansion;
 use crate::config;
 use crate::formats::headers::Headers;
+use crate::formats::text::{is_printable, is_token};
 use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     log: Log::from(Source::Client, "http"),
     describe: log::describe,
     frames: Some(frames),
-    ..Protocol::new(
-        App(AppProto::Http2),
-        TCP,
-        |probe| probe.starts_with(&[&PREFACE[..16]], ToServer),
-        || Box::<Http2>::default(),
-    )
+    ..Protocol::new(App(AppProto::Http2), TCP, recognise, || Box::<Http2>::default())
 };
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
@@ -48,6 +44,18 @@ const END_STREAM: u8 = 1;
 const END_HEADERS: u8 = 4;
 const PADDED: u8 = 8;
 const HAS_PRIORITY: u8 = 0x20;
+
+/// A client opens with the preface, and a server with its settings (RFC 9113, section 3.4).
+fn recognise(probe: &Probe) -> Recognition {
+    probe.starts_with(&[&PREFACE[..16]], ToServer).or(|| match *probe.data {
+        _ if probe.direction == ToServer => Recognition::No,
+        [0, 0, length, ref rest @ ..] if length % 6 == 0 => {
+            Probe { data: rest, ..*probe }.starts_with(&[&[SETTINGS, 0, 0, 0, 0, 0]], ToClient)
+        }
+        [0] | [0, 0] => Recognition::More,
+        _ => Recognition::No,
+    })
+}
 
 #[derive(Clone, Copy, Default)]
 struct Frame {
@@ -113,6 +121,9 @@ impl Parser for Http2 {
         let header: [u8; 9] = input.peek()?;
         let (length, stream) = (big_endian(&header[..3]) as usize, big_endian(&header[5..]) as u32 & !(1 << 31));
         let frame = Frame { kind: header[3], flags: header[4], stream, length, padding: 0 };
+        let Sender { block, block_frame, .. } = &self.senders[out.index()];
+        // Nothing may come between the frames of a header block (RFC 9113, section 4.3).
+        out.cx.note_ambiguity(|| !block.is_empty() && (frame.kind, stream) != (CONTINUATION, block_frame.stream));
         let is_long = frame.kind != DATA && (LONG_FRAME..=MAX_FRAME).contains(&length);
         if is_long && !std::mem::replace(&mut self.senders[out.index()].has_long_frame, true) {
             out.oddity("http2.long_frame_data");
@@ -121,6 +132,7 @@ impl Parser for Http2 {
             let is_padded = frame.flags & PADDED != 0 && length > 0;
             let padding = if is_padded { usize::from(input.take(10)?[9]) } else { input.take(9).map(|_| 0)? };
             let length = length - usize::from(is_padded);
+            out.cx.note_ambiguity(|| padding > length);
             let padding = padding.min(length);
             if stream == 0 {
                 out.oddity("http2.data_stream_zero");
@@ -138,6 +150,7 @@ impl Parser for Http2 {
     }
 
     fn end(&mut self, out: &mut Output, _rest: &[u8]) {
+        out.cx.note_ambiguity(|| !self.senders[out.direction as usize].block.is_empty());
         for stream in &mut self.streams {
             stream.finish(out, &mut self.expansion, false);
         }
@@ -262,6 +275,7 @@ impl Http2 {
         });
         transaction.event_if(decoded.is_none(), direction, "http2.invalid_header");
         sender.excess += headers.raw().len();
+        out.cx.note_ambiguity(|| !headers.lines().all(is_field));
         out.cx.stats.oversized += u64::from(headers.overflowed());
         add_message(out.current(&mut stream.transaction), direction, &headers);
         stream.expect_dns(out, &headers);
@@ -324,6 +338,12 @@ impl Http2 {
         }
         Some(())
     }
+}
+
+/// Whether a name and a value are well formed (RFC 9113, section 8.2.1).
+fn is_field((name, value): (&[u8], &[u8])) -> bool {
+    let word = name.strip_prefix(b":").unwrap_or(name);
+    is_token(word) && !word.iter().any(u8::is_ascii_uppercase) && is_printable(value) && value == value.trim_ascii()
 }
 
 const FRAMES: [&str; 3] = ["http2.pdu", "http2.hdr", "http2.data"];

@@ -88,8 +88,9 @@ impl Stream {
 /// Adds the buffers of a header block, with those that HTTP/1 takes from a message's first line.
 pub(super) fn add_message(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
     const VERSION: &[u8] = b"HTTP/2";
-    if let (ToServer, Some(method)) = (direction, headers.get(":method")) {
-        let path = headers.get(":path").unwrap_or_default();
+    let line = [":method", ":path"].map(|name| headers.get(name).filter(|_| direction == ToServer));
+    if line.iter().any(Option::is_some) {
+        let [method, path] = line.map(Option::unwrap_or_default);
         transaction.add(Buffer::HttpMethod, direction, &method);
         transaction.add(Buffer::HttpUri, direction, &path);
         transaction.add(Buffer::HttpUriRaw, direction, &path);

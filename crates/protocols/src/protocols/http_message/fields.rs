@@ -126,14 +126,14 @@ fn for_each_field(headers: &Headers, are_apart: bool, mut each: impl FnMut(&[u8]
     }
 }
 
-/// The host of the request's target if it has one, and otherwise the `Host` header's.
+/// The host of `:authority`, or else of the request's target, or else of the `Host` header.
 fn add_host(transaction: &mut Transaction, headers: &Headers) {
     let target = transaction.noted("url").unwrap_or_default();
     let in_target = match transaction.noted("http_method") {
         Some(b"CONNECT") if !target.starts_with(b"/") => Some(target),
         _ => uri::split_authority(target).0,
     };
-    let in_target = in_target.map(<[u8]>::to_ascii_lowercase);
+    let in_target = in_target.filter(|_| headers.get(":authority").is_none()).map(<[u8]>::to_ascii_lowercase);
     let in_header = || headers.get(":authority").or_else(|| headers.get("host"));
     let is_in_target = in_target.is_some();
     let Some(authority) = in_target.map(Cow::Owned).or_else(in_header) else { return };

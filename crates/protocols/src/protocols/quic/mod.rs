@@ -29,16 +29,21 @@ fn has_keys(version: u32) -> bool {
     matches!(version, 1 | VERSION_2 | 0xff00_0016..=0xff00_0022 | 0xface_b000..=0xface_b0ff)
 }
 
-/// Whether a version only asks the server for its list (RFC 9000, section 15), or is one of Google's last.
-fn is_probe_or_google(version: u32) -> bool {
-    version & 0x0f0f_0f0f == 0x0a0a_0a0a || matches!(version.to_be_bytes(), [b'Q' | b'T', b'0', b'5', b'0'..=b'9'])
+/// Whether a version only asks the server for its list (RFC 9000, section 15).
+fn is_probe(version: u32) -> bool {
+    version & 0x0f0f_0f0f == 0x0a0a_0a0a
+}
+
+fn is_googles_last(version: u32) -> bool {
+    matches!(version.to_be_bytes(), [b'Q' | b'T', b'0', b'5', b'0'..=b'9'])
 }
 
 fn recognise(probe: &Probe) -> Recognition {
     let is_known = |packet: Packet| {
         has_keys(packet.version)
-            || (0xff00_0000..=0xff00_0022).contains(&packet.version)
-            || is_probe_or_google(packet.version)
+            || (0xff00_0001..=0xff00_0022).contains(&packet.version)
+            || is_probe(packet.version)
+            || is_googles_last(packet.version)
     };
     Recognition::when(
         Packet::parse(probe.data).is_some_and(is_known) || google::version(probe.data).is_some(),
@@ -173,7 +178,6 @@ impl Parser for Quic {
             let (bytes, rest) = data.split_at(packet.length);
             let direction = out.direction;
             // Where they are logged, each Initial or Retry packet is a transaction.
-
             if out.cx.logged.contains(PROTOCOL.id) && (packet.is_initial || packet.is_retry) {
                 self.transactions[out.index()] = None;
             }
@@ -232,6 +236,8 @@ impl Quic {
             }
             frames.is_some()
         });
+        // Suricata may have keys for this version.
+        out.cx.note_ambiguity(|| id.is_none() && is_googles_last(packet.version));
         // As in Suricata, such a packet is read as if it were in the clear.
         if id.is_none() && !has_keys(packet.version) {
             return if packet.version == 0 { Ok(()) } else { check_clear(&bytes[packet.number_at..]) };

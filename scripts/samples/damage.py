@@ -1,0 +1,49 @@
+"""Small changes to a message, on which lenient parsers may disagree."""
+
+import re
+import struct
+from random import Random
+
+JUNK = [*(bytes([byte]) for byte in b'\r\n \t\0\v\f:,;/\\%#?@."\xff0+-=')]
+JUNK += [b"\r\n", b"\r\n ", b"\n\r", b"\r\r\n", b"  ", b":80", b"%00", b"%2f", b"%25", b"%u002f", b"%c0%af", b"/x/../"]
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+DATA, HEADERS, CONTINUATION = 0, 1, 9
+END_STREAM, END_HEADERS, PADDED, PRIORITY = 0x01, 0x04, 0x08, 0x20
+
+
+def in_text(message: bytes, rng: Random) -> bytes:
+    """Adds junk between two words or marks, or changes one of them."""
+    words = [word for word in re.split(rb'(\r\n|[ :/=;?."])', message) if word] + [b""]
+    at = rng.randrange(len(words))
+    word, junk = words[at], rng.choice(JUNK)
+    words[at] = rng.choices([junk + word, junk, b"", word.swapcase(), 2 * word], [10, 3, 2, 1, 1])[0]
+    return b"".join(words)
+
+
+def in_byte(message: bytes, rng: Random) -> bytes:
+    at = rng.randrange(len(message))
+    byte = rng.choice([0, 255, message[at] + 1, message[at] - 1, message[at] ^ 1 << rng.randrange(8)])
+    return message[:at] + bytes([byte % 256]) + message[at + 1 :]
+
+
+def frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
+    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
+
+
+def reframed(message: bytes, rng: Random) -> bytes:
+    """The same HTTP/2 message with its frames cut in two, padded or given a priority (RFC 9113, section 6)."""
+    rest = message.removeprefix(PREFACE)
+    frames = [message[: len(message) - len(rest)]]
+    while rest:
+        end, (kind, flags, stream) = 9 + int.from_bytes(rest[:3], "big"), struct.unpack(">BBI", rest[3:9])
+        payload, rest, second = rest[9:end], rest[end:], b""
+        if kind in (DATA, HEADERS) and rng.random() < 0.3:
+            at, last = rng.randint(0, len(payload)), END_HEADERS if kind == HEADERS else END_STREAM
+            second = frame(CONTINUATION if kind == HEADERS else DATA, flags & last, stream, payload[at:])
+            payload, flags = payload[:at], flags & ~last
+        if kind == HEADERS and rng.random() < 0.3:
+            payload, flags = bytes(5) + payload, flags | PRIORITY
+        if kind in (DATA, HEADERS) and rng.random() < 0.3:
+            payload, flags = b"\3" + payload + bytes(3), flags | PADDED
+        frames.append(frame(kind, flags, stream, payload) + second)
+    return b"".join(frames)
