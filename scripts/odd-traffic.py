@@ -15,7 +15,7 @@ from random import Random
 from typing import NamedTuple
 
 from samples import damage, messages
-from samples.capture import Capture, connection
+from samples.capture import Capture, Segment, connection
 from samples.messages import Dialogue
 from samples.variants import PLAIN_REQUEST, PLAIN_RESPONSE, chunked, exchange, in_http2, length
 
@@ -130,9 +130,8 @@ def mail(slots: dict[str, str], rng: Random) -> bytes:
     return MAIL.format_map(slots).encode()
 
 
-def dialogue(number: int, test: Test, rng: Random) -> Dialogue:
+def dialogue(number: int, test: Test, changes: range, rng: Random) -> Dialogue:
     slots = defaultdict(lambda: "p", {test.slot: marker(number)})
-    changes = range(rng.choice([0, 1, 1, 1, 1, 2, 2]))
     if test in OF_MAIL:
         text = mail(slots, rng)
         for _ in changes:
@@ -146,6 +145,17 @@ def dialogue(number: int, test: Test, rng: Random) -> Dialogue:
         side = (test in OF_RESPONSES) != (rng.random() < 0.1)
         pair[side] = change(pair[side], rng)
     return earlier + exchange(*pair)
+
+
+def segments(number: int, test: Test, rng: Random) -> list[Segment]:
+    """A connection in which either the messages are damaged, or their segments."""
+    changes = range(rng.choice([0, 1, 1, 1, 1, 2, 2]))
+    if rng.random() < 0.7:
+        return connection(dialogue(number, test, changes, rng), rng)
+    sent = connection(dialogue(number, test, range(0), rng), rng)
+    for _ in changes:
+        sent = damage.in_segments(sent, rng)
+    return sent
 
 
 def main() -> None:
@@ -163,7 +173,7 @@ def main() -> None:
             rng = Random(f"{args.seed} {flow}")
             number, test = rng.choice(tests)
             server = OUTSIDE + flow % 60_000, 25 if test in OF_MAIL else 80
-            capture.tcp((HOME + flow, 40_000), server, connection(dialogue(number, test, rng), rng))
+            capture.tcp((HOME + flow, 40_000), server, segments(number, test, rng))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from .messages import Dialogue
 
 # An IPv4 address and a port.
 End = tuple[int, int]
-FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
+FIN, SYN, RST, PSH, ACK, URG = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
 MSS = 1460
 MICROSECONDS_APART = 20
 
@@ -19,6 +19,7 @@ class Segment(NamedTuple):
     sequence: int
     acknowledged: int
     data: bytes
+    urgent: int = 0
 
 
 def checksum(data: bytes) -> bytes:
@@ -52,8 +53,9 @@ class Capture:
     def tcp(self, client: End, server: End, segments: list[Segment]) -> None:
         for segment in segments:
             source, destination = (client, server) if segment.is_clients else (server, client)
-            header = struct.pack(">IIBBH", segment.sequence, segment.acknowledged, 0x50, segment.flags, 65535)
-            self.packet(source, destination, 6, header, bytes(2) + segment.data)
+            numbers = segment.sequence % 2**32, segment.acknowledged % 2**32
+            header = struct.pack(">IIBBH", *numbers, 0x50, segment.flags, 65535)
+            self.packet(source, destination, 6, header, struct.pack(">H", segment.urgent) + segment.data)
 
 
 def connection(dialogue: Dialogue, rng: Random) -> list[Segment]:

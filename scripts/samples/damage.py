@@ -1,8 +1,10 @@
-"""Small changes to a message, on which lenient parsers may disagree."""
+"""Small changes to a message or to its segments, on which lenient sensors may disagree."""
 
 import re
 import struct
 from random import Random
+
+from .capture import ACK, FIN, RST, SYN, URG, Segment
 
 JUNK = [*(bytes([byte]) for byte in b'\r\n \t\0\v\f:,;/\\%#?@."\xff0+-=')]
 JUNK += [b"\r\n", b"\r\n ", b"\n\r", b"\r\r\n", b"  ", b":80", b"%00", b"%2f", b"%25", b"%u002f", b"%c0%af", b"/x/../"]
@@ -24,6 +26,38 @@ def in_byte(message: bytes, rng: Random) -> bytes:
     at = rng.randrange(len(message))
     byte = rng.choice([0, 255, message[at] + 1, message[at] - 1, message[at] ^ 1 << rng.randrange(8)])
     return message[:at] + bytes([byte % 256]) + message[at + 1 :]
+
+
+def in_segments(segments: list[Segment], rng: Random) -> list[Segment]:
+    """Changes, moves or adds one segment."""
+    with_data = [index for index, segment in enumerate(segments) if segment.data]
+    at = rng.choice(with_data) if with_data and rng.random() < 0.6 else rng.randrange(len(segments))
+    before, it, after = segments[:at], segments[at], segments[at + 1 :]
+    shift, flag = rng.choice([1, -1, 100, -100, 70_000, -70_000, 2**30]), rng.choice([FIN, SYN, RST, ACK])
+    cut = rng.randint(0, len(it.data))
+    head, tail = it._replace(data=it.data[:cut]), it._replace(sequence=it.sequence + cut, data=it.data[cut:])
+    junk = it._replace(data=b"X" * len(it.data))
+    match rng.choice(["in place"] * 4 + ["moved", "urgent", "in the SYN"]):
+        case "moved":
+            others, to = before + after, rng.randrange(len(segments))
+            return [*others[:to], it, *others[to:]]
+        case "urgent":
+            urgent = head._replace(flags=it.flags | URG, data=head.data + b"U", urgent=cut + 1)
+            return [*before, urgent, *(one_later(later, it.is_clients) for later in [tail, *after])]
+        case "in the SYN":
+            return [segments[0]._replace(data=rng.choice([it, junk]).data), *segments[1:]]
+    choices = [[], [it, it], [head, tail], [tail, head], [junk, it], [it, junk], [it._replace(flags=it.flags ^ flag)]]
+    choices += [[it._replace(sequence=it.sequence + shift)], [it._replace(acknowledged=it.acknowledged + shift)]]
+    choices += [[junk._replace(flags=it.flags ^ flag), it], [junk._replace(acknowledged=it.acknowledged + shift), it]]
+    choices += [[head, tail._replace(flags=flag | rng.choice([0, ACK]), data=b""), tail]]
+    return before + rng.choice(choices) + after
+
+
+def one_later(segment: Segment, is_clients: bool) -> Segment:
+    """The segment as it is after one side has sent a byte more."""
+    if segment.is_clients == is_clients:
+        return segment._replace(sequence=segment.sequence + 1)
+    return segment._replace(acknowledged=segment.acknowledged + 1)
 
 
 def frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:

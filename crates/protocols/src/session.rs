@@ -288,16 +288,16 @@ impl Session {
         }
     }
 
+    /// A probe of `direction` that has yet to be given its bytes.
+    fn probe(&self, direction: Direction) -> Probe<'static> {
+        let is_last_resort = self.streams[direction.opposite() as usize].unknown;
+        Probe { data: &[], carrier: self.carrier, direction, ports: self.ports, is_on_port: false, is_last_resort }
+    }
+
     /// Looks at whether the first bytes of the second direction agree with the protocol that the first one told.
     fn compare(&mut self, cx: &mut Context, direction: Direction, data: &[u8]) {
         let Finding::Found(known) = self.findings.flow else { return };
-        let probe = Probe {
-            data: &data[..data.len().min(PROBE_WINDOW)],
-            carrier: self.carrier,
-            direction,
-            ports: self.ports,
-            is_on_port: false,
-        };
+        let probe = Probe { data: &data[..data.len().min(PROBE_WINDOW)], ..self.probe(direction) };
         let is_telling = self.carrier == Carrier::Tcp && known.row().evidence == Evidence::BothSides;
         self.findings.directions[direction as usize] = self.findings.flow;
         match is_telling.then(|| cx.table.recognise(probe, false)) {
@@ -330,6 +330,7 @@ impl Session {
     }
 
     fn recognise(&mut self, cx: &mut Context, direction: Direction, mut data: &[u8], is_final: bool) {
+        let blank = self.probe(direction);
         let stream = &mut self.streams[direction as usize];
         if !stream.unknown {
             if !stream.pending.held().is_empty() {
@@ -339,8 +340,9 @@ impl Session {
             if self.carrier == Carrier::Tcp {
                 first = &first[..first.len().min(PROBE_WINDOW)];
             }
-            let probe = Probe { data: first, carrier: self.carrier, direction, ports: self.ports, is_on_port: false };
-            match cx.table.recognise(probe, is_final || first.len() >= PROBE_WINDOW) {
+            let is_final = is_final || first.len() >= PROBE_WINDOW;
+            let probe = Probe { data: first, is_last_resort: blank.is_last_resort || is_final, ..blank };
+            match cx.table.recognise(probe, is_final) {
                 Lookup::Found(protocol, actual) if actual != direction && self.reversible => {
                     self.streams.swap(0, 1);
                     self.ports.swap(0, 1);
@@ -357,8 +359,7 @@ impl Session {
                 Lookup::Unknown => self.reject(cx, direction),
             }
         } else if self.carrier == Carrier::Udp
-            && let probe = (Probe { data, carrier: self.carrier, direction, ports: self.ports, is_on_port: false })
-            && let Some(protocol) = cx.table.recognise_later(probe)
+            && let Some(protocol) = cx.table.recognise_later(Probe { data, ..blank })
         {
             return self.accept(cx, protocol, direction, data);
         }

@@ -104,6 +104,8 @@ pub struct StreamConfig {
     pub midstream: bool,
     /// Whether one of which only one direction is seen raises no stream event for that.
     pub one_sided: bool,
+    /// Whether an urgent byte stays in its stream.
+    pub urgent_inline: bool,
     /// Whose checksums count, where they are verified.
     pub checksums: Checksums,
     /// When a finding in a stream is reported.
@@ -150,6 +152,7 @@ impl Default for StreamConfig {
             host_os: BTreeMap::new(),
             midstream: true,
             one_sided: false,
+            urgent_inline: false,
             checksums: Checksums::All,
             reporting: Reporting::AtOnce,
         }

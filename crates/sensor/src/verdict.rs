@@ -68,7 +68,8 @@ pub enum Doubt {
     SearchLimit,
     /// Its state was given up at `flow.memory` or `flow.max`.
     Memory,
-    /// It has data that hosts treat in different ways: urgent, in a reset, or from before the start of its stream.
+    /// It has data that hosts treat in different ways: urgent, in a reset, without a fitting acknowledgment, or from
+    /// outside its stream. Or its handshake contradicts itself.
     StrayData,
     /// Rules wait for events, and it is not a regular flow: it opens oddly, has a segment that does not fit, is
     /// picked up inside a protocol, changes protocol, or its parser knows only part of its protocol.

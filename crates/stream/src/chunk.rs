@@ -18,7 +18,8 @@ pub enum Placement {
     Reordered,
     /// It repeats the stream from this offset.
     Repeated(u64),
-    /// It is not in the stream: before its start, past the depth limit, far ahead, or in a reset.
+    /// It is not in the stream: before its start, past the depth limit, far ahead, or in a segment that its receiver
+    /// would discard.
     Outside,
 }
 

@@ -41,6 +41,8 @@ impl<'a> Segment<'a> {
 pub struct Connection {
     halves: [Half; 2],
     life_cycle: tcp::Connection,
+    /// The side whose only data so far came in its SYN.
+    syn_data_from: Option<Side>,
 }
 
 impl Connection {
@@ -75,6 +77,12 @@ impl Connection {
         self.life_cycle.state() == tcp::State::Closed
     }
 
+    /// Whether `side` has sent bytes that lie beyond its own FIN.
+    #[inline]
+    pub fn has_passed_fin(&self, side: Side) -> bool {
+        self.halves[side.index()].has_passed_fin()
+    }
+
     /// Whether bytes wait behind a hole.
     pub fn has_hole(&self) -> bool {
         self.halves.iter().any(Half::has_hole)
@@ -87,10 +95,17 @@ impl Connection {
 
     /// Whether `segment` opens a new connection on the same ports.
     ///
-    /// A SYN is believed at once only if this connection was closing. Otherwise a forged one would wipe its state, so
-    /// the other side has to accept it first.
+    /// A SYN is believed at once only if each side that was seen has finished. Otherwise a forged one would wipe the
+    /// connection's state, so the other side has to accept it first.
     pub fn is_replaced_by(&self, segment: &Segment<'_>) -> bool {
         self.life_cycle.is_replaced_by(&segment.header(0))
+    }
+
+    /// Whether `segment` is a SYN that would start its side's stream elsewhere than the segments so far have.
+    #[inline]
+    pub fn is_contradicted_by(&self, segment: &Segment<'_>) -> bool {
+        segment.flags.contains(TcpFlags::SYN)
+            && self.life_cycle.sender(segment.sender).start().is_some_and(|start| start != segment.seq.wrapping_add(1))
     }
 
     /// Whether `side`'s stream yields nothing more, because of its depth or of [`stop`](Self::stop).
@@ -112,6 +127,30 @@ impl Connection {
     pub fn overlap(&self, segment: &Segment<'_>) -> Option<Overlap> {
         let seq = segment.seq.wrapping_add(segment.flags.contains(TcpFlags::SYN).into());
         self.halves[segment.sender.index()].overlap(seq, segment.payload)
+    }
+
+    /// Whether `segment` takes the place of the data in its sender's SYN. A server that does not use TCP Fast Open ignores
+    /// that data, and takes whatever comes next (RFC 7413, section 4.2.2).
+    #[inline]
+    pub fn replaces_syn_data(&self, segment: &Segment<'_>) -> bool {
+        self.syn_data_from == Some(segment.sender)
+            && self.life_cycle.has_both_syns()
+            && segment.flags & (TcpFlags::SYN | TcpFlags::RST | TcpFlags::ACK) == TcpFlags::ACK
+            && self.halves[segment.sender.index()].is_unacknowledged_start(segment.seq)
+    }
+
+    /// Has `side`'s stream begin again from its first byte.
+    pub fn rewind(&mut self, side: Side) {
+        self.halves[side.index()].rewind();
+    }
+
+    /// Has the urgent byte of a segment that it has yet to take in left out of the stream. Hosts give that byte to a
+    /// program apart, unless it asks for it in line (RFC 6093, section 3.1).
+    pub fn leave_out_urgent(&mut self, segment: &Segment<'_>, pointer: u16) {
+        let is_data = segment.flags & (TcpFlags::URG | TcpFlags::SYN | TcpFlags::RST) == TcpFlags::URG;
+        if is_data && (1..=segment.payload.len()).contains(&pointer.into()) {
+            self.halves[segment.sender.index()].mark_urgent(segment.seq.wrapping_add(pointer.into()));
+        }
     }
 
     /// Takes in a segment, and passes `out` whatever either stream now yields. `receiver` is asked only on overlap.
@@ -138,33 +177,63 @@ impl Connection {
     ) -> Placement {
         let Segment { sender, seq, ack, flags, payload } = *segment;
         let was_established = self.is_established();
+        let is_discarded = self.is_discarded(segment);
         let is_stray = self.life_cycle.handle_segment(&segment.header(cut)) == Outcome::Stray;
-        if flags.contains(TcpFlags::RST) || is_stray && flags.contains(TcpFlags::SYN) {
+        if flags.contains(TcpFlags::RST) || is_stray && flags.contains(TcpFlags::SYN) || is_discarded {
+            self.check_fins(sender, &mut out);
             return Placement::Outside;
         }
-        if !was_established && !self.is_midstream() {
+        if !(was_established && self.is_established() || self.is_midstream()) {
             self.follow_handshake();
         }
         if flags.contains(TcpFlags::ACK) {
             let peer = sender.other();
             self.halves[peer.index()].handle_ack(ack, limits, &mut |chunk| out(peer, chunk));
         }
-        let (half, out) = (&mut self.halves[sender.index()], &mut |chunk: Chunk<'_>| out(sender, chunk));
+        let (half, own) = (&mut self.halves[sender.index()], &mut |chunk: Chunk<'_>| out(sender, chunk));
         let seq = seq.wrapping_add(flags.contains(TcpFlags::SYN).into());
         let placement = if payload.is_empty() {
             Placement::InOrder
+        } else if flags.contains(TcpFlags::SYN) && was_established {
+            Placement::Outside
         } else {
-            half.handle_data(seq, payload, || receiver().segment_policy(), limits, out)
+            half.handle_data(seq, payload, || receiver().segment_policy(), limits, own)
         };
+        if !payload.is_empty() && placement != Placement::Outside {
+            self.syn_data_from =
+                flags.contains(TcpFlags::SYN).then_some(sender).or(self.syn_data_from.filter(|&side| side != sender));
+        }
         let captured_end = seq.wrapping_add(payload.len() as u32);
         if cut > 0 {
-            half.handle_cut(captured_end, cut, out);
+            half.handle_cut(captured_end, cut, own);
         }
         if flags.contains(TcpFlags::FIN) {
             half.handle_fin(captured_end.wrapping_add(cut));
         }
-        half.check_fin(out);
+        self.check_fins(sender, &mut out);
         placement
+    }
+
+    /// Whether the receiver would discard `segment` for having no acknowledgment, or one that is nowhere near what it has
+    /// sent (RFC 9293, section 3.10.7.4). Its data would otherwise take the place of the real bytes.
+    #[inline]
+    pub fn is_discarded(&self, segment: &Segment<'_>) -> bool {
+        !segment.flags.contains(TcpFlags::SYN)
+            && self.life_cycle.has_both_syns()
+            && self.is_established()
+            && !(segment.flags.contains(TcpFlags::ACK)
+                && self.life_cycle.sender(segment.sender.other()).is_near(segment.ack))
+    }
+
+    /// Ends the streams that a segment from `sender` has completed, the other side's first.
+    #[inline]
+    fn check_fins(&mut self, sender: Side, out: &mut impl FnMut(Side, Chunk<'_>)) {
+        if self.halves.iter().any(Half::has_fin) {
+            for side in [sender.other(), sender] {
+                let is_awaited = !self.is_closed() && self.life_cycle.has_heard(side.other());
+                self.halves[side.index()].check_fin(is_awaited, &mut |chunk| out(side, chunk));
+            }
+        }
     }
 
     /// Starts each stream where the handshake so far says that it starts.
@@ -255,9 +324,71 @@ mod tests {
         trace.send(0, "ab", TcpFlags::ACK);
         trace.send(4, "ef", TcpFlags::FIN);
         assert_eq!(trace.text, "ab");
-        trace.ack(6);
-        trace.send(7, "", TcpFlags::ACK);
+        trace.ack(7);
         assert_eq!(trace.text, "ab<2>ef$");
+    }
+
+    #[test]
+    fn an_urgent_byte_is_left_out_in_whichever_order_it_comes() {
+        for (pointer, text) in [(0, "abcdef"), (1, "abdef"), (3, "abcdf"), (4, "abcdef")] {
+            for is_early in [false, true] {
+                let mut trace = Trace::open(7);
+                let urgent = Segment { sender: CLIENT, seq: 10, ack: 1, flags: TcpFlags::URG, payload: b"cde" };
+                trace.send(0, if is_early { "" } else { "ab" }, TcpFlags::ACK);
+                trace.connection.leave_out_urgent(&urgent, pointer);
+                trace.feed(urgent);
+                trace.send(0, "ab", TcpFlags::ACK);
+                trace.send(5, "f", TcpFlags::ACK);
+                assert_eq!(trace.text, text);
+                assert_eq!(trace.send(5, "f", TcpFlags::ACK), Placement::Repeated(text.len() as u64 - 1));
+            }
+        }
+    }
+
+    #[test]
+    fn a_fin_ends_the_stream_only_once_the_receiver_has_taken_it() {
+        let mut trace = Trace::open(7);
+        trace.ack(0);
+        trace.send(0, "ab", TcpFlags::FIN);
+        trace.ack(2);
+        assert!(!trace.connection.has_passed_fin(CLIENT));
+        trace.send(2, "cd", TcpFlags::ACK);
+        assert!(trace.connection.has_passed_fin(CLIENT));
+        trace.send(4, "", TcpFlags::FIN);
+        assert_eq!(trace.text, "abcd");
+        trace.ack(5);
+        assert_eq!(trace.text, "abcd$");
+    }
+
+    #[test]
+    fn a_forged_fin_and_syn_together_replace_no_connection() {
+        let mut trace = Trace::open(7);
+        trace.ack(0);
+        trace.send(0, "ab", TcpFlags::FIN);
+        let syn = Segment { sender: CLIENT, seq: 9000, ack: 0, flags: TcpFlags::SYN, payload: b"" };
+        assert!(!trace.connection.is_replaced_by(&syn) && trace.connection.is_contradicted_by(&syn));
+    }
+
+    #[test]
+    fn an_ack_before_the_servers_answer_does_not_misplace_its_stream() {
+        let mut trace = Trace::open(7);
+        trace.feed(Segment { sender: CLIENT, seq: 8, ack: 5000, flags: TcpFlags::ACK, payload: b"" });
+        trace.feed(Segment { sender: SERVER, seq: 50, ack: 8, flags: TcpFlags::SYN | TcpFlags::ACK, payload: b"" });
+        trace.feed(Segment { sender: SERVER, seq: 51, ack: 8, flags: TcpFlags::ACK, payload: b"ab" });
+        assert_eq!(trace.text, "ab");
+    }
+
+    #[test]
+    fn data_that_its_receiver_would_discard_takes_no_place_in_the_stream() {
+        let mut trace = Trace::open(7);
+        trace.feed(Segment { sender: SERVER, seq: 0, ack: 8, flags: TcpFlags::SYN | TcpFlags::ACK, payload: b"" });
+        trace.feed(Segment { sender: CLIENT, seq: 8, ack: 1, flags: TcpFlags::SYN | TcpFlags::ACK, payload: b"" });
+        trace.send(0, "ab", TcpFlags::ACK);
+        for (ack, flags) in [(1, TcpFlags::PSH), (1 << 30, TcpFlags::ACK)] {
+            assert_eq!(trace.feed(Segment { sender: CLIENT, seq: 10, ack, flags, payload: b"xx" }), Placement::Outside);
+        }
+        trace.send(2, "cd", TcpFlags::ACK);
+        assert_eq!(trace.text, "abcd");
     }
 
     #[test]

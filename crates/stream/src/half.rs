@@ -22,6 +22,9 @@ pub(crate) struct Half {
     /// The offset of the FIN, if it `has_fin`.
     fin: u64,
     has_fin: bool,
+    /// The offset after the urgent byte that is to be left out, or 0, and how many have been.
+    urgent_end: u64,
+    left_out: u32,
     ended: bool,
     stopped: bool,
     waiting: Option<Box<Pieces>>,
@@ -63,6 +66,9 @@ impl Half {
 
     /// Fixes where the stream starts. If bytes came in a SYN that did not count, the stream goes on behind them.
     pub(crate) fn restart(&mut self, start: u32) {
+        if self.is_placed && self.base == start && self.acked == 0 && !self.has_fin {
+            return;
+        }
         if self.seen == 0 {
             *self = Half { base: start, is_placed: true, stopped: self.stopped, ..Half::default() };
         } else if !(0..=self.seen as i64).contains(&self.offset(start)) {
@@ -96,15 +102,40 @@ impl Half {
         }
     }
 
+    /// An offset as the reader of the chunks counts it, if it lies after the urgent bytes that were left out.
+    #[inline]
+    fn among_yielded(&self, offset: i64) -> i64 {
+        offset - i64::from(self.left_out).min(offset.max(0))
+    }
+
+    /// Has the byte before `end` left out, unless it has been yielded. As in a host, only the latest one is remembered.
+    pub(crate) fn mark_urgent(&mut self, end: u32) {
+        let offset = self.offset_from(self.base, end);
+        if self.is_placed && offset > self.next as i64 {
+            self.urgent_end = offset as u64;
+        }
+    }
+
     /// How the bytes at `seq` meet those that it has had, if they do.
     #[inline]
     pub(crate) fn overlap(&self, seq: u32, data: &[u8]) -> Option<Overlap> {
         let start = self.offset_from(self.is_placed.then_some(self.base)?, seq);
         (start < self.seen as i64 && !self.stopped || start < 0).then(|| Overlap {
-            repeats: (start < self.next as i64).then_some(start),
+            repeats: (start < self.next as i64).then_some(self.among_yielded(start)),
             is_acknowledged: start + data.len() as i64 <= self.acked as i64,
             differs_from_waiting: self.waiting.as_ref().is_some_and(|waiting| waiting.differs(start, data)),
         })
+    }
+
+    /// Whether `seq` is its first byte, which has been yielded and not acknowledged.
+    #[inline]
+    pub(crate) fn is_unacknowledged_start(&self, seq: u32) -> bool {
+        self.acked == 0 && self.base == seq && self.next > 0
+    }
+
+    /// Forgets all but where it starts.
+    pub(crate) fn rewind(&mut self) {
+        *self = Half { base: self.base, is_placed: self.is_placed, stopped: self.stopped, ..Half::default() };
     }
 
     pub(crate) fn handle_data(
@@ -125,7 +156,7 @@ impl Half {
             return Placement::Outside;
         }
         if end <= next {
-            return u64::try_from(start).map_or(Placement::Outside, Placement::Repeated);
+            return u64::try_from(self.among_yielded(start)).map_or(Placement::Outside, Placement::Repeated);
         }
         // Bytes after a FIN mean that the FIN was not the sender's, or that the receiver never took it.
         self.ended = false;
@@ -151,6 +182,17 @@ impl Half {
         }
     }
 
+    #[inline]
+    pub(crate) fn has_fin(&self) -> bool {
+        self.has_fin
+    }
+
+    /// Whether it has had bytes from beyond a FIN.
+    #[inline]
+    pub(crate) fn has_passed_fin(&self) -> bool {
+        self.has_fin && self.seen > self.fin
+    }
+
     pub(crate) fn handle_fin(&mut self, seq: u32) {
         if let Ok(offset) = u64::try_from(self.offset(seq))
             && offset >= self.next
@@ -160,10 +202,11 @@ impl Half {
         }
     }
 
-    /// Ends the stream if everything before its FIN has been yielded.
+    /// Ends the stream if everything before its FIN has been yielded, and the receiver has taken the FIN or no such
+    /// answer `is_awaited`. A FIN that never reaches the receiver would otherwise end a message in the middle.
     #[inline]
-    pub(crate) fn check_fin(&mut self, out: &mut impl FnMut(Chunk<'_>)) {
-        if self.has_fin && self.fin == self.next && self.waiting.is_none() {
+    pub(crate) fn check_fin(&mut self, is_awaited: bool, out: &mut impl FnMut(Chunk<'_>)) {
+        if self.has_fin && self.fin == self.next && self.waiting.is_none() && (self.acked > self.fin || !is_awaited) {
             self.end(out);
         }
     }
@@ -171,7 +214,7 @@ impl Half {
     /// Yields all that is waiting, holes and all.
     pub(crate) fn flush(&mut self, limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
         self.drain(limits, true, out);
-        self.check_fin(out);
+        self.check_fin(false, out);
     }
 
     /// Yields all that is waiting, holes and all, and ends the stream.
@@ -189,9 +232,16 @@ impl Half {
 
     fn yield_data(&mut self, data: &[u8], limits: &StreamLimits, out: &mut impl FnMut(Chunk<'_>)) {
         let room = limits.depth.saturating_sub(self.next).min(data.len() as u64);
+        let (start, kept) = (self.next, &data[..room as usize]);
         self.next += room;
-        if room > 0 {
-            out(Chunk::Data(&data[..room as usize]));
+        if start < self.urgent_end && self.urgent_end <= self.next {
+            let after = (self.urgent_end - start) as usize;
+            self.left_out = self.left_out.saturating_add(1);
+            for part in [&kept[..after - 1], &kept[after..]].into_iter().filter(|part| !part.is_empty()) {
+                out(Chunk::Data(part));
+            }
+        } else if room > 0 {
+            out(Chunk::Data(kept));
         }
         if room < data.len() as u64 {
             self.stopped = true;

@@ -69,10 +69,22 @@ impl Connection {
         self.sent_syn == [false; 2]
     }
 
+    /// Whether each side's SYN was seen.
+    #[inline]
+    pub fn has_both_syns(&self) -> bool {
+        self.sent_syn == [true; 2]
+    }
+
     /// Whether either side has finished or reset it.
     #[inline]
     pub fn is_closing(&self) -> bool {
         self.finished != [false; 2]
+    }
+
+    /// Whether any segment of `side` has been seen.
+    #[inline]
+    pub fn has_heard(&self, side: Side) -> bool {
+        self.heard[side.index()]
     }
 
     /// The sequence space of `side`.
@@ -85,13 +97,13 @@ impl Connection {
     #[inline]
     pub fn window_scale(&self, side: Side) -> Option<u8> {
         let agreed = self.sender(side).scale.filter(|_| self.sender(side.other()).scale.is_some());
-        (self.sent_syn == [true; 2]).then_some(agreed.unwrap_or(0))
+        self.has_both_syns().then_some(agreed.unwrap_or(0))
     }
 
     /// Whether `segment` opens a new connection on the same ports. If so, give it to a fresh [`Connection`].
     ///
-    /// A SYN is believed at once only if this connection was closing. Otherwise a forged one would wipe its state, so
-    /// the other side has to accept it first.
+    /// A SYN is believed at once only if each side that was seen has finished. Otherwise a forged one would wipe the
+    /// connection's state, so the other side has to accept it first.
     #[inline]
     pub fn is_replaced_by(&self, segment: &Segment) -> bool {
         if !segment.flags.contains(TcpFlags::SYN) || !self.is_foreign(segment) {
@@ -99,11 +111,28 @@ impl Connection {
         }
         let accepts_foreign = self.foreign_syn_from == Some(segment.sender.other())
             && segment.acknowledges() == Some(self.foreign_syn.wrapping_add(1));
-        self.is_closing() || accepts_foreign
+        let has_ended = self.is_closing() && (0..2).all(|side| self.finished[side] || !self.heard[side]);
+        has_ended || accepts_foreign
     }
 
     fn is_foreign(&self, syn: &Segment) -> bool {
-        (self.established || self.is_closing()) && self.sender(syn.sender).start() != Some(syn.seq.wrapping_add(1))
+        // In a simultaneous open, a side's SYN-ACK repeats the number of its SYN.
+        let answers_answer =
+            self.has_both_syns() && self.accepted_by == Some(syn.sender.other()) && syn.acknowledges().is_some();
+        (self.established || self.is_closing() || answers_answer)
+            && self.sender(syn.sender).start() != Some(syn.seq.wrapping_add(1))
+            && !self.is_first_answer(syn)
+    }
+
+    /// Whether `segment` is the first of its side, and accepts the other side's SYN from another place than that side has
+    /// acknowledged so far.
+    fn is_first_answer(&self, segment: &Segment) -> bool {
+        let (side, peer) = (segment.sender, segment.sender.other());
+        segment.flags & (TcpFlags::SYN | TcpFlags::ACK | TcpFlags::RST) == TcpFlags::SYN | TcpFlags::ACK
+            && !self.has_heard(side)
+            && self.sent_syn[peer.index()]
+            && self.sender(peer).start() == Some(segment.ack)
+            && self.sender(side).start().is_some_and(|start| start != segment.seq.wrapping_add(1))
     }
 
     /// Whether `segment` is the next of its side, lies in the window, and acknowledges data that was seen.
@@ -144,6 +173,11 @@ impl Connection {
     #[inline(never)]
     pub(super) fn handle_any(&mut self, segment: Segment) -> Outcome {
         let segment = &segment;
+        // The peer's ACKs before this were guesses, which its receiver ignores. They must not decide where a stream starts.
+        if self.is_first_answer(segment) {
+            self.established = false;
+            self.finished = [false; 2];
+        }
         self.heard[segment.sender.index()] = true;
         let is_accepted = if segment.flags.contains(TcpFlags::RST) {
             self.handle_reset(segment)

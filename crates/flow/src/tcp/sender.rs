@@ -68,7 +68,7 @@ impl Sender {
 
     /// Whether `seq` is near enough to be part of this stream. Anything is, of a stream that has not been placed.
     #[inline]
-    pub(super) fn is_near(&self, seq: u32) -> bool {
+    pub fn is_near(&self, seq: u32) -> bool {
         !self.is_placed || seq.wrapping_sub(self.next).wrapping_add(MAX_DISTANCE) <= 2 * MAX_DISTANCE
     }
 

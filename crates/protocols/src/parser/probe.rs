@@ -14,6 +14,8 @@ pub(crate) struct Probe<'a> {
     pub(crate) ports: [u16; 2],
     /// Whether one of them is a port of the protocol that is being tried.
     pub(crate) is_on_port: bool,
+    /// Whether the other direction will not tell the protocol, or cannot be waited for.
+    pub(crate) is_last_resort: bool,
 }
 
 impl Probe<'_> {

@@ -104,7 +104,7 @@ fn http2_has_a_path_without_a_method_and_takes_its_host_from_the_authority() {
 }
 
 #[test]
-fn http2_is_told_by_the_servers_settings_too() {
-    let flow = Flow::tcp(80).server(b"\0\0\0\x04\0\0\0\0\0").server(frame(1, 5, b"\0\x06server\x01a"));
+fn http2_with_a_damaged_preface_is_told_by_the_servers_settings() {
+    let flow = Flow::tcp(80).client("PRI ?").server(b"\0\0\0\x04\0\0\0\0\0").server(frame(1, 5, b"\0\x06server\x01a"));
     assert_eq!(flow.assert_same_in(1).texts(HttpServer), ["a"]);
 }

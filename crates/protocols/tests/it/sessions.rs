@@ -69,6 +69,14 @@ fn a_dns_query_is_read_whatever_its_id_and_its_count_of_records() {
 }
 
 #[test]
+fn a_client_hello_is_read_though_the_answer_comes_before_its_end() {
+    let hello = secure::record(22, secure::client_hello());
+    let answer = [secure::record(22, secure::server_hello()), secure::record(23, "ciphertext")].concat();
+    let outcome = Flow::tcp(443).client(&hello[..20]).server(answer).client(&hello[20..]).run();
+    assert_eq!((outcome.texts(Buffer::TlsSni), outcome.encrypted), (vec!["example.com".to_owned()], true));
+}
+
+#[test]
 fn junk_before_quic_on_its_port_does_not_hide_it() {
     let mut flow = Flow { port: 443, ..secure::quic(1) };
     let names = flow.run().texts(Buffer::QuicSni);

@@ -15,6 +15,12 @@ use crate::verdict::Doubt;
 /// Looks at a segment that its stream has yet to take in.
 #[inline]
 pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: &Segment<'_>) {
+    // Sensors differ on which of two handshakes counts, and so on where the streams start and who is the client.
+    let opens_from_server =
+        segment.flags & (TcpFlags::SYN | TcpFlags::ACK) == TcpFlags::SYN && segment.sender != flow.state.client;
+    if opens_from_server || flow.state.tcp.is_contradicted_by(segment) {
+        cx.doubt(&mut flow.state, Doubt::StrayData);
+    }
     if segment.payload.is_empty() || flow.state.ignores_payload() {
         return;
     }
@@ -24,7 +30,7 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
         && !flow.state.tcp_flags.iter().any(|flags| flags & TcpFlags::SYN.0 != 0);
     if is_first_record && cx.detector.events.of_recognition {
         cx.doubt(&mut flow.state, Doubt::Irregular);
-    } else if segment.flags.intersects(TcpFlags::URG | TcpFlags::RST) {
+    } else if segment.flags.intersects(TcpFlags::URG | TcpFlags::RST) || flow.state.tcp.is_discarded(segment) {
         cx.doubt(&mut flow.state, Doubt::StrayData);
     } else if let Some(overlap) = flow.state.tcp.overlap(segment) {
         let window = flow.payload.as_ref().map(|payload| &payload.windows[segment.sender.index()]);
@@ -55,6 +61,9 @@ pub(super) fn after_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: &
     if state.open_gaps[peer.index()] && segment.flags & (TcpFlags::ACK | TcpFlags::RST) == TcpFlags::ACK {
         let gap_end = state.plain_gap_end(peer);
         state.open_gaps[peer.index()] = state.tcp.acknowledged(peer) <= gap_end;
+    }
+    if state.tcp.has_passed_fin(segment.sender) {
+        cx.doubt(state, Doubt::StrayData);
     }
     // Triage may give up a closed connection's history long before the flow ends here.
     if state.tcp.is_closed() {

@@ -1,7 +1,7 @@
 //! Where a worker's input enters: a packet, a pause or the end of a flow.
 
 use weir_eve::{EndReason, Event};
-use weir_packet::{Packet, Side, Tunnel, protocol};
+use weir_packet::{Packet, Side, TcpFlags, Tunnel, protocol};
 use weir_rules::Direction;
 use weir_stream::{GapCause, Placement, Segment};
 
@@ -278,6 +278,9 @@ impl Pipeline {
         if cx.config.verdicts {
             doubts::before_reassembly(cx, flow, segment);
         }
+        if flow.state.tcp.replaces_syn_data(segment) {
+            self.drop_syn_data(cx, flow, segment);
+        }
         let was_ignored = flow.state.ignores_payload();
         let placement = self.reassembly.handle_segment(&cx.config.stream, &mut flow.state, segment, current.packet);
         if !self.reassembly.is_empty() && self.handle_pieces(cx, flow, Some(current)) {
@@ -300,9 +303,23 @@ impl Pipeline {
                 }
                 PayloadRules::All
             }
+            // The stream lacks its urgent byte, which its receiver may have asked for.
+            _ if segment.flags.contains(TcpFlags::URG) => PayloadRules::All,
             _ => PayloadRules::Anchored,
         };
         self.inspect_alone(cx, flow, segment.sender, current, rules);
+    }
+
+    /// Begins the flow's inspection again if `segment` has other bytes than the SYN that it takes the place of.
+    #[cold]
+    fn drop_syn_data(&mut self, cx: &mut Context<'_>, flow: &mut Flow, segment: &Segment<'_>) {
+        let side = segment.sender;
+        if flow.payload.as_ref().is_some_and(|payload| payload.windows[side.index()].differs(0, segment.payload)) {
+            self.payload_path(cx, flow, side).end_both();
+            flow.payload = None;
+            flow.state.app = None;
+            flow.state.tcp.rewind(side);
+        }
     }
 
     /// Inspects what reassembly has yielded, and answers whether that included the packet in hand.

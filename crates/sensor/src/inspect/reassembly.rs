@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use weir_packet::{Packet, Side};
+use weir_packet::{Packet, Side, TcpFlags};
 use weir_rules::AppProto;
 use weir_stream::{Chunk, GapCause, Placement, Segment, StreamLimits};
 
@@ -59,6 +59,9 @@ impl Reassembly {
     ) -> Placement {
         if flow.passed {
             flow.tcp.stop();
+        }
+        if segment.flags.contains(TcpFlags::URG) && !config.urgent_inline {
+            flow.tcp.leave_out_urgent(segment, packet.tcp().map_or(0, |tcp| tcp.urgent_pointer()));
         }
         let (limits, receiver) = (limits(config, flow), || config.os_of(packet.dst()));
         let push = |side, chunk: Chunk<'_>| self.push(side, chunk, segment.payload);

@@ -231,3 +231,42 @@ fn a_flow_that_has_gone_quiet_keeps_less_and_still_matches_across_the_pause() {
     assert!(bench.wait(2).wait(2).stats().flow_memory + 1000 < busy);
     assert_eq!(bench.feed(&talk.request(b"marker").take()).sids(), [1]);
 }
+
+const ATTACK: &str = r#"alert http any any -> any any (http.uri; content:"/attack"; sid:1;)"#;
+
+/// A connection whose SYN has `early` bytes that the server declines, and then the client's segments by their offsets.
+fn after_handshake(early: &[u8], segments: &[(u32, TcpFlags, &str)]) -> Vec<Vec<u8>> {
+    let path = Path::new("10.0.0.1:40000", "10.0.0.2:80");
+    let mut frames = vec![
+        path.tcp(build::Segment::new(TcpFlags::SYN, 0, 0), early),
+        path.reversed().tcp(build::Segment::new(TcpFlags::SYN | TcpFlags::ACK, 0, 1), b""),
+    ];
+    for &(offset, flags, data) in segments {
+        let mut frame = path.tcp(build::Segment::new(flags | TcpFlags::ACK, 1 + offset, 1), data.as_bytes());
+        // The urgent pointer is the last field of the header.
+        let pointer = frame.len() - data.len() - 1;
+        frame[pointer] = if flags.contains(TcpFlags::URG) { data.len() as u8 } else { 0 };
+        frames.push(frame);
+    }
+    frames
+}
+
+#[test]
+fn bytes_and_flags_that_the_server_never_reads_hide_no_request() {
+    let (plain, rest) = (TcpFlags::PSH, "ack HTTP/1.1\r\n\r\n");
+    for frames in [
+        after_handshake(b"", &[(0, TcpFlags::URG, "GET /att?"), (9, plain, rest)]),
+        after_handshake(b"", &[(0, TcpFlags::FIN, "GET /att"), (8, plain, rest)]),
+        after_handshake(b"GET /harmless", &[(0, plain, "GET /att"), (8, plain, rest)]),
+        after_handshake(b"GET /att", &[(0, plain, "GET /att"), (8, plain, rest)]),
+    ] {
+        assert_eq!(sids(ATTACK, &frames), [1]);
+    }
+}
+
+#[test]
+fn an_urgent_byte_can_be_kept_in_its_stream() {
+    let frames = after_handshake(b"", &[(0, TcpFlags::URG, "GET /att"), (8, TcpFlags::PSH, "ack HTTP/1.1\r\n\r\n")]);
+    let inline = Bench::with(ATTACK, |config| config.stream.urgent_inline = true).feed(&frames).finish().sids();
+    assert_eq!((sids(ATTACK, &frames), inline), (vec![], vec![1]));
+}

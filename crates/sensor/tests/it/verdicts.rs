@@ -28,6 +28,19 @@ fn a_gap_and_an_overlap_that_differs_raise_doubt() {
 }
 
 #[test]
+fn data_past_a_fin_or_without_an_ack_and_a_second_handshake_raise_doubt() {
+    let rule = r#"alert tcp any any -> any any (content:"marker"; sid:1;)"#;
+    let odd = |flags, seq, data: &[u8]| Path::new(CLIENT, SERVER).tcp(build::Segment::new(flags, seq, 1), data);
+    for frames in [
+        vec![odd(TcpFlags::FIN | TcpFlags::ACK, 1, b""), segment(0, b"more")],
+        vec![odd(TcpFlags::PSH, 1, b"more")],
+        vec![odd(TcpFlags::SYN, 5000, b"")],
+    ] {
+        assert_eq!(verdicts(rule, &[handshake(), frames].concat()), [VerdictKind::Doubt(Doubt::StrayData)]);
+    }
+}
+
+#[test]
 fn ciphertext_is_finished_unless_a_rule_could_match_its_headers() {
     for (options, is_finished) in
         [(r#"content:"marker";"#, true), ("flags:S;", true), ("ttl:1;", false), ("stream_size:server,>,9000;", false)]

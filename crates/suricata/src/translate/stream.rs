@@ -55,11 +55,11 @@ pub(super) fn translate(tree: &Tree, input: &Input, draft: &mut Draft) -> Result
             Input::Files(_) => "acknowledged",
         },
     );
-    // An urgent byte stays in the stream, and rules also see its packet by itself.
-    stream.at("reassembly.urgent.policy").accept(&["inline"]);
-    if stream.at("reassembly.urgent.policy").peek() == Some("oob") {
-        stream.at("reassembly.urgent").set_idle();
-    }
+    let urgent = stream.at("reassembly.urgent");
+    urgent.at("policy").accept(&["oob", "inline"]);
+    draft.set("stream.urgent_inline", urgent.at("policy").peek() == Some("inline"));
+    // Any number of urgent bytes can be left out.
+    urgent.at("oob-limit-policy").set_idle();
     for (key, value) in [
         ("stream.bypass", "no"),
         ("stream.reassembly.raw", "yes"),

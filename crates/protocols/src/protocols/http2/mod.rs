@@ -45,12 +45,16 @@ const END_HEADERS: u8 = 4;
 const PADDED: u8 = 8;
 const HAS_PRIORITY: u8 = 0x20;
 
-/// A client opens with the preface, and a server with its settings (RFC 9113, section 3.4).
+/// A client opens with the preface, and a server with its settings (RFC 9113, section 3.4). Those count only once
+/// the preface has turned out to be damaged or missing.
 fn recognise(probe: &Probe) -> Recognition {
     probe.starts_with(&[&PREFACE[..16]], ToServer).or(|| match *probe.data {
         _ if probe.direction == ToServer => Recognition::No,
         [0, 0, length, ref rest @ ..] if length % 6 == 0 => {
-            Probe { data: rest, ..*probe }.starts_with(&[&[SETTINGS, 0, 0, 0, 0, 0]], ToClient)
+            match (Probe { data: rest, ..*probe }).starts_with(&[&[SETTINGS, 0, 0, 0, 0, 0]], ToClient) {
+                Recognition::Yes(_) if !probe.is_last_resort => Recognition::More,
+                recognition => recognition,
+            }
         }
         [0] | [0, 0] => Recognition::More,
         _ => Recognition::No,

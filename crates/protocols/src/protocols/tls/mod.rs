@@ -88,6 +88,7 @@ impl Parser for Tls {
             while self.message(out, &mut input).is_some() {}
             messages.shrink();
             self.senders[out.index()].messages = messages;
+            self.end_if_opaque(out);
             return Some(());
         }
         let header: [u8; 5] = input.peek()?;
@@ -153,7 +154,9 @@ impl Tls {
             .senders
             .each_ref()
             .map(|sender| if sender.has_stopped { sender.phase.max(Phase::Finished) } else { sender.phase });
-        if is_opaque(client, server) && !out.wants_frames() {
+        // A capture can have the answer to a message before that message's last segment.
+        let is_under_way = |sender: &Sender| sender.record > 0 && !sender.has_stopped;
+        if is_opaque(client, server) && !out.wants_frames() && !self.senders.iter().any(is_under_way) {
             out.next = if self.stays_in_sight { Next::Opaque } else { Next::Encrypted };
         }
     }
