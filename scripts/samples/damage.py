@@ -46,7 +46,8 @@ def in_segments(segments: list[Segment], rng: Random) -> list[Segment]:
             return [*before, urgent, *(one_later(later, it.is_clients) for later in [tail, *after])]
         case "in the SYN":
             return [segments[0]._replace(data=rng.choice([it, junk]).data), *segments[1:]]
-    choices = [[], [it, it], [head, tail], [tail, head], [junk, it], [it, junk], [it._replace(flags=it.flags ^ flag)]]
+    choices: list[list[Segment]] = [[], [it, it], [head, tail], [tail, head], [junk, it], [it, junk]]
+    choices += [[it._replace(flags=it.flags ^ flag)]]
     choices += [[it._replace(sequence=it.sequence + shift)], [it._replace(acknowledged=it.acknowledged + shift)]]
     choices += [[junk._replace(flags=it.flags ^ flag), it], [junk._replace(acknowledged=it.acknowledged + shift), it]]
     choices += [[head, tail._replace(flags=flag | rng.choice([0, ACK]), data=b""), tail]]

@@ -1,8 +1,7 @@
 //! What describes a rule without affecting what it matches.
 
-use super::{Extension, Side};
+use super::Side;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 /// What an alert says of its rule.
@@ -42,35 +41,6 @@ impl Metadata {
 
     pub fn is_empty(&self) -> bool {
         self.iter().next().is_none()
-    }
-}
-
-/// Where and how a rule was written.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
-    pub file: Arc<Path>,
-    /// Its first line, counted from 1.
-    pub line: u32,
-    pub dialect: Dialect,
-    /// The line and column of its regular expression, if it has just one.
-    pub(crate) pattern: Option<(u32, u32)>,
-    pub(crate) extension: Option<Box<Extension>>,
-    /// What Suricata makes of a rule for Snort, if that may match where the rule does not. A fleet may run either.
-    pub(crate) in_suricata: Option<Box<super::Rule>>,
-}
-
-impl Eq for Origin {}
-
-impl Default for Origin {
-    fn default() -> Self {
-        Origin {
-            file: Path::new("").into(),
-            line: 0,
-            dialect: Dialect::default(),
-            pattern: None,
-            extension: None,
-            in_suricata: None,
-        }
     }
 }
 

@@ -13,6 +13,9 @@ mod probe;
 mod search;
 mod state;
 
+use std::path::Path;
+use std::sync::Arc;
+
 pub use buffer::{AppProto, Buffer, BufferSet, Direction};
 pub use countries::Countries;
 pub use dataset::Dataset;
@@ -24,7 +27,7 @@ pub use extension::{
     SetCommand, Store, Test,
 };
 pub use header::{BitTest, Checksum, HeaderField, HeaderTest, NumberTest};
-pub use info::{Dialect, Info, Metadata, Origin};
+pub use info::{Dialect, Info, Metadata};
 pub(crate) use named_set::{Annotation, Loaded};
 pub use named_set::{NamedSet, SetChanges, SetKind};
 pub use probe::{Asn1, Probe};
@@ -118,6 +121,35 @@ impl Rule {
         self.thresholds.iter().any(Threshold::counts_across_flows)
             || self.conditions.iter().any(|condition| matches!(condition, Condition::HostBit { .. }))
             || self.effects.iter().any(|effect| matches!(effect, Effect::HostBit { .. }))
+    }
+}
+
+/// Where and how a rule was written.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub file: Arc<Path>,
+    /// Its first line, counted from 1.
+    pub line: u32,
+    pub dialect: Dialect,
+    /// The line and column of its regular expression, if it has just one.
+    pub(crate) pattern: Option<(u32, u32)>,
+    pub(crate) extension: Option<Box<Extension>>,
+    /// What Suricata makes of a rule for Snort, if that may match where the rule does not. A fleet may run either.
+    pub(crate) in_suricata: Option<Box<Rule>>,
+}
+
+impl Eq for Origin {}
+
+impl Default for Origin {
+    fn default() -> Self {
+        Origin {
+            file: Path::new("").into(),
+            line: 0,
+            dialect: Dialect::default(),
+            pattern: None,
+            extension: None,
+            in_suricata: None,
+        }
     }
 }
 
