@@ -3,6 +3,7 @@
 /// The length of a record's header.
 pub const HEADER_LEN: usize = 5;
 const MAX_RECORD: u16 = (1 << 14) + 2048;
+const ALERT_LEN: u16 = 2;
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
@@ -37,7 +38,7 @@ impl Phase {
         let next = match (kind, self) {
             (HANDSHAKE, Phase::Changed) => Phase::Finished,
             (HANDSHAKE, _) => Phase::Hello,
-            (ALERT, _) => self,
+            (ALERT, _) if len >= ALERT_LEN => self,
             (_, Phase::Start) => return None,
             (CHANGE_CIPHER_SPEC, _) => Phase::Changed,
             (APPLICATION_DATA, _) => Phase::Data,

@@ -77,6 +77,16 @@ fn a_client_hello_is_read_though_the_answer_comes_before_its_end() {
 }
 
 #[test]
+fn a_hello_of_a_version_that_does_not_exist_keeps_its_flow_under_raw_inspection() {
+    for (major, is_encrypted) in [(3, true), (9, false)] {
+        let mut hello = secure::client_hello();
+        hello[4] = major;
+        let answer = [secure::record(22, secure::server_hello()), secure::record(23, "ciphertext")].concat();
+        assert_eq!(Flow::tcp(443).client(secure::record(22, hello)).server(answer).run().encrypted, is_encrypted);
+    }
+}
+
+#[test]
 fn junk_before_quic_on_its_port_does_not_hide_it() {
     let mut flow = Flow { port: 443, ..secure::quic(1) };
     let names = flow.run().texts(Buffer::QuicSni);

@@ -66,6 +66,15 @@ impl<'a> Hello<'a> {
         reader.prefixed(2).filter(|name| !name.is_empty())
     }
 
+    /// Whether its versions exist and its extensions are whole. Malware that only imitates TLS often fails this.
+    pub(super) fn is_sound(&self) -> bool {
+        // The drafts of TLS 1.3 have their own numbers, and so had Meta's.
+        let exists = |version: u16| matches!(version, 0x0300..=0x0304 | 0x7f00..=0x7f1c | 0xfb17..=0xfb1a);
+        exists(self.version)
+            && (self.is_client || exists(self.preferred_version()))
+            && self.extensions().map(|(_, data)| 4 + data.len()).sum::<usize>() == self.extensions.len()
+    }
+
     /// What is wrong with a client's server name, as an event.
     pub(super) fn name_oddity(&self) -> Option<&'static str> {
         let mut names = self.extensions().filter(|(kind, data)| *kind == SERVER_NAME && !data.is_empty());

@@ -190,6 +190,7 @@ impl Tls {
         let parsed = match kind {
             CERTIFICATE => certificate::add_chain(transaction, direction, Reader(body)),
             _ => Hello::parse(kind, body).map(|hello| {
+                self.stays_in_sight |= !hello.is_sound();
                 // The second hello of a retry must repeat the name, but a server may act on it if it does not.
                 if std::mem::replace(&mut self.senders[direction as usize].has_hello, true) {
                     if let Some(name) = hello.server_name() {
@@ -203,6 +204,7 @@ impl Tls {
         transaction.event_if(parsed.is_none() && kind == CERTIFICATE, direction, "tls.invalid_certificate");
         transaction.event_if(parsed.is_none(), direction, "tls.invalid_handshake_message");
         out.cx.stats.malformed += u64::from(parsed.is_none());
+        self.stays_in_sight |= parsed.is_none() && kind != CERTIFICATE;
         Some(())
     }
 
