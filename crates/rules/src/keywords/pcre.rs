@@ -145,11 +145,8 @@ pub(super) fn plain(draft: &Draft, pattern: &str) -> Regex {
 fn pcre(draft: &mut Draft, text: &str) -> Result {
     let (negated, text) = negation(text);
     let (pattern, flags) = parts(text)?;
-    let regex = if draft.dialect() == Suricata && pattern.contains("{,") {
-        build(draft, &with_least_counts(pattern), &flags)
-    } else {
-        build(draft, pattern, &flags)
-    };
+    let counted = (draft.dialect() == Suricata && pattern.contains("{,")).then(|| with_least_counts(pattern));
+    let regex = build(draft, counted.as_deref().unwrap_or(pattern), &flags);
     let targets = if flags.targets.is_empty() { named_targets(pattern) } else { flags.targets };
     let capture = (!targets.is_empty() && !negated).then(|| Check::Capture { regex: regex.clone(), targets });
     add_step(draft, Step::Pcre { regex, relative: flags.relative, negated }, flags.buffer)?;
