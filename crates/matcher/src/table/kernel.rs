@@ -1,6 +1,7 @@
 //! The filters' inner loops, as any CPU runs them. The vector forms mark the same offsets, or a few more.
 
 use super::narrowing::{self, Narrowing};
+use super::words::Words;
 use crate::word::{CASE_BITS, ones};
 
 /// The offsets that are filtered at once.
@@ -30,23 +31,12 @@ pub(super) const POSITIONS: usize = 4;
 
 /// A Bloom filter in which the bits of one run share a word.
 pub(super) struct Bloom {
-    /// A power of two of them, and at least two.
-    words: Box<[u32]>,
+    pub(super) words: Words,
 }
 
 impl Bloom {
     pub(super) fn new(words: usize) -> Bloom {
-        Bloom { words: vec![0; words.max(2).next_power_of_two()].into() }
-    }
-
-    pub(super) fn words(&self) -> &[u32] {
-        &self.words
-    }
-
-    /// Shifted right by this, any hash is the index of a word.
-    #[inline(always)]
-    pub(super) fn shift(&self) -> u32 {
-        u32::BITS - self.words.len().trailing_zeros()
+        Bloom { words: Words::new(words) }
     }
 
     /// The word of the eight bytes in `run`, their bits as a narrow run, and their bits as a wide one.
@@ -55,7 +45,7 @@ impl Bloom {
         let (first, second) = (run as u32 | FOLD, (run >> 32) as u32 | FOLD);
         let narrow = first.wrapping_mul(MIX[1]);
         let bits = |hash: u32| u32::from_le_bytes(hash.to_le_bytes().map(|byte| 1 << (byte >> BIT_SHIFT)));
-        let word = first.wrapping_mul(MIX[0]) >> self.shift();
+        let word = first.wrapping_mul(MIX[0]) >> self.words.shift();
         (word as usize, [bits(narrow), bits(second.wrapping_mul(MIX[2]).wrapping_add(narrow))])
     }
 

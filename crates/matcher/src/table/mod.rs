@@ -18,6 +18,7 @@ mod runs;
 mod shuffle;
 mod sieve;
 mod span;
+mod words;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

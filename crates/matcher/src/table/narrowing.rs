@@ -1,5 +1,6 @@
 //! The Bloom filter that narrows down the offsets which a funnel's shuffle filter has marked.
 
+use super::words::Words;
 use crate::word;
 use crate::word::CASE_BITS;
 
@@ -13,38 +14,29 @@ pub(super) const FIELDS: [u8; 3] = [23, 26, 29];
 /// A run's first four bytes choose its word. The low byte of that says how many bits are cut from the next four, to leave
 /// what the shortest run of the word has.
 pub(super) struct Narrowing {
-    /// A power of two of them, and at least two.
-    words: Box<[u32]>,
+    pub(super) words: Words,
 }
 
 impl Narrowing {
     /// Each of `runs` has from four to [`WIDEST`] bytes.
     pub(super) fn new(runs: &[&[u8]]) -> Narrowing {
-        let mut filter = Narrowing { words: vec![0; (runs.len() / 2).max(64).next_power_of_two()].into() };
+        let mut filter = Narrowing { words: Words::new((runs.len() / 2).max(64)) };
         for run in runs {
-            let cut = &mut filter.words[filter.index(word(run))];
+            let index = filter.index(word(run));
+            let cut = &mut filter.words[index];
             *cut = (*cut).max(8 * (WIDEST - run.len()) as u32);
         }
         for run in runs.iter().map(|run| word(run)) {
-            let word = &mut filter.words[filter.index(run)];
+            let index = filter.index(run);
+            let word = &mut filter.words[index];
             *word |= bits(run, *word as u8);
         }
         filter
     }
 
-    pub(super) fn words(&self) -> &[u32] {
-        &self.words
-    }
-
-    /// Shifted right by this, any hash is the index of a word.
-    #[inline(always)]
-    pub(super) fn shift(&self) -> u32 {
-        u32::BITS - self.words.len().trailing_zeros()
-    }
-
     #[inline(always)]
     fn index(&self, run: u64) -> usize {
-        (((run | CASE_BITS) as u32).wrapping_mul(MIX[0]) >> self.shift()) as usize
+        (((run | CASE_BITS) as u32).wrapping_mul(MIX[0]) >> self.words.shift()) as usize
     }
 
     /// Moves the `offsets` at which a run may start in `data` to the front, and counts them. No branch depends on which

@@ -1,7 +1,7 @@
 //! The filters' inner loops with AVX2 and with AVX-512.
 //!
 //! Safety: a value of [`Avx2`] or [`Avx512`] proves that the CPU has the instructions. Every load is of a slice with the
-//! load's length, or is masked to the slice's. A gather's indexes are hashes shifted by their filter's `shift`, and so
+//! load's length, or is masked to the slice's. A gather's indexes are hashes shifted by their filter's `Words::shift`, and so
 //! are within the filter, or are offsets that have been limited to the last word of the data.
 #![allow(unsafe_code)]
 
@@ -70,12 +70,12 @@ impl Avx512 {
             let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
             let first = _mm512_permutex2var_epi32(low, even, high);
             let second = _mm512_permutex2var_epi32(low, _mm512_add_epi32(even, _mm512_set1_epi32(1)), high);
-            let indexes = _mm512_srlv_epi32(mix(first, 0), _mm512_set1_epi32(filter.shift() as i32));
+            let indexes = _mm512_srlv_epi32(mix(first, 0), _mm512_set1_epi32(filter.words.shift() as i32));
             let words = _mm512_mask_i32gather_epi32::<4>(
                 _mm512_setzero_si512(),
                 present,
                 indexes,
-                filter.words().as_ptr().cast(),
+                filter.words.as_ptr().cast(),
             );
             let low_byte = _mm512_set1_epi32(0xff);
             let second = _mm512_sllv_epi32(second, _mm512_and_si512(words, low_byte));
@@ -149,8 +149,8 @@ impl Kernel for Avx512 {
             let first = _mm512_or_si512(first, fold);
             let second = _mm512_or_si512(second, fold);
             let hash = _mm512_mullo_epi32(first, _mm512_set1_epi32(MIX[0] as i32));
-            let indexes = _mm512_srlv_epi32(hash, _mm512_set1_epi32(bloom.shift() as i32));
-            let words = _mm512_i32gather_epi32::<4>(indexes, bloom.words().as_ptr().cast());
+            let indexes = _mm512_srlv_epi32(hash, _mm512_set1_epi32(bloom.words.shift() as i32));
+            let words = _mm512_i32gather_epi32::<4>(indexes, bloom.words.as_ptr().cast());
             let narrow = _mm512_mullo_epi32(first, _mm512_set1_epi32(MIX[1] as i32));
             let wide = _mm512_add_epi32(_mm512_mullo_epi32(second, _mm512_set1_epi32(MIX[2] as i32)), narrow);
             let least = _mm512_min_epu32(self.lacking(words, narrow), self.lacking(words, wide));
@@ -222,8 +222,8 @@ impl Kernel for Avx2 {
                 let first = _mm256_or_si256(self.load(bytes), fold);
                 let second = _mm256_or_si256(self.load(&bytes[4..]), fold);
                 let hash = _mm256_mullo_epi32(first, _mm256_set1_epi32(MIX[0] as i32));
-                let indexes = _mm256_srlv_epi32(hash, _mm256_set1_epi32(bloom.shift() as i32));
-                let words = _mm256_i32gather_epi32::<4>(bloom.words().as_ptr().cast(), indexes);
+                let indexes = _mm256_srlv_epi32(hash, _mm256_set1_epi32(bloom.words.shift() as i32));
+                let words = _mm256_i32gather_epi32::<4>(bloom.words.as_ptr().cast(), indexes);
                 let narrow = _mm256_mullo_epi32(first, _mm256_set1_epi32(MIX[1] as i32));
                 let wide = _mm256_add_epi32(_mm256_mullo_epi32(second, _mm256_set1_epi32(MIX[2] as i32)), narrow);
                 let least = _mm256_min_epu32(self.lacking(words, narrow), self.lacking(words, wide));
