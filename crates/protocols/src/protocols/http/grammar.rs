@@ -60,33 +60,26 @@ fn is_authority(text: &[u8]) -> bool {
     uri::is_host(host) && port.is_none_or(is_number)
 }
 
-/// Whether the headers that parsers interpret are well formed, and agree on where the body ends.
+/// Whether a header may have this value, among these headers and in this direction.
+type IsPlain = fn(&[u8], &Headers, Direction) -> bool;
+
+/// The headers that parsers interpret.
+const INTERPRETED: [(&str, IsPlain); 6] = [
+    ("host", |value, _, direction| direction == ToClient || is_authority(value)),
+    ("content-length", |value, _, _| is_number(value)),
+    ("transfer-encoding", |value, headers, _| value == b"chunked" && headers.get("content-length").is_none()),
+    ("content-encoding", |value, _, _| ENCODINGS.iter().any(|it| it.as_bytes() == value)),
+    ("content-type", |value, _, direction| direction == ToClient || parameters::is_plain_type(value)),
+    ("content-disposition", |value, _, _| parameters::is_plain(value)),
+];
+
+/// Whether the headers that parsers interpret are well formed, come once each, and agree on where the body ends.
 pub(super) fn has_plain_values(headers: &Headers, direction: Direction) -> bool {
-    let is_plain = |(name, value): (&[u8], &[u8])| {
-        let is = |wanted: &str| name.eq_ignore_ascii_case(wanted.as_bytes());
-        match () {
-            () if is("host") => direction == ToClient || is_authority(value),
-            () if is("content-length") => is_number(value),
-            () if is("transfer-encoding") => value == b"chunked" && headers.get("content-length").is_none(),
-            () if is("content-encoding") => ENCODINGS.iter().any(|it| it.as_bytes() == value),
-            () if is("content-type") => direction == ToClient || parameters::is_plain_type(value),
-            () if is("content-disposition") => parameters::is_plain(value),
-            () => true,
-        }
-    };
-    let is_single = |name: &str| headers.repeated().all(|header| !header.is(name));
-    headers.lines().all(is_plain)
-        && (headers.repeats() == 0
-            || [
-                "host",
-                "content-length",
-                "transfer-encoding",
-                "content-encoding",
-                "content-type",
-                "content-disposition",
-            ]
-            .into_iter()
-            .all(is_single))
+    let interpreted = |name: &[u8]| INTERPRETED.iter().find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()));
+    headers
+        .lines()
+        .all(|(name, value)| interpreted(name).is_none_or(|(_, is_plain)| is_plain(value, headers, direction)))
+        && (headers.repeats() == 0 || headers.repeated().all(|header| interpreted(header.name()).is_none()))
 }
 
 pub(super) fn announces_body(headers: &Headers) -> bool {
