@@ -104,8 +104,7 @@ impl Connection {
     /// Whether `segment` is a SYN that would start its side's stream elsewhere than the segments so far have.
     #[inline]
     pub fn is_contradicted_by(&self, segment: &Segment<'_>) -> bool {
-        segment.flags.contains(TcpFlags::SYN)
-            && self.life_cycle.sender(segment.sender).start().is_some_and(|start| start != segment.seq.wrapping_add(1))
+        segment.flags.contains(TcpFlags::SYN) && self.life_cycle.sender(segment.sender).is_moved_by(segment.seq)
     }
 
     /// Whether `side`'s stream yields nothing more, because of its depth or of [`stop`](Self::stop).

@@ -132,7 +132,7 @@ impl Connection {
             && !self.has_heard(side)
             && self.sent_syn[peer.index()]
             && self.sender(peer).start() == Some(segment.ack)
-            && self.sender(side).start().is_some_and(|start| start != segment.seq.wrapping_add(1))
+            && self.sender(side).is_moved_by(segment.seq)
     }
 
     /// Whether `segment` is the next of its side, lies in the window, and acknowledges data that was seen.

@@ -29,6 +29,12 @@ impl Sender {
         self.is_placed.then_some(self.start)
     }
 
+    /// Whether a SYN with this number would start its stream elsewhere than it has been placed.
+    #[inline]
+    pub fn is_moved_by(&self, syn: u32) -> bool {
+        self.start().is_some_and(|start| start != syn.wrapping_add(1))
+    }
+
     /// The sequence number after its furthest byte, sent or acknowledged.
     #[inline]
     pub fn next(&self) -> Option<u32> {

@@ -4,7 +4,7 @@ mod approximation;
 mod options;
 mod reading;
 
-use crate::context::Context;
+use crate::context::{Context, Header};
 use crate::draft::{Draft, KeywordTable};
 use crate::outline::Outline;
 use crate::syntax::statements::Statement;
@@ -38,7 +38,7 @@ pub(crate) fn rule(
 ) -> std::result::Result<Rule, Failure> {
     let text = &*statement.text;
     let (head, body) = parts(text)?;
-    let (header, result) = context.header(head, |name| keywords::Table.named_protocol(name));
+    let (header, result) = read_header(head, context);
     let options = options::split(body);
 
     let mut evidence = Evidence::default();
@@ -76,7 +76,7 @@ pub(crate) fn rule(
         Err(fault) => {
             let sid = Some(rule.info.sid).filter(|&sid| sid != 0);
             let reads = crate::prune::reads(&rule).into_iter().map(String::from).collect();
-            let header = context.header(head, |name| keywords::Table.named_protocol(name)).0;
+            let header = read_header(head, context).0;
             let approximation = (sid.is_some() && header.action != Action::Pass).then(|| {
                 let (in_files, named_protocol) = (header.file, header.named_protocol);
                 let blank = blank_rule(header, Origin { extension: None, ..rule.origin.clone() });
@@ -89,6 +89,10 @@ pub(crate) fn rule(
     }
 }
 
+fn read_header(head: &str, context: &mut Context) -> (Header, Result) {
+    context.header(head, |name| keywords::Table.named_protocol(name))
+}
+
 /// What Suricata makes of a rule that was written for Snort, if it can load it.
 fn in_suricata(
     rule: &Rule,
@@ -97,7 +101,7 @@ fn in_suricata(
     options: &[RuleOption],
     context: &mut Context,
 ) -> Option<Rule> {
-    let header = context.header(head, |name| keywords::Table.named_protocol(name)).0;
+    let header = read_header(head, context).0;
     let origin = Origin { dialect: Dialect::Suricata, extension: None, ..rule.origin.clone() };
     let warnings = context.warnings.len();
     let reading = Reading::new(header, origin, statement, options, context);
