@@ -5,10 +5,10 @@ import struct
 from random import Random
 
 from .capture import ACK, FIN, RST, SYN, URG, Segment
+from .variants import PREFACE, frame
 
 JUNK = [*(bytes([byte]) for byte in b'\r\n \t\0\v\f:,;/\\%#?@."\xff0+-=')]
 JUNK += [b"\r\n", b"\r\n ", b"\n\r", b"\r\r\n", b"  ", b":80", b"%00", b"%2f", b"%25", b"%u002f", b"%c0%af", b"/x/../"]
-PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 DATA, HEADERS, CONTINUATION = 0, 1, 9
 END_STREAM, END_HEADERS, PADDED, PRIORITY = 0x01, 0x04, 0x08, 0x20
 
@@ -59,10 +59,6 @@ def one_later(segment: Segment, is_clients: bool) -> Segment:
     if segment.is_clients == is_clients:
         return segment._replace(sequence=segment.sequence + 1)
     return segment._replace(acknowledged=segment.acknowledged + 1)
-
-
-def frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
-    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
 
 
 def reframed(message: bytes, rng: Random) -> bytes:

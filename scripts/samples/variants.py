@@ -12,6 +12,7 @@ from .capture import ACK, FIN, RST, SYN, Segment
 from .messages import Dialogue, sized
 from .rule import Content, Step
 
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 T = TypeVar("T")
 Change = Callable[[T, Random], T]
 START_OF_PATH = rb" /(?=\S* HTTP/)"
@@ -170,6 +171,10 @@ def in_small_records(dialogue: Dialogue, rng: Random) -> Dialogue:
     ]
 
 
+def frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
+    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
+
+
 def in_http2(request: bytes, response: bytes) -> Dialogue:
     """RFC 9113, with each header as a literal of RFC 7541."""
 
@@ -184,10 +189,9 @@ def in_http2(request: bytes, response: bytes) -> Dialogue:
         renamed = ((b":authority" if name == b"Host" else name.lower(), value) for name, value in fields if name)
         block = b"".join(b"\0" + literal(name) + literal(value) for name, value in renamed)
         parts = [(4, 0, 0, b""), (1, 4, 1, block), (0, 1, 1, body[:16384])]
-        return b"".join(len(part[3]).to_bytes(3, "big") + struct.pack(">BBI", *part[:3]) + part[3] for part in parts)
+        return b"".join(frame(*part) for part in parts)
 
-    preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-    return exchange(preface + frames(request, [b":method", b":path"]), frames(response, [b"", b":status"]))
+    return exchange(PREFACE + frames(request, [b":method", b":path"]), frames(response, [b"", b":status"]))
 
 
 def in_pieces(dialogue: Dialogue, rng: Random) -> Dialogue:
