@@ -267,6 +267,14 @@ impl<'a> Packet<'a> {
         Packet { frame: self.frame, headers: decode::walk(&self.frame, MAX_TUNNELS, true) }
     }
 
+    /// Whether more bytes, or another decoder, could show it to be of another flow: its headers are not whole, or it
+    /// looks like a tunnel and has not been opened.
+    pub fn may_hide_flow(&self) -> bool {
+        !self.is_ip()
+            || self.fault() == Some(Fault::BadTransport)
+            || decode::may_be_tunnel(self.frame.data, &self.headers)
+    }
+
     /// Whether it has ports: TCP, UDP or SCTP, even if the rest of that header is cut off.
     #[inline]
     pub fn has_ports(&self) -> bool {

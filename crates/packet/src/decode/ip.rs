@@ -6,6 +6,7 @@ use crate::{Fault, Headers, be16, bytes_at, protocol};
 
 /// Stops an IPv6 packet of nothing but extension headers.
 const MAX_EXTENSIONS: usize = 64;
+const NO_NEXT_HEADER: u8 = 59;
 
 /// Where a packet ends whose length field is 0, as segmentation offload and jumbograms leave it.
 fn frame_end(data: &[u8], wire_end: u32) -> usize {
@@ -67,6 +68,8 @@ pub(super) fn v6(
         let len = match headers.protocol {
             // Hop-by-hop, routing, destination options and shim6.
             0 | 43 | 60 | 140 => (usize::from(extension()?[1]) + 1) * 8,
+            // Mobility and HIP, which should have nothing after them (RFC 6275 §6.1.1, RFC 7401 §5.1).
+            135 | 139 if data.get(next) != Some(&NO_NEXT_HEADER) => (usize::from(extension()?[1]) + 1) * 8,
             // Authentication (RFC 4302 §2.2).
             51 => (usize::from(extension()?[1]) + 2) * 4,
             44 => {

@@ -69,9 +69,10 @@ fn nsh(data: &[u8], at: usize) -> Step {
     }
 }
 
-/// The address and control bytes are optional, and the protocol may be one byte (RFC 1661 §6.5, §6.6).
+/// The address and control bytes are optional, and the protocol may be one byte (RFC 1661 §6.5, §6.6). Sensors pass
+/// over a control byte of any value.
 pub(super) fn ppp(data: &[u8], at: usize) -> Step {
-    let at = if word(data, at)? == 0xff03 { at + 2 } else { at };
+    let at = if word(data, at)? >> 8 == 0xff { at + 2 } else { at };
     let field = word(data, at)?;
     let (protocol, at) = if field & 0x0100 != 0 { (field >> 8, at + 1) } else { (field, at + 2) };
     match protocol {

@@ -13,11 +13,11 @@ type Opened = Option<(Tunnel, Layer, usize)>;
 
 /// Whether [`open`] is worth calling.
 #[inline(always)]
-pub(super) fn possible(data: &[u8], headers: &Headers) -> bool {
+pub(crate) fn possible(data: &[u8], headers: &Headers) -> bool {
     match (headers.kind, headers.ports) {
         (Transport::Udp, [_, VXLAN_PORT | GENEVE_PORT | GTP_PORT | TEREDO_PORT] | [GTP_PORT | TEREDO_PORT, _]) => true,
         (Transport::Udp, _) => is_relayed_teredo(data, headers.payload.into()),
-        (Transport::None, _) => true,
+        (Transport::None, _) => matches!(headers.protocol, protocol::IPV4 | protocol::IPV6 | protocol::GRE),
         _ => false,
     }
 }

@@ -80,6 +80,14 @@ pub(super) fn extensions(packet: &[u8], raise: Raise) {
             44 => (3, Some(8), "ipv6.exthdr_dupl_fh"),
             50 => (4, Some(8), "ipv6.exthdr_dupl_eh"),
             51 => (5, words.map(|it| 4 * it + 8), "ipv6.exthdr_dupl_ah"),
+            // Mobility, HIP and shim6.
+            135 | 139 | 140 => {
+                let Some(header) = words.and_then(|it| rest.split_off(..8 * it + 8)) else {
+                    return raise("ipv6.trunc_exthdr");
+                };
+                kind = header[0];
+                continue;
+            }
             _ => {
                 return each(
                     raise,

@@ -6,6 +6,7 @@ mod ip;
 mod link;
 mod raise;
 mod transport;
+mod tunnel;
 
 use self::raise::Raise;
 use crate::{Fault, Packet};

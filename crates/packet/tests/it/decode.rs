@@ -12,6 +12,16 @@ fn data(path: Path) -> Vec<u8> {
 }
 
 #[test]
+fn mobility_and_hip_headers_hide_nothing_that_follows_them() {
+    let path = paths()[1];
+    for extension in [135, 139] {
+        let with = |next, rest: &[u8]| path.ip(extension, &[&[next, 0, 0, 0, 0, 0, 0, 0], rest].concat());
+        assert_eq!(decode(&with(protocol::TCP, decode(&data(path)).ip_payload())).dst_port(), 80);
+        assert_eq!(decode(&with(59, b"")).protocol(), extension);
+    }
+}
+
+#[test]
 fn every_wrapper_is_transparent() {
     for path in paths() {
         let plain = data(path);

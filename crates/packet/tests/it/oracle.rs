@@ -178,7 +178,7 @@ fn whole_frames_decode_as_etherparse_decodes_them() {
 /// Where the two differ by design: which extension headers they look behind, and what a length of 0 means.
 fn is_comparable(frame: &[u8], packet: &Packet<'_>, expected: &Fields<'_>) -> bool {
     const AUTHENTICATION: u8 = 51;
-    const SHIM6: u8 = 140;
+    const MOBILITY_HIP_AND_SHIM6: [u8; 3] = [135, 139, 140];
     let header = packet.ip_header();
     let behind_fragment_header = packet.is_ipv6() && packet.is_fragment() && packet.protocol() != expected.protocol;
     let no_length = packet.is_ipv6() && header[4..6] == [0, 0];
@@ -186,7 +186,7 @@ fn is_comparable(frame: &[u8], packet: &Packet<'_>, expected: &Fields<'_>) -> bo
     let is_macsec = frame[Ethernet2Header::LEN - 2..].windows(2).take(10).any(|kind| kind == [0x88, 0xe5]);
     !(behind_fragment_header || no_length || other_family || is_macsec)
         && packet.protocol() != AUTHENTICATION
-        && expected.protocol != SHIM6
+        && !MOBILITY_HIP_AND_SHIM6.contains(&expected.protocol)
 }
 
 #[test]

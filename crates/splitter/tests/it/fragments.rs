@@ -48,6 +48,37 @@ fn so_do_fragments_in_a_tunnel_and_of_a_tunnel() {
 }
 
 #[test]
+fn so_do_fragments_whose_first_ends_before_the_inner_headers() {
+    for wrap in [Wrap::Vxlan, Wrap::Gre, Wrap::Gtp, Wrap::IpInIpv6] {
+        check(|whole, id| fragments(&wrap.apply(whole), 8, id));
+        check(|whole, id| {
+            let inner = fragments(&wrap.apply(whole), 16, id);
+            let outer = |(piece, id): (&Vec<u8>, u32)| fragments(&Wrap::Gre.apply(piece), 24, id);
+            inner.iter().zip((id + 1) * 100..).flat_map(outer).map(|piece| Wrap::Vlan(7).apply(&piece)).collect()
+        });
+    }
+}
+
+#[test]
+fn so_do_fragments_between_two_tunnels() {
+    check(|whole, id| {
+        let [first, last] = fragments(&Wrap::Gre.apply(whole), 800, id).try_into().unwrap();
+        [fragments(&Wrap::Vxlan.apply(&first), 600, id), vec![Wrap::Vxlan.apply(&last)]].concat()
+    });
+}
+
+#[test]
+fn a_first_fragment_of_another_flow_leads_no_piece_of_an_open_datagram_away() {
+    let mut rig = Rig::plain(8);
+    for n in 0..20 {
+        let [whole, decoy] = [9000, 9001].map(|port| path(n, port).udp(&[7; 1100]));
+        let mut pieces = fragments(&whole, 400, n);
+        pieces.insert(1, fragments(&decoy, 400, n).remove(0));
+        assert_eq!(sensors(&rig.send(&pieces).wait(100 * MS).take()), [rig.sensor_of(whole)].into());
+    }
+}
+
+#[test]
 fn an_identification_that_is_used_again_follows_its_new_flow() {
     let mut rig = Rig::plain(8);
     for port in 9000..9040 {

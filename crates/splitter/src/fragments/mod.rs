@@ -1,11 +1,16 @@
 //! Sending fragments after their flow, which only the first of a datagram shows.
 
+mod coverage;
+mod hidden;
+
 use std::collections::VecDeque;
 
 use hashbrown::HashMap;
 use weir_flow::{DatagramKey, NEVER, Tick};
-use weir_packet::{Burst, FlowKey, Fragment, Frame, LinkType, Packet};
+use weir_packet::{Burst, FlowKey, Frame, LinkType, Packet, Time};
 
+use self::coverage::Coverage;
+use self::hidden::{HiddenDatagrams, MAX_NESTED};
 use crate::counters::{Limit, Tally};
 
 /// Stops a flood of fragments that never complete.
@@ -20,6 +25,8 @@ const LINGER: Tick = 20_000_000;
 #[derive(Clone, Copy)]
 enum Route {
     Unknown,
+    /// Its first fragment ends before the headers that tell its flow, so it waits until it is whole.
+    Hidden,
     Flow(FlowKey),
     /// Pieces left by the address pair before the first came, so all the rest do too.
     Pair,
@@ -27,41 +34,11 @@ enum Route {
     Inner(DatagramKey),
 }
 
-/// Enough of which bytes have been seen to know that a datagram is complete, in the orders that stacks send. It never
-/// says so wrongly, which would let overlapping pieces send the real ones elsewhere.
-#[derive(Default)]
-struct Coverage {
-    /// Everything before this has been seen.
-    prefix: u32,
-    /// So has this one run further on.
-    island: Option<(u32, u32)>,
-    len: Option<u32>,
-}
-
-impl Coverage {
-    /// Adds a piece, and tells whether the datagram is complete.
-    fn add(&mut self, piece: &Fragment<'_>) -> bool {
-        let (start, end) = (piece.offset, piece.offset + piece.data.len() as u32);
-        match &mut self.island {
-            _ if start <= self.prefix => self.prefix = self.prefix.max(end),
-            Some((from, to)) if start <= *to && end >= *from => {
-                *from = start.min(*from);
-                *to = end.max(*to);
-            }
-            Some(_) => {}
-            None => self.island = Some((start, end)),
-        }
-        if let Some((_, to)) = self.island.take_if(|island| island.0 <= self.prefix) {
-            self.prefix = self.prefix.max(to);
-        }
-        self.len = self.len.max((!piece.more).then_some(end));
-        self.len.is_some_and(|len| self.prefix >= len)
-    }
-}
-
 struct Datagram {
     route: Route,
     waiting: Burst,
+    /// How many of those have been given to reassembly.
+    joined: usize,
     coverage: Coverage,
     /// Tells it from an earlier datagram with the same key.
     serial: u64,
@@ -81,8 +58,14 @@ pub(crate) struct Fragments {
     serial: u64,
     waiting_bytes: usize,
     waiting_packets: usize,
+    hidden: HiddenDatagrams,
     pub(crate) released: Released,
     pub(crate) limits: Tally<Limit>,
+}
+
+/// An ICMP error goes with the flow that it quotes.
+fn flow_of(packet: &Packet<'_>) -> FlowKey {
+    packet.quoted().unwrap_or(*packet).flow_key().0
 }
 
 impl Fragments {
@@ -92,11 +75,11 @@ impl Fragments {
         let Some(piece) = packet.fragment() else { return Some(packet.flow_key().0) };
         let mut key = DatagramKey::new(packet, &piece);
         if piece.offset == 0 {
-            let route = self.first(packet, now);
-            self.learn(key, route, now);
+            self.handle_first(key, packet, now);
         }
         let datagram = self.datagram(key, now);
-        if datagram.coverage.add(&piece) {
+        datagram.coverage.add(&piece);
+        if datagram.coverage.is_complete() {
             datagram.expires = datagram.expires.min(now + LINGER);
         }
         let mut route = datagram.route;
@@ -106,49 +89,82 @@ impl Fragments {
         }
         match route {
             Route::Flow(flow) => Some(flow),
-            Route::Unknown if may_wait => {
+            Route::Unknown | Route::Hidden if may_wait => {
                 self.wait(key, packet, now);
+                self.reassemble(key, now);
                 None
             }
             _ => Some(key.address_pair()),
         }
     }
 
-    /// Where a first fragment leads.
-    fn first(&mut self, packet: &Packet<'_>, now: Tick) -> Route {
+    /// Learns from a first fragment where its datagram leads, and where one inside it does.
+    fn handle_first(&mut self, key: DatagramKey, packet: &Packet<'_>, now: Tick) {
         let inside = packet.through_first_fragment();
-        if let Some(piece) = inside.fragment() {
-            return Route::Inner(DatagramKey::new(&inside, &piece));
-        }
-        let route = Route::Flow(inside.quoted().unwrap_or(inside).flow_key().0);
-        if inside.tunnel_depth() > packet.tunnel_depth() {
+        let route = match inside.fragment() {
+            // A packet between two tunnels may be a first fragment too.
+            _ if inside.tunnel_depth() > packet.tunnel_depth() + 1 => Route::Hidden,
+            Some(piece) => Route::Inner(DatagramKey::new(&inside, &piece)),
+            None if inside.may_hide_flow() => Route::Hidden,
+            None => Route::Flow(flow_of(&inside)),
+        };
+        if matches!(route, Route::Flow(_)) && inside.tunnel_depth() > packet.tunnel_depth() {
             let inner = Packet::decode(Frame::new(LinkType::RAW, inside.ip_packet(), packet.time()));
             if let Some(piece) = inner.fragment() {
-                self.learn(DatagramKey::new(&inside, &piece), route, now);
+                self.learn_unless_open(DatagramKey::new(&inside, &piece), route, now);
             }
         }
-        route
+        self.learn_unless_open(key, route, now);
+    }
+
+    /// A sensor adds a second first fragment to a datagram that is still open, so that must not lead the rest elsewhere.
+    fn learn_unless_open(&mut self, key: DatagramKey, route: Route, now: Tick) {
+        let datagram = self.datagram(key, now);
+        match datagram.route {
+            Route::Unknown => {}
+            // The identification is in use again.
+            Route::Flow(_) | Route::Inner(_) if datagram.coverage.is_complete() => {
+                datagram.coverage = Coverage::default();
+                datagram.expires = now + LIFETIME;
+            }
+            _ => return,
+        }
+        self.learn(key, route, now);
+    }
+
+    /// Routes a hidden datagram if its waiting pieces have made it whole, and then one that it is itself a piece of.
+    fn reassemble(&mut self, mut key: DatagramKey, now: Tick) {
+        for _ in 0..MAX_NESTED {
+            let Some(Datagram { route: Route::Hidden, waiting, joined, .. }) = self.datagrams.get_mut(&key) else {
+                return;
+            };
+            let mut new = (std::mem::replace(joined, waiting.len())..waiting.len()).map(|index| waiting.get(index));
+            let join = |piece: Packet<'_>| Some((piece.frame.link, self.hidden.add(key, &piece, now)?));
+            let Some((link, data)) = new.find_map(join) else { return };
+            let whole = Packet::decode(Frame::new(link, &data, Time::ZERO));
+            let Some(piece) = whole.fragment() else { return self.learn(key, Route::Flow(flow_of(&whole)), now) };
+            let inner = DatagramKey::new(&whole, &piece);
+            if piece.offset == 0 {
+                self.handle_first(inner, &whole, now);
+            }
+            self.learn(key, Route::Inner(inner), now);
+            key = inner;
+        }
     }
 
     /// Gives a datagram its route, and sends on the pieces that waited for it.
     fn learn(&mut self, key: DatagramKey, route: Route, now: Tick) {
-        let datagram = self.datagram(key, now);
-        if matches!(datagram.route, Route::Pair) {
+        self.datagram(key, now).route = route;
+        if matches!(route, Route::Hidden) {
             return;
         }
-        if !matches!(datagram.route, Route::Unknown) {
-            // The identification is in use again.
-            datagram.coverage = Coverage::default();
-            datagram.expires = now + LIFETIME;
-        }
-        datagram.route = route;
         let waiting = self.stop_waiting(key);
         let flow = match route {
             _ if waiting.is_empty() => return,
             Route::Flow(flow) => flow,
             Route::Inner(inner) => match self.datagram(inner, now).route {
                 Route::Flow(flow) => flow,
-                Route::Unknown => {
+                Route::Unknown | Route::Hidden => {
                     for packet in waiting.iter() {
                         self.wait(inner, &packet, now);
                     }
@@ -172,7 +188,8 @@ impl Fragments {
             self.all.push_back((key, self.serial));
         }
         let (route, serial, expires) = (Route::Unknown, self.serial, now + LIFETIME);
-        let new = || Datagram { route, waiting: Burst::default(), coverage: Coverage::default(), serial, expires };
+        let new =
+            || Datagram { route, waiting: Burst::default(), joined: 0, coverage: Coverage::default(), serial, expires };
         self.datagrams.entry(key).or_insert_with(new)
     }
 
@@ -214,8 +231,11 @@ impl Fragments {
 
     /// Takes a datagram's waiting pieces.
     fn stop_waiting(&mut self, key: DatagramKey) -> Burst {
-        let waiting =
-            self.datagrams.get_mut(&key).map(|datagram| std::mem::take(&mut datagram.waiting)).unwrap_or_default();
+        let take = |datagram: &mut Datagram| {
+            datagram.joined = 0;
+            std::mem::take(&mut datagram.waiting)
+        };
+        let waiting = self.datagrams.get_mut(&key).map(take).unwrap_or_default();
         self.waiting_bytes -= waiting.allocated();
         self.waiting_packets -= waiting.len();
         while let Some((key, serial, _)) = self.waiters.front()
