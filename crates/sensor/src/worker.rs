@@ -4,7 +4,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use weir_eve::Layout;
-use weir_packet::Time;
+use weir_packet::{Packet, Time};
 
 use crate::config::Config;
 use crate::detector::Detector;
@@ -165,30 +165,36 @@ fn run_step<'a>(
     (cx.packet, cx.is_outside) = (None, false);
     match kind {
         StepKind::Packet { sender, reassembled, is_outside } => {
-            let burst = if reassembled { &job.datagrams } else { &*job.burst };
-            let mut packet = burst.get(index as usize);
+            let mut packet = take_in_hand(cx, job, index, reassembled);
             if is_outside {
                 packet = packet.at_depth(0);
             }
             cx.is_outside = is_outside;
-            cx.packet = Some((burst, index));
-            cx.number = (!reassembled).then(|| job.first_number + u64::from(index));
             let hint = hints.filter(|_| !reassembled && !is_outside).and_then(|hints| hints.get(index));
             let (payload, verify_checksums) = (packet.payload(), job.verify_checksums);
             let input = PacketInput { packet: &packet, payload, reassembled, verify_checksums, hint };
             pipeline.handle_packet(cx, &mut flows[flow as usize], sender, &input);
         }
-        StepKind::Flowless => {
-            cx.packet = Some((&*job.burst, index));
-            cx.number = Some(job.first_number + u64::from(index));
-            cx.events.extend(job.oddities.iter().filter(|oddity| oddity.0 == index).map(|oddity| oddity.1));
-            pipeline.handle_flowless(cx, &job.burst.get(index as usize));
+        StepKind::Flowless { reassembled } => {
+            let packet = take_in_hand(cx, job, index, reassembled);
+            let oddities = job.oddities.iter().filter(|oddity| oddity.0 == index && !reassembled);
+            cx.events.extend(oddities.map(|oddity| oddity.1));
+            pipeline.handle_flowless(cx, &packet);
         }
         StepKind::Unseen => flows[flow as usize].state.count_unseen(&job.unseen[index as usize]),
         StepKind::Pause => Pipeline::pause(cx, &mut flows[flow as usize]),
         StepKind::Settle => pipeline.settle(cx, &mut flows[flow as usize]),
         StepKind::Finish(reason) => pipeline.finish(cx, &mut flows[flow as usize], reason),
     }
+}
+
+/// Makes a packet of the job's burst, or one of its `reassembled` datagrams, the one that events are about.
+#[inline(always)]
+fn take_in_hand<'a>(cx: &mut Context<'a>, job: &'a Job, index: u32, reassembled: bool) -> Packet<'a> {
+    let burst = if reassembled { &job.datagrams } else { &*job.burst };
+    cx.packet = Some((burst, index));
+    cx.number = (!reassembled).then(|| job.first_number + u64::from(index));
+    burst.get(index as usize)
 }
 
 /// No other worker has a job with any of these flows, so the locks are never waited for.

@@ -237,10 +237,12 @@ impl Round<'_> {
         self.push(assignment.worker.into(), &assignment.hashes, step, 0);
     }
 
-    /// Adds a packet that has no flow.
-    pub(super) fn add_flowless(&mut self, key: &FlowKey, index: u32) {
-        let step = Step { flow: Step::NO_FLOW, index, needs_payload: false, kind: StepKind::Flowless };
-        self.push(self.shortest(), &KeyHashes::of(key), step, 0);
+    /// Adds a packet that has no flow. Without an `index` in the burst, it is a reassembled datagram.
+    pub(super) fn add_flowless(&mut self, packet: &Packet<'_>, index: Option<u32>) {
+        let (worker, kind) = (self.shortest(), StepKind::Flowless { reassembled: index.is_none() });
+        let index = index.unwrap_or_else(|| self.add_datagram(worker, packet));
+        let step = Step { flow: Step::NO_FLOW, index, needs_payload: false, kind };
+        self.push(worker, &KeyHashes::of(&packet.flow_key().0), step, 0);
     }
 
     /// Notes an oddity of a packet that has no flow.

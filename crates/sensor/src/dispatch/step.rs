@@ -19,8 +19,8 @@ pub(crate) struct Step {
 pub(crate) enum StepKind {
     /// The index is into the job's burst or, if `reassembled`, its datagrams. If it `is_outside`, no tunnel is opened.
     Packet { sender: Side, reassembled: bool, is_outside: bool },
-    /// A packet of the burst that has no flow.
-    Flowless,
+    /// The same for a packet that has no flow.
+    Flowless { reassembled: bool },
     /// The kernel or the tracker has only counted packets of the flow. The index is into the job's totals of such.
     Unseen,
     /// The whole link has fallen silent.

@@ -235,9 +235,9 @@ impl Intake {
         }
         if !packet.is_ip() {
             self.stats.not_ip += 1;
-            round.add_flowless(&lookup.key.into(), index);
+            round.add_flowless(packet, Some(index));
         } else if packet.is_fragment() {
-            round.add_flowless(&lookup.key.into(), index);
+            round.add_flowless(packet, Some(index));
             if let Some(recording) = &mut self.flows.recording {
                 recording.handle_fragment(packet);
             }
@@ -248,7 +248,7 @@ impl Intake {
         } else if packet.is_tcp() || packet.is_udp() || !matches!(packet.protocol(), protocol::TCP | protocol::UDP) {
             self.flows.handle_packet(round, packet, lookup, Some(index));
         } else {
-            round.add_flowless(&lookup.key.into(), index);
+            round.add_flowless(packet, Some(index));
         }
     }
 
@@ -268,9 +268,10 @@ impl Intake {
     fn handle_fragment(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, depth: usize) {
         let (receiver, now) = (self.config.stream.os_of(packet.dst()), Time::from_nanos(self.flows.clock.arrival()));
         let Some(data) = self.fragments.handle_fragment(packet, receiver, now) else { return };
-        let keeps_link = self.config.flow.by_layer && packet.tunnel_depth() == 0;
-        let (data, link) = if keeps_link {
-            ([&packet.frame.data[..packet.ip_offset()], &data].concat(), packet.frame.link)
+        // The other pieces of a fragment inside it may come in whole packets of its tunnel, with their VLANs.
+        let holds_fragment = || Packet::decode(Frame::new(LinkType::RAW, &data, now)).is_fragment();
+        let (data, link) = if self.config.flow.by_layer && packet.tunnel_depth() == 0 || holds_fragment() {
+            ([&packet.frame.data[..packet.outer_ip_offset()], &data].concat(), packet.frame.link)
         } else {
             (data, LinkType::RAW)
         };
@@ -284,7 +285,10 @@ impl Intake {
                 }
                 self.flows.handle_rare_packet(round, &whole, &lookup, None);
             }
-            true if depth < MAX_NESTED_DATAGRAMS => self.handle_fragment(round, &whole, depth + 1),
+            true if depth < MAX_NESTED_DATAGRAMS => {
+                round.add_flowless(&whole, None);
+                self.handle_fragment(round, &whole, depth + 1);
+            }
             _ => self.stats.fragments_invalid += 1,
         }
     }

@@ -1,7 +1,7 @@
 //! Where a worker's input enters: a packet, a pause or the end of a flow.
 
 use weir_eve::{EndReason, Event};
-use weir_packet::{Packet, Side, TcpFlags, Tunnel, protocol};
+use weir_packet::{Packet, Side, TcpFlags, protocol};
 use weir_rules::Direction;
 use weir_stream::{GapCause, Placement, Segment};
 
@@ -384,9 +384,9 @@ impl Pipeline {
         for depth in u8::from(cx.config.flow.by_layer)..packet.tunnel_depth() {
             let outside = packet.at_depth(depth);
             // GTP-U and Teredo are also told by the sender's port, so a datagram for any service can be dressed up as
-            // one of them. Only the outermost tunnel's kind is known.
-            let is_told_loosely = matches!(packet.tunnel(), Some(Tunnel::Gtp | Tunnel::Teredo));
-            let may_be_disguise = is_told_loosely || depth > 0 && outside.is_udp();
+            // one of them. What listens on the port of VXLAN or Geneve may not open an odd one.
+            let inside = || if depth + 1 == packet.tunnel_depth() { *packet } else { packet.at_depth(depth + 1) };
+            let may_be_disguise = outside.is_udp() && !outside.is_usual_tunnel(&inside());
             self.inspect_flowless(cx, &outside, if may_be_disguise { PayloadRules::All } else { PayloadRules::None });
         }
     }

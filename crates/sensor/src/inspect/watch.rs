@@ -70,6 +70,10 @@ pub(super) fn packet(
 ) -> bool {
     if cx.needs.oddities && !cx.is_outside {
         packet.oddities(|event| cx.events.push(event));
+        // Sensors differ on how far they read into a tunnel whose inside is wrong.
+        if cx.config.verdicts && packet.may_hide_flow() {
+            cx.doubt(flow, Doubt::Irregular);
+        }
     }
     if !cx.needs.detail {
         return true;
