@@ -15,11 +15,10 @@ from random import Random
 from typing import NamedTuple
 
 from samples import damage, messages
-from samples.capture import Capture, Segment, connection
+from samples.capture import HOME, OUTSIDE, Capture, Segment, connection
 from samples.messages import Dialogue
 from samples.variants import PLAIN_REQUEST, PLAIN_RESPONSE, chunked, exchange, in_http2, length
 
-HOME, OUTSIDE = 0x0A80_0000, 0xC612_0000
 START, END, WHOLE = "startswith;", "endswith;", "startswith; endswith;"
 
 

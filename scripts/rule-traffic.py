@@ -12,13 +12,11 @@ from pathlib import Path
 from random import Random
 
 from samples import messages, value
-from samples.capture import Capture, End, connection
+from samples.capture import HOME, OUTSIDE, Capture, End, connection
 from samples.messages import Dialogue
 from samples.rule import Content, Rule, parse
 from samples.variants import VARIANTS, Variant
 
-# Each conversation has hosts of its own, so that thresholds count it alone.
-HOME, OUTSIDE = 0x0A80_0000, 0xC612_0000
 # The client's port tells the variant.
 FIRST_CLIENT_PORT = 40_000
 USUAL_PORTS = {"http": 80, "tls": 443, "dns": 53, "smtp": 25, "ftp": 21, "ssh": 22, "smb": 445}
@@ -28,6 +26,7 @@ SLACK = {"file.data": 300, "http.request.body": 20, "payload": 20}
 
 
 def end(written: tuple[str, str], number: int, usual_port: int, is_home_by_default: bool) -> End:
+    """Each conversation has hosts of its own, so that thresholds count it alone."""
     address, ports = written
     is_home = is_home_by_default if address == "any" else "EXTERNAL" not in address and address[0] != "!"
     first = re.split(r"[,:\]]", ports.lstrip("["))[0]

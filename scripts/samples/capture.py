@@ -1,13 +1,18 @@
 """Conversations as the frames of a pcap file."""
 
 import struct
+from ipaddress import IPv4Address
 from random import Random
 from typing import BinaryIO, NamedTuple
 
+from . import layers
+from .layers import Address, Hosts, Payload
 from .messages import Dialogue
 
-# An IPv4 address and a port.
-End = tuple[int, int]
+# An address and a port.
+End = tuple[Address, int]
+# The first addresses in the stock $HOME_NET, and outside it.
+HOME, OUTSIDE = IPv4Address("10.128.0.0"), IPv4Address("198.18.0.0")
 FIN, SYN, RST, PSH, ACK, URG = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
 MSS = 1460
 MICROSECONDS_APART = 20
@@ -22,9 +27,16 @@ class Segment(NamedTuple):
     urgent: int = 0
 
 
-def checksum(data: bytes) -> bytes:
-    """RFC 1071: the sum of the words, with its carries added back, is their remainder by 65,535."""
-    return (0xFFFF - (int.from_bytes(data + bytes(len(data) % 2), "big") % 0xFFFF or 0xFFFF)).to_bytes(2, "big")
+def tcp(hosts: Hosts, ports: tuple[int, int], segment: Segment, options: bytes = b"") -> Payload:
+    numbers = segment.sequence % 2**32, segment.acknowledged % 2**32
+    header = struct.pack(">HHIIBBH", *ports, *numbers, 0x50 + 4 * len(options), segment.flags, 65535)
+    return layers.summed(hosts, layers.TCP, header, struct.pack(">H", segment.urgent) + options + segment.data)
+
+
+def ends(client: End, server: End, is_clients: bool) -> tuple[Hosts, tuple[int, int]]:
+    """The addresses and the ports of a packet."""
+    source, destination = (client, server) if is_clients else (server, client)
+    return Hosts(source[0], destination[0]), (source[1], destination[1])
 
 
 class Capture:
@@ -32,30 +44,22 @@ class Capture:
         self.file, self.now = file, 1_700_000_000 * 10**6
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
 
-    def packet(self, source: End, destination: End, protocol: int, before: bytes, after: bytes) -> None:
-        """The transport's checksum goes between `before`, which follows its ports, and `after`."""
-        addresses, before = (
-            struct.pack(">II", source[0], destination[0]),
-            struct.pack(">HH", source[1], destination[1]) + before,
-        )
-        length = len(before) + 2 + len(after)
-        transport = before + checksum(addresses + struct.pack(">HH", protocol, length) + before + after) + after
-        ip = struct.pack(">BBHHHBB", 0x45, 0, 20 + length, self.now & 0xFFFF, 0x4000, 64, protocol)
-        frame = b"\2\0\0\0\0\1\2\0\0\0\0\2\x08\0" + ip + checksum(ip + addresses) + addresses + transport
+    def frame(self, frame: bytes) -> None:
         self.now += MICROSECONDS_APART
         self.file.write(struct.pack("<IIII", *divmod(self.now, 10**6), len(frame), len(frame)) + frame)
 
+    def packet(self, hosts: Hosts, payload: Payload) -> None:
+        self.frame(layers.ethernet(layers.ip(hosts, payload, self.now & 0xFFFF)))
+
     def udp(self, client: End, server: End, dialogue: Dialogue) -> None:
-        for is_client, data in dialogue:
-            source, destination = (client, server) if is_client else (server, client)
-            self.packet(source, destination, 17, struct.pack(">H", 8 + len(data)), data)
+        for is_clients, data in dialogue:
+            hosts, ports = ends(client, server, is_clients)
+            self.packet(hosts, layers.udp(hosts, ports, data))
 
     def tcp(self, client: End, server: End, segments: list[Segment]) -> None:
         for segment in segments:
-            source, destination = (client, server) if segment.is_clients else (server, client)
-            numbers = segment.sequence % 2**32, segment.acknowledged % 2**32
-            header = struct.pack(">IIBBH", *numbers, 0x50, segment.flags, 65535)
-            self.packet(source, destination, 6, header, struct.pack(">H", segment.urgent) + segment.data)
+            hosts, ports = ends(client, server, segment.is_clients)
+            self.packet(hosts, tcp(hosts, ports, segment))
 
 
 def connection(dialogue: Dialogue, rng: Random) -> list[Segment]:

@@ -1,4 +1,4 @@
-"""Small changes to a message or to its segments, on which lenient sensors may disagree."""
+"""Small changes to a message, its segments or their headers, on which lenient sensors may disagree."""
 
 import re
 import struct
@@ -9,6 +9,7 @@ from .variants import PREFACE, frame
 
 JUNK = [*(bytes([byte]) for byte in b'\r\n \t\0\v\f:,;/\\%#?@."\xff0+-=')]
 JUNK += [b"\r\n", b"\r\n ", b"\n\r", b"\r\r\n", b"  ", b":80", b"%00", b"%2f", b"%25", b"%u002f", b"%c0%af", b"/x/../"]
+ETHER_TYPE = 12
 DATA, HEADERS, CONTINUATION = 0, 1, 9
 END_STREAM, END_HEADERS, PADDED, PRIORITY = 0x01, 0x04, 0x08, 0x20
 
@@ -22,10 +23,27 @@ def in_text(message: bytes, rng: Random) -> bytes:
     return b"".join(words)
 
 
-def in_byte(message: bytes, rng: Random) -> bytes:
-    at = rng.randrange(len(message))
+def in_byte(message: bytes, rng: Random, at: int | None = None) -> bytes:
+    at = rng.randrange(len(message)) if at is None else at
     byte = rng.choice([0, 255, message[at] + 1, message[at] - 1, message[at] ^ 1 << rng.randrange(8)])
     return message[:at] + bytes([byte % 256]) + message[at + 1 :]
+
+
+def in_headers(frames: list[bytes], marker: bytes, rng: Random) -> list[bytes]:
+    """Changes a byte before `marker` in one frame, in a copy that goes before that frame, or in all. Or pads or cuts one."""
+    marked = [index for index, it in enumerate(frames) if marker in it]
+    index = rng.choice(marked) if marked and rng.random() < 0.7 else rng.randrange(len(frames))
+    before, it, after = frames[:index], frames[index], frames[index + 1 :]
+    at = rng.randrange(ETHER_TYPE, max(len(it.partition(marker)[0]), ETHER_TYPE + 1))
+    changed = in_byte(it, rng, at)
+    match rng.choice(["one"] * 4 + ["copy", "copy", "all", "all", "length"]):
+        case "copy":
+            return [*before, changed.replace(marker, b"X" * len(marker)), it, *after]
+        case "all":
+            return [other[:at] + changed[at : at + 1] + other[at + 1 :] for other in frames]
+        case "length":
+            changed = rng.choice([it + b"pad", it[:-1]])
+    return [*before, changed, *after]
 
 
 def in_segments(segments: list[Segment], rng: Random) -> list[Segment]:
