@@ -32,7 +32,7 @@ struct Placed<T> {
 pub(super) struct Columns<T> {
     /// By offset.
     columns: Box<[Column]>,
-    /// A bit for the hash of each key. Only one in 64 is set.
+    /// Two bits of one word for each key. A block meets dozens of columns, so one bit would let most blocks through.
     filter: Box<[u32]>,
     /// Sorted within each column, and apart so that searching them touches little.
     keys: Box<[u32]>,
@@ -40,12 +40,12 @@ pub(super) struct Columns<T> {
 }
 
 impl Column {
-    /// The word of `key` in a filter of so many `words`, and its bit there.
+    /// The word of `key` in a filter of so many `words`, and its bits there.
     #[inline(always)]
     fn place(&self, key: u32, words: usize) -> (usize, u32) {
         // Adding the offset keeps a key of zeros from having one place in all columns.
         let hash = u64::from(key.wrapping_add(!self.offset).wrapping_mul(0x9e37_79b1)) * words as u64;
-        ((hash >> 32) as usize, 1 << (hash as u32 >> 27))
+        ((hash >> 32) as usize, 1 << (hash as u32 >> 27) | 1 << (hash as u32 >> 22 & 31))
     }
 }
 
@@ -67,8 +67,8 @@ impl<T> Columns<T> {
             literals.sort_by_key(|literal| literal.0);
             let column = Column { offset, mask, first: all.len() as u32, end: (all.len() + literals.len()) as u32 };
             for (key, _) in &literals {
-                let (word, bit) = column.place(*key, filter.len());
-                filter[word] |= bit;
+                let (word, bits) = column.place(*key, filter.len());
+                filter[word] |= bits;
             }
             all.append(&mut literals);
             columns.push(column);
@@ -84,8 +84,8 @@ impl<T> Columns<T> {
         let first =
             if known == 0 { 0 } else { self.columns.partition_point(|it| it.offset as usize + MAX_LITERAL <= known) };
         let mut test = |column: &Column, key: u32| {
-            let (word, bit) = column.place(key, self.filter.len());
-            if self.filter[word] & bit != 0 {
+            let (word, bits) = column.place(key, self.filter.len());
+            if bits & !self.filter[word] == 0 {
                 self.look_up(column, key, block, &mut found);
             }
         };
