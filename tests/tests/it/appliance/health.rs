@@ -133,7 +133,7 @@ fn a_lost_capture_link_and_its_return_are_logged() {
 fn a_sensor_process_that_is_stopped_is_down_even_behind_a_wrapper() {
     require!(Root, Program("tcpdump"));
     let site = Site::new();
-    let wrapper = "['sh', '-c', 'tcpdump -Z root -i {iface} -w /dev/null & echo $! >child; wait']";
+    let wrapper = "['sh', '-c', 'tcpdump -Z root -i {iface} len = 0 & echo $! >child; wait']";
     let mut weir = site.start(&format!("[[group]]\nsupervise.command = {wrapper}\n"));
     let parent = site.wait_for_states(&["up"])["sensors"][0].clone();
     let pid: u32 = fs::read_to_string(site.path("child")).unwrap().trim().parse().unwrap();

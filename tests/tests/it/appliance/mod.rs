@@ -152,10 +152,10 @@ fn signal_sensor(sensor: &Value, signal: weir_tests::Signal) {
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(sensor["pid"].as_i64().unwrap() as i32), signal).unwrap();
 }
 
-/// A group whose `count` sensors are tcpdumps that keep nothing.
+/// A group whose `count` sensors are tcpdumps that keep nothing. Ubuntu 24.04's first tcpdump crashes if it has both `-Z root` and `-w`.
 fn supervised(count: u32) -> String {
     format!(
-        "[[group]]\nsupervise.count = {count}\nsupervise.command = ['tcpdump', '-Z', 'root', '-i', '{{iface}}', '-w', '/dev/null']\n"
+        "[[group]]\nsupervise.count = {count}\nsupervise.command = ['tcpdump', '-Z', 'root', '-i', '{{iface}}', 'len = 0']\n"
     )
 }
 
