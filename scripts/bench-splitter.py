@@ -15,7 +15,7 @@ def cpu_seconds(command: list[str]) -> float:
         return usage.ru_utime + usage.ru_stime
 
     before = used()
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     return used() - before
 
 
@@ -27,7 +27,8 @@ def main() -> None:
     args = parser.parse_args()
     for trace in args.traces:
         split = [args.weir, "split", "-r", trace, "--to", "null"]
-        commands = ["tcpdump", "-r", trace, "-w", "/dev/null"], [*split, "-n", "4"]
+        # As root, tcpdump would change the owner of a file that it is told to write, even of /dev/null.
+        commands = ["tcpdump", "-r", trace, "-w", "-"], [*split, "-n", "4"]
         # The first round only brings the trace into the page cache.
         rounds = [[cpu_seconds(command) for command in commands] for _ in range(args.runs + 1)][1:]
         peer, ours = (statistics.median(seconds[index] for seconds in rounds) for index in (0, 1))

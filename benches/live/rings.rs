@@ -1,7 +1,7 @@
 //! A file through the splitter into tcpdump: by a ring, and by a veth pair.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -32,8 +32,10 @@ fn measure(path: impl FnOnce() -> Finished) -> f64 {
     mpps(captured.unwrap_or_else(|| panic!("no count in: {report}")), children_cpu_time() - before)
 }
 
+/// As root, tcpdump would change the owner of a file that it is told to write, even of /dev/null.
 fn listen(mut tcpdump: Command, interface: &str) -> Process {
-    let mut tcpdump = Process::spawn(tcpdump.args(["-B", "65536", "-w", "/dev/null", "-i", interface]));
+    tcpdump.args(["-B", "65536", "-w", "-", "-i", interface]);
+    let mut tcpdump = Process::spawn_with(&mut tcpdump, Stdio::null(), Some(Stdio::null()));
     tcpdump.wait_for("listening on");
     tcpdump
 }
