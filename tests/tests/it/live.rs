@@ -42,7 +42,6 @@ fn two_suricatas_behind_the_splitter_lose_no_finding_at_200_mbit() {
     let logs = [0, 1].map(|n| folder.path().join(n.to_string()));
     let mut sensors = [0, 1].map(|n| suricata::live(&network.sensors, &format!("in{n}"), &rules, &logs[n]));
     let reference = suricata::offline(&rules, &traffic::write(folder.path().join("in.pcap"), &records), folder.path());
-    sensors.iter_mut().for_each(|sensor| _ = sensor.wait_for(suricata::READY));
 
     let mut weir = network.split(folder.path(), "--to iface:to1");
     replay(&network.sender, "out", &records, Pace::BitsPerSecond(200e6));

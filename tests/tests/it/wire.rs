@@ -175,8 +175,7 @@ fn suricata_finds_offloaded_and_labelled_frames_in_vxlan() {
     let (near, far) = neighbours();
     let folder = scratch();
     let rules = write_file(&folder, "needle.rules", "alert tcp any any -> any any (content:\"needle\"; sid:1;)\n");
-    let mut sensor = suricata::live(&far, "in", &rules, folder.path());
-    sensor.wait_for(suricata::READY);
+    let _sensor = suricata::live(&far, "in", &rules, folder.path());
 
     let mut sink = vxlan(&near, WhenFull::Drop);
     let wraps = [Wrap::Mpls, Wrap::Pseudowire, Wrap::Pppoe, Wrap::Nsh, Wrap::Vlan(7), Wrap::QinQ(8, 9)];

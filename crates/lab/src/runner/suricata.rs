@@ -118,7 +118,9 @@ impl Suricata {
         let yaml = config_file(command.get_program(), yaml, logging, config, folder.path())?;
         command.arg("-c").arg(yaml);
         command.arg("-S").arg(rule_file(&config.rules, selection, folder.path())?);
-        command.arg("-l").arg(folder.path()).arg(joined("--unix-socket=", &socket));
+        command.arg(joined("--unix-socket=", &socket));
+        // Suricata 6 refuses `-l` beside `--unix-socket`.
+        command.arg("--set").arg(joined("default-log-dir=", folder.path()));
         command.args(overrides(config).into_iter().flat_map(|setting| ["--set".into(), setting]));
         // Suricata 8 then compiles the rules only at its first start.
         command.args(["--set", "detect.sgh-mpm-caching=yes", "--set"]);

@@ -96,42 +96,47 @@ fn redis_gets_a_list_a_stream_and_a_channel() {
     read().failure(1, &["redis://127.0.0.1:6379"]);
 }
 
+/// Adds the path and type of each member. An empty list is left out, since only Suricata 6 writes one.
 fn members(value: &Value, path: &str, all: &mut BTreeSet<String>) {
-    match value.as_object() {
-        Some(object) => {
+    let kind = match value {
+        Value::Object(object) => {
             for (name, inner) in object {
-                members(inner, &format!("{path}.{name}"), all)
+                members(inner, &format!("{path}.{name}"), all);
             }
+            return;
         }
-        None => {
-            _ = all.insert(format!(
-                "{path} is {}",
-                match value {
-                    Value::String(_) => "text",
-                    Value::Number(_) => "a number",
-                    Value::Bool(_) => "true or false",
-                    _ => "a list",
-                }
-            ))
-        }
-    }
+        Value::Array(list) if list.is_empty() => return,
+        Value::Array(_) => "a list",
+        Value::String(_) => "text",
+        Value::Number(_) => "a number",
+        Value::Bool(_) => "true or false",
+        Value::Null => "null",
+    };
+    all.insert(format!("{path} is {kind}"));
 }
 
 /// What Suricata writes is what its readers are made for.
 #[test]
 fn a_reader_finds_each_member_that_suricata_writes() {
     require!(Suricata);
+    let yaml = "outputs:
+  - eve-log: {enabled: yes, community-id: yes, types: [alert, {http: {extended: yes}}, files, flow]}
+";
     let [theirs, ours] = [true, false].map(|is_suricata| {
         let (dir, mut all) = (scratch(), BTreeSet::new());
-        prepare(dir.path(), "outputs:\n  - eve-log: {enabled: yes, community-id: yes, types: [alert, {http: {extended: yes}}, files, flow]}\n");
+        prepare(dir.path(), yaml);
         let mut program = command(dir.path(), "-S test.rules -r in.pcap");
         if is_suricata {
             let arguments = Vec::from_iter(program.get_args().skip(1).map(ToOwned::to_owned));
             program = Command::new(suricata::program());
-            program.args(arguments).current_dir(dir.path()); }
+            program.args(arguments).current_dir(dir.path());
+        }
         run(&mut program).success();
-        for record in events(dir.path().join("eve.json")) { members(&record, record["event_type"].as_str().unwrap(), &mut all); }
-        all });
+        for record in events(dir.path().join("eve.json")) {
+            members(&record, record["event_type"].as_str().unwrap(), &mut all);
+        }
+        all
+    });
     assert!(theirs.len() > 80, "{theirs:?}");
     let lacking = Vec::from_iter(theirs.difference(&ours).filter(|member| !member.contains("_progress")));
     assert!(lacking.is_empty(), "{lacking:?}");
