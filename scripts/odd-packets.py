@@ -5,12 +5,10 @@ Each sensor makes its own sense of a wrong header. A finding that Suricata raise
 is a way for an attacker to stay hidden from the fleet.
 """
 
-import argparse
 from ipaddress import IPv6Address
-from pathlib import Path
 from random import Random
 
-from samples import damage, layers, messages
+from samples import command, damage, layers, messages
 from samples.capture import HOME, OUTSIDE, Capture, End, connection, ends, tcp
 from samples.layers import Hosts, Payload
 from samples.variants import PLAIN_RESPONSE, exchange
@@ -27,7 +25,8 @@ RULES = [
     'http any any -> any any (http.uri; content:"/zqjx-marker"; endswith;',
     'dns any any -> any any (dns.query; content:"zqjx-marker"; startswith;',
 ]
-IPV6_HOSTS = IPv6Address("2001:2::"), IPv6Address("2001:2::1:0:0")
+IPV4_HOSTS = Hosts(HOME, OUTSIDE)
+IPV6_HOSTS = Hosts(IPv6Address("2001:2::"), IPv6Address("2001:2::1:0:0"))
 IPV4_OPTIONS = [b"", b"", b"\1\1\1\0", b"\x94\4\0\0", b"\7\7\4\0\0\0\0\0"]
 # Hop-by-hop options, routing, a fragment that is whole, destination options, authentication, mobility, HIP and shim6.
 IPV6_EXTENSIONS = [0, 43, 44, 60, 51, 135, 139, 140]
@@ -40,7 +39,7 @@ Sent = tuple[bool, Payload]
 
 
 def pair(number: int, is_ipv6: bool) -> Hosts:
-    client, server = IPV6_HOSTS if is_ipv6 else (HOME, OUTSIDE)
+    client, server = IPV6_HOSTS if is_ipv6 else IPV4_HOSTS
     return Hosts(client + number, server + number)
 
 
@@ -100,20 +99,10 @@ def frames(number: int, rng: Random) -> list[bytes]:
     return sent
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rules", type=Path, help="the rule file to write")
-    parser.add_argument("capture", type=Path, help="the pcap file to write")
-    parser.add_argument("--flows", type=int, default=100_000, help="how many conversations")
-    parser.add_argument("--seed", type=int, default=0, help="chooses them")
-    args = parser.parse_args()
-    args.rules.write_text("".join(f"alert {rule} sid:{number};)\n" for number, rule in enumerate(RULES, 1)))
-    with args.capture.open("wb") as file:
-        capture = Capture(file)
-        for flow in range(1, args.flows + 1):
-            for frame in frames(flow, Random(f"{args.seed} {flow}")):
-                capture.frame(frame)
+def write_flow(capture: Capture, flow: int, rng: Random) -> None:
+    for frame in frames(flow, rng):
+        capture.frame(frame)
 
 
 if __name__ == "__main__":
-    main()
+    command.run(__doc__, (f"alert {rule} sid:{number};)\n" for number, rule in enumerate(RULES, 1)), write_flow)

@@ -5,16 +5,14 @@ Each sensor is lenient in its own way. A finding that Suricata raises on these, 
 attacker to stay hidden from the fleet.
 """
 
-import argparse
 import base64
 import gzip
 import zlib
 from collections import defaultdict
-from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from samples import damage, messages
+from samples import command, damage, messages
 from samples.capture import HOME, OUTSIDE, Capture, Segment, connection
 from samples.messages import Dialogue
 from samples.variants import PLAIN_REQUEST, PLAIN_RESPONSE, chunked, exchange, in_http2, length
@@ -64,7 +62,7 @@ OF_MAIL = [
     Test("attachment", "file.data", "MZ{}", START),
     Test("attachment", "file.data", "{}!!", END),
 ]
-TESTS = OF_REQUESTS + OF_RESPONSES + OF_MAIL
+TESTS = list(enumerate(OF_REQUESTS + OF_RESPONSES + OF_MAIL, 1))
 
 REQUEST_HEADERS = {"agent": "User-Agent: {agent}/1.0", "cookie": "Cookie: k={cookie}"}
 REQUEST_HEADERS |= {"value": "X-A: {value}", "name": "{name}: 1"}
@@ -157,23 +155,11 @@ def segments(number: int, test: Test, rng: Random) -> list[Segment]:
     return sent
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rules", type=Path, help="the rule file to write")
-    parser.add_argument("capture", type=Path, help="the pcap file to write")
-    parser.add_argument("--flows", type=int, default=100_000, help="how many conversations")
-    parser.add_argument("--seed", type=int, default=0, help="chooses them")
-    args = parser.parse_args()
-    tests = list(enumerate(TESTS, 1))
-    args.rules.write_text("".join(rule(*test) for test in tests))
-    with args.capture.open("wb") as file:
-        capture = Capture(file)
-        for flow in range(1, args.flows + 1):
-            rng = Random(f"{args.seed} {flow}")
-            number, test = rng.choice(tests)
-            server = OUTSIDE + flow % 60_000, 25 if test in OF_MAIL else 80
-            capture.tcp((HOME + flow, 40_000), server, segments(number, test, rng))
+def write_flow(capture: Capture, flow: int, rng: Random) -> None:
+    number, test = rng.choice(TESTS)
+    server = OUTSIDE + flow % 60_000, 25 if test in OF_MAIL else 80
+    capture.tcp((HOME + flow, 40_000), server, segments(number, test, rng))
 
 
 if __name__ == "__main__":
-    main()
+    command.run(__doc__, (rule(*test) for test in TESTS), write_flow)
