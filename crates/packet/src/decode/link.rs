@@ -3,8 +3,8 @@
 use super::layer::{Layer, Step, offset, snap, typed, word};
 use crate::{Fault, Headers, be16, bytes_at};
 
-pub(super) const IPV4: u16 = 0x0800;
-const IPV6: u16 = 0x86dd;
+pub(crate) const IPV4: u16 = 0x0800;
+pub(crate) const IPV6: u16 = 0x86dd;
 const MPLS: u16 = 0x8847;
 pub(super) const PPPOE: u16 = 0x8864;
 const NSH: u16 = 0x894f;

@@ -13,6 +13,7 @@ mod tunnel;
 mod wifi;
 
 use self::layer::Layer;
+pub(crate) use self::link::{IPV4, IPV6};
 pub(crate) use self::tunnel::possible as may_be_tunnel;
 use crate::headers::{Network, Transport};
 use crate::{Fault, Frame, Headers, be16};

@@ -1,10 +1,9 @@
 //! Datagrams that only some sensors take for a tunnel. The others search them as they would any datagram.
 
+use crate::decode::{IPV4, IPV6};
 use crate::tunnels::{GENEVE_PORT, VXLAN_PORT};
 use crate::{Packet, be16};
 
-const IPV4: u16 = 0x0800;
-const IPV6: u16 = 0x86dd;
 const VLAN: u16 = 0x8100;
 
 impl Packet<'_> {

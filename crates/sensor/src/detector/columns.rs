@@ -32,7 +32,7 @@ struct Placed<T> {
 pub(super) struct Columns<T> {
     /// By offset.
     columns: Box<[Column]>,
-    /// Two bits of one word for each key. A block meets dozens of columns, so one bit would let most blocks through.
+    /// Two bits of one word for each key, so that a block seldom passes by chance, however many columns it meets.
     filter: Box<[u32]>,
     /// Sorted within each column, and apart so that searching them touches little.
     keys: Box<[u32]>,
