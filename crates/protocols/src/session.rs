@@ -528,6 +528,9 @@ impl Session {
     fn stop(&mut self, cx: &mut Context, direction: Direction) {
         self.streams[direction as usize].stopped = true;
         self.drive(cx, direction, |parser, out, pending| {
+            if out.is_whole && pending.is_under_way() {
+                out.unsure();
+            }
             parser.end(out, std::mem::take(pending).held());
             out.next = Next::Continue;
         });

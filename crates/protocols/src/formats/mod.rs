@@ -1,5 +1,6 @@
 //! Formats that several protocols share.
 
+pub(crate) mod asn1;
 pub(crate) mod der;
 pub(crate) mod headers;
 pub(crate) mod reader;

@@ -53,6 +53,16 @@ impl<'a> Reader<'a> {
         let length = big_endian(self.take(width)?);
         self.take(length as usize)
     }
+
+    /// Whether all that is left is pieces that each follow their own length of `width` bytes.
+    pub(crate) fn is_list(mut self, width: usize) -> bool {
+        while !self.0.is_empty() {
+            if self.prefixed(width).is_none() {
+                return false;
+            }
+        }
+        true
+    }
 }
 
 /// The number in up to eight big-endian bytes.

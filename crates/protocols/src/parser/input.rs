@@ -33,6 +33,11 @@ impl Pending {
         self.held.extend_from_slice(data);
     }
 
+    /// Whether something has been begun and not finished.
+    pub(crate) fn is_under_way(&self) -> bool {
+        !self.held().is_empty() || self.skipping > 0
+    }
+
     /// Accounts for missing bytes. Returns how many of them were not to be skipped anyway.
     pub(crate) fn gap(&mut self, missing: u64) -> u64 {
         let skipped = self.skipping.min(missing);

@@ -126,7 +126,7 @@ impl Control {
         let (verb, argument) = word(line);
         let is = |name: &str| verb.eq_ignore_ascii_case(name.as_bytes());
         // Sensors know the protocol by different openings.
-        if !std::mem::replace(&mut self.has_command, true) && !is("USER") {
+        if !std::mem::replace(&mut self.has_command, true) && verb != b"USER" {
             out.unsure();
         }
         self.tls.is_made = is("AUTH");

@@ -3,6 +3,7 @@
 use weir_rules::vocabulary::DNS_TYPES;
 
 use super::dns::buffers::{self, Spelling};
+use super::dns::grammar;
 use super::dns::log::{self, MAX_RECORDS, NOTE};
 use super::dns::message::{Message, Record, Section};
 use crate::parser::prelude::*;
@@ -45,6 +46,7 @@ struct Mdns;
 impl Parser for Mdns {
     fn datagram(&mut self, out: &mut Output, data: &[u8]) {
         let Some(message) = parse(data) else { return out.malformed("mdns.malformed_data") };
+        out.cx.note_ambiguity(|| !grammar::allows(message));
         out.message(|transaction, direction| {
             transaction.note(NOTE, data);
             buffers::add(transaction, direction, message, &SPELLING);

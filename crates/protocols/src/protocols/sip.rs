@@ -34,6 +34,11 @@ fn recognise(probe: &Probe) -> Recognition {
     })
 }
 
+/// RFC 3261, section 7: lines are UTF-8 and end in CRLF.
+fn is_text_line(line: &[u8]) -> bool {
+    line.strip_suffix(b"\r\n").is_some_and(|line| text::is_printable(line) && str::from_utf8(line).is_ok())
+}
+
 /// Over TCP, the message under way in each direction, and the length of its body once its headers are complete.
 #[derive(Default)]
 struct Sip([(Vec<u8>, Option<u64>); 2]);
@@ -92,6 +97,8 @@ impl Parser for Sip {
             return;
         };
         let (headers, body) = rest.split_at(headers_length(rest));
+        let head = &data[..data.len() - body.len()];
+        out.cx.note_ambiguity(|| !head.split_inclusive(|&byte| byte == b'\n').all(is_text_line));
         out.message(|transaction, direction| {
             let span = transaction.store(line);
             for (buffer, part) in parts {

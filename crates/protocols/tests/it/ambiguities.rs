@@ -3,7 +3,10 @@
 use weir_rules::Buffer::*;
 
 use crate::flow::{Flow, Outcome};
+use crate::samples::secure::{client_hello, ldap_request, record, server_hello};
+use crate::samples::services::{QUERY, answer};
 use crate::samples::web::{PAGE, encoded, gzip};
+use crate::samples::{der, join, prefixed};
 
 const REQUEST: &str = "POST /a?b HTTP/1.1\r\nHost: a.example:80\r\nUser-Agent: b\r\n\
     Content-Type: multipart/form-data; boundary=cc\r\nContent-Length: 77\r\n\r\n\
@@ -107,4 +110,121 @@ fn http2_has_a_path_without_a_method_and_takes_its_host_from_the_authority() {
 fn http2_with_a_damaged_preface_is_told_by_the_servers_settings() {
     let flow = Flow::tcp(80).client("PRI ?").server(b"\0\0\0\x04\0\0\0\0\0").server(frame(1, 5, b"\0\x06server\x01a"));
     assert_eq!(flow.assert_same_in(1).texts(HttpServer), ["a"]);
+}
+
+/// Asserts that the flow has none around `usual`, and has one with each of the changes to it.
+#[track_caller]
+fn assert_each_is_one(flow: impl Fn(&[u8]) -> Flow, usual: &[u8], changes: &[(&[u8], &[u8])]) {
+    assert_eq!(flow(usual).run().ambiguities, 0);
+    for (old, new) in changes {
+        let at = usual.windows(old.len()).position(|it| it == *old).unwrap();
+        let outcome = flow(&join!(&usual[..at], new, &usual[at + old.len()..])).run();
+        assert!(outcome.ambiguities > 0, "{}", new.escape_ascii());
+    }
+}
+
+#[test]
+fn a_tls_hello_has_one_for_a_wrong_length_or_version() {
+    assert_each_is_one(
+        |hello| Flow::tcp(443).client(record(22, hello)).server(record(22, server_hello())),
+        &client_hello(),
+        &[
+            (b"\x0bexample", b"\x0aexample"),
+            (b"\0\x06\x2a", b"\0\x04\x2a"),
+            (b"\x02h2", b"\x03h2"),
+            (b"\x03\x03", b"\x03\x04"),
+        ],
+    );
+}
+
+#[test]
+fn tls_has_one_for_a_record_or_a_message_that_cannot_come_there() {
+    assert_each_is_one(
+        |flight| Flow::tcp(443).client(record(22, client_hello())).server(record(22, server_hello())).server(flight),
+        &join!(record(22, [14, 0, 0, 0]), record(20, [1]), record(22, "secret")),
+        &[
+            (b"\x16\x03\x03", b"\x16\x03\x07"),
+            (b"\x16\x03\x03", b"\x96\x03\x03"),
+            (b"\x0e\0\0\0", b"\x10\0\0\0"),
+            (b"\x0e\0\0\0", b"\x0e\0\0\x01"),
+            (b"\0\x01\x01", b"\0\x02\x01\x01"),
+        ],
+    );
+}
+
+#[test]
+fn a_certificate_has_one_for_any_field_that_is_not_of_its_type() {
+    let (algorithm, bits) = (der(0x30, der(6, "alg")), der(3, "\0bits"));
+    let name = der(0x30, der(0x31, der(0x30, join!(der(6, [0x55, 4, 3]), der(0x13, "example")))));
+    let validity = der(0x30, join!(der(0x17, "240229120000Z"), der(0x18, "20500101000000Z")));
+    let signed = der(0x30, join!(der(2, [7]), algorithm, name, validity, name, der(0x30, join!(algorithm, bits))));
+    let flow = |certificate: &[u8]| {
+        let chain = join!([11], prefixed(3, prefixed(3, prefixed(3, certificate))));
+        Flow::tcp(443).client(record(22, client_hello())).server(record(22, join!(server_hello(), chain)))
+    };
+    assert_each_is_one(
+        flow,
+        &der(0x30, join!(signed, algorithm, bits)),
+        &[
+            (b"alg", b"al\xff"),
+            (b"\0bits", b"\x09bits"),
+            (b"\x13\x07", b"\x12\x07"),
+            (b"0229", b"1329"),
+            (b"0Z", b"0Y"),
+        ],
+    );
+}
+
+#[test]
+fn dns_has_one_if_a_record_is_missing_or_lacks_the_form_of_its_type() {
+    for port in [53, 5353] {
+        assert_each_is_one(
+            |answer| Flow::udp(port).client(QUERY).server(answer),
+            &answer(),
+            &[(b"\x2d\0\x01", b"\x2d\0\x1c"), (b"\x0c\0\x05", b"\x0c\0\x06"), (b"\0\x02\0\0\0\0", b"\0\x02\0\0\0\x01")],
+        );
+    }
+}
+
+#[test]
+fn ldap_has_one_for_any_field_that_is_not_of_its_type() {
+    let filter = der(0xa0, der(0xa3, join!(der(4, "cn"), der(4, "a"))));
+    let limits = join!(der(0x0a, [2]), der(0x0a, [0]), der(2, [9]), der(2, [0]), der(1, [0]));
+    assert_each_is_one(
+        |search| Flow::tcp(389).client(ldap_request(0x63, search)),
+        &join!(der(4, "dc=b"), limits, filter, der(0x30, "")),
+        &[(b"dc=b", b"dc=\xff"), (b"\x01\x09", b"\x01\x89"), (b"\xa3", b"\xa7"), (b"\x30\0", b"")],
+    );
+}
+
+#[test]
+fn postgresql_has_one_if_its_opening_is_odd() {
+    let opening = |body: &[u8]| Flow::tcp(5432).client(join!((4 + body.len() as u32).to_be_bytes(), body));
+    let usual = b"\0\x03\0\0user\0a\0database\0b\0\0";
+    assert_each_is_one(opening, usual, &[(b"b\0\0", b"b\0\x01"), (b"\0b", b"\x01b"), (b"\0b", b"\0\xff")]);
+    assert_each_is_one(|answer| opening(usual).server(answer), b"R\0\0\0\x08\0\0\0\x03", &[(b"\x03", b"\x04")]);
+}
+
+#[test]
+fn sip_has_one_if_a_line_is_not_text() {
+    assert_each_is_one(
+        |message| Flow::udp(5060).client(message),
+        b"INVITE sip:b@example.com SIP/2.0\r\nTo: c\r\n\r\n\xff",
+        &[(b": c", b": \xff"), (b": c", b": \0"), (b"c\r\n", b"c\n")],
+    );
+}
+
+#[test]
+fn a_parser_is_unsure_where_only_another_sensors_events_may_differ() {
+    let ftp = |verb: &str| Flow::tcp(21).server("220 a\r\n").client(format!("{verb} a\r\n"));
+    let pgsql = |code| Flow::tcp(5432).client([0, 0, 0, 8, 0x04, 0xd2, 0x16, code]).server("N");
+    let dns =
+        |lacking| Flow::tcp(53).client(prefixed(2, QUERY)).client(&prefixed(2, QUERY)[..2 + QUERY.len() - lacking]);
+    for (name, flows) in [
+        ("a verb in small letters", ["USER", "USEr"].map(ftp)),
+        ("a request for GSS", [0x2f, 0x30].map(pgsql)),
+        ("an end inside a message", [0, 1].map(dns)),
+    ] {
+        assert_eq!(flows.map(|flow| flow.run().unsure > 0), [false, true], "{name}");
+    }
 }

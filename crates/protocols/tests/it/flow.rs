@@ -40,6 +40,7 @@ pub(crate) struct Outcome {
     pub(crate) peak_memory: usize,
     pub(crate) stats: Stats,
     pub(crate) ambiguities: u64,
+    pub(crate) unsure: u64,
     pub(crate) counters: Counters,
 }
 
@@ -117,6 +118,7 @@ impl Flow {
             encrypted: session.is_encrypted(),
             stats: cx.stats().clone(),
             ambiguities: cx.ambiguities(),
+            unsure: cx.unsure(),
             counters: cx.counters().clone(),
             ..outcome
         }

@@ -1,6 +1,7 @@
 //! DNS over UDP and TCP (RFC 1035). Each message is a transaction.
 
 pub(super) mod buffers;
+pub(super) mod grammar;
 pub(super) mod log;
 pub(super) mod message;
 
@@ -98,6 +99,7 @@ pub(super) fn add(out: &mut Output, data: &[u8]) {
     let Some(message) = Message::new(data).filter(|message| message.is_readable()) else {
         return out.malformed("dns.malformed_data");
     };
+    out.cx.note_ambiguity(|| !grammar::allows(message));
     out.message(|transaction, direction| {
         transaction.note(log::NOTE, data);
         transaction.add(Buffer::DnsOpcode, direction, &u64::from(message.opcode()).to_be_bytes());

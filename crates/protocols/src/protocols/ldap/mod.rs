@@ -1,5 +1,6 @@
 //! LDAP (RFC 4511) over TCP and UDP, followed into TLS. A request with its responses is a transaction.
 
+mod grammar;
 mod log;
 mod message;
 
@@ -104,6 +105,8 @@ impl Parser for Ldap {
 impl Ldap {
     fn message(&mut self, out: &mut Output, data: &[u8]) {
         let Some(message) = Message::parse(data) else { return out.malformed("ldap.invalid_data") };
+        let grammar = &grammar::MESSAGES[out.index()];
+        out.cx.note_ambiguity(|| !grammar.allows(data));
         if out.direction == ToClient {
             return self.response(out, &message, data);
         }

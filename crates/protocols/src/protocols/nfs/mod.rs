@@ -86,7 +86,12 @@ impl Parser for Nfs {
             (Some((version, procedure)), Some((credentials, arguments))) => {
                 self.call(out, [xid, version, procedure], credentials, arguments)
             }
-            (None, _) if rpc::is_reply(data) => self.reply(out, xid, data),
+            (None, _) if rpc::is_reply(data) => {
+                if rpc::results(data).is_none() {
+                    out.unsure();
+                }
+                self.reply(out, xid, data)
+            }
             (None, _) if matches!(data, [_, _, _, _, 0, 0, 0, 0, 0, 0, 0, 2, ..]) => {}
             _ => out.malformed("nfs.malformed_data"),
         }

@@ -1,6 +1,7 @@
 //! PostgreSQL's protocol 3, followed into TLS. A request with the messages that answer it is a transaction.
 
 mod codes;
+mod grammar;
 mod log;
 
 use std::collections::VecDeque;
@@ -52,6 +53,7 @@ impl Parser for Pgsql {
             ToClient if self.is_asking && kind != b'E' => {
                 input.skip(1);
                 self.is_asking = false;
+                out.cx.note_ambiguity(|| !matches!(kind, b'S' | b'N' | b'G'));
                 let transaction = out.current(&mut self.unanswered.pop_front());
                 transaction.note("accepted", &[kind]);
                 transaction.close();
@@ -76,7 +78,13 @@ impl Parser for Pgsql {
         let is_bulk = kind == b'd' || kind == b'D' && out.direction == ToClient;
         let kept = length.min(if is_bulk { 2 } else { MAX_MESSAGE as u64 });
         let body = &input.take(start + kept as usize)?[start..];
-        if out.direction == ToServer {
+        let direction = out.direction;
+        // Not every sensor knows this opening.
+        if kind == 0 && body == codes::GSS_REQUEST {
+            out.unsure();
+        }
+        out.cx.note_ambiguity(|| !grammar::allows(direction, kind, body));
+        if direction == ToServer {
             self.request(out, kind, body)
         } else {
             self.response(out, kind, body, length)

@@ -44,7 +44,6 @@ const ATTRIBUTES: &[(&[u8], &str)] = &[
     (b"\x2b\x06\x01\x04\x01\x82\x37\x3c\x02\x01\x03", "msJurisdictionCountry"),
 ];
 
-const SET: u8 = 0x31;
 const UTC_TIME: u8 = 0x17;
 /// UTF8String, NumericString, PrintableString, TeletexString, IA5String and the like.
 const TEXT_TAGS: [u8; 9] = [0x0c, 0x12, 0x13, 0x14, 0x15, 0x16, 0x19, 0x1a, 0x1b];
@@ -128,17 +127,8 @@ pub(in crate::protocols) fn serial(encoded: &[u8]) -> Option<&[u8]> {
 
 /// Adds the buffers of a Certificate message. Names, numbers and dates are those of the first one of the chain.
 pub(super) fn add_chain(transaction: &mut Transaction, direction: Direction, mut message: Reader) -> Option<()> {
-    let is_sized = |all: &&[u8]| {
-        let mut chain = Reader(all);
-        while !chain.0.is_empty() {
-            if chain.prefixed(3).is_none() {
-                return false;
-            }
-        }
-        true
-    };
     let all = message.prefixed(3);
-    transaction.event_if(!all.as_ref().is_some_and(is_sized), direction, "tls.certificate_invalid_length");
+    transaction.event_if(!all.is_some_and(|all| Reader(all).is_list(3)), direction, "tls.certificate_invalid_length");
 
     let all = all?;
     let mut chain = Reader(all);
@@ -221,7 +211,7 @@ fn push_serial(out: &mut Vec<u8>, serial: &[u8]) {
 
 /// Appends a name such as `C=US, O=Example, CN=example.com`.
 fn push_name(out: &mut Vec<u8>, name: Der) {
-    for (index, (_, set)) in name.take_while(|&(tag, _)| tag == SET).enumerate() {
+    for (index, (_, set)) in name.take_while(|&(tag, _)| tag == der::SET).enumerate() {
         for (member, (_, mut attribute)) in set.enumerate() {
             let (Some(kind), Some((tag, value))) = (attribute.expect(der::OID), attribute.next()) else { return };
             out.extend_from_slice(match (index, member) {

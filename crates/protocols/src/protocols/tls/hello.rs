@@ -30,6 +30,8 @@ pub(in crate::protocols) struct Hello<'a> {
     pub(in crate::protocols) ciphers: &'a [u8],
     pub(super) session: &'a [u8],
     extensions: &'a [u8],
+    /// The extensions end where the message does.
+    pub(super) fills_message: bool,
 }
 
 impl<'a> Hello<'a> {
@@ -47,8 +49,9 @@ impl<'a> Hello<'a> {
         } else if !is_draft {
             reader.u8()?;
         }
-        let length = usize::from(reader.be16().unwrap_or(0)).min(reader.0.len());
-        Some(Hello { is_client, version, random, ciphers, session, extensions: &reader.0[..length] })
+        let length = usize::from(reader.be16().unwrap_or(0));
+        let (extensions, fills_message) = (&reader.0[..length.min(reader.0.len())], length == reader.0.len());
+        Some(Hello { is_client, version, random, ciphers, session, extensions, fills_message })
     }
 
     pub(in crate::protocols) fn extensions(&self) -> impl Iterator<Item = (u16, &'a [u8])> + use<'a> {

@@ -1,13 +1,17 @@
 //! TLS (RFC 5246 and RFC 8446), until only ciphertext is left. The handshake is one transaction.
 
 pub(super) mod certificate;
+mod codes;
 pub(super) mod fingerprint;
+mod grammar;
 mod heartbeat;
 pub(super) mod hello;
 mod log;
 
 use weir_flow::tls::{Phase, is_opaque};
 
+pub(super) use self::codes::HANDSHAKE;
+use self::codes::*;
 use self::heartbeat::Heartbeats;
 use self::hello::SSL2;
 use self::hello::{CLIENT_HELLO, Hello, SERVER_HELLO};
@@ -24,19 +28,6 @@ pub(super) static PROTOCOL: Protocol = Protocol {
 
 /// A longer handshake message is skipped. Certificate chains are the longest, at some kilobytes.
 const MAX_MESSAGE: usize = 256 << 10;
-
-/// RFC 5246, section 6.2.3.
-const MAX_RECORD: u64 = (1 << 14) + 2048;
-const CHANGE_CIPHER_SPEC: u8 = 20;
-const ALERT: u8 = 21;
-pub(super) const HANDSHAKE: u8 = 22;
-const HEARTBEAT: u8 = 24;
-
-const CERTIFICATE: u8 = 11;
-const SERVER_KEY_EXCHANGE: u8 = 12;
-const CERTIFICATE_REQUEST: u8 = 13;
-const SERVER_HELLO_DONE: u8 = 14;
-const CLIENT_KEY_EXCHANGE: u8 = 16;
 
 fn recognise(probe: &Probe) -> Recognition {
     match *probe.data {
@@ -97,6 +88,10 @@ impl Parser for Tls {
             [0x80..=0xff, ..] => self.ssl2_record(out, input, header),
             [kind @ CHANGE_CIPHER_SPEC..=HEARTBEAT, 3, ..] => {
                 let (direction, is_clear) = (out.direction, sender.phase < Phase::Changed);
+                out.cx.note_ambiguity(|| {
+                    !grammar::allows_record(kind, header[2], length)
+                        || kind != HANDSHAKE && sender.messages.is_under_way()
+                });
                 if kind == HEARTBEAT {
                     let start = if is_clear && length >= 3 {
                         Some(input.peek::<8>().map(|[.., a, b, c]| [a, b, c])?)
@@ -157,6 +152,7 @@ impl Tls {
         // A capture can have the answer to a message before that message's last segment.
         let is_under_way = |sender: &Sender| sender.record > 0 && !sender.has_stopped;
         if is_opaque(client, server) && !out.wants_frames() && !self.senders.iter().any(is_under_way) {
+            out.cx.note_ambiguity(|| self.senders.iter().any(|it| it.messages.is_under_way() && !it.has_stopped));
             out.next = if self.stays_in_sight { Next::Opaque } else { Next::Encrypted };
         }
     }
@@ -165,6 +161,7 @@ impl Tls {
     fn message(&mut self, out: &mut Output, input: &mut Input) -> Option<()> {
         let header: [u8; 4] = input.peek()?;
         let (kind, length, direction) = (header[0], big_endian(&header[1..]) as usize, out.direction);
+        out.cx.note_ambiguity(|| !grammar::allows_message(kind, direction));
         let is_read = matches!(kind, CLIENT_HELLO | SERVER_HELLO | CERTIFICATE);
         if !is_read || length > MAX_MESSAGE {
             out.cx.stats.oversized += u64::from(is_read);
@@ -186,6 +183,10 @@ impl Tls {
         if kind == CLIENT_HELLO && out.current(&mut self.transaction).noted(crate::transaction::TOLD).is_some() {
             out.unsure();
         }
+        out.cx.note_ambiguity(|| match kind {
+            CERTIFICATE => !grammar::allows_chain(body),
+            _ => !Hello::parse(kind, body).is_some_and(|hello| grammar::allows_hello(&hello)),
+        });
         let transaction = out.current(&mut self.transaction);
         let parsed = match kind {
             CERTIFICATE => certificate::add_chain(transaction, direction, Reader(body)),
@@ -212,11 +213,14 @@ impl Tls {
     fn ssl2_record(&mut self, out: &mut Output, input: &mut Input, header: [u8; 5]) {
         let direction = out.direction;
         let transaction = out.current(&mut self.transaction);
-        let (state, version) = match (direction, header[2]) {
-            _ if self.senders[direction as usize].has_hello => return out.next = Next::Opaque,
-            (ToServer, CLIENT_HELLO) => (b"client_hello", big_endian(&header[3..]) as u16),
-            (ToClient, 4) => (b"server_hello", SSL2),
-            _ => return out.next = Next::Opaque,
+        let (state, version) = match (direction, header[2], self.senders[direction as usize].has_hello) {
+            (ToServer, CLIENT_HELLO, false) => (b"client_hello", big_endian(&header[3..]) as u16),
+            (ToClient, 4, false) => (b"server_hello", SSL2),
+            _ => {
+                // It may as well be the middle of a TLS record whose length was wrong.
+                out.cx.note_ambiguity(|| true);
+                return out.next = Next::Opaque;
+            }
         };
         self.senders[direction as usize].has_hello = true;
         self.senders[direction as usize].phase = Phase::Hello;
