@@ -48,6 +48,10 @@ pub(crate) fn is_printable(text: &[u8]) -> bool {
     text.iter().fold(true, |all, &byte| all & (byte >= b' ' && byte != 0x7f || byte == b'\t'))
 }
 
+pub(crate) fn is_printable_utf8(text: &[u8]) -> bool {
+    is_printable(text) && str::from_utf8(text).is_ok()
+}
+
 /// What follows `prefix`, in any case.
 pub(crate) fn after<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)

@@ -36,7 +36,7 @@ fn recognise(probe: &Probe) -> Recognition {
 
 /// RFC 3261, section 7: lines are UTF-8 and end in CRLF.
 fn is_text_line(line: &[u8]) -> bool {
-    line.strip_suffix(b"\r\n").is_some_and(|line| text::is_printable(line) && str::from_utf8(line).is_ok())
+    line.strip_suffix(b"\r\n").is_some_and(text::is_printable_utf8)
 }
 
 /// Over TCP, the message under way in each direction, and the length of its body once its headers are complete.

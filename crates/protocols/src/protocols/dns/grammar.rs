@@ -8,11 +8,9 @@ const MAX_LABEL: usize = 63;
 
 /// Whether a message has all that it claims, and each record's data has the form of its type.
 pub(in crate::protocols) fn allows(message: Message) -> bool {
-    let mut count = 0;
-    let questions = message.questions().map(|question| is_name(message, question.name));
-    let records = message.records().map(|record| is_name(message, record.name) && has_form(message, &record));
-    questions.chain(records).inspect(|_| count += 1).all(|is_valid| is_valid)
-        && count == message.counts().iter().sum::<usize>()
+    message.is_whole()
+        && message.questions().all(|question| is_name(message, question.name))
+        && message.records().all(|record| is_name(message, record.name) && has_form(message, &record))
 }
 
 fn is_name(message: Message, at: usize) -> bool {

@@ -86,12 +86,7 @@ impl Parser for Nfs {
             (Some((version, procedure)), Some((credentials, arguments))) => {
                 self.call(out, [xid, version, procedure], credentials, arguments)
             }
-            (None, _) if rpc::is_reply(data) => {
-                if rpc::results(data).is_none() {
-                    out.unsure();
-                }
-                self.reply(out, xid, data)
-            }
+            (None, _) if rpc::is_reply(data) => self.reply(out, xid, data),
             (None, _) if matches!(data, [_, _, _, _, 0, 0, 0, 0, 0, 0, 0, 2, ..]) => {}
             _ => out.malformed("nfs.malformed_data"),
         }
@@ -191,9 +186,12 @@ impl Nfs {
     }
 
     fn reply(&mut self, out: &mut Output, xid: u32, data: &[u8]) {
+        let mut results = rpc::results(data);
+        if results.is_none() {
+            out.unsure();
+        }
         let Some(index) = self.calls.iter().rposition(|call| call.xid == xid) else { return };
         let call = self.calls.remove(index);
-        let mut results = rpc::results(data);
         let status = results.as_mut().and_then(Reader::be32);
         let reply = results
             .filter(|_| status == Some(0))

@@ -28,5 +28,5 @@ pub(super) fn allows(direction: Direction, kind: u8, body: &[u8]) -> bool {
 /// The strings of a list, if each is printable and ends in a zero, and a further zero ends the list.
 fn strings(list: &[u8]) -> Option<impl Iterator<Item = &[u8]> + Clone> {
     let all = list.strip_suffix(b"\0\0")?.split(|&byte| byte == 0);
-    all.clone().all(|it| text::is_printable(it) && str::from_utf8(it).is_ok()).then_some(all)
+    all.clone().all(text::is_printable_utf8).then_some(all)
 }

@@ -80,7 +80,7 @@ impl Parser for Pgsql {
         let body = &input.take(start + kept as usize)?[start..];
         let direction = out.direction;
         // Not every sensor knows this opening.
-        if kind == 0 && body == codes::GSS_REQUEST {
+        if kind == 0 && body == GSS_REQUEST {
             out.unsure();
         }
         out.cx.note_ambiguity(|| !grammar::allows(direction, kind, body));

@@ -88,7 +88,7 @@ const BITS: Type = Primitive(0x03, |bits| matches!(bits, [0, ..]));
 const NAME: Type = ListOf(SEQUENCE, &ListOf(SET, &Sequence(SEQUENCE, &[OID, NAME_TEXT])));
 /// UTF8String, PrintableString, TeletexString and IA5String.
 const NAME_TEXT: Type = Choice(&[
-    Primitive(0x0c, |name| str::from_utf8(name).is_ok() && text::is_printable(name)),
+    Primitive(0x0c, text::is_printable_utf8),
     Primitive(0x13, is_plain),
     Primitive(0x14, is_plain),
     Primitive(0x16, is_plain),

@@ -183,14 +183,15 @@ impl Tls {
         if kind == CLIENT_HELLO && out.current(&mut self.transaction).noted(crate::transaction::TOLD).is_some() {
             out.unsure();
         }
+        let hello = if kind == CERTIFICATE { None } else { Hello::parse(kind, body) };
         out.cx.note_ambiguity(|| match kind {
             CERTIFICATE => !grammar::allows_chain(body),
-            _ => !Hello::parse(kind, body).is_some_and(|hello| grammar::allows_hello(&hello)),
+            _ => !hello.as_ref().is_some_and(grammar::allows_hello),
         });
         let transaction = out.current(&mut self.transaction);
         let parsed = match kind {
             CERTIFICATE => certificate::add_chain(transaction, direction, Reader(body)),
-            _ => Hello::parse(kind, body).map(|hello| {
+            _ => hello.map(|hello| {
                 self.stays_in_sight |= !hello.is_sound();
                 // The second hello of a retry must repeat the name, but a server may act on it if it does not.
                 if std::mem::replace(&mut self.senders[direction as usize].has_hello, true) {
