@@ -116,10 +116,9 @@ mod tests {
     fn every_back_end_agrees_with_a_plain_search() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut scratch = Scratch::new(1);
-        // The lengths choose the filters and the sieve's stride.
-        for (count, lengths) in
-            [(1, 1..2), (2, 2..4), (9, 3..30), (60, 1..7), (300, 1..7), (300, 5..12), (300, 6..40), (1100, 4..17)]
-        {
+        // The lengths choose the filters and the sieve's stride. Those from 3 to 60 give a funnel a few short literals.
+        let small = [(1, 1..2), (2, 2..4), (9, 3..30), (60, 1..7), (100, 3..60), (150, 3..60)];
+        for (count, lengths) in small.into_iter().chain([(300, 1..7), (300, 5..12), (300, 6..40), (1100, 4..17)]) {
             let data = Vec::from_iter((0..2300).map(|_| b"aAbB\0\xff \x80"[rng.usize(..8)]));
             // Literals are cut from the data, so that long ones occur too.
             let literal = |n: usize| {

@@ -64,6 +64,13 @@ pub(super) struct Group {
     pub(super) by_nibble: [[[u8; 16]; 2]; POSITIONS],
 }
 
+/// A bit for each offset of a block that the shuffle filter has marked.
+pub(super) struct Shuffled {
+    pub(super) by_any_bucket: u64,
+    /// By the last bucket of the last group.
+    pub(super) by_last_bucket: u64,
+}
+
 pub(super) trait Kernel: Copy {
     /// Whether it takes less than a whole [`Block`], and reads [`FILLER`] after that.
     const TAKES_PARTS: bool = false;
@@ -76,8 +83,8 @@ pub(super) trait Kernel: Copy {
     /// A bit for each of the sixteen offsets `phase`, `phase + 4` and so on at which `bloom` may have a run.
     fn sieve(self, bloom: &Bloom, block: &[u8], phase: usize) -> u16;
 
-    /// A bit for each offset at which all positions are in one bucket.
-    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> u64;
+    /// The offsets at which all positions are in one bucket.
+    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> Shuffled;
 
     /// Writes the number of each of the `marks`, plus `base`, to the start of `offsets`. It may change the rest of them.
     #[inline(always)]
@@ -116,11 +123,17 @@ impl Kernel for Scalar {
     }
 
     #[inline(always)]
-    fn shuffle(self, groups: &[&Group], block: &[u8]) -> u64 {
-        let is_marked = |group: &Group, at: usize| {
-            group.by_byte.iter().zip(&block[at..]).fold(!0, |left, (table, byte)| left & table[usize::from(byte & 127)])
-                != 0
-        };
-        (0..BLOCK).fold(0, |marks, at| marks | u64::from(groups.iter().any(|group| is_marked(group, at))) << at)
+    fn shuffle(self, groups: &[&Group], block: &[u8]) -> Shuffled {
+        let mut marks = Shuffled { by_any_bucket: 0, by_last_bucket: 0 };
+        for at in 0..BLOCK {
+            let mut buckets = 0;
+            for group in groups {
+                let tables = group.by_byte.iter().zip(&block[at..]);
+                buckets = tables.fold(!0, |left, (table, byte)| left & table[usize::from(byte & 127)]);
+                marks.by_any_bucket |= u64::from(buckets != 0) << at;
+            }
+            marks.by_last_bucket |= u64::from(buckets >> 7) << at;
+        }
+        marks
     }
 }

@@ -63,7 +63,7 @@ impl Table {
         let long = match stride {
             _ if long.is_empty() => Long::None,
             Some(stride) => Long::Sieve(Sieve::new(&long, stride)),
-            None => Long::Funnel(Funnel::new(&long, width)),
+            None => Long::Funnel(Funnel::new(&long, &short, width)),
         };
         Table { width, long, short: (!short.is_empty()).then(|| Shuffle::new(&short)) }
     }
@@ -89,12 +89,13 @@ impl Table {
     fn scan_with(&self, kernel: impl Kernel, data: &[u8], room: &mut Offsets, hit: &mut dyn FnMut(u32, usize)) {
         let mut span = Span::first(data);
         while !span.is_empty() {
+            let mut may_have_short = true;
             match &self.long {
                 Long::None => {}
-                Long::Funnel(funnel) => funnel.scan(kernel, &span, room, hit),
+                Long::Funnel(funnel) => may_have_short = funnel.scan(kernel, &span, room, hit),
                 Long::Sieve(sieve) => sieve.scan(kernel, &span, hit),
             }
-            if let Some(shuffle) = &self.short {
+            if may_have_short && let Some(shuffle) = &self.short {
                 shuffle.scan(kernel, &span, hit);
             }
             span.advance();

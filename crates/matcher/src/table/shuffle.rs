@@ -37,13 +37,14 @@ impl Shuffle {
     pub(super) fn new(literals: &[Member<'_>]) -> Shuffle {
         let starts = |literal: &Literal| literal.bytes.len().saturating_sub(POSITIONS).min(Runs::FURTHEST) + 1;
         let choices = Vec::from_iter(literals.iter().map(|&(_, literal)| (literal, vec![0.0; starts(literal)])));
-        let (groups, places) = Groups::new(&choices, literals.len().div_ceil(PER_GROUP));
+        let (groups, places) = Groups::new(&choices, literals.len().div_ceil(PER_GROUP), &[]);
         Shuffle { groups, runs: Runs::new(literals, &places) }
     }
 
     #[inline(always)]
     pub(super) fn scan(&self, kernel: impl Kernel, span: &Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
-        let mut bitmap = Bitmap::new();
+        let mut blocks = [0; _];
+        let mut bitmap = Bitmap::new(&mut blocks);
         self.groups.filter(kernel, span, &mut bitmap);
         for (block, marks) in bitmap.marked_blocks() {
             for bit in ones(marks) {
@@ -53,45 +54,66 @@ impl Shuffle {
     }
 }
 
+impl Group {
+    /// Files the run of `literal` that starts `at`.
+    fn insert(&mut self, bucket: usize, literal: &Literal, at: usize) {
+        for position in 0..POSITIONS {
+            for byte in matching(literal, at + position).map(usize::from) {
+                self.by_byte[position][byte % 128] |= 1 << bucket;
+                self.by_nibble[position][0][byte % 16] |= 1 << bucket;
+                self.by_nibble[position][1][byte / 16] |= 1 << bucket;
+            }
+        }
+    }
+}
+
 impl Groups {
     /// Up to so many `groups`, for literals as [`buckets::sort`] takes them. Also gives each one's index, and where its
-    /// run starts.
-    pub(super) fn new(literals: &[(&Literal, Vec<f32>)], groups: usize) -> (Groups, Vec<(usize, usize)>) {
+    /// run starts. If any others are `watched`, they get the last bucket to themselves.
+    pub(super) fn new(
+        literals: &[(&Literal, Vec<f32>)],
+        groups: usize,
+        watched: &[Member<'_>],
+    ) -> (Groups, Vec<(usize, usize)>) {
         let empty = || Group { by_byte: [[0; _]; _], by_nibble: [[[0; _]; _]; _] };
         let mut groups = Vec::from_iter((0..groups.min(MAX_BUCKETS / 8)).map(|_| empty()));
-        let places = buckets::sort(literals, 8 * groups.len());
+        let buckets = 8 * groups.len() - usize::from(!watched.is_empty());
+        let places = buckets::sort(literals, buckets);
         for ((literal, _), place) in literals.iter().zip(&places) {
-            let (group, bit) = (&mut groups[place.bucket / 8], 1 << (place.bucket % 8));
-            for position in 0..POSITIONS {
-                for byte in matching(literal, place.at + position).map(usize::from) {
-                    group.by_byte[position][byte % 128] |= bit;
-                    group.by_nibble[position][0][byte % 16] |= bit;
-                    group.by_nibble[position][1][byte / 16] |= bit;
-                }
-            }
+            groups[place.bucket / 8].insert(place.bucket % 8, literal, place.at);
+        }
+        for (_, literal) in watched {
+            groups[buckets / 8].insert(buckets % 8, literal, 0);
         }
         (Groups(groups.into()), places.iter().map(|place| place.at).enumerate().collect())
     }
 
-    /// A loop for each number of groups, so that it loads their tables once.
+    /// Notes the `marks` of all buckets, and answers whether the last bucket had any. There is a loop for each number of
+    /// groups, so that it loads their tables once.
     #[inline(always)]
-    pub(super) fn filter(&self, kernel: impl Kernel, span: &Span<'_>, marks: &mut impl Marks) {
+    pub(super) fn filter(&self, kernel: impl Kernel, span: &Span<'_>, marks: &mut impl Marks) -> bool {
         #[inline(always)]
         fn run<K: Kernel, const N: usize>(
             kernel: K,
             groups: [K::Tables<'_>; N],
             span: &Span<'_>,
             marks: &mut impl Marks,
-        ) {
+        ) -> bool {
+            let mut by_last_bucket = 0;
             span.filter(
                 kernel,
                 marks,
                 #[inline(always)]
-                |block, present| kernel.shuffle(&groups, block) & present,
+                |block, present| {
+                    let shuffled = kernel.shuffle(&groups, block);
+                    by_last_bucket |= shuffled.by_last_bucket & present;
+                    shuffled.by_any_bucket & present
+                },
             );
+            by_last_bucket != 0
         }
         match &self.0[..] {
-            [] => {}
+            [] => false,
             [a] => run(kernel, [kernel.load_group(a)], span, marks),
             [a, b] => run(kernel, [kernel.load_group(a), kernel.load_group(b)], span, marks),
             [a, b, c, ..] => {

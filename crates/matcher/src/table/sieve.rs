@@ -56,7 +56,8 @@ impl Sieve {
 
     #[inline(always)]
     pub(super) fn scan(&self, kernel: impl Kernel, span: &Span<'_>, hit: &mut dyn FnMut(u32, usize)) {
-        let mut bitmap = Bitmap::new();
+        let mut blocks = [0; _];
+        let mut bitmap = Bitmap::new(&mut blocks);
         span.filter(
             kernel,
             &mut bitmap,

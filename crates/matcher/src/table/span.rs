@@ -34,7 +34,12 @@ impl<'a> Span<'a> {
 
     /// Runs `filter` on each block. It is also given a bit for each of the block's offsets that lies in the data.
     #[inline(always)]
-    pub(super) fn filter<K: Kernel>(&self, kernel: K, marks: &mut impl Marks, filter: impl Fn(&[u8], u64) -> u64) {
+    pub(super) fn filter<K: Kernel>(
+        &self,
+        kernel: K,
+        marks: &mut impl Marks,
+        mut filter: impl FnMut(&[u8], u64) -> u64,
+    ) {
         let (mut rest, mut index) = (self.rest(), 0);
         while index < BLOCKS
             && let Some(block) = rest.first_chunk::<{ size_of::<Block>() }>()
@@ -65,17 +70,17 @@ pub(super) trait Marks {
 }
 
 /// Marks as they come, for a filter that marks few blocks.
-#[repr(C, align(64))]
-pub(super) struct Bitmap {
-    blocks: [u64; BLOCKS],
+pub(super) struct Bitmap<'a> {
+    /// They are borrowed, so that `marked` can stay in a register.
+    blocks: &'a mut [u64; BLOCKS],
     /// A bit for each block that has any.
     marked: u64,
 }
 
-impl Bitmap {
+impl<'a> Bitmap<'a> {
     #[inline(always)]
-    pub(super) fn new() -> Bitmap {
-        Bitmap { blocks: [0; _], marked: 0 }
+    pub(super) fn new(blocks: &'a mut [u64; BLOCKS]) -> Self {
+        Bitmap { blocks, marked: 0 }
     }
 
     /// The blocks that have marks, each with its offset in the span.
@@ -85,7 +90,7 @@ impl Bitmap {
     }
 }
 
-impl Marks for Bitmap {
+impl Marks for Bitmap<'_> {
     #[inline(always)]
     fn note(&mut self, _: impl Kernel, index: usize, marks: u64) {
         self.blocks[index] = marks;

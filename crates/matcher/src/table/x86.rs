@@ -7,7 +7,7 @@
 
 use std::arch::x86_64::*;
 
-use super::kernel::{BIT_SHIFT, BLOCK, Bloom, FILLER, FOLD, Group, Kernel, MIX, Offsets, POSITIONS};
+use super::kernel::{BIT_SHIFT, BLOCK, Bloom, FILLER, FOLD, Group, Kernel, MIX, Offsets, POSITIONS, Shuffled};
 use super::narrowing::{self, FIELDS, Narrowing, WIDEST};
 use crate::vector::{Avx2, Avx512};
 
@@ -159,18 +159,19 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> u64 {
+    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> Shuffled {
         // SAFETY: see the module's note.
         unsafe {
             let mut any = _mm512_setzero_si512();
+            let mut left = any;
             for group in groups {
-                let mut left = _mm512_set1_epi8(-1);
+                left = _mm512_set1_epi8(-1);
                 for (at, &[low, high]) in group.iter().enumerate() {
                     left = _mm512_and_si512(left, _mm512_permutex2var_epi8(low, self.load(block, at), high));
                 }
                 any = _mm512_or_si512(any, left);
             }
-            _mm512_test_epi8_mask(any, any)
+            Shuffled { by_any_bucket: _mm512_test_epi8_mask(any, any), by_last_bucket: _mm512_movepi8_mask(left) }
         }
     }
 }
@@ -235,14 +236,15 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
-    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> u64 {
-        let mut unmarked = 0;
+    fn shuffle(self, groups: &[Self::Tables<'_>], block: &[u8]) -> Shuffled {
+        let (mut unmarked, mut by_last_bucket) = (0, 0);
         for half in 0..2 {
             // SAFETY: see the module's note.
             unsafe {
                 let mut any = _mm256_setzero_si256();
+                let mut left = any;
                 for group in groups {
-                    let mut left = _mm256_set1_epi8(-1);
+                    left = _mm256_set1_epi8(-1);
                     for (at, [low, high]) in group.by_nibble.iter().enumerate() {
                         let bytes = self.load(&block[32 * half + at..]);
                         left = _mm256_and_si256(left, self.look_up(low, bytes));
@@ -252,8 +254,9 @@ impl Kernel for Avx2 {
                 }
                 let is_zero = _mm256_movemask_epi8(_mm256_cmpeq_epi8(any, _mm256_setzero_si256()));
                 unmarked |= u64::from(is_zero as u32) << (32 * half);
+                by_last_bucket |= u64::from(_mm256_movemask_epi8(left) as u32) << (32 * half);
             }
         }
-        !unmarked
+        Shuffled { by_any_bucket: !unmarked, by_last_bucket }
     }
 }
