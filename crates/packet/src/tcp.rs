@@ -146,7 +146,11 @@ impl<'a> Tcp<'a> {
     /// The timestamp and its echo (RFC 7323 §3.2).
     #[inline]
     pub fn timestamps(&self) -> Option<(u32, u32)> {
-        let value = self.option(8)?;
+        // Nearly every segment that has them has the layout of the RFC's appendix A.
+        let value = match self.option_bytes() {
+            [1, 1, 8, 10, value @ ..] => value,
+            _ => self.option(8)?,
+        };
         Some((be32(value, 0)?, be32(value, 4)?))
     }
 }

@@ -1,8 +1,9 @@
 //! A TCP connection's two streams.
 
 use weir_flow::tcp::{self, Outcome};
-use weir_packet::{Packet, Side, TcpFlags};
+use weir_packet::{Packet, Side, Tcp, TcpFlags};
 
+use crate::announced::Announced;
 use crate::chunk::{Chunk, Overlap, Placement, StreamLimits};
 use crate::half::Half;
 use crate::overlap::HostOs;
@@ -40,6 +41,7 @@ impl<'a> Segment<'a> {
 #[derive(Default)]
 pub struct Connection {
     halves: [Half; 2],
+    announced: [Announced; 2],
     life_cycle: tcp::Connection,
     /// The side whose only data so far came in its SYN.
     syn_data_from: Option<Side>,
@@ -83,7 +85,7 @@ impl Connection {
         self.halves[side.index()].has_passed_fin()
     }
 
-    /// Whether bytes wait behind a hole.
+    /// Whether bytes wait behind a hole, or for their receiver to show that it has taken them.
     pub fn has_hole(&self) -> bool {
         self.halves.iter().any(Half::has_hole)
     }
@@ -161,14 +163,16 @@ impl Connection {
         limits: &StreamLimits,
         out: impl FnMut(Side, Chunk<'_>),
     ) -> Placement {
-        self.handle_cut_segment(segment, 0, receiver, limits, out)
+        self.handle_captured(segment, None, 0, receiver, limits, out)
     }
 
-    /// The same for a segment whose last `cut` bytes were not captured. They are a gap.
+    /// The same for a segment whose last `cut` bytes were not captured, and are a gap. The window and the timestamp in its
+    /// `header` help to tell which segments the receiver discards.
     #[inline]
-    pub fn handle_cut_segment(
+    pub fn handle_captured(
         &mut self,
         segment: &Segment<'_>,
+        header: Option<&Tcp<'_>>,
         cut: u32,
         receiver: impl FnOnce() -> HostOs,
         limits: &StreamLimits,
@@ -189,6 +193,10 @@ impl Connection {
             let peer = sender.other();
             self.halves[peer.index()].handle_ack(ack, limits, &mut |chunk| out(peer, chunk));
         }
+        if let Some(header) = header.filter(|_| flags.contains(TcpFlags::SYN) && !was_established) {
+            self.announced[sender.index()].handle_syn(header);
+        }
+        let is_suspect = !flags.contains(TcpFlags::SYN) && !self.is_acceptable(segment, header);
         let (half, own) = (&mut self.halves[sender.index()], &mut |chunk: Chunk<'_>| out(sender, chunk));
         let seq = seq.wrapping_add(flags.contains(TcpFlags::SYN).into());
         let placement = if payload.is_empty() {
@@ -196,7 +204,7 @@ impl Connection {
         } else if flags.contains(TcpFlags::SYN) && was_established {
             Placement::Outside
         } else {
-            half.handle_data(seq, payload, || receiver().segment_policy(), limits, own)
+            half.handle_data(seq, payload, is_suspect, || receiver().segment_policy(), limits, own)
         };
         if !payload.is_empty() && placement != Placement::Outside {
             self.syn_data_from =
@@ -222,6 +230,28 @@ impl Connection {
             && self.is_established()
             && !(segment.flags.contains(TcpFlags::ACK)
                 && self.life_cycle.sender(segment.sender.other()).is_near(segment.ack))
+    }
+
+    /// Takes note of a segment's header, and answers whether its acknowledgment and its timestamp suit its receiver. They
+    /// may also seem not to because the capture has missed something.
+    #[inline]
+    fn is_acceptable(&mut self, segment: &Segment<'_>, header: Option<&Tcp<'_>>) -> bool {
+        let (own, peer) = (segment.sender.index(), segment.sender.other().index());
+        if !self.life_cycle.has_both_syns() || !self.is_established() || self.halves[own].is_stopped() {
+            return true;
+        }
+        let uses_timestamps = self.announced[peer].uses_timestamps();
+        let timestamp = header.filter(|_| uses_timestamps).and_then(Tcp::timestamps).map(|(own, _)| own);
+        let announced = &mut self.announced[own];
+        let is_acceptable = self.halves[peer].expects_ack(segment.ack, announced.widest_window())
+            && !timestamp.is_some_and(|timestamp| announced.is_stale(timestamp));
+        if is_acceptable {
+            announced.note_window(header.map_or(0, Tcp::window));
+            if let Some(timestamp) = timestamp.filter(|_| self.halves[own].is_next(segment.seq)) {
+                announced.note_timestamp(timestamp);
+            }
+        }
+        is_acceptable
     }
 
     /// Ends the streams that a segment from `sender` has completed, the other side's first.
@@ -399,6 +429,19 @@ mod tests {
             assert!(trace.connection.memory() <= 2000);
         }
         assert_eq!(trace.text, format!("<1>{}", "x".repeat(99)));
+    }
+
+    #[test]
+    fn bytes_that_acknowledge_what_was_never_seen_are_capped() {
+        let mut trace = Trace::open(7);
+        trace.limits.out_of_order = 2000;
+        trace.feed(Segment { sender: SERVER, seq: 0, ack: 8, flags: TcpFlags::SYN | TcpFlags::ACK, payload: b"" });
+        for seq in 8..108 {
+            trace.feed(Segment { sender: CLIENT, seq, ack: 5000, flags: TcpFlags::ACK, payload: b"x" });
+            assert!((1..=2000).contains(&trace.connection.memory()));
+        }
+        trace.ack(100);
+        assert_eq!(trace.text, "x".repeat(100));
     }
 
     #[test]

@@ -70,11 +70,16 @@ impl Half {
             return;
         }
         if self.seen == 0 {
-            *self = Half { base: start, is_placed: true, stopped: self.stopped, ..Half::default() };
+            *self = self.empty_at(start);
         } else if !(0..=self.seen as i64).contains(&self.offset(start)) {
             let (next, base) = (self.next, start.wrapping_sub(self.next as u32));
-            *self = Half { base, is_placed: true, next, seen: next, stopped: self.stopped, ..Half::default() };
+            *self = Half { next, seen: next, ..self.empty_at(base) };
         }
+    }
+
+    /// A stream of the same connection that starts at `base`, and has had nothing.
+    fn empty_at(&self, base: u32) -> Half {
+        Half { base, is_placed: true, stopped: self.stopped, ..Half::default() }
     }
 
     /// The offset of `seq` that is nearest to the furthest byte seen.
@@ -100,6 +105,21 @@ impl Half {
                 self.drain(limits, false, out);
             }
         }
+    }
+
+    /// Whether its sender would take `ack`, as far as the capture tells. Hosts discard a segment that acknowledges what
+    /// they have not sent (RFC 9293, section 3.10.7.4), or what lies more than a `window` back (RFC 5961, section 5.2).
+    #[inline]
+    pub(crate) fn expects_ack(&self, ack: u32, window: u32) -> bool {
+        // `acked` alone would let a bare ACK from far ahead make the true ones look old.
+        let oldest = self.acked.min(self.seen) as i64 - i64::from(window);
+        (oldest..=self.seen as i64 + i64::from(self.has_fin)).contains(&self.offset_from(self.base, ack))
+    }
+
+    /// Whether `seq` is its first byte that has not been yielded.
+    #[inline]
+    pub(crate) fn is_next(&self, seq: u32) -> bool {
+        seq == self.base.wrapping_add(self.next as u32)
     }
 
     /// An offset as the reader of the chunks counts it, if it lies after the urgent bytes that were left out.
@@ -135,13 +155,15 @@ impl Half {
 
     /// Forgets all but where it starts.
     pub(crate) fn rewind(&mut self) {
-        *self = Half { base: self.base, is_placed: self.is_placed, stopped: self.stopped, ..Half::default() };
+        *self = Half { is_placed: self.is_placed, ..self.empty_at(self.base) };
     }
 
+    /// Data that `is_suspect` waits until it is acknowledged, so that other bytes can take its place.
     pub(crate) fn handle_data(
         &mut self,
         seq: u32,
         data: &[u8],
+        is_suspect: bool,
         policy: impl FnOnce() -> Policy,
         limits: &StreamLimits,
         out: &mut impl FnMut(Chunk<'_>),
@@ -161,12 +183,17 @@ impl Half {
         // Bytes after a FIN mean that the FIN was not the sender's, or that the receiver never took it.
         self.ended = false;
         let fresh = &data[(next - start).max(0) as usize..];
-        if start <= next && self.waiting.is_none() {
+        if start <= next && self.waiting.is_none() && (!is_suspect || self.acked > self.next) {
             self.yield_data(fresh, limits, out);
             return if start == next && !self.stopped { Placement::InOrder } else { Placement::Reordered };
         }
         let origin = start.max(0) as u64..end as u64;
-        self.waiting.get_or_insert_default().insert(start.max(next) as u64, fresh, &origin, policy());
+        let waiting = self.waiting.get_or_insert_default();
+        if is_suspect {
+            waiting.insert_suspect(start.max(next) as u64, fresh, &origin);
+        } else {
+            waiting.insert(start.max(next) as u64, fresh, &origin, policy());
+        }
         self.drain(limits, false, out);
         if self.stopped { Placement::Outside } else { Placement::Reordered }
     }
@@ -254,20 +281,20 @@ impl Half {
     fn drain(&mut self, limits: &StreamLimits, give_up: bool, out: &mut impl FnMut(Chunk<'_>)) {
         let Some(mut waiting) = self.waiting.take() else { return };
         while let Some(start) = waiting.start().filter(|_| !self.stopped) {
-            if let Some(bytes) = waiting.take_at(self.next) {
-                self.yield_data(&bytes, limits, out);
-                continue;
-            }
-            let cause = if give_up || self.acked >= start {
-                GapCause::Missed
-            } else if waiting.memory() > limits.out_of_order {
-                GapCause::Overflow
-            } else {
+            let (is_next, is_full) = (start == self.next, waiting.memory() > limits.out_of_order);
+            let is_missed = give_up || self.acked >= start;
+            let is_due =
+                if is_next { !waiting.starts_with_suspect() || give_up || self.acked > start } else { is_missed };
+            if !is_due && !is_full {
                 self.waiting = Some(waiting);
                 return;
-            };
-            out(Chunk::Gap(start - self.next, cause));
-            self.next = start;
+            }
+            if let Some(bytes) = waiting.take_at(self.next) {
+                self.yield_data(&bytes, limits, out);
+            } else {
+                out(Chunk::Gap(start - self.next, if is_missed { GapCause::Missed } else { GapCause::Overflow }));
+                self.next = start;
+            }
         }
     }
 }

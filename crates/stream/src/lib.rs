@@ -5,6 +5,7 @@
 //!
 //! Both kinds of reassembly settle overlaps as the receiving host would: see [`HostOs`].
 
+mod announced;
 mod chunk;
 mod connection;
 mod defrag;

@@ -12,6 +12,8 @@ struct Piece {
     bytes: Box<[u8]>,
     /// The extent of the packet that it came from, which is what overlap policies compare.
     origin: Range<u64>,
+    /// Whether its receiver may have discarded that packet.
+    is_suspect: bool,
 }
 
 /// Disjoint pieces, by offset.
@@ -23,9 +25,18 @@ pub(crate) struct Pieces {
 
 impl Pieces {
     /// Adds `data` at offset `start`. It is part of a packet that covered `origin`.
-    ///
-    /// The work is linear in `data`: every old piece that it meets shares at least a byte with it.
     pub(crate) fn insert(&mut self, start: u64, data: &[u8], origin: &Range<u64>, new_wins: Policy) {
+        self.add(start, data, origin, Some(new_wins));
+    }
+
+    /// Adds bytes that their receiver may have discarded. They replace no others, and any others replace them.
+    pub(crate) fn insert_suspect(&mut self, start: u64, data: &[u8], origin: &Range<u64>) {
+        self.add(start, data, origin, None);
+    }
+
+    /// Suspect bytes have no `policy`. The work is linear in `data`: every old piece that it meets shares at least a byte
+    /// with it.
+    fn add(&mut self, start: u64, data: &[u8], origin: &Range<u64>, policy: Option<Policy>) {
         let end = start + data.len() as u64;
         let part = |from: u64, to: u64| &data[(from - start) as usize..(to - start) as usize];
         let first = self.map.range(..=start).next_back().map_or(start, |(&at, _)| at);
@@ -39,17 +50,19 @@ impl Pieces {
                 holes.push(covered..from);
             }
             covered = to;
-            if new_wins(origin, &old.origin) {
+            if policy.is_some_and(|new_wins| old.is_suspect || new_wins(origin, &old.origin)) {
                 old.bytes[(from - at) as usize..(to - at) as usize].copy_from_slice(part(from, to));
                 if to - from == old.bytes.len() as u64 {
                     old.origin = origin.clone();
+                    old.is_suspect = false;
                 }
             }
         }
         for hole in holes.into_iter().chain((covered < end).then_some(covered..end)) {
             let bytes = part(hole.start, hole.end);
             self.bytes += bytes.len();
-            self.map.insert(hole.start, Piece { bytes: bytes.into(), origin: origin.clone() });
+            let piece = Piece { bytes: bytes.into(), origin: origin.clone(), is_suspect: policy.is_none() };
+            self.map.insert(hole.start, piece);
         }
     }
 
@@ -70,6 +83,11 @@ impl Pieces {
     /// The offset of the first piece.
     pub(crate) fn start(&self) -> Option<u64> {
         self.map.first_key_value().map(|(&at, _)| at)
+    }
+
+    /// Whether the first piece is suspect.
+    pub(crate) fn starts_with_suspect(&self) -> bool {
+        self.map.first_key_value().is_some_and(|(_, piece)| piece.is_suspect)
     }
 
     /// The offset just past the last piece.

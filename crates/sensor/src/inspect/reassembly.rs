@@ -60,12 +60,13 @@ impl Reassembly {
         if flow.passed {
             flow.tcp.stop();
         }
+        let header = packet.tcp();
         if segment.flags.contains(TcpFlags::URG) && !config.urgent_inline {
-            flow.tcp.leave_out_urgent(segment, packet.tcp().map_or(0, |tcp| tcp.urgent_pointer()));
+            flow.tcp.leave_out_urgent(segment, header.as_ref().map_or(0, |tcp| tcp.urgent_pointer()));
         }
         let (limits, receiver) = (limits(config, flow), || config.os_of(packet.dst()));
         let push = |side, chunk: Chunk<'_>| self.push(side, chunk, segment.payload);
-        flow.tcp.handle_cut_segment(segment, bytes_cut(packet), receiver, &limits, push)
+        flow.tcp.handle_captured(segment, header.as_ref(), bytes_cut(packet), receiver, &limits, push)
     }
 
     /// Gives up every hole, so that all which waits is yielded.

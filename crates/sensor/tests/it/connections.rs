@@ -110,6 +110,47 @@ fn data_in_a_syn_ack_that_was_not_taken_does_not_displace_the_stream() {
     assert_eq!(sids(r#"alert tcp any any -> any any (content:"marker"; sid:1;)"#, &frames), [1]);
 }
 
+/// A connection with timestamps whose client sends `junk` with this acknowledgment and time, and then a request.
+fn request_after_junk(junk: &[u8], (ack, time): (u32, u32)) -> Vec<Vec<u8>> {
+    let stamped = |path: Path, mut segment: Segment, time: u32, payload: &[u8]| {
+        segment.options = [&[1, 1, 8, 10], &time.to_be_bytes(), &[0; 4]].map(|part| &part[..]).concat();
+        path.tcp(segment, payload)
+    };
+    let (up, down) = (Path::new(CLIENT, SERVER), Path::new(SERVER, CLIENT));
+    vec![
+        stamped(up, Segment::new(TcpFlags::SYN, 0, 0), 500, b""),
+        stamped(down, Segment::new(SYN_ACK, 1_000_000, 1), 9, b""),
+        stamped(up, Segment::new(TcpFlags::ACK, 1, 1_000_001), 600, b""),
+        stamped(up, Segment::new(TcpFlags::ACK, 1, ack), time, junk),
+        stamped(up, Segment::new(TcpFlags::ACK, 1, 1_000_001), 600, b"GET /marker HTTP/1.1\r\n\r\n"),
+    ]
+}
+
+/// The acknowledgments and times for which the server discards a segment.
+const DISCARDED: [(u32, u32); 4] = [(1_000_002, 600), (1_070_000, 600), (900_000, 600), (1_000_001, 598)];
+
+#[test]
+fn junk_that_the_receiver_discards_hides_no_request() {
+    for header in DISCARDED {
+        assert_eq!(sids(URI, &request_after_junk(b"GET /other HTTP/1.1\r\n\r\n", header)), [1], "{header:?}");
+    }
+    // The server takes these, and so ignores the request.
+    for header in [(990_000, 600), (1_000_001, 599), (1_000_001, 0)] {
+        assert!(sids(URI, &request_after_junk(b"GET /other HTTP/1.1\r\n\r\n", header)).is_empty(), "{header:?}");
+    }
+}
+
+#[test]
+fn data_that_only_seems_discarded_is_inspected_once_it_is_acknowledged_or_its_flow_ends() {
+    for header in DISCARDED {
+        let frames = &request_after_junk(b"GET /marker HTTP/1.1\r\n\r\n", header)[..4];
+        let mut bench = Bench::new(URI);
+        assert!(bench.feed(frames).sids().is_empty(), "{header:?}");
+        assert_eq!(bench.feed(&[server(TcpFlags::ACK, 1_000_001, 25, b"")]).sids(), [1], "{header:?}");
+        assert_eq!(sids(URI, frames), [1], "{header:?}");
+    }
+}
+
 #[test]
 fn what_the_snap_length_cut_off_is_a_gap() {
     let rules = r#"

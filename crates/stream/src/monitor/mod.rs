@@ -9,6 +9,7 @@ mod peer;
 
 use weir_packet::{Tcp, TcpFlags};
 
+pub(crate) use self::peer::MAX_SCALE;
 use self::peer::{Header, Peer, is_after};
 use crate::HostOs;
 

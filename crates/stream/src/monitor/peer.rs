@@ -5,7 +5,7 @@ use weir_packet::{Tcp, TcpFlags};
 /// Data that starts this far past the rest is held apart from it.
 const LEAP: u32 = 256 << 10;
 /// The largest shift of a window (RFC 7323, section 2.3).
-pub(super) const MAX_SCALE: u8 = 14;
+pub(crate) const MAX_SCALE: u8 = 14;
 
 #[inline]
 pub(super) fn is_after(this: u32, that: u32) -> bool {
@@ -26,11 +26,7 @@ pub(super) struct Header {
 impl Header {
     #[inline]
     pub(super) fn new(end: usize, tcp: &Tcp<'_>, length: u32) -> Header {
-        let timestamp = match *tcp.option_bytes() {
-            [] => None,
-            [1, 1, 8, 10, a, b, c, d, ..] => Some(u32::from_be_bytes([a, b, c, d])),
-            _ => tcp.timestamps().map(|both| both.0),
-        };
+        let timestamp = tcp.timestamps().map(|(own, _)| own);
         let scale = if tcp.flags().contains(TcpFlags::SYN) {
             tcp.window_scale().map(|scale| if scale > MAX_SCALE { 0 } else { scale })
         } else {
