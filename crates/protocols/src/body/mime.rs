@@ -1,5 +1,7 @@
 //! The files in a mail or in a multipart form (RFC 2046), line by line.
 
+use std::borrow::Cow;
+
 use bytesize::ByteSize;
 use weir_rules::Buffer;
 use weir_rules::Direction::ToServer;
@@ -78,20 +80,28 @@ impl Mime {
             self.headers.clear();
             self.in_headers = !is_last;
         } else if self.in_headers {
+            if let Some(mail) = self.mail.as_mut().filter(|_| self.is_text) {
+                mail.text(transaction, line);
+            }
             if chomp(line).is_empty() && !continues {
                 self.start_part(transaction, cx);
             } else {
                 self.headers.push_line(line, config::length(cx.config.header_limit));
             }
+        } else if self.file.is_none() && !continues && self.starts_with_delimiter(line) {
+            // RFC 2046, section 5.1.1 lets a receiver take this for a boundary, and many do not. So it ends no file, no
+            // text and no multipart.
+            self.in_headers = true;
         } else if self.file.is_some() || self.is_text {
             cx.note_ambiguity(|| self.file.is_some() && !self.transfer.is_well_formed(line));
             self.decoded.clear();
             self.decoded.extend_from_slice(self.line_end);
             self.line_end = self.transfer.decode(line, &mut self.decoded);
-            match (self.file, &mut self.mail) {
-                (Some(file), _) => file.append(transaction, cx, &self.decoded),
-                (None, Some(mail)) => mail.text(transaction, &self.decoded),
-                (None, None) => {}
+            if let Some(file) = self.file {
+                file.append(transaction, cx, &self.decoded);
+            }
+            if let Some(mail) = self.mail.as_mut().filter(|_| self.is_text) {
+                mail.text(transaction, &self.decoded);
             }
         }
     }
@@ -135,6 +145,10 @@ impl Mime {
         })
     }
 
+    fn starts_with_delimiter(&self, line: &[u8]) -> bool {
+        line.strip_prefix(b"--").is_some_and(|rest| self.boundaries.iter().any(|boundary| rest.starts_with(boundary)))
+    }
+
     fn start_part(&mut self, transaction: &mut Transaction, cx: &mut Context) {
         let headers = &self.headers;
         cx.stats.oversized += u64::from(headers.overflowed());
@@ -148,7 +162,9 @@ impl Mime {
         if names.is_empty() && is_mail {
             names = parameters::file_names(&kind, "name");
         }
-        let boundary = parameters::boundary(&kind);
+        let is_multipart = parameters::is_multipart(&kind);
+        // A boundary in another type must not cut a file short.
+        let boundary = parameters::boundary(&kind).filter(|_| is_multipart || names.is_empty());
         cx.note_ambiguity(|| {
             !parameters::is_plain_type(&kind) || !disposition.is_empty() && !parameters::is_plain(&disposition)
         });
@@ -177,17 +193,17 @@ impl Mime {
             ToServer,
             "smtp.mime_max_boundaries",
         );
-        match boundary {
-            Some(boundary) if self.boundaries.len() < MAX_DEPTH => self.boundaries.push(boundary.to_vec()),
-            None if after(&kind, b"message/rfc822").is_some() && matches!(self.transfer, Transfer::Identity) => {
-                self.in_headers = true;
-            }
-            None if names.is_empty() => self.is_text = self.mail.as_ref().is_some_and(|mail| mail.reads_text()),
-            _ => {
-                let limit = self.limit(cx);
-                self.file =
-                    Some(FileWriter::open(transaction, cx, ToServer, name, limit)).filter(|file| file.is_wanted());
-            }
+        let has_parts = is_multipart && boundary.is_some();
+        let is_too_deep = self.boundaries.len() >= MAX_DEPTH;
+        let is_file = if has_parts { is_too_deep } else { !names.is_empty() };
+        self.boundaries.extend(boundary.filter(|_| !is_too_deep).map(Cow::into_owned));
+        if after(&kind, b"message/rfc822").is_some() && matches!(self.transfer, Transfer::Identity) {
+            self.in_headers = true;
+        } else if is_file {
+            let limit = self.limit(cx);
+            self.file = Some(FileWriter::open(transaction, cx, ToServer, name, limit)).filter(|file| file.is_wanted());
+        } else if !has_parts {
+            self.is_text = self.mail.as_ref().is_some_and(|mail| mail.reads_text());
         }
         self.headers.clear();
     }

@@ -8,18 +8,34 @@ use crate::formats::text::{self, after, hex_byte, is_token, split_once};
 /// Further numbered parts of one parameter are left out.
 const MAX_PARTS: usize = 1024;
 
-/// Each name with its value, without quotes.
-fn pairs(header: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    let (mut quoted, mut escaped) = (false, false);
-    let parts = header.split(move |&byte| {
-        quoted ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        byte == b';' && !quoted
-    });
-    parts.filter_map(|part| split_once(part, b'=')).map(|(name, value)| match value.trim_ascii() {
-        [b'"', inner @ .., b'"'] | [b'"', inner @ ..] => (name.trim_ascii(), inner),
-        bare => (name.trim_ascii(), bare),
+/// Each name with its value as it is written. A quotation mark counts only where a value starts, so a stray one hides no
+/// later parameter.
+fn written_pairs(mut header: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    std::iter::from_fn(move || {
+        let (before, rest) = split_once(header, b'=')?;
+        let name = before.rsplit(|&byte| byte == b';').next()?.trim_ascii();
+        let rest = rest.trim_ascii_start();
+        let quoted_length = quoted(rest).map_or(0, |inner| 1 + inner.len());
+        let end = memchr::memchr(b';', &rest[quoted_length..]).map_or(rest.len(), |at| quoted_length + at);
+        header = &rest[end..];
+        Some((name, rest[..end].trim_ascii_end()))
     })
+}
+
+/// If `text` starts with a quotation mark, what lies between that and the one which closes it, or else the end.
+fn quoted(text: &[u8]) -> Option<&[u8]> {
+    let (rest, mut is_escaped) = (text.strip_prefix(b"\"")?, false);
+    let is_closing = |&byte: &u8| {
+        let is_closing = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        is_closing
+    };
+    rest.split(is_closing).next()
+}
+
+/// Each name with its value, without quotes and without what follows them.
+fn pairs(header: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    written_pairs(header).map(|(name, value)| (name, quoted(value).unwrap_or(value)))
 }
 
 /// Whether a header is a type and then parameters that need no decoding, so that all parsers read it alike.
@@ -37,7 +53,8 @@ pub(crate) fn is_plain(header: &[u8]) -> bool {
 
 /// Whether all parsers agree on whether a `Content-Type` has a boundary, and on which.
 pub(crate) fn is_plain_type(header: &[u8]) -> bool {
-    !text::contains(header, b"boundary") || is_plain(header) && boundary(header).is_some_and(|it| !it.is_empty())
+    !text::contains(header, b"boundary")
+        || is_plain(header) && is_multipart(header) && boundary(header).is_some_and(|it| !it.is_empty())
 }
 
 /// A parameter as `name=value` gives it.
@@ -67,17 +84,26 @@ pub(crate) fn extended(header: &[u8], name: &str) -> Option<Vec<u8>> {
     (!parts.is_empty()).then_some(joined)
 }
 
+pub(crate) fn is_multipart(content_type: &[u8]) -> bool {
+    after(content_type, b"multipart/").is_some()
+}
+
+/// The boundary that a `Content-Type` gives, whatever its type. Not every receiver looks at that.
 pub(crate) fn boundary(content_type: &[u8]) -> Option<Cow<'_, [u8]>> {
-    let header = after(content_type, b"multipart/")?;
-    plain(header, "boundary").map(Cow::from).or_else(|| extended(header, "boundary").map(Cow::from))
+    plain(content_type, "boundary").map(Cow::from).or_else(|| extended(content_type, "boundary").map(Cow::from))
 }
 
 /// Every name that a receiver could give the file: programs differ on which spelling wins.
 pub(crate) fn file_names<'a>(header: &'a [u8], name: &str) -> Vec<Cow<'a, [u8]>> {
     let plain = plain(header, name);
+    let written = written_pairs(header).find(|pair| pair.0.eq_ignore_ascii_case(name.as_bytes()));
+    // Some programs read on past a quotation mark that is not the last.
+    let longest = written.map(|(_, value)| match value {
+        [b'"', inner @ .., b'"'] | [b'"', inner @ ..] | inner => inner,
+    });
     let decoded = [plain.and_then(unquote), plain.and_then(decode_words), extended(header, name)];
-    let mut names: Vec<_> =
-        plain.map(Cow::from).into_iter().chain(decoded.into_iter().flatten().map(Cow::from)).collect();
+    let as_sent = [longest, plain].into_iter().flatten().map(Cow::from);
+    let mut names: Vec<_> = as_sent.chain(decoded.into_iter().flatten().map(Cow::from)).collect();
     names.dedup();
     names
 }

@@ -52,7 +52,7 @@ fn bombs_with_large_windows_stay_small() {
 
 #[test]
 fn a_file_has_every_name_that_a_receiver_could_give_it() {
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 10] = [
         (r#"filename="mar\ker\\.exe""#, &[r"mar\ker\\.exe", r"marker\.exe"]),
         ("filename*0=\"mar\";\r\n filename*1=\"ker.exe\"", &["marker.exe"]),
         ("FILENAME*10=.exe; filename*2=ker; filename*0=mar", &["marker.exe"]),
@@ -61,6 +61,8 @@ fn a_file_has_every_name_that_a_receiver_could_give_it() {
         ("filename=a.txt; filename*=utf-8''marker.exe", &["a.txt", "marker.exe"]),
         ("filename=\"=?x?B?bWFy?= =?x?q?k=65r_?=.exe\"", &["=?x?B?bWFy?= =?x?q?k=65r_?=.exe", "marker .exe"]),
         ("filename=a.txt; filename*=''a.txt", &["a.txt"]),
+        (r#"name=a"; filename="mar;ker.exe""#, &["mar;ker.exe"]),
+        (r#"filename="marker.exe".txt""#, &[r#"marker.exe".txt"#, "marker.exe"]),
     ];
     for (parameters, names) in cases {
         let header = format!("Content-Disposition: attachment; {parameters}");
@@ -74,6 +76,28 @@ fn a_file_has_every_name_that_a_receiver_could_give_it() {
             let outcome = flow.run();
             assert_eq!(outcome.texts(FileName), names, "{parameters}");
             assert_eq!(outcome.texts(FileData), ["MZ"]);
+        }
+    }
+}
+
+#[test]
+fn an_odd_type_or_boundary_neither_hides_a_file_nor_cuts_one_short() {
+    let file = "Content-Disposition: attachment; filename=a.exe\r\nContent-Type: a/b; boundary=C\r\n\r\n";
+    let data = "MZ\r\n--B1 or not\r\n--C\r\nend";
+    for (kind, delimiter) in [
+        ("multipart/mixed; boundary=B1", "--B1 junk"),
+        ("multipart/mixed; boundary=\"B1\"junk", "--B1"),
+        ("\"multipart/mixed; boundary=B1", "--B1"),
+        ("text/plain; boundary=B1", "--B1"),
+    ] {
+        let parts = format!("--B1\r\n\r\ntext\r\n{delimiter}\r\n{file}{data}\r\n--B1--\r\n");
+        for flow in [
+            Flow::tcp(25).client(join!("EHLO a\r\nDATA\r\nContent-Type: ", kind, "\r\n\r\n", parts, ".\r\n")),
+            Flow::tcp(80).client(with_body(&format!("POST / HTTP/1.1\r\nContent-Type: {kind}"), &parts)),
+        ] {
+            let outcome = flow.run();
+            assert!(outcome.texts(FileName).contains(&"a.exe".into()), "{kind} {delimiter}");
+            assert!(outcome.texts(FileData).contains(&data.into()), "{kind} {delimiter}");
         }
     }
 }

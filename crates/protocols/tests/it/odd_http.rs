@@ -159,6 +159,22 @@ fn bytes_that_follow_a_declared_end_at_once_are_more_of_the_body() {
 }
 
 #[test]
+fn a_body_where_none_may_be_is_named_and_decoded_by_its_headers() {
+    let headers = "Server: a\r\nContent-Disposition: inline; filename=a.exe\r\nContent-Encoding: gzip";
+    for (method, status) in [("GET", 100), ("GET", 101), ("GET", 103), ("GET", 204), ("GET", 304), ("HEAD", 200)] {
+        let outcome = Flow::tcp(80)
+            .client(format!("{method} / HTTP/1.1\r\n\r\n"))
+            .server(with_body(&format!("HTTP/1.1 {status} A\r\n{headers}"), web::gzip(b"MZ")))
+            .client(GET)
+            .server(with_body("HTTP/1.1 200 OK\r\nServer: b", ""))
+            .run();
+        assert_eq!(outcome.texts(FileName), ["a.exe"], "{status}");
+        assert_eq!(outcome.texts(FileData), ["MZ"], "{status}");
+        assert_eq!(outcome.texts(HttpServer), ["a", "b"], "{status}");
+    }
+}
+
+#[test]
 fn an_upload_that_declares_no_bytes_may_send_some_until_it_is_answered() {
     let upload = || Flow::tcp(80).client("POST /a HTTP/1.1\r\nContent-Length: 0\r\n\r\n");
     let answer = with_body("HTTP/1.1 200 OK", "");

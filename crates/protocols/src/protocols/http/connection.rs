@@ -1,11 +1,12 @@
 //! The two messages under way on a connection: pairing them, and ending them.
 
 use super::line;
-use super::message::{Expect, Message, State};
+use super::message::{Expect, Message, State, declared_framing};
 use super::pipeline::Pipeline;
 use crate::formats::headers::Headers;
 use crate::parser::prelude::*;
 use crate::protocols::http_message::content::Content;
+use crate::protocols::http_message::fields;
 
 pub(super) const UNEXPECTED_BODY: [&str; 2] = ["http.request_body_unexpected", "http.response_body_unexpected"];
 
@@ -43,6 +44,7 @@ impl Http {
         self.has_response = true;
     }
 
+    /// Takes bytes that no message has declared for a body. Any headers just before them still name and decode it.
     pub(super) fn start_stray(&mut self, out: &mut Output) {
         let direction = out.direction;
         let message = &mut self.messages[out.index()];
@@ -51,7 +53,7 @@ impl Http {
         if is_new {
             transaction.finish(direction.opposite());
         }
-        message.content = Content::new(transaction, cx, direction, &Headers::default(), &message.expansion);
+        message.content = Content::new(transaction, cx, direction, &message.headers, &message.expansion);
         message.state = State::Stray;
     }
 
@@ -81,6 +83,24 @@ impl Http {
             message.content.keep_declared(transaction);
         }
         self.messages[out.index()].state = State::Excess;
+    }
+
+    /// Awaits the next response, unless the `next` bytes start none. Some clients then take an interim one for final.
+    pub(super) fn pass_interim(&mut self, out: &mut Output, next: &[u8]) {
+        let message = &mut self.messages[out.index()];
+        if !line::is_excess(next, ToClient) {
+            message.release_headers(out);
+            message.state = State::Idle;
+            return;
+        }
+        out.cx.stats.malformed += 1;
+        message.event(out, UNEXPECTED_BODY);
+        if self.status == line::CONTINUE {
+            fields::add_trailers(out.current(&mut message.transaction), ToClient, &message.headers);
+        }
+        let state = declared_framing(&message.headers).unwrap_or(State::Stray);
+        self.start_stray(out);
+        self.messages[out.index()].state = state;
     }
 
     pub(super) fn finish_if_complete(&mut self, out: &mut Output) {

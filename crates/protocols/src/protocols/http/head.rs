@@ -74,8 +74,7 @@ impl Http {
             if self.status != line::CONTINUE {
                 fields::add_trailers(out.current(&mut message.transaction), direction, &message.headers);
             }
-            message.release_headers(out);
-            message.state = State::Idle;
+            message.state = State::Interim;
             return;
         }
         let port = out.port;
@@ -89,11 +88,12 @@ impl Http {
         let (to_http2, to_tls) = (*upgrade == *b"h2c", text::after(&upgrade, b"TLS/").is_some());
         let to_websocket = upgrade.eq_ignore_ascii_case(b"websocket");
         let is_tunnel = is_connect && (direction == ToServer || (200..300).contains(&self.status));
-        let may_switch =
-            if direction == ToServer { !upgrade.is_empty() } else { self.status == line::SWITCHING_PROTOCOLS };
+        let claims_switch = direction == ToClient && self.status == line::SWITCHING_PROTOCOLS;
+        // A 101 that names no protocol switches to none (RFC 9110, section 15.2.2).
+        let may_switch = !upgrade.is_empty() && (direction == ToServer || claims_switch);
         cx.note_ambiguity(|| (is_tunnel || may_switch) && grammar::announces_body(&message.headers));
-        cx.note_ambiguity(|| may_switch && upgrade.is_empty());
-        let has_body = !is_tunnel && (direction == ToServer || !self.answers_head);
+        cx.note_ambiguity(|| claims_switch && !may_switch);
+        let has_body = !is_tunnel && (direction == ToServer || !self.answers_head && !may_switch);
         let body = framing(transaction, direction, &message.headers, self.status).filter(|_| has_body);
         if direction == ToServer && to_http2 {
             self.upgrade = Some(Box::new(Http2::translate(transaction, &message.headers)));
@@ -131,18 +131,15 @@ impl Http {
             ToServer if is_tunnel => self.messages[ToServer as usize].state = State::Connecting,
             ToServer => {}
             ToClient if is_tunnel => out.next = Next::Recognise,
-            ToClient if self.status == line::SWITCHING_PROTOCOLS && to_http2 && out.parses(App(AppProto::Http2)) => {
+            ToClient if to_http2 && out.parses(App(AppProto::Http2)) => {
                 out.next = Next::Switch(App(AppProto::Http2), Box::new(Http2::upgraded(self.upgrade.take())));
             }
-            ToClient
-                if self.status == line::SWITCHING_PROTOCOLS && to_websocket && out.parses(websocket::PROTOCOL.id) =>
-            {
+            ToClient if to_websocket && out.parses(websocket::PROTOCOL.id) => {
                 out.next = Next::Switch(websocket::PROTOCOL.id, (websocket::PROTOCOL.parser)())
             }
             // RFC 2817.
-            ToClient if self.status == line::SWITCHING_PROTOCOLS && to_tls => out.next = Next::Recognise,
-            ToClient if self.status == line::SWITCHING_PROTOCOLS => out.next = Next::Opaque,
-            ToClient => {}
+            ToClient if to_tls => out.next = Next::Recognise,
+            ToClient => out.next = Next::Opaque,
         }
     }
 }

@@ -22,6 +22,8 @@ pub(super) enum State {
     /// After a request line without a version: headers may follow or not.
     Versionless,
     Headers,
+    /// After the headers of an interim response, which are kept until the next bytes show that it has no body.
+    Interim,
     /// In a body, with this much left.
     Body(u64),
     BodyUntilClose,
@@ -163,26 +165,38 @@ fn count(transaction: &mut Transaction, direction: Direction, length: u64) {
     }
 }
 
-/// How a message's body is delimited, if it has one (RFC 9112, section 6.3).
+fn is_chunked(headers: &Headers) -> bool {
+    headers.get("transfer-encoding").is_some_and(|encoding| text::contains(&encoding, b"chunked"))
+}
+
+fn declared_length(headers: &Headers) -> Option<u64> {
+    let value = headers.get("content-length")?;
+    let digits = value.iter().position(u8::is_ascii_digit)?;
+    text::number(&value[digits..], 10)
+}
+
+/// How `headers` delimit a body, if they declare one.
+pub(super) fn declared_framing(headers: &Headers) -> Option<State> {
+    if is_chunked(headers) {
+        return Some(State::ChunkSize);
+    }
+    declared_length(headers).filter(|&length| length > 0).map(State::Body)
+}
+
+/// How the body of a request or of a final response is delimited, if it has one (RFC 9112, section 6.3).
 pub(super) fn framing(
     transaction: &mut Transaction,
     direction: Direction,
     headers: &Headers,
     status: u64,
 ) -> Option<State> {
-    match headers.get("transfer-encoding") {
-        Some(encoding) if text::contains(&encoding, b"chunked") => return Some(State::ChunkSize),
-        Some(_) if direction == ToServer => {
-            transaction.event(direction, "http.invalid_transfer_encoding_value_in_request");
-        }
-        _ => {}
+    if is_chunked(headers) {
+        return Some(State::ChunkSize);
     }
-    let length = headers.get("content-length").and_then(|value| {
-        let digits = value.iter().position(u8::is_ascii_digit)?;
-        text::number(&value[digits..], 10)
-    });
-    match length {
-        _ if direction == ToClient && matches!(status, 100..200 | 204 | 304) => None,
+    let is_encoded = direction == ToServer && headers.get("transfer-encoding").is_some();
+    transaction.event_if(is_encoded, direction, "http.invalid_transfer_encoding_value_in_request");
+    match declared_length(headers) {
+        _ if direction == ToClient && matches!(status, 204 | 304) => None,
         Some(0) => None,
         Some(length) => Some(State::Body(length)),
         None if direction == ToClient => Some(State::BodyUntilClose),

@@ -49,7 +49,8 @@ impl Parser for Http {
                 message.keep(out, data);
                 message.write(out, data);
             }
-            State::EmptyUpload if input.front().is_empty() => return None,
+            State::EmptyUpload | State::Interim if input.front().is_empty() => return None,
+            State::Interim => self.pass_interim(out, input.front()),
             State::EmptyUpload => self.pass_declared_end(out, false, input.front()),
             State::Complete { has_body } => self.pass_declared_end(out, has_body, input.front()),
             State::Excess if line::is_excess(input.front(), out.direction) => {
@@ -248,7 +249,7 @@ impl Http {
             },
             State::ChunkEnd => message.state = State::ChunkSize,
             State::Lost | State::Body(_) | State::BodyUntilClose | State::Chunk(_) | State::Connecting => {}
-            State::Complete { .. } | State::Excess | State::EmptyUpload => {}
+            State::Complete { .. } | State::Excess | State::EmptyUpload | State::Interim => {}
         }
     }
 }

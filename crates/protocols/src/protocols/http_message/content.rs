@@ -63,15 +63,17 @@ impl Content {
         let limit = [cx.config.request_body_limit, cx.config.response_body_limit][direction as usize];
         let wants_names = transaction.wants(Buffer::FileName) || cx.files.is_tracked;
         let mut target = Target::default();
+        let mut is_form = false;
         if direction == ToServer {
             target.request_body = BodyWriter::open(transaction, cx, Buffer::HttpRequestBody, direction, limit);
             if transaction.wants(Buffer::FileData) || wants_names {
                 let kind = headers.get("content-type").unwrap_or_default();
                 let boundary = parameters::boundary(&kind);
                 target.form = boundary.map(|boundary| Box::new((Mime::form(&boundary), Pending::default())));
+                is_form = target.form.is_some() && parameters::is_multipart(&kind);
             }
         }
-        if target.form.is_none() && (direction == ToClient || is_upload(transaction)) {
+        if !is_form && (direction == ToClient || is_upload(transaction)) {
             let name = if wants_names { add_file_name(transaction, direction, headers) } else { Vec::new() };
             target.file = FileWriter::open(transaction, cx, direction, &name, limit);
             if cx.files.is_tracked
