@@ -55,6 +55,8 @@ pub struct Session {
     framers: Option<Box<[Framer; 2]>>,
     carrier: Carrier,
     ports: [u16; 2],
+    /// Whether its first bytes may lie anywhere in a message.
+    midstream: bool,
     /// Whether client and server are still a guess.
     reversible: bool,
     reversed: bool,
@@ -74,6 +76,7 @@ impl Session {
             framers: None,
             carrier,
             ports: [client_port, server_port],
+            midstream,
             reversible: midstream || carrier == Carrier::Udp,
             reversed: false,
             encrypted: false,
@@ -305,7 +308,7 @@ impl Session {
                 self.findings.directions[direction as usize] = finding(other.id);
                 cx.raise("applayer_mismatch_protocol_both_directions");
             }
-            Some(Lookup::Unknown) => cx.raise("applayer_detect_protocol_only_one_direction"),
+            Some(Lookup::Unknown) if !self.midstream => cx.raise("applayer_detect_protocol_only_one_direction"),
             _ => {}
         }
     }

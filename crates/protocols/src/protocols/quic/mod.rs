@@ -61,6 +61,13 @@ fn could_be(probe: &Probe) -> bool {
         }
 }
 
+/// Reads the frames of a version without keys as if they were in the clear, as Suricata does on QUIC's ports. That often
+/// faults a healthy packet, so it is done nowhere else.
+fn check_as_clear(out: &Output, frames: &[u8]) -> Result<(), &'static str> {
+    let is_on_port = out.cx.protocols_on(out.carrier, [out.port; 2]).any(|name| name == PROTOCOL.id.name());
+    if is_on_port { check_clear(frames) } else { Ok(()) }
+}
+
 /// A packet with a long header (RFC 9000, section 17.2).
 struct Packet<'a> {
     version: u32,
@@ -161,7 +168,7 @@ impl Parser for Quic {
             out.unsure();
         }
         if let Some(google::PublicHeader { version: Some(version), frames }) = google::PublicHeader::parse(data)
-            && let Err(event) = if has_keys(version) { Err("quic.failed_decrypt") } else { check_clear(frames) }
+            && let Err(event) = if has_keys(version) { Err("quic.failed_decrypt") } else { check_as_clear(out, frames) }
         {
             out.oddity(event);
         }
@@ -238,9 +245,8 @@ impl Quic {
         });
         // Suricata may have keys for this version.
         out.cx.note_ambiguity(|| id.is_none() && is_googles_last(packet.version));
-        // As in Suricata, such a packet is read as if it were in the clear.
         if id.is_none() && !has_keys(packet.version) {
-            return if packet.version == 0 { Ok(()) } else { check_clear(&bytes[packet.number_at..]) };
+            return if packet.version == 0 { Ok(()) } else { check_as_clear(out, &bytes[packet.number_at..]) };
         }
         self.connection_id = Some(id.ok_or("quic.failed_decrypt")?.to_vec());
         let Some((kind, body)) =
