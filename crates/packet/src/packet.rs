@@ -262,6 +262,24 @@ impl<'a> Packet<'a> {
         })
     }
 
+    /// How many bytes of its payload the capture cut off. A packet that [is short](Self::is_short) has none: taking those
+    /// bytes for a gap would let a sender hide the real ones.
+    #[inline]
+    pub fn bytes_cut(&self) -> u32 {
+        match self.frame.wire_len.saturating_sub(self.frame.data.len() as u32) {
+            0 => 0,
+            cut => cut.min(self.payload_len().saturating_sub(self.payload().len() as u32)),
+        }
+    }
+
+    /// Whether it, or a tunnel around it, claims more bytes than the wire carried. Its receiver discards it.
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        let is_truncated = |packet: &Packet<'_>| packet.fault() == Some(Fault::Truncated);
+        (is_truncated(self) || (0..self.tunnel_depth()).any(|depth| is_truncated(&self.at_depth(depth))))
+            && self.frame.wire_len as usize <= self.frame.data.len()
+    }
+
     /// The frame decoded as if first fragments were whole datagrams, which shows the flow that they belong to.
     pub fn through_first_fragment(&self) -> Packet<'a> {
         Packet { frame: self.frame, headers: decode::walk(&self.frame, MAX_TUNNELS, true) }

@@ -66,7 +66,7 @@ stats! {
     datagrams_expired,
     /// Unfinished datagrams dropped at `stream.fragment_memory`.
     datagrams_evicted,
-    /// Fragments that reach past their datagram's end, or lie too deep in other fragments.
+    /// Fragments that their receiver discards, that reach past their datagram's end, or that lie too deep in others.
     fragments_invalid,
     /// Flows begun.
     flows,

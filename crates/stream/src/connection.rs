@@ -163,22 +163,22 @@ impl Connection {
         limits: &StreamLimits,
         out: impl FnMut(Side, Chunk<'_>),
     ) -> Placement {
-        self.handle_captured(segment, None, 0, receiver, limits, out)
+        self.handle_captured(segment, None, receiver, limits, out)
     }
 
-    /// The same for a segment whose last `cut` bytes were not captured, and are a gap. The window and the timestamp in its
-    /// `header` help to tell which segments the receiver discards.
+    /// The same with the segment's `packet`, which tells more about whether the receiver discards it. Bytes that the
+    /// capture has cut off are a gap.
     #[inline]
     pub fn handle_captured(
         &mut self,
         segment: &Segment<'_>,
-        header: Option<&Tcp<'_>>,
-        cut: u32,
+        packet: Option<&Packet<'_>>,
         receiver: impl FnOnce() -> HostOs,
         limits: &StreamLimits,
         mut out: impl FnMut(Side, Chunk<'_>),
     ) -> Placement {
         let Segment { sender, seq, ack, flags, payload } = *segment;
+        let (header, cut) = (packet.and_then(Packet::tcp), packet.map_or(0, Packet::bytes_cut));
         let was_established = self.is_established();
         let is_discarded = self.is_discarded(segment);
         let is_stray = self.life_cycle.handle_segment(&segment.header(cut)) == Outcome::Stray;
@@ -193,10 +193,11 @@ impl Connection {
             let peer = sender.other();
             self.halves[peer.index()].handle_ack(ack, limits, &mut |chunk| out(peer, chunk));
         }
-        if let Some(header) = header.filter(|_| flags.contains(TcpFlags::SYN) && !was_established) {
+        if let Some(header) = header.as_ref().filter(|_| flags.contains(TcpFlags::SYN) && !was_established) {
             self.announced[sender.index()].handle_syn(header);
         }
-        let is_suspect = !flags.contains(TcpFlags::SYN) && !self.is_acceptable(segment, header);
+        let is_suspect = self.can_judge(segment)
+            && (packet.is_some_and(Packet::is_short) || !self.is_acceptable(segment, header.as_ref()));
         let (half, own) = (&mut self.halves[sender.index()], &mut |chunk: Chunk<'_>| out(sender, chunk));
         let seq = seq.wrapping_add(flags.contains(TcpFlags::SYN).into());
         let placement = if payload.is_empty() {
@@ -232,14 +233,20 @@ impl Connection {
                 && self.life_cycle.sender(segment.sender.other()).is_near(segment.ack))
     }
 
+    /// Whether enough of the connection has been seen to suspect a segment, and its stream is still read.
+    #[inline]
+    fn can_judge(&self, segment: &Segment<'_>) -> bool {
+        !segment.flags.contains(TcpFlags::SYN)
+            && self.life_cycle.has_both_syns()
+            && self.is_established()
+            && !self.is_stopped(segment.sender)
+    }
+
     /// Takes note of a segment's header, and answers whether its acknowledgment and its timestamp suit its receiver. They
     /// may also seem not to because the capture has missed something.
     #[inline]
     fn is_acceptable(&mut self, segment: &Segment<'_>, header: Option<&Tcp<'_>>) -> bool {
         let (own, peer) = (segment.sender.index(), segment.sender.other().index());
-        if !self.life_cycle.has_both_syns() || !self.is_established() || self.halves[own].is_stopped() {
-            return true;
-        }
         let uses_timestamps = self.announced[peer].uses_timestamps();
         let timestamp = header.filter(|_| uses_timestamps).and_then(Tcp::timestamps).map(|(own, _)| own);
         let announced = &mut self.announced[own];

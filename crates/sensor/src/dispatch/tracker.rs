@@ -12,7 +12,7 @@ use super::job::Job;
 use super::recording::Recording;
 use super::round::{Dispatcher, Round};
 use super::schedule::{Load, Schedule};
-use crate::config::Config;
+use crate::config::{Checksums, Config};
 use crate::detector::Detector;
 use crate::needs::Needs;
 use crate::shared::{Sequencer, Ticket};
@@ -266,6 +266,13 @@ impl Intake {
     }
 
     fn handle_fragment(&mut self, round: &mut Round<'_>, packet: &Packet<'_>, depth: usize) {
+        // Its receiver discards such a fragment, so it must not take the place of the real one.
+        let verifies = round.verifies_checksums() && self.config.stream.checksums == Checksums::All;
+        if packet.is_short() || verifies && !packet.ip_checksum_ok() {
+            self.stats.fragments += 1;
+            self.stats.fragments_invalid += 1;
+            return;
+        }
         let (receiver, now) = (self.config.stream.os_of(packet.dst()), Time::from_nanos(self.flows.clock.arrival()));
         let Some(data) = self.fragments.handle_fragment(packet, receiver, now) else { return };
         // The other pieces of a fragment inside it may come in whole packets of its tunnel, with their VLANs.

@@ -12,7 +12,7 @@ use super::input::{Input, PacketInput};
 use super::parsing::Parsing;
 use super::payload::PayloadPath;
 use super::raw::PayloadRules;
-use super::reassembly::{Piece, Reassembly, bytes_cut};
+use super::reassembly::{Piece, Reassembly};
 use super::watch::{self, Watch};
 use super::{doubts, finished};
 use crate::config::{Config, Reporting};
@@ -91,7 +91,7 @@ impl Pipeline {
         cx.direction = Some(flow.state.direction(sender));
         let is_followed = !cx.needs.watch || watch::packet(cx, &mut flow.state, sender, packet, is_intact);
         let segment = Segment::of(sender, packet).filter(|_| is_intact && is_followed);
-        if cx.config.verdicts && !flow.state.ignores_payload() && bytes_cut(packet) > 0 {
+        if cx.config.verdicts && !flow.state.ignores_payload() && packet.bytes_cut() > 0 {
             cx.doubt(&mut flow.state, Doubt::CutFrame);
         }
 

@@ -30,16 +30,6 @@ pub(super) struct Reassembly {
     bytes: Vec<u8>,
 }
 
-/// How many bytes of a packet's payload the capture cut off. A packet that only claims more than the wire carried has
-/// none: its receiver discards it, so taking those bytes for a gap would let a sender hide the real ones.
-#[inline]
-pub(super) fn bytes_cut(packet: &Packet<'_>) -> u32 {
-    match packet.frame.wire_len.saturating_sub(packet.frame.data.len() as u32) {
-        0 => 0,
-        cut => cut.min(packet.payload_len().saturating_sub(packet.payload().len() as u32)),
-    }
-}
-
 fn limits(config: &StreamConfig, flow: &FlowState) -> StreamLimits {
     match flow.app {
         // One SMB connection carries a whole session's commands, so a depth would hide all that follow a file.
@@ -60,13 +50,12 @@ impl Reassembly {
         if flow.passed {
             flow.tcp.stop();
         }
-        let header = packet.tcp();
         if segment.flags.contains(TcpFlags::URG) && !config.urgent_inline {
-            flow.tcp.leave_out_urgent(segment, header.as_ref().map_or(0, |tcp| tcp.urgent_pointer()));
+            flow.tcp.leave_out_urgent(segment, packet.tcp().map_or(0, |tcp| tcp.urgent_pointer()));
         }
         let (limits, receiver) = (limits(config, flow), || config.os_of(packet.dst()));
         let push = |side, chunk: Chunk<'_>| self.push(side, chunk, segment.payload);
-        flow.tcp.handle_captured(segment, header.as_ref(), bytes_cut(packet), receiver, &limits, push)
+        flow.tcp.handle_captured(segment, Some(packet), receiver, &limits, push)
     }
 
     /// Gives up every hole, so that all which waits is yielded.

@@ -151,6 +151,36 @@ fn data_that_only_seems_discarded_is_inspected_once_it_is_acknowledged_or_its_fl
     }
 }
 
+/// The frame with an IP length that is a byte too long.
+fn short(mut frame: Vec<u8>) -> Vec<u8> {
+    frame[17] += 1;
+    frame
+}
+
+#[test]
+fn a_packet_that_claims_more_than_the_wire_carried_hides_no_request() {
+    let mut frames = request_after_junk(b"GET /other HTTP/1.1\r\n\r\n", (1_000_001, 600));
+    let mut in_tunnel = Vec::from_iter(frames.iter().map(|frame| Wrap::Gre.apply(frame)));
+    frames[3] = short(frames[3].clone());
+    in_tunnel[3] = short(in_tunnel[3].clone());
+    assert_eq!(sids(URI, &frames), [1]);
+    assert_eq!(sids(URI, &in_tunnel), [1]);
+}
+
+#[test]
+fn a_fragment_that_the_receiver_discards_takes_no_place_in_its_datagram() {
+    let fragments = |data: &[u8]| build::fragments(&Path::new(CLIENT, SERVER).udp(data), 16, 1);
+    let (real, junk) = (fragments(b"........marker"), fragments(b"..............").remove(1));
+    let mut damaged = junk.clone();
+    damaged[24] ^= 1;
+    for (junk, verifies) in [(short(junk), false), (damaged, true)] {
+        let mut bench = Bench::new(r#"alert udp any any -> any any (content:"marker"; sid:1;)"#);
+        bench.sensor.tracker().set_verify_checksums(verifies);
+        assert_eq!(bench.feed(&[real[0].clone(), junk, real[1].clone()]).sids(), [1]);
+        assert_eq!((bench.stats().fragments, bench.stats().fragments_invalid), (3, 1));
+    }
+}
+
 #[test]
 fn what_the_snap_length_cut_off_is_a_gap() {
     let rules = r#"
