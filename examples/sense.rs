@@ -15,7 +15,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("usage: sense CAPTURE RULES".into());
     };
     let rules = RuleSet::load(&weir_rules::Config { files: vec![rules.into()], ..Default::default() })?;
-    rules.refusals().iter().for_each(|refusal| eprintln!("{refusal}"));
+    for refusal in rules.refusals() {
+        eprintln!("{refusal}");
+    }
     let mut sensor = Sensor::new(Arc::new(rules), Config::default())?;
 
     let mut source = FileSource::open(&[capture], None, &Stop::default())?;
@@ -24,7 +26,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         match source.read(Duration::from_secs(1))? {
             Read::Frames(frames) => {
                 let mut burst = pool.take();
-                frames.iter().for_each(|&frame| burst.push(&Packet::decode(frame)));
+                for &frame in frames {
+                    burst.push(&Packet::decode(frame));
+                }
                 sensor.handle_burst(burst, &mut print);
             }
             Read::Idle => {}

@@ -163,7 +163,9 @@ mod tests {
         queue.set_limit(4 << 20);
         let burst = |mark: u8, packets| {
             let mut burst = pool.take();
-            (0..packets).for_each(|_| burst.push(&Packet::decode(Frame::ethernet(&[mark; 1000], Time::ZERO))));
+            for _ in 0..packets {
+                burst.push(&Packet::decode(Frame::ethernet(&[mark; 1000], Time::ZERO)));
+            }
             burst
         };
         for mark in 0..200 {

@@ -59,7 +59,8 @@ impl Rules {
     pub fn load_after(config: &Config, earlier: Option<&Rules>) -> Result<Self> {
         let (mut options, changes) =
             (LoadOptions::default(), earlier.map(|rules| rules.changes.clone()).unwrap_or_default());
-        (options.lookups, options.changes) = (config.lookups.clone(), changes.clone());
+        options.lookups = config.lookups.clone();
+        options.changes = changes.clone();
         options.keeps_text = config.eve.outputs.iter().any(|output| output.records.alert.rule_text);
         options.prefers_suricata = config.detect.as_suricata;
         let began = Instant::now();

@@ -28,7 +28,8 @@ impl Format {
             community_id_seed: self.community_id_seed,
             ..Layout::default()
         };
-        (layout.alert.payload, layout.alert.payload_printable) = (self.payload, self.payload);
+        layout.alert.payload = self.payload;
+        layout.alert.payload_printable = self.payload;
         layout
     }
 

@@ -162,7 +162,8 @@ fn run_step<'a>(
     flows: &mut [MutexGuard<'_, Flow>],
     hints: Option<&Hints>,
 ) {
-    (cx.packet, cx.is_outside) = (None, false);
+    cx.packet = None;
+    cx.is_outside = false;
     match kind {
         StepKind::Packet { sender, reassembled, is_outside } => {
             let mut packet = take_in_hand(cx, job, index, reassembled);

@@ -90,7 +90,8 @@ fn test(setup: &Setup) -> Result<()> {
 /// needed` or `not supported`. The second result is that of loading the whole, with its rules.
 pub fn check(config: &Path, assignments: &[String]) -> Result<(Vec<[String; 3]>, Result<()>)> {
     let mut args = Args::parse_from(["suricata"]);
-    (args.config, args.assignments) = (config.into(), assignments.to_vec());
+    args.config = config.into();
+    args.assignments = assignments.to_vec();
     let setup = Setup::read(&args)?;
     let rows = setup.tree.settings().map(|(key, node)| {
         [key.clone(), node.shown(&key).to_owned(), translate::support(&key, node).name().to_owned()]

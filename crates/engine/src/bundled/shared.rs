@@ -63,8 +63,9 @@ impl Bundled {
             (open(&store.files)?, open(&store.certificates)?, &mut logic.records.storage);
         [storage.files, storage.certificates] =
             [&files, &certificates].map(|folder| folder.clone().map(|folder| folder as Arc<dyn Archive>));
-        (storage.all_files, storage.file_limit, storage.with_record) =
-            (store.all_files, store.file_limit.0 as usize, store.with_record);
+        storage.all_files = store.all_files;
+        storage.file_limit = store.file_limit.0 as usize;
+        storage.with_record = store.with_record;
         let evidence = Evidence::open(&config.evidence, config.is_live())?.map(Arc::new);
         logic.records.storage.recorder = config.records_flows().then(|| {
             let (store, after) = (evidence.clone().map(|it| it as _), config.evidence.after.0 as usize);

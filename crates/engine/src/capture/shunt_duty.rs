@@ -34,7 +34,8 @@ impl Duty {
             return None;
         }
         let pays = self.dropped * LEAST_SHARE >= all;
-        (self.read, self.dropped) = (0, 0);
+        self.read = 0;
+        self.dropped = 0;
         if self.left > 0 {
             self.left -= 1;
             return (self.left == 0).then_some(Change::Resume);

@@ -88,7 +88,8 @@ pub(super) fn find_key(text: &str, key: &[String]) -> Option<(usize, Range<usize
             _ => None,
         };
         let Some((span, inner)) = next else { break };
-        (value, found) = (inner.get_ref(), Some((depth + 1, span)));
+        value = inner.get_ref();
+        found = Some((depth + 1, span));
     }
     found
 }

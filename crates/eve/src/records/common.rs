@@ -138,7 +138,8 @@ impl Record<'_> {
     /// Adds a protocol's record to that of an alert or a file.
     pub(super) fn embed(&mut self, transaction: &Transaction, flow: Option<&Flow>, is_request_only: bool) {
         let mut view = self.layout.view(transaction.log().map_or("", |log| log.event_type), flow);
-        (view.is_embedded, view.is_request_only) = (true, is_request_only);
+        view.is_embedded = true;
+        view.is_request_only = is_request_only;
         transaction.describe(&view, self.m);
     }
 

@@ -43,7 +43,8 @@ pub(super) fn tags(mut kind: u16, mut data: &[u8], raise: Raise) -> Result<(), &
             0x86dd => return ip::start_v6(data),
             0x8100 | 0x88a8 | 0x9100 if vlans == 3 => return Err("vlan.too_many_layers"),
             0x8100 | 0x88a8 | 0x9100 => {
-                (unknown, vlans) = ("vlan.unknown_type", vlans + 1);
+                unknown = "vlan.unknown_type";
+                vlans += 1;
                 (2, 4, "vlan.header_too_small")
             }
             0x8926 => {

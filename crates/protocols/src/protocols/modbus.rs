@@ -157,7 +157,8 @@ fn request(transaction: &mut Transaction, unit: u8, code: u8, data: &[u8]) -> Op
         return Some(());
     }
     if access & READ != 0 {
-        (address, count) = (reader.be16()?, reader.be16()?);
+        address = reader.be16()?;
+        count = reader.be16()?;
     }
     let values = reader.prefixed(1)?;
     for item in 0..usize::from(count.min(most)) {

@@ -21,7 +21,8 @@ impl Detail {
     /// Notes the MAC addresses and the time to live of a packet.
     pub(crate) fn note_link(&mut self, sender: Side, packet: &Packet<'_>) {
         let [least, most] = &mut self.logged.ttls[sender.index()];
-        (*least, *most) = (if *most == 0 { packet.ttl() } else { packet.ttl().min(*least) }, packet.ttl().max(*most));
+        *least = if *most == 0 { packet.ttl() } else { packet.ttl().min(*least) };
+        *most = packet.ttl().max(*most);
         let header = packet.ethernet_offset().and_then(|at| packet.frame.data.get(at..at + 12)).unwrap_or_default();
         for (&mac, side) in header.as_chunks::<6>().0.iter().zip([sender.other(), sender]) {
             if let Some(slot) =

@@ -115,7 +115,9 @@ pub(super) fn report(cx: &mut Context<'_>, report: &Report<'_>, flow: &FlowState
     let (summary, found) = (flow.summary(), report.found);
     let mut alert = Alert::new(&report.rules.rules()[report.index].info, cx.now, found.tuple);
     alert.flow = report.in_flow.then_some((&summary, found.direction));
-    (alert.packet, alert.stream, alert.frame) = (report.packet, report.stream, found.frame.as_deref());
+    alert.packet = report.packet;
+    alert.stream = report.stream;
+    alert.frame = found.frame.as_deref();
     alert.rule_text = report.rules.text(report.index);
     let evidence = cx.config.records.storage.recorder.as_ref().and_then(|recorder| {
         let in_hand = cx.packet.map(|(burst, index)| burst.get(index as usize));

@@ -54,7 +54,9 @@ impl Context<'_> {
                 more(m);
             }
         };
-        (scene.packet, scene.number, scene.direction) = (packet.as_ref(), self.number, self.direction);
+        scene.packet = packet.as_ref();
+        scene.number = self.number;
+        scene.direction = self.direction;
         scene.variables = if flow.variables.is_some() { Some(&variables) } else { None };
         self.observer.on_event_in(event, &scene);
     }

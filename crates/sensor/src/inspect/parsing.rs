@@ -133,7 +133,8 @@ impl Parsing {
         }
         if let Some(detail) = &mut flow.detail {
             cx.events.append(self.parsers.events());
-            (detail.logged.findings, detail.logged.transactions) = (session.findings(), session.transaction_count());
+            detail.logged.findings = session.findings();
+            detail.logged.transactions = session.transaction_count();
             if reversed {
                 detail.monitor.reverse();
             }

@@ -159,7 +159,8 @@ impl Pipeline {
 
     /// Inspects a packet that has no flow: a fragment, one whose transport header is cut off, or one that is not IP.
     pub(crate) fn handle_flowless(&mut self, cx: &mut Context<'_>, packet: &Packet<'_>) {
-        (cx.now, cx.direction) = (packet.time(), None);
+        cx.now = packet.time();
+        cx.direction = None;
         self.watch.flowless(cx, packet);
         let arp = cx.needs.arp.then(|| watch::arp_message(packet)).flatten();
         if !cx.events.is_empty() || arp.is_some() {

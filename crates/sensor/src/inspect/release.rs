@@ -68,6 +68,7 @@ pub(super) fn release(cx: &mut Context<'_>, parsing: &mut Parsing, flow: &mut Fl
         parsing.recycle(transaction);
     }
     if let Some(detail) = flow.state.detail.as_mut().filter(|_| !alerts.is_empty() || !transactions.is_empty()) {
-        (detail.held.alerts, detail.held.transactions) = (alerts, transactions);
+        detail.held.alerts = alerts;
+        detail.held.transactions = transactions;
     }
 }

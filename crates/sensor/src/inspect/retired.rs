@@ -29,7 +29,8 @@ pub(super) fn log(cx: &mut Context<'_>, flow: &FlowState, transaction: &Transact
     for (direction, event) in transaction.events().filter(|_| cx.needs.anomalies) {
         let Ok(event) = str::from_utf8(event) else { continue };
         let mut anomaly = Anomaly::new(event, cx.now, Some(flow.tuple(cx.direction.unwrap_or(direction))));
-        (anomaly.flow, anomaly.transaction) = (Some(&summary), Some(transaction));
+        anomaly.flow = Some(&summary);
+        anomaly.transaction = Some(transaction);
         cx.report(&Event::Anomaly(&anomaly), flow);
     }
     if is_logged(cx, transaction)

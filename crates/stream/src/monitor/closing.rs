@@ -36,7 +36,8 @@ impl Monitor {
             || self.is_one_sided && !is_after(own.next, header.sequence)
         {
             self.accept(header);
-            (self.state, self.reset_by) = (TcpState::Closed, Some(header.end as u8));
+            self.state = TcpState::Closed;
+            self.reset_by = Some(header.end as u8);
         }
         Ok(())
     }

@@ -22,7 +22,8 @@ impl Monitor {
             (false, true) if pickup.midstream => self.state = TcpState::Established,
             _ => return false,
         }
-        (self.is_midstream, self.is_one_sided) = (true, pickup.one_sided);
+        self.is_midstream = true;
+        self.is_one_sided = pickup.one_sided;
         for peer in &mut self.peers {
             peer.scale = MAX_SCALE;
             peer.window = header.window << MAX_SCALE;
@@ -35,10 +36,12 @@ impl Monitor {
     fn take_syn(&mut self, header: &Header) {
         let own = &mut self.peers[header.end];
         own.start(header.sequence);
-        (own.timestamp, own.offered_scale) = (header.timestamp, header.scale);
+        own.timestamp = header.timestamp;
+        own.offered_scale = header.scale;
         own.next = own.next.wrapping_add(header.length);
         let other = &mut self.peers[1 - header.end];
-        (other.window, other.window_end) = (header.window, other.acknowledged.wrapping_add(header.window));
+        other.window = header.window;
+        other.window_end = other.acknowledged.wrapping_add(header.window);
         let scales = self.peers[1].offered_scale.zip(self.peers[0].offered_scale).unwrap_or_default();
         (self.peers[0].scale, self.peers[1].scale) = scales;
     }
@@ -66,8 +69,8 @@ impl Monitor {
             }
             (true, true, end) => {
                 self.state = TcpState::SynReceived;
-                (self.peers[1 - end].next, self.peers[1 - end].acknowledged) =
-                    (header.acknowledges, header.acknowledges);
+                self.peers[1 - end].next = header.acknowledges;
+                self.peers[1 - end].acknowledged = header.acknowledges;
                 self.take_syn(header);
                 if header.acknowledges != other.next {
                     return Err("stream.3whs_synack_tfo_data_ignored");
@@ -77,7 +80,8 @@ impl Monitor {
                 if header.sequence != own.next {
                     return Err("stream.3whs_async_wrong_seq");
                 }
-                (self.state, self.is_one_sided) = (TcpState::Established, true);
+                self.state = TcpState::Established;
+                self.is_one_sided = true;
                 self.peers[1 - header.end].start(header.acknowledges.wrapping_sub(1));
                 self.accept(header);
             }

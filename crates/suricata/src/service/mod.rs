@@ -185,7 +185,8 @@ impl Service {
             if let Some(engine) = &mut self.engine {
                 engine.reload(engine.config().clone(), rules.clone())?;
             }
-            (self.rules, self.loaded_at) = (rules, weir_io::now());
+            self.rules = rules;
+            self.loaded_at = weir_io::now();
             Ok(())
         });
         match &outcome {

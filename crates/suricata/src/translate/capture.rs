@@ -116,7 +116,8 @@ pub(super) fn translate(Setup { tree, args, live, .. }: &Setup, input: &Input, d
             })?;
             workers = if runmode == Some("single") { workers } else { threads.or(Some(processors)) };
             checks.set_idle();
-            (filter, checks) = (option("bpf-filter").or(filter), option("checksum-checks"));
+            filter = option("bpf-filter").or(filter);
+            checks = option("checksum-checks");
         }
     }
     draft.put("sensor.workers", workers, tree.at("runmode"));

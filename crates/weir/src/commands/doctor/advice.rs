@@ -207,7 +207,9 @@ mod tests {
         let frames = Conversation::new("10.128.0.1:4000", "198.18.0.1:80").open().request(b"hello").close().take();
         let advise = |frames: Vec<Vec<u8>>| {
             let mut sample = Sample::default();
-            frames.iter().for_each(|frame| sample.add(Frame::ethernet(frame, Time::ZERO), 1500));
+            for frame in &frames {
+                sample.add(Frame::ethernet(frame, Time::ZERO), 1500);
+            }
             commands(on_traffic(&sample, &["a;b".into()]))
         };
         let mut damaged = frames.clone();

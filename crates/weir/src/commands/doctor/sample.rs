@@ -51,7 +51,11 @@ impl Sample {
                 stop.request();
             }
             match source.read(length)? {
-                Read::Frames(frames) => frames.iter().for_each(|frame| sample.add(*frame, mtu)),
+                Read::Frames(frames) => {
+                    for &frame in frames {
+                        sample.add(frame, mtu);
+                    }
+                }
                 Read::Idle => {}
                 Read::End => break,
             }
