@@ -5,6 +5,7 @@ use weir_protocols::{Carrier, Config, Context, Session};
 use weir_rules::Buffer::*;
 use weir_rules::Direction::ToClient;
 
+use crate::flow::Event::Gap;
 use crate::flow::{Flow, Outcome};
 use crate::samples::join;
 use crate::samples::web::{self, with_body};
@@ -156,6 +157,22 @@ fn bytes_that_follow_a_declared_end_at_once_are_more_of_the_body() {
         let responses = ["<html>\n"].into_iter().chain(declared[1]).map(str::as_bytes);
         assert_eq!(outcome.values(FileData, &[ToClient]), Vec::from_iter(responses));
     }
+}
+
+#[test]
+fn a_response_may_go_on_past_its_declared_end_for_several_segments() {
+    let flow = Flow::tcp(80).client(GET).server("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nmar").server("ker");
+    let outcome = flow.client(GET).server(with_body("HTTP/1.1 404 No", "")).run();
+    assert_eq!(exchanges(&outcome), [json!(["/", 200, 6]), json!(["/", 404, 0])]);
+    assert_eq!(outcome.texts(FileData), ["marker", "ma"]);
+}
+
+#[test]
+fn a_gap_in_the_head_of_a_response_hides_no_body() {
+    let flow = Flow::tcp(80).client(GET).server("HTTP/1.1 200 OK\r\n").then(Gap(ToClient, 30)).server("\r\nmarker\n");
+    let outcome = flow.client(GET).server(with_body("HTTP/1.1 404 No", "")).run();
+    assert_eq!(outcome.texts(FileData).concat().trim(), "marker");
+    assert_eq!(outcome.texts(HttpStatusCode), ["200", "404"]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(super) enum State {
     /// Between messages.
     #[default]
     Idle,
-    /// After a gap, until a line that starts a message.
+    /// After a gap, until a line that starts a message. Among responses, any other line makes it `Stray`.
     Lost,
     /// After a request line without a version: headers may follow or not.
     Versionless,
@@ -36,7 +36,7 @@ pub(super) enum State {
     Complete {
         has_body: bool,
     },
-    /// In those bytes, until the piece in hand ends.
+    /// In those bytes. A request's end with the piece in hand.
     Excess,
     /// After an upload that declared no bytes, until it is answered. They may come all the same.
     EmptyUpload,

@@ -59,6 +59,7 @@ impl Parser for Http {
                 message.keep(out, data);
                 message.write(out, data);
             }
+            State::Excess if out.direction == ToClient && input.front().is_empty() => return None,
             State::Excess => self.finish(out),
             // A stray line end is no part of the tunnel.
             State::Connecting if matches!(input.peek()?, [b'\r' | b'\n']) => input.skip(1),
@@ -200,6 +201,12 @@ impl Http {
                 }
                 self.start_stray(out);
                 self.messages[out.index()].event(out, UNEXPECTED_BODY);
+                self.messages[out.index()].write(out, line);
+            }
+            // What follows a gap in responses is most likely a body, or leads to one.
+            State::Lost if direction == ToClient => {
+                self.start_stray(out);
+                self.messages[out.index()].skip(out, 0);
                 self.messages[out.index()].write(out, line);
             }
             State::Stray => {
