@@ -57,8 +57,6 @@ pub struct Session {
     ports: [u16; 2],
     /// Whether its first bytes may lie anywhere in a message.
     midstream: bool,
-    /// Whether client and server are still a guess.
-    reversible: bool,
     reversed: bool,
     encrypted: bool,
     switches: u8,
@@ -77,7 +75,6 @@ impl Session {
             carrier,
             ports: [client_port, server_port],
             midstream,
-            reversible: midstream || carrier == Carrier::Udp,
             reversed: false,
             encrypted: false,
             switches: 0,
@@ -327,13 +324,18 @@ impl Session {
         self.start(cx, protocol.id, parser, direction, data);
     }
 
+    /// Whether client and server are still a guess.
+    fn is_reversible(&self) -> bool {
+        self.protocol.is_none() && (self.midstream || self.carrier == Carrier::Udp)
+    }
+
     /// Whether the flow has left a protocol that leads only to TLS.
     fn expects_tls(&self) -> bool {
         self.switches > 0 && self.protocol.is_some_and(|id| !matches!(id.name(), "http" | "proxy"))
     }
 
     fn recognise(&mut self, cx: &mut Context, direction: Direction, mut data: &[u8], is_final: bool) {
-        let blank = self.probe(direction);
+        let (blank, is_reversible) = (self.probe(direction), self.is_reversible());
         let stream = &mut self.streams[direction as usize];
         if !stream.unknown {
             if !stream.pending.held().is_empty() {
@@ -346,7 +348,7 @@ impl Session {
             let is_final = is_final || first.len() >= PROBE_WINDOW;
             let probe = Probe { data: first, is_last_resort: blank.is_last_resort || is_final, ..blank };
             match cx.table.recognise(probe, is_final) {
-                Lookup::Found(protocol, actual) if actual != direction && self.reversible => {
+                Lookup::Found(protocol, actual) if actual != direction && is_reversible => {
                     self.streams.swap(0, 1);
                     self.ports.swap(0, 1);
                     self.reversed = true;
@@ -416,7 +418,6 @@ impl Session {
         self.state = State::Parsing(parser);
         self.rename(Some(id));
         self.protocol = Some(id);
-        self.reversible = false;
         for (direction, data) in [(direction.opposite(), &[][..]), (direction, data)] {
             let stream = &mut self.streams[direction as usize];
             let ended = std::mem::take(&mut stream.stopped);

@@ -3,8 +3,6 @@
 use weir_flow::tcp::after;
 use weir_packet::Tcp;
 
-use crate::monitor::MAX_SCALE;
-
 /// What one side has said in its headers.
 #[derive(Default)]
 pub(crate) struct Announced {
@@ -15,8 +13,8 @@ pub(crate) struct Announced {
 }
 
 impl Announced {
-    pub(crate) fn handle_syn(&mut self, header: &Tcp<'_>) {
-        self.window_scale = header.window_scale().map_or(0, |scale| scale.min(MAX_SCALE));
+    pub(crate) fn handle_syn(&mut self, window_scale: Option<u8>, header: &Tcp<'_>) {
+        self.window_scale = window_scale.unwrap_or(0);
         self.recent = header.timestamps().map(|(own, _)| own);
     }
 

@@ -193,10 +193,14 @@ impl Connection {
             let peer = sender.other();
             self.halves[peer.index()].handle_ack(ack, limits, &mut |chunk| out(peer, chunk));
         }
-        if let Some(header) = header.as_ref().filter(|_| flags.contains(TcpFlags::SYN) && !was_established) {
-            self.announced[sender.index()].handle_syn(header);
+        if flags.contains(TcpFlags::SYN)
+            && !was_established
+            && let Some((packet, header)) = packet.zip(header.as_ref())
+        {
+            self.announced[sender.index()].handle_syn(tcp::Segment::of(sender, packet, header).scale, header);
         }
-        let is_suspect = self.can_judge(segment)
+        let is_suspect = self.is_past_handshake(segment)
+            && !self.is_stopped(sender)
             && (packet.is_some_and(Packet::is_short) || !self.is_acceptable(segment, header.as_ref()));
         let (half, own) = (&mut self.halves[sender.index()], &mut |chunk: Chunk<'_>| out(sender, chunk));
         let seq = seq.wrapping_add(flags.contains(TcpFlags::SYN).into());
@@ -226,20 +230,15 @@ impl Connection {
     /// sent (RFC 9293, section 3.10.7.4). Its data would otherwise take the place of the real bytes.
     #[inline]
     pub fn is_discarded(&self, segment: &Segment<'_>) -> bool {
-        !segment.flags.contains(TcpFlags::SYN)
-            && self.life_cycle.has_both_syns()
-            && self.is_established()
+        self.is_past_handshake(segment)
             && !(segment.flags.contains(TcpFlags::ACK)
                 && self.life_cycle.sender(segment.sender.other()).is_near(segment.ack))
     }
 
-    /// Whether enough of the connection has been seen to suspect a segment, and its stream is still read.
+    /// Whether `segment` comes after a handshake that was seen whole, which is needed to judge it.
     #[inline]
-    fn can_judge(&self, segment: &Segment<'_>) -> bool {
-        !segment.flags.contains(TcpFlags::SYN)
-            && self.life_cycle.has_both_syns()
-            && self.is_established()
-            && !self.is_stopped(segment.sender)
+    fn is_past_handshake(&self, segment: &Segment<'_>) -> bool {
+        !segment.flags.contains(TcpFlags::SYN) && self.life_cycle.has_both_syns() && self.is_established()
     }
 
     /// Takes note of a segment's header, and answers whether its acknowledgment and its timestamp suit its receiver. They

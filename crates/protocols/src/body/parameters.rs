@@ -10,7 +10,7 @@ const MAX_PARTS: usize = 1024;
 
 /// Each name with its value as it is written. A quotation mark counts only where a value starts, so a stray one hides no
 /// later parameter.
-fn written_pairs(mut header: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+fn pairs(mut header: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     std::iter::from_fn(move || {
         let (before, rest) = split_once(header, b'=')?;
         let name = before.rsplit(|&byte| byte == b';').next()?.trim_ascii();
@@ -33,9 +33,14 @@ fn quoted(text: &[u8]) -> Option<&[u8]> {
     rest.split(is_closing).next()
 }
 
-/// Each name with its value, without quotes and without what follows them.
-fn pairs(header: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    written_pairs(header).map(|(name, value)| (name, quoted(value).unwrap_or(value)))
+/// A value without its quotes, and without what follows them.
+fn bare(value: &[u8]) -> &[u8] {
+    quoted(value).unwrap_or(value)
+}
+
+/// The first value of a parameter, as it is written.
+fn written<'a>(header: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    pairs(header).find(|pair| pair.0.eq_ignore_ascii_case(name.as_bytes())).map(|pair| pair.1)
 }
 
 /// Whether a header is a type and then parameters that need no decoding, so that all parsers read it alike.
@@ -59,7 +64,7 @@ pub(crate) fn is_plain_type(header: &[u8]) -> bool {
 
 /// A parameter as `name=value` gives it.
 pub(crate) fn plain<'a>(header: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    pairs(header).find(|pair| pair.0.eq_ignore_ascii_case(name.as_bytes())).map(|pair| pair.1)
+    written(header, name).map(bare)
 }
 
 /// A parameter as `name*=utf-8''a%20b` or the numbered `name*0`, `name*1*` and so on give it (RFC 2231 and RFC 8187).
@@ -67,7 +72,7 @@ pub(crate) fn extended(header: &[u8], name: &str) -> Option<Vec<u8>> {
     let parts = pairs(header).filter_map(|(key, value)| {
         let suffix = after(key, name.as_bytes())?.strip_prefix(b"*")?;
         let number = if suffix.is_empty() { 0 } else { text::number(suffix, 10)? };
-        Some((number, key.ends_with(b"*"), value))
+        Some((number, key.ends_with(b"*"), bare(value)))
     });
     let mut parts: Vec<_> = parts.take(MAX_PARTS).collect();
     parts.sort_by_key(|part| part.0);
@@ -95,10 +100,10 @@ pub(crate) fn boundary(content_type: &[u8]) -> Option<Cow<'_, [u8]>> {
 
 /// Every name that a receiver could give the file: programs differ on which spelling wins.
 pub(crate) fn file_names<'a>(header: &'a [u8], name: &str) -> Vec<Cow<'a, [u8]>> {
-    let plain = plain(header, name);
-    let written = written_pairs(header).find(|pair| pair.0.eq_ignore_ascii_case(name.as_bytes()));
+    let written = written(header, name);
+    let plain = written.map(bare);
     // Some programs read on past a quotation mark that is not the last.
-    let longest = written.map(|(_, value)| match value {
+    let longest = written.map(|value| match value {
         [b'"', inner @ .., b'"'] | [b'"', inner @ ..] | inner => inner,
     });
     let decoded = [plain.and_then(unquote), plain.and_then(decode_words), extended(header, name)];

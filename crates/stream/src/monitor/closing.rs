@@ -1,8 +1,9 @@
 //! The end of a connection.
 
+use weir_flow::tcp::after;
 use weir_packet::TcpFlags;
 
-use super::peer::{Header, is_after};
+use super::peer::Header;
 use super::{Monitor, Outcome, Raise, TcpState};
 
 impl Monitor {
@@ -33,7 +34,7 @@ impl Monitor {
         if header.sequence == own.next
             || is_at_fin
             || is_refusal
-            || self.is_one_sided && !is_after(own.next, header.sequence)
+            || self.is_one_sided && !after(own.next, header.sequence)
         {
             self.accept(header);
             self.state = TcpState::Closed;
@@ -45,8 +46,8 @@ impl Monitor {
     /// Whether a FIN lies between what its sender has sent, less `slack`, and the end of the window.
     fn is_fin_in_place(&self, header: &Header, slack: u32) -> bool {
         let own = &self.peers[header.end];
-        !is_after(own.next.wrapping_sub(slack), header.data_end())
-            && !is_after(header.sequence, own.acknowledged.wrapping_add(own.window))
+        !after(own.next.wrapping_sub(slack), header.data_end())
+            && !after(header.sequence, own.acknowledged.wrapping_add(own.window))
     }
 
     pub(super) fn first_fin(&mut self, header: &Header, raise: Raise) -> Outcome {
@@ -76,12 +77,12 @@ impl Monitor {
         {
             return Ok(());
         }
-        let is_repeated = header.length > 0 && is_after(own.acknowledged, header.sequence);
+        let is_repeated = header.length > 0 && after(own.acknowledged, header.sequence);
         if is_repeated {
             raise("stream.pkt_retransmission");
         }
         let ahead = header.sequence.wrapping_sub(own.next) as i32;
-        let is_near = !is_after(header.sequence, own.acknowledged.wrapping_add(own.window));
+        let is_near = !after(header.sequence, own.acknowledged.wrapping_add(own.window));
         // Whether the segment is where it should be, the event if it is not, and the state that it leads to.
         let (is_in_place, misplaced, next) = match (self.state, is_fin) {
             (FinWait1, true) => (
@@ -92,7 +93,7 @@ impl Monitor {
             (FinWait1, false) => (
                 self.is_in_window(header),
                 "stream.fin1_ack_wrong_seq",
-                if ahead == -(header.end as i32) && !is_after(other.next, header.acknowledges) {
+                if ahead == -(header.end as i32) && !after(other.next, header.acknowledges) {
                     FinWait2
                 } else {
                     FinWait1
@@ -106,7 +107,7 @@ impl Monitor {
                 "stream.closewait_fin_out_of_window",
                 if is_client { CloseWait } else { LastAck },
             ),
-            (CloseWait, false) if is_repeated && !is_after(header.data_end(), own.acknowledged) => {
+            (CloseWait, false) if is_repeated && !after(header.data_end(), own.acknowledged) => {
                 return Err("stream.closewait_pkt_before_last_ack");
             }
             (CloseWait, false) => (is_near, "stream.closewait_ack_out_of_window", CloseWait),

@@ -7,10 +7,10 @@ mod closing;
 mod opening;
 mod peer;
 
+use weir_flow::tcp::after;
 use weir_packet::{Tcp, TcpFlags};
 
-pub(crate) use self::peer::MAX_SCALE;
-use self::peer::{Header, Peer, is_after};
+use self::peer::{Header, Peer};
 use crate::HostOs;
 
 type Raise<'r> = &'r mut dyn FnMut(&'static str);
@@ -117,7 +117,7 @@ impl Monitor {
     /// Whether an end's bytes up to this sequence number are acknowledged, or never will be.
     #[inline]
     pub fn is_acknowledged(&self, end: usize, sequence: u32) -> bool {
-        self.is_one_sided || self.state == TcpState::Closed || !is_after(sequence, self.peers[end].acknowledged)
+        self.is_one_sided || self.state == TcpState::Closed || !after(sequence, self.peers[end].acknowledged)
     }
 
     /// Notes that client and server were the wrong way round.
@@ -196,7 +196,7 @@ impl Monitor {
         let uses_timestamps = self.peers.iter().all(|peer| peer.timestamp.is_some());
         let own = &mut self.peers[header.end];
         let (true, Some(now), Some(last)) = (uses_timestamps, header.timestamp, own.timestamp) else { return true };
-        let is_timely = last == 0 || now != 0 && !is_after(last, now.wrapping_add(1));
+        let is_timely = last == 0 || now != 0 && !after(last, now.wrapping_add(1));
         if is_timely && header.sequence == own.next {
             own.timestamp = Some(now);
         }
@@ -208,8 +208,8 @@ impl Monitor {
     fn is_bad_window_update(&self, header: &Header) -> bool {
         let (own, other) = (&self.peers[header.end], &self.peers[1 - header.end]);
         let shrinkage = other.window.saturating_sub(header.window << other.scale);
-        is_after(header.sequence, own.next)
-            && is_after(header.acknowledges, other.next)
+        after(header.sequence, own.next)
+            && after(header.acknowledges, other.next)
             && !header.has(TcpFlags::SYN)
             && !header.has(TcpFlags::FIN)
             && shrinkage > header.length
@@ -222,8 +222,8 @@ impl Monitor {
         let (other, ack) = (&self.peers[1 - header.end], header.acknowledges);
         let is_valid = match () {
             _ if !header.has(TcpFlags::ACK) || self.is_one_sided || ack == other.acknowledged => true,
-            _ if is_after(ack, other.acknowledged) => !is_after(ack, other.window_end),
-            _ => other.window == 0 || !is_after(other.acknowledged.wrapping_sub(other.window), ack),
+            _ if after(ack, other.acknowledged) => !after(ack, other.window_end),
+            _ => other.window == 0 || !after(other.acknowledged.wrapping_sub(other.window), ack),
         };
         if is_valid {
             return Ok(());
@@ -249,7 +249,7 @@ impl Monitor {
         let own = &self.peers[header.end];
         self.is_midstream
             || self.is_one_sided
-            || !is_after(header.data_end(), own.window_end)
+            || !after(header.data_end(), own.window_end)
             || header.length == 1 && own.window == 0
     }
 
@@ -260,7 +260,7 @@ impl Monitor {
         }
         self.check_ack(header, "stream.est_invalid_ack", raise)?;
         let own = &self.peers[header.end];
-        if !is_keep_alive && is_after(own.acknowledged, header.data_end()) && !is_after(header.data_end(), own.next) {
+        if !is_keep_alive && after(own.acknowledged, header.data_end()) && !after(header.data_end(), own.next) {
             // An acknowledgement that was overtaken is no oddity.
             return if header.length == 0 { Ok(()) } else { Err("stream.pkt_spurious_retransmission") };
         }

@@ -1,8 +1,9 @@
 //! The handshake.
 
+use weir_flow::tcp::after;
 use weir_packet::TcpFlags;
 
-use super::peer::{Header, MAX_SCALE, is_after};
+use super::peer::{Header, MAX_SCALE};
 use super::{Monitor, Outcome, Pickup, Raise, TcpState};
 
 /// More than this are a flood.
@@ -124,8 +125,8 @@ impl Monitor {
             _ if is_next && (header.acknowledges == other.next || self.is_midstream) => {}
             _ if is_next => return Err("stream.3whs_right_seq_wrong_ack_evasion"),
             // The segments before it were lost.
-            _ if is_after(header.sequence, own.next)
-                && !is_after(header.sequence, own.window_end)
+            _ if after(header.sequence, own.next)
+                && !after(header.sequence, own.window_end)
                 && header.acknowledges == other.next => {}
             _ => return Err("stream.3whs_wrong_seq_wrong_ack"),
         }

@@ -1,16 +1,12 @@
 //! What is known of one end of a connection.
 
+use weir_flow::tcp::after;
 use weir_packet::{Tcp, TcpFlags};
 
 /// Data that starts this far past the rest is held apart from it.
 const LEAP: u32 = 256 << 10;
 /// The largest shift of a window (RFC 7323, section 2.3).
-pub(crate) const MAX_SCALE: u8 = 14;
-
-#[inline]
-pub(super) fn is_after(this: u32, that: u32) -> bool {
-    this.wrapping_sub(that) as i32 > 0
-}
+pub(super) const MAX_SCALE: u8 = 14;
 
 pub(super) struct Header {
     pub(super) end: usize,
@@ -81,8 +77,8 @@ impl Peer {
     #[inline]
     pub(super) fn advance(&mut self, header: &Header) {
         let end = header.data_end().wrapping_add(header.has(TcpFlags::FIN).into());
-        self.has_leapt |= header.length > 0 && is_after(header.sequence, self.next.wrapping_add(LEAP));
-        if is_after(end, self.next) {
+        self.has_leapt |= header.length > 0 && after(header.sequence, self.next.wrapping_add(LEAP));
+        if after(end, self.next) {
             self.next = end;
         }
     }
@@ -91,11 +87,11 @@ impl Peer {
     #[inline]
     pub(super) fn acknowledge(&mut self, header: &Header) {
         self.window = header.window << self.scale;
-        if is_after(header.acknowledges, self.acknowledged) {
+        if after(header.acknowledges, self.acknowledged) {
             self.acknowledged = header.acknowledges;
         }
         let end = self.acknowledged.wrapping_add(self.window);
-        if is_after(end, self.window_end) {
+        if after(end, self.window_end) {
             self.window_end = end;
         }
     }

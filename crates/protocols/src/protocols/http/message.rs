@@ -36,7 +36,7 @@ pub(super) enum State {
     Complete {
         has_body: bool,
     },
-    /// In those bytes. A request's end with the piece in hand.
+    /// In those bytes: in a request until the piece in hand ends, and in a response until the next one starts.
     Excess,
     /// After an upload that declared no bytes, until it is answered. They may come all the same.
     EmptyUpload,
