@@ -6,14 +6,16 @@ use bytesize::ByteSize;
 use weir_rules::Buffer;
 use weir_rules::Direction::ToServer;
 
-pub(crate) use super::mail::MAX_LINE;
-use super::mail::{Mail, UrlSettings};
+use super::mail::Mail;
 use super::transfer::Transfer;
+use super::urls::UrlSettings;
 use super::{FileWriter, parameters};
 use crate::formats::headers::{self, Headers};
 use crate::formats::text::{after, chomp, is_printable};
 use crate::{Context, Transaction, config};
 
+/// Longer lines are taken in pieces of this size.
+pub(crate) const MAX_LINE: usize = 8192;
 /// A multipart nested deeper than this is inspected as one file.
 const MAX_DEPTH: usize = 16;
 /// Logs give this much of a name.
@@ -30,8 +32,6 @@ pub(crate) struct Mime {
     /// Forms have no transfer encodings (RFC 7578, section 4.7).
     mail: Option<Box<Mail>>,
     file: Option<FileWriter>,
-    /// Whether the part under way is text that is searched for URLs.
-    is_text: bool,
     transfer: Transfer,
     /// The last line's end, which belongs to the boundary if one follows.
     line_end: &'static [u8],
@@ -52,7 +52,7 @@ impl Mime {
     pub(crate) fn memory(&self) -> usize {
         self.headers.memory()
             + self.decoded.capacity()
-            + self.mail.as_ref().map_or(0, |mail| size_of::<Mail>() + mail.memory())
+            + self.mail.as_ref().map_or(0, |mail| size_of::<Mail>() + mail.urls.memory())
             + self.boundaries.capacity() * size_of::<Vec<u8>>()
             + self.boundaries.iter().map(Vec::capacity).sum::<usize>()
     }
@@ -65,24 +65,23 @@ impl Mime {
     /// Takes a line with its line end, or a piece of a long one.
     pub(crate) fn line(&mut self, transaction: &mut Transaction, cx: &mut Context, line: &[u8]) {
         let continues = std::mem::replace(&mut self.in_line, !line.ends_with(b"\n"));
+        let boundary = self.boundary(line).filter(|_| !continues);
         if let Some(mail) = &mut self.mail {
             mail.raw_line(line);
+            match boundary {
+                Some(_) => mail.urls.end_texts(transaction),
+                None => mail.urls.line(transaction, line),
+            }
         }
         cx.note_ambiguity(|| !continues && self.is_ambiguous(line));
-        if let Some((depth, is_last)) = self.boundary(line).filter(|_| !continues) {
+        if let Some((depth, is_last)) = boundary {
             self.boundaries.truncate(depth + usize::from(!is_last));
             if let Some(file) = self.file.take() {
                 file.close(transaction);
             }
-            if let Some(mail) = self.mail.as_mut().filter(|_| std::mem::take(&mut self.is_text)) {
-                mail.end_line(transaction);
-            }
             self.headers.clear();
             self.in_headers = !is_last;
         } else if self.in_headers {
-            if let Some(mail) = self.mail.as_mut().filter(|_| self.is_text) {
-                mail.text(transaction, line);
-            }
             if chomp(line).is_empty() && !continues {
                 self.start_part(transaction, cx);
             } else {
@@ -92,17 +91,12 @@ impl Mime {
             // RFC 2046, section 5.1.1 lets a receiver take this for a boundary, and many do not. So it ends no file, no
             // text and no multipart.
             self.in_headers = true;
-        } else if self.file.is_some() || self.is_text {
-            cx.note_ambiguity(|| self.file.is_some() && !self.transfer.is_well_formed(line));
+        } else if let Some(file) = self.file {
+            cx.note_ambiguity(|| !self.transfer.is_well_formed(line));
             self.decoded.clear();
             self.decoded.extend_from_slice(self.line_end);
             self.line_end = self.transfer.decode(line, &mut self.decoded);
-            if let Some(file) = self.file {
-                file.append(transaction, cx, &self.decoded);
-            }
-            if let Some(mail) = self.mail.as_mut().filter(|_| self.is_text) {
-                mail.text(transaction, &self.decoded);
-            }
+            file.append(transaction, cx, &self.decoded);
         }
     }
 
@@ -202,8 +196,8 @@ impl Mime {
         } else if is_file {
             let limit = self.limit(cx);
             self.file = Some(FileWriter::open(transaction, cx, ToServer, name, limit)).filter(|file| file.is_wanted());
-        } else if !has_parts {
-            self.is_text = self.mail.as_ref().is_some_and(|mail| mail.reads_text());
+        } else if !has_parts && let Some(mail) = &mut self.mail {
+            mail.urls.start_text(transaction, std::mem::take(&mut self.transfer));
         }
         self.headers.clear();
     }

@@ -6,8 +6,9 @@ mod mail;
 pub(crate) mod mime;
 pub(crate) mod parameters;
 mod transfer;
+mod urls;
 mod writer;
 
 pub(crate) use file::FileWriter;
-pub(crate) use mail::UrlSettings;
+pub(crate) use urls::UrlSettings;
 pub(crate) use writer::BodyWriter;

@@ -101,3 +101,26 @@ fn an_odd_type_or_boundary_neither_hides_a_file_nor_cuts_one_short() {
         }
     }
 }
+
+#[test]
+fn urls_are_found_whether_or_not_a_line_is_taken_for_a_boundary() {
+    let urls = |text: &str| {
+        let head =
+            "Content-Type: multipart/mixed; boundary=B1\r\n\r\n--B1\r\nContent-Transfer-Encoding: quoted-printable";
+        let outcome = Flow::tcp(25).client(format!("EHLO a\r\nDATA\r\n{head}\r\n\r\n{text}\r\n--B1--\r\n.\r\n")).run();
+        outcome.transactions[0].context["email"]["url"].clone()
+    };
+    let base64 = "--B1x\r\nContent-Transfer-Encoding: base64\r\n\r\naHR0cDovL2IK";
+    let file = "--B1x\r\nContent-Disposition: attachment; filename=a.exe\r\n";
+    for (text, expected) in [
+        ("HTTP://=61/=\r\n1 and http://b\r\nhttp://b ftp://c".into(), &["a/1", "b"][..]),
+        ("--B1x http://a".into(), &["a"]),
+        ("--B1x\r\nA: http://=61".into(), &["a"]),
+        (format!("{base64}\r\nhttp://=61"), &["b", "a"]),
+        (format!("--B1x\r\n\r\n--B1x\r\n\r\n{base64}\r\nhttp://=61"), &["b", "a"]),
+        (format!("{file}\r\nhttp://=61"), &["a"]),
+        (format!("http://a\r\n{}\r\nhttp://b", file.replace("B1x", "B1")), &["a"]),
+    ] {
+        assert_eq!(urls(&text), serde_json::json!(expected), "{text}");
+    }
+}
