@@ -276,7 +276,8 @@ impl<'a> Packet<'a> {
     #[inline]
     pub fn is_short(&self) -> bool {
         let is_truncated = |packet: &Packet<'_>| packet.fault() == Some(Fault::Truncated);
-        (is_truncated(self) || (0..self.tunnel_depth()).any(|depth| is_truncated(&self.at_depth(depth))))
+        // No packet outlasts the one that carries it, so the outermost speaks for all tunnels.
+        (is_truncated(self) || self.tunnel_depth() > 0 && is_truncated(&self.at_depth(0)))
             && self.frame.wire_len as usize <= self.frame.data.len()
     }
 
