@@ -40,7 +40,8 @@ struct Half {
     held: Window,
     shown: Window,
     ticket: Ticket,
-    /// Where the head of the other side's message ends, and whether the sensor has yet to inspect up to there.
+    /// Where the head of the other side's message ends, or that of its bytes behind a hole, and whether the sensor has yet
+    /// to inspect up to there.
     head_end: u32,
     is_in_head: bool,
     is_holding: bool,
@@ -60,6 +61,8 @@ pub(super) struct Acks {
     is_stopped: bool,
     /// So many ACKs pass before the next is held.
     to_pass: u8,
+    /// Whether data has come from beyond a hole. Which bytes a sensor then gives up depends on where the ACKs fall.
+    has_had_hole: bool,
 }
 
 /// What becomes of a packet and of the held ACKs.
@@ -82,8 +85,8 @@ impl Acks {
     /// Decides on a packet that `flow` has yet to take in. Carry out the releases, then call [`note`](Self::note).
     ///
     /// A retransmission must find the sensor knowing all that was acknowledged, since that decides whether it fills a hole
-    /// or comes after a gap. If `is_strict`, so must any segment that may raise an event, and the data that follows an ACK
-    /// of a message's head.
+    /// or comes after a gap. If `is_strict`, so must any segment that may raise an event. Then, or once there has been a
+    /// hole, so must the data that follows an ACK of a head.
     #[inline(always)]
     pub(super) fn decide(
         &self,
@@ -117,7 +120,7 @@ impl Acks {
             && scale.is_some()
             && after(own.held.edge, window.edge)
             && after(own.held.edge, own.shown.edge);
-        let follows_piece = is_strict && segment.len > 0 && other.is_in_head;
+        let follows_piece = (is_strict || self.has_had_hole) && segment.len > 0 && other.is_in_head;
         Decision {
             releases_both: false,
             releases_other: other.is_holding && (after(segment.end(), other.shown.limit) || follows_piece),
@@ -146,6 +149,13 @@ impl Acks {
         if segment.len > 0 {
             let other = &mut self.halves[segment.sender.other().index()];
             other.is_in_head &= flow.sender(segment.sender).acked().is_some_and(|acked| after(other.head_end, acked));
+            if review.fit != Fit::InOrder
+                && flow.sender(segment.sender).next().is_some_and(|next| after(segment.seq, next))
+            {
+                other.head_end = segment.seq.wrapping_add(HEAD);
+                other.is_in_head = true;
+                self.has_had_hole = true;
+            }
         }
         let own = &mut self.halves[segment.sender.index()];
         if segment.len > 0 || !own.has_acked {

@@ -31,6 +31,8 @@ fn bytes_that_come_after_their_ack_find_the_sensor_knowing_of_it() {
     let server = |offset: u32| path(0, 80).reversed().tcp(Segment::new(TcpFlags::ACK, 5001 + offset, 1001), &[0; 100]);
     let late = [server(1100), ack(1200, |_| ()), server(1000)];
     assert_eq!(passed(Rig::plain(1), &late), late);
+    let later = [server(1100), ack(1200, |_| ()), server(1200), server(1000)];
+    assert_eq!(passed(Rig::plain(1), &later), later);
 }
 
 #[test]
