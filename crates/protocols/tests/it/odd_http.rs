@@ -215,3 +215,13 @@ fn the_host_in_a_target_is_decoded_and_loses_its_last_dot() {
     let outcome = Flow::tcp(80).client("GET http://%45vil%2eexample.:80/ HTTP/1.1\r\nHost: a\r\n\r\n").run();
     assert_eq!(outcome.texts(HttpHost), ["evil.example"]);
 }
+
+#[test]
+fn a_request_without_a_version_keeps_its_headers_and_the_next_request() {
+    for first in ["", "no header\r\n"] {
+        let outcome = Flow::tcp(80).client(format!("GET /a\r\n{first}User-Agent: one\r\n\r\n")).run();
+        assert_eq!(outcome.texts(HttpUserAgent), ["one"], "{first}");
+    }
+    let outcome = Flow::tcp(80).client("GET /a\r\nGET /b HTTP/1.1\r\nUser-Agent: two\r\n\r\n").run();
+    assert_eq!([HttpUri, HttpUserAgent].map(|buffer| outcome.texts(buffer)), [vec!["/a", "/b"], vec!["two"]]);
+}

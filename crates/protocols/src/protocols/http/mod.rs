@@ -216,17 +216,17 @@ impl Http {
                     message.event(out, ["http.unable_to_match_response_to_request"; 2]);
                 }
             }
+            // A request of HTTP/0.9 has no headers, so another sensor may take the next request for some.
+            State::Versionless if !line.contains(&b':') && line::starts_message(line, direction) => {
+                out.cx.stats.malformed += 1;
+                self.finish(out);
+                self.start_message(out, chomp(line));
+            }
             State::Versionless => {
-                if line.contains(&b':') || is_blank {
-                    if !is_blank {
-                        message.event(out, ["http.request_line_missing_protocol"; 2]);
-                    }
-                    message.state = State::Headers;
-                } else {
-                    out.cx.stats.malformed += 1;
-                    self.finish(out);
-                    self.start_stray(out);
+                if !is_blank {
+                    message.event(out, ["http.request_line_missing_protocol"; 2]);
                 }
+                message.state = State::Headers;
                 self.line(out, line);
             }
             State::LastChunk if is_blank => self.finish(out),
