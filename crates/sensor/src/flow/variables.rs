@@ -1,8 +1,10 @@
 //! What few flows need, which is mostly what rules leave on them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use weir_eve::Members;
+use weir_packet::Side;
 use weir_rules::Direction;
 
 use crate::detector::{Detector, Name, RuleKey};
@@ -25,6 +27,8 @@ pub(crate) struct Variables {
     orders: Vec<Order>,
     /// By side, the offset after its latest gap that was no doubt, or 0.
     pub(crate) plain_gap_ends: [u64; 2],
+    /// By side, from the start of its first gap to the end of its latest.
+    gaps: [Range<u64>; 2],
 }
 
 /// A group that a `pcre` has captured.
@@ -46,6 +50,17 @@ pub(crate) struct Order {
 }
 
 impl Variables {
+    pub(crate) fn add_gap(&mut self, side: Side, gap: Range<u64>) {
+        let known = &mut self.gaps[side.index()];
+        *known = if known.is_empty() { gap } else { known.start..gap.end };
+    }
+
+    /// Whether some of these bytes of `side` may have been given up before they came.
+    pub(crate) fn may_be_in_gap(&self, side: Side, bytes: Range<u64>) -> bool {
+        let gaps = &self.gaps[side.index()];
+        bytes.start < gaps.end && gaps.start < bytes.end
+    }
+
     pub(crate) fn order(&mut self, order: Order) {
         if !self.orders.contains(&order) {
             self.orders.drain(..usize::from(self.orders.len() == MAX_ORDERS));

@@ -76,6 +76,8 @@ impl<'p, 'c> PayloadPath<'p, 'c> {
         if let Some(detail) = &mut self.flow.detail {
             detail.logged.gaps[sender.index()] = true;
         }
+        let start = self.payload.windows[sender.index()].end();
+        self.flow.variables.get_or_insert_default().add_gap(sender, start..start + missing);
         self.close_window(sender, missing);
         // A gap's place in a body is known only once all that came before it has been decoded.
         self.parse(sender, ParserInput::Pause);

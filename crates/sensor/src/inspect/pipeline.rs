@@ -288,8 +288,14 @@ impl Pipeline {
             return;
         }
         let payload = flow.payload.as_deref();
-        let differs =
-            |offset| payload.is_some_and(|it| it.windows[segment.sender.index()].differs(offset, segment.payload));
+        let window = payload.map(|payload| &payload.windows[segment.sender.index()]);
+        // A keep-alive may have any byte in the place of the last one (RFC 9293, section 3.8.4).
+        let is_keep_alive = |offset| segment.payload.len() == 1 && window.is_some_and(|it| it.end() == offset + 1);
+        let differs = |offset| window.is_some_and(|it| it.differs(offset, segment.payload)) && !is_keep_alive(offset);
+        let is_late = |offset| {
+            let bytes = offset..offset + segment.payload.len() as u64;
+            flow.state.variables.as_ref().is_some_and(|it| it.may_be_in_gap(segment.sender, bytes))
+        };
         let rules = match placement {
             _ if was_ignored || segment.payload.is_empty() => PayloadRules::None,
             _ if payload.is_some_and(|payload| payload.is_opaque(cx.config)) => PayloadRules::None,
@@ -298,6 +304,8 @@ impl Pipeline {
                 cx.events.extend(cx.needs.tcp_states.then_some("stream.reassembly_overlap_different_data"));
                 PayloadRules::All
             }
+            // A tap can deliver a segment after the ACK that made a gap of it.
+            Placement::Repeated(offset) if is_late(offset) => PayloadRules::All,
             Placement::Outside => {
                 if flow.state.tcp.is_stopped(segment.sender) {
                     cx.stats.bytes_past_depth += segment.payload.len() as u64;

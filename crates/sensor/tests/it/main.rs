@@ -13,6 +13,7 @@ mod parallel;
 mod records;
 mod state;
 mod streams;
+mod taps;
 mod tunnels;
 mod verdicts;
 mod zones;

@@ -104,6 +104,16 @@ fn nothing_matches_across_a_gap_but_what_follows_it_is_inspected() {
 }
 
 #[test]
+fn bytes_that_come_after_they_were_given_up_are_searched_and_a_repeat_is_not() {
+    let ack = Path::new(SERVER, CLIENT).tcp(build::Segment::new(TcpFlags::ACK, 1, 1 + 30), b"");
+    let (early, late) = (segment(0, b"evil-marker"), segment(11, b"evil-marker"));
+    let frames = [handshake(), vec![early.clone(), segment(22, b"the rest"), ack, early]].concat();
+    let mut bench = Bench::new(MARKER);
+    assert_eq!((bench.feed(&frames).sids(), bench.stats().gaps), (vec![1], 1));
+    assert_eq!(bench.feed(&[late]).sids(), [1, 1]);
+}
+
+#[test]
 fn a_check_that_waits_for_more_is_made_when_the_flow_goes_quiet() {
     let rules = r#"
         alert tcp any any -> any any (content:"POST"; content:!"Referer"; sid:1;)

@@ -14,11 +14,12 @@ impl Monitor {
                 return Err("stream.pkt_invalid_timestamp");
             }
             self.check_ack(header, "stream.rst_invalid_ack", raise)?;
-        } else if header.end == 1
-            && header.has(TcpFlags::ACK)
+        } else if header.has(TcpFlags::ACK)
             && header.acknowledges != 0
-            && header.acknowledges.wrapping_sub(self.peers[0].initial)
-                > 1 + self.peers[0].next.wrapping_sub(self.peers[0].acknowledged)
+            // Nothing of the server's has been seen that the client could acknowledge.
+            && (header.end == 0
+                || header.acknowledges.wrapping_sub(self.peers[0].initial)
+                    > 1 + self.peers[0].next.wrapping_sub(self.peers[0].acknowledged))
         {
             raise("stream.pkt_invalid_ack");
             return Err("stream.rst_invalid_ack");
@@ -27,15 +28,7 @@ impl Monitor {
         let is_refusal = self.state == TcpState::SynSent
             && header.end == 1
             && header.acknowledges == self.peers[0].initial.wrapping_add(1);
-        // A client that is sent data while its FIN is under way resets at the FIN's own number.
-        let is_at_fin = (self.state, header.end) == (TcpState::CloseWait, 0)
-            && own.acknowledged != own.next
-            && header.sequence == own.next.wrapping_sub(1);
-        if header.sequence == own.next
-            || is_at_fin
-            || is_refusal
-            || self.is_one_sided && !after(own.next, header.sequence)
-        {
+        if header.sequence == own.next || is_refusal || self.is_one_sided && !after(own.next, header.sequence) {
             self.accept(header);
             self.state = TcpState::Closed;
             self.reset_by = Some(header.end as u8);
@@ -103,7 +96,7 @@ impl Monitor {
             (FinWait2, true) => (self.is_fin_in_place(header, 0), "stream.fin2_fin_wrong_seq", TimeWait),
             (FinWait2, false) => (self.is_in_window(header), "stream.fin2_ack_wrong_seq", FinWait2),
             (CloseWait, true) => (
-                self.is_fin_in_place(header, is_client.into()),
+                self.is_fin_in_place(header, 0),
                 "stream.closewait_fin_out_of_window",
                 if is_client { CloseWait } else { LastAck },
             ),

@@ -143,10 +143,14 @@ impl Monitor {
                 && !tcp.flags().intersects(TcpFlags::SYN | TcpFlags::RST)
                 && matches!(receiver(), HostOs::Windows | HostOs::OldLinux | HostOs::Solaris)
         });
-        if self.state == TcpState::None && !self.begin(&header, pickup) {
+        let is_first = self.state == TcpState::None;
+        if is_first && !self.begin(&header, pickup) {
             return Admission::Unfollowed;
         }
         self.peers[end].flags |= header.flags.0;
+        if is_first && self.state == TcpState::Established && !header.has(TcpFlags::FIN) && !self.is_one_sided {
+            return Admission::Accepted;
+        }
         // The other direction has turned up after all.
         self.is_one_sided &= self.peers[1 - end].flags == 0;
         match self.dispatch(&header, pickup, raise) {
@@ -166,24 +170,25 @@ impl Monitor {
         match self.state {
             TcpState::Closed => match self.reset_by {
                 Some(end) if usize::from(end) == header.end && !header.has(TcpFlags::RST) => {
-                    Err("stream.suspected_rst_inject")
+                    Err(if self.is_timely(header) {
+                        "stream.suspected_rst_inject"
+                    } else {
+                        "stream.pkt_invalid_timestamp"
+                    })
                 }
                 _ => Ok(()),
             },
             _ if header.has(TcpFlags::RST) => self.reset(header, raise),
             TcpState::None | TcpState::SynSent => self.syn_sent(header, pickup),
+            TcpState::SynReceived if is_keep_alive => Ok(()),
             TcpState::SynReceived => self.syn_received(header, raise),
             TcpState::Established if is_keep_alive && header.length == 0 => Ok(()),
+            _ if self.is_overtaken(header) => Ok(()),
             _ if self.is_bad_window_update(header) => Err("stream.pkt_bad_window_update"),
-            TcpState::Established
-                if header.has(TcpFlags::SYN) && header.has(TcpFlags::ACK) && !header.has(TcpFlags::FIN) =>
-            {
-                self.late_syn(header)
-            }
+            TcpState::Established if header.has(TcpFlags::SYN) && !header.has(TcpFlags::FIN) => self.late_syn(header),
             _ => match (self.is_timely(header), self.state) {
                 (false, _) => Err("stream.pkt_invalid_timestamp"),
                 (_, TcpState::Established) if header.has(TcpFlags::FIN) => self.first_fin(header, raise),
-                (_, TcpState::Established) if header.has(TcpFlags::SYN) => self.late_syn(header),
                 (_, TcpState::Established) => self.established(header, is_keep_alive, raise),
                 _ => self.closing(header, raise),
             },
@@ -192,15 +197,21 @@ impl Monitor {
 
     /// Whether a segment's timestamp is at most a tick older than its sender's last (RFC 7323, section 5.3).
     #[inline]
-    fn is_timely(&mut self, header: &Header) -> bool {
+    fn is_timely(&self, header: &Header) -> bool {
         let uses_timestamps = self.peers.iter().all(|peer| peer.timestamp.is_some());
-        let own = &mut self.peers[header.end];
+        let own = &self.peers[header.end];
         let (true, Some(now), Some(last)) = (uses_timestamps, header.timestamp, own.timestamp) else { return true };
-        let is_timely = last == 0 || now != 0 && !after(last, now.wrapping_add(1));
-        if is_timely && header.sequence == own.next {
-            own.timestamp = Some(now);
-        }
-        is_timely
+        last == 0 || now != 0 && !after(last, now.wrapping_add(1))
+    }
+
+    /// Whether a segment is a bare ACK that a later one has overtaken.
+    #[inline]
+    fn is_overtaken(&self, header: &Header) -> bool {
+        let (own, other) = (&self.peers[header.end], &self.peers[1 - header.end]);
+        header.flags == TcpFlags::ACK
+            && header.length == 0
+            && (header.sequence == own.next || self.state > TcpState::Established)
+            && after(other.acknowledged, header.acknowledges)
     }
 
     /// Whether a segment shrinks the window and lies ahead in both directions, as one that is meant to blind a sensor does.
@@ -235,7 +246,9 @@ impl Monitor {
     /// Believes a segment.
     #[inline]
     fn accept(&mut self, header: &Header) {
-        self.peers[header.end].advance(header);
+        // The FIN of a client that closes first takes up its number only once it is acknowledged.
+        let counts_fin = (self.state, header.end) != (TcpState::CloseWait, 0);
+        self.peers[header.end].advance(header, counts_fin);
         if self.is_one_sided {
             self.peers[header.end].acknowledged = self.peers[header.end].next;
         }
@@ -265,10 +278,11 @@ impl Monitor {
             return if header.length == 0 { Ok(()) } else { Err("stream.pkt_spurious_retransmission") };
         }
         if !self.is_in_window(header) {
-            self.peers[header.end].advance(header);
+            self.peers[header.end].advance(header, false);
             return Err("stream.est_packet_out_of_window");
         }
         self.accept(header);
+        self.peers[header.end].open_window();
         Ok(())
     }
 }

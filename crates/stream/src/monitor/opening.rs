@@ -3,7 +3,7 @@
 use weir_flow::tcp::after;
 use weir_packet::TcpFlags;
 
-use super::peer::{Header, MAX_SCALE};
+use super::peer::{Header, MAX_SCALE, Peer};
 use super::{Monitor, Outcome, Pickup, Raise, TcpState};
 
 /// More than this are a flood.
@@ -14,7 +14,7 @@ impl Monitor {
     pub(super) fn begin(&mut self, header: &Header, pickup: Pickup) -> bool {
         let (is_syn, is_ack) = (header.has(TcpFlags::SYN), header.has(TcpFlags::ACK));
         match (is_syn, is_ack) {
-            _ if header.has(TcpFlags::RST) => return false,
+            _ if header.has(TcpFlags::RST) || header.has(TcpFlags::FIN) && header.length == 0 => return false,
             (true, false) if !header.has(TcpFlags::FIN) => {
                 self.state = TcpState::SynSent;
                 return true;
@@ -25,12 +25,19 @@ impl Monitor {
         }
         self.is_midstream = true;
         self.is_one_sided = pickup.one_sided;
-        for peer in &mut self.peers {
-            peer.scale = MAX_SCALE;
-            peer.window = header.window << MAX_SCALE;
+        let window = if is_syn { header.window } else { header.window << MAX_SCALE };
+        self.peers = [Peer { scale: MAX_SCALE, window, ..Peer::default() }; 2];
+        let own = &mut self.peers[header.end];
+        own.start(header.sequence.wrapping_sub((!is_syn).into()));
+        own.timestamp = header.timestamp;
+        own.advance(header, false);
+        let other = &mut self.peers[1 - header.end];
+        other.start(header.acknowledges.wrapping_sub(1));
+        other.timestamp = header.timestamp.map(|_| 0);
+        // It has no window until a later segment opens one, so the next ACK of bytes that were not seen is invalid.
+        if !self.is_one_sided {
+            other.window_end = header.acknowledges;
         }
-        self.peers[header.end].start(header.sequence.wrapping_sub((!is_syn).into()));
-        self.peers[1 - header.end].start(header.acknowledges.wrapping_sub(1));
         true
     }
 
@@ -51,6 +58,10 @@ impl Monitor {
         let (own, other) = (self.peers[header.end], self.peers[1 - header.end]);
         let acknowledges_syn = header.acknowledges == other.initial.wrapping_add(1);
         match (header.has(TcpFlags::SYN), header.has(TcpFlags::ACK), header.end) {
+            // It answers something later than the SYN, so the rest of the handshake was missed.
+            (false, _, 1) if header.echo.zip(other.timestamp).is_some_and(|(echo, syn)| echo != 0 && echo != syn) => {
+                return Err("stream.pkt_invalid_timestamp");
+            }
             _ if header.has(TcpFlags::FIN) => {}
             (true, false, end) => {
                 let differs =
@@ -94,6 +105,7 @@ impl Monitor {
     pub(super) fn syn_received(&mut self, header: &Header, raise: Raise) -> Outcome {
         let (own, other) = (self.peers[header.end], self.peers[1 - header.end]);
         let is_next = header.sequence == own.next;
+        let lacks_ack = self.is_midstream || after(header.acknowledges, other.acknowledged);
         match (header.has(TcpFlags::SYN), header.has(TcpFlags::ACK), header.end) {
             _ if header.has(TcpFlags::FIN) => return self.first_fin(header, raise),
             (true, true, 0) => return Err("stream.3whs_synack_toserver_on_syn_recv"),
@@ -110,6 +122,13 @@ impl Monitor {
             }
             (true, ..) | (_, false, _) => return Ok(()),
             (.., 1) if self.is_simultaneous && !is_next => return Err("stream.4whs_wrong_seq"),
+            // The client's ACK was missed. Suricata holds the server's number against the client's stream here, and so
+            // faults one such connection in two.
+            (.., 1) if !self.is_simultaneous && !self.is_one_sided && lacks_ack => {
+                if after(other.next, header.sequence) {
+                    return Err("stream.3whs_wrong_seq_wrong_ack");
+                }
+            }
             (.., 1) if self.is_simultaneous || self.is_midstream => {
                 self.check_ack(header, "stream.4whs_invalid_ack", raise)?
             }
@@ -132,6 +151,7 @@ impl Monitor {
         }
         self.state = TcpState::Established;
         self.accept(header);
+        self.peers[header.end].open_window();
         Ok(())
     }
 
@@ -146,7 +166,8 @@ impl Monitor {
             (true, _) if !is_same => "stream.est_synack_resend_with_diff_seq",
             (true, _) => return Ok(()),
             (false, 1) => "stream.est_syn_toclient",
-            (false, _) if !is_same => "stream.est_syn_resend_diff_seq",
+            // Suricata looks at the acknowledgment field here, so nearly every late copy of a SYN gets this name.
+            (false, _) if header.acknowledges != self.peers[0].initial => "stream.est_syn_resend_diff_seq",
             (false, _) => "stream.est_syn_resend",
         })
     }

@@ -16,13 +16,14 @@ pub(super) struct Header {
     pub(super) window: u32,
     pub(super) length: u32,
     pub(super) timestamp: Option<u32>,
+    pub(super) echo: Option<u32>,
     pub(super) scale: Option<u8>,
 }
 
 impl Header {
     #[inline]
     pub(super) fn new(end: usize, tcp: &Tcp<'_>, length: u32) -> Header {
-        let timestamp = tcp.timestamps().map(|(own, _)| own);
+        let (timestamp, echo) = tcp.timestamps().unzip();
         let scale = if tcp.flags().contains(TcpFlags::SYN) {
             tcp.window_scale().map(|scale| if scale > MAX_SCALE { 0 } else { scale })
         } else {
@@ -36,6 +37,7 @@ impl Header {
             window: tcp.window().into(),
             length,
             timestamp,
+            echo,
             scale,
         }
     }
@@ -75,11 +77,15 @@ impl Peer {
     }
 
     #[inline]
-    pub(super) fn advance(&mut self, header: &Header) {
-        let end = header.data_end().wrapping_add(header.has(TcpFlags::FIN).into());
+    pub(super) fn advance(&mut self, header: &Header, counts_fin: bool) {
+        let end = header.data_end().wrapping_add((counts_fin && header.has(TcpFlags::FIN)).into());
         self.has_leapt |= header.length > 0 && after(header.sequence, self.next.wrapping_add(LEAP));
         if after(end, self.next) {
             self.next = end;
+        }
+        // RFC 7323, section 4.3.
+        if !after(header.sequence, self.acknowledged) && self.timestamp.is_some() {
+            self.timestamp = header.timestamp.or(self.timestamp);
         }
     }
 
@@ -90,6 +96,16 @@ impl Peer {
         if after(header.acknowledges, self.acknowledged) {
             self.acknowledged = header.acknowledges;
         }
+        // What is acknowledged was sent, even if the capture lacks it.
+        if after(header.acknowledges, self.next) {
+            self.next = header.acknowledges;
+        }
+        self.open_window();
+    }
+
+    /// Moves the end of its window on. It never moves back.
+    #[inline]
+    pub(super) fn open_window(&mut self) {
         let end = self.acknowledged.wrapping_add(self.window);
         if after(end, self.window_end) {
             self.window_end = end;
