@@ -36,10 +36,10 @@ impl Review {
 /// What a sensor remembers of one side, beyond its sequence space.
 #[derive(Clone, Copy, Default)]
 struct Half {
-    /// Its newest timestamp, and that of its newest segment without data, which is what Suricata holds later
-    /// segments to. Each is 0 until there is one.
+    /// Its newest timestamp, and that of its latest segment that began at or before what was acknowledged, which later
+    /// segments are held to (RFC 7323 §4.3). Each is 0 until there is one.
     timestamp: u32,
-    bare_timestamp: u32,
+    least_timestamp: u32,
     window: u16,
     has_sent_fin: bool,
 }
@@ -74,7 +74,7 @@ impl TcpFlow {
 
     /// The timestamp that a segment from `side` must not precede.
     pub(crate) fn least_timestamp(&self, side: Side) -> Option<u32> {
-        Some(self.halves[side.index()].bare_timestamp).filter(|&timestamp| timestamp != 0)
+        Some(self.halves[side.index()].least_timestamp).filter(|&timestamp| timestamp != 0)
     }
 
     /// Whether a SYN opens a new connection on the same ports.
@@ -148,8 +148,16 @@ impl TcpFlow {
         let is_rejected = !segment.flags.contains(TcpFlags::SYN)
             && (self.ack_excess(&segment).is_some()
                 || self.window_excess(&segment).is_some()
-                || self.timestamp_deficit(segment.sender, timestamp).is_some());
+                || self.timestamp_deficit(segment.sender, timestamp).is_some() && !self.is_overtaken(&segment));
         if is_rejected { Fit::Rejected } else { Fit::Loose }
+    }
+
+    /// Whether a segment is a bare ACK that a later one has overtaken. A sensor does not look at its timestamp.
+    fn is_overtaken(&self, segment: &Segment) -> bool {
+        segment.flags == TcpFlags::ACK
+            && segment.len == 0
+            && self.sender(segment.sender).next() == Some(segment.seq)
+            && self.sender(segment.sender.other()).acked().is_some_and(|acked| after(acked, segment.ack))
     }
 
     /// Takes in a segment. If `is_strict`, a rejected one changes as little here as it does in the sensor.
@@ -170,8 +178,11 @@ impl TcpFlow {
         if let Some(timestamp) = review.timestamp {
             let is_newest = (half.timestamp == 0) | after(timestamp, half.timestamp);
             half.timestamp = select_unpredictable(is_newest, timestamp, half.timestamp);
-            let is_bare = (segment.len == 0) & (review.fit == Fit::InOrder);
-            half.bare_timestamp = select_unpredictable(is_bare, timestamp, half.bare_timestamp);
+            let acked = self.connection.sender(segment.sender).acked();
+            let is_least = acked.is_some_and(|acked| !after(segment.seq, acked))
+                & (review.fit != Fit::Rejected)
+                & ((half.least_timestamp == 0) | after(timestamp, half.least_timestamp));
+            half.least_timestamp = select_unpredictable(is_least, timestamp, half.least_timestamp);
         }
     }
 
@@ -214,7 +225,7 @@ impl TcpFlow {
             self.halves[own].window = segment.window;
             if let Some(timestamp @ 1..) = heard(side).map(|dropped| dropped.bare_timestamp) {
                 self.halves[own].timestamp = timestamp;
-                self.halves[own].bare_timestamp = timestamp;
+                self.halves[own].least_timestamp = timestamp;
             }
             self.connection.handle_segment(&segment);
         }
