@@ -85,6 +85,15 @@ impl Connection {
         self.halves[side.index()].has_passed_fin()
     }
 
+    /// Whether `segment` acknowledges bytes that have yet to be seen, of a side that has been heard.
+    #[inline]
+    pub fn acknowledges_unseen(&self, segment: &Segment<'_>) -> bool {
+        let peer = segment.sender.other();
+        segment.flags.contains(TcpFlags::ACK)
+            && self.life_cycle.has_heard(peer)
+            && self.halves[peer.index()].is_passed_by(segment.ack)
+    }
+
     /// Whether bytes wait behind a hole, or for their receiver to show that it has taken them.
     pub fn has_hole(&self) -> bool {
         self.halves.iter().any(Half::has_hole)

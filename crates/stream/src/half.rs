@@ -116,6 +116,12 @@ impl Half {
         (oldest..=self.seen as i64 + i64::from(self.has_fin)).contains(&self.offset_from(self.base, ack))
     }
 
+    /// Whether `ack` covers more than its bytes that have been seen and a FIN.
+    #[inline]
+    pub(crate) fn is_passed_by(&self, ack: u32) -> bool {
+        self.is_placed && self.offset_from(self.base, ack) > self.seen as i64 + i64::from(self.has_fin)
+    }
+
     /// Whether `seq` is its first byte that has not been yielded.
     #[inline]
     pub(crate) fn is_next(&self, seq: u32) -> bool {
@@ -276,15 +282,14 @@ impl Half {
         }
     }
 
-    /// Yields the waiting bytes whose turn has come. A hole is given up only when there are bytes behind it, so an
+    /// Yields the waiting bytes whose turn has come. A hole is given up only when bytes behind it are acknowledged, so an
     /// ACK that merely overtook its data opens no gap.
     fn drain(&mut self, limits: &StreamLimits, give_up: bool, out: &mut impl FnMut(Chunk<'_>)) {
         let Some(mut waiting) = self.waiting.take() else { return };
         while let Some(start) = waiting.start().filter(|_| !self.stopped) {
             let (is_next, is_full) = (start == self.next, waiting.memory() > limits.out_of_order);
-            let is_missed = give_up || self.acked >= start;
-            let is_due =
-                if is_next { !waiting.starts_with_suspect() || give_up || self.acked > start } else { is_missed };
+            let is_missed = give_up || self.acked > start;
+            let is_due = is_missed || is_next && !waiting.starts_with_suspect();
             if !is_due && !is_full {
                 self.waiting = Some(waiting);
                 return;

@@ -28,7 +28,10 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
     let is_first_record = flow.payload.is_none()
         && matches!(segment.payload, [20..=23, 3, ..])
         && !flow.state.tcp_flags.iter().any(|flags| flags & TcpFlags::SYN.0 != 0);
-    if is_first_record && cx.detector.events.of_recognition {
+    // It also complains of an answer that has overtaken its request, which is held back here until that has come.
+    let events = &cx.detector.events;
+    let is_watched = events.of_recognition || !events.of_protocols.is_empty();
+    if is_first_record && events.of_recognition || is_watched && flow.state.tcp.acknowledges_unseen(segment) {
         cx.doubt(&mut flow.state, Doubt::Irregular);
     } else if segment.flags.intersects(TcpFlags::URG | TcpFlags::RST) || flow.state.tcp.is_discarded(segment) {
         cx.doubt(&mut flow.state, Doubt::StrayData);
@@ -87,20 +90,20 @@ pub(super) fn after_loss(cx: &mut Context<'_>, flow: &mut FlowState, doubt: Doub
     }
 }
 
-/// Looks at a segment from `sender`, which has found its connection in the state `before`.
+/// Looks at a segment from `sender`, which has found its connection in the state `before`, and its peer at `peer_sent`.
 #[inline]
 pub(super) fn after_monitor(
     cx: &mut Context<'_>,
     flow: &mut FlowState,
     (sender, tcp): (Side, &Tcp<'_>),
-    before: TcpState,
+    (before, peer_sent): (TcpState, u32),
     admission: Admission,
 ) {
     let Some(monitor) = flow.detail.as_ref().map(|detail| &detail.monitor) else { return };
     let (flags, after, is_client) = (tcp.flags(), monitor.state(), sender == flow.client);
     let peer = usize::from(is_client);
-    let unseen = tcp.ack().wrapping_sub(monitor.sent(peer)).cast_signed();
-    let is_one_sided = monitor.flags()[peer] == 0 && flags.contains(TcpFlags::ACK) && unseen > 0;
+    let acknowledges_unseen = before != TcpState::None && weir_flow::tcp::after(tcp.ack(), peer_sent);
+    let is_one_sided = monitor.flags()[peer] == 0 && flags.contains(TcpFlags::ACK) && acknowledges_unseen;
     let only = |wanted: TcpFlags| flags & (TcpFlags::SYN | TcpFlags::ACK | TcpFlags::FIN | TcpFlags::RST) == wanted;
     let is_regular = match before {
         TcpState::None => only(TcpFlags::SYN) || only(TcpFlags::ACK),
@@ -110,7 +113,7 @@ pub(super) fn after_monitor(
         TcpState::SynReceived => only(TcpFlags::SYN | TcpFlags::ACK),
         _ => !flags.contains(TcpFlags::SYN),
     };
-    let is_mere_repeat = || cx.events[..] == ["stream.pkt_spurious_retransmission"];
+    let is_mere_repeat = || cx.events[..] == ["stream.est_pkt_before_last_ack", "stream.pkt_spurious_retransmission"];
     if (!is_regular || is_one_sided || admission != Admission::Accepted && !is_mere_repeat())
         && cx.detector.events.of_stream
     {

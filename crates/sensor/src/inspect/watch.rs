@@ -99,7 +99,7 @@ pub(super) fn packet(
         detail.monitor.state() == weir_stream::TcpState::None && tcp.flags().0 & 0x17 != weir_packet::TcpFlags::SYN.0;
     // Sequence numbers wrap, so a mark is forgotten once it has been passed.
     detail.recognised.take_if(|mark| mark.is_acknowledged(&detail.monitor));
-    let before = detail.monitor.state();
+    let before = (detail.monitor.state(), detail.monitor.sent(1 - end));
     let admission = detail.monitor.handle_segment(
         end,
         &tcp,

@@ -104,6 +104,12 @@ fn nothing_matches_across_a_gap_but_what_follows_it_is_inspected() {
 }
 
 #[test]
+fn a_hole_is_kept_open_until_bytes_behind_it_are_acknowledged() {
+    let ack = Path::new(SERVER, CLIENT).tcp(build::Segment::new(TcpFlags::ACK, 1, 1 + 5), b"");
+    assert_eq!(sids(MARKER, &[handshake(), vec![ack, segment(5, b"marker"), segment(0, b"evil-")]].concat()), [1]);
+}
+
+#[test]
 fn bytes_that_come_after_they_were_given_up_are_searched_and_a_repeat_is_not() {
     let ack = Path::new(SERVER, CLIENT).tcp(build::Segment::new(TcpFlags::ACK, 1, 1 + 30), b"");
     let (early, late) = (segment(0, b"evil-marker"), segment(11, b"evil-marker"));

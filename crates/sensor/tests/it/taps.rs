@@ -5,11 +5,12 @@ use weir_testkit::frames::path;
 
 use super::*;
 
-const EVENTS: [&str; 14] = [
+const EVENTS: [&str; 15] = [
     "3whs_ack_in_wrong_dir",
     "3whs_wrong_seq_wrong_ack",
     "closewait_fin_out_of_window",
     "est_invalid_ack",
+    "est_pkt_before_last_ack",
     "est_syn_resend",
     "est_syn_resend_diff_seq",
     "fin1_invalid_ack",
@@ -78,6 +79,7 @@ fn a_connection_picked_up_in_mid_stream() {
 fn segments_that_come_late_or_twice() {
     let cases: [(&str, &[&str]); _] = [
         ("C S 1000 0", &["est_syn_resend_diff_seq"]),
+        ("C A 1001 5001 +abc, C A 1004 5001 +def, S A 5001 1007, C A 1001 5001 +abc", &["est_pkt_before_last_ack"]),
         ("C A 1001 5002, S FA 5001 1001", &["fin_out_of_window"]),
         ("C FA 1001 5002, S FA 5001 1001", &["closewait_fin_out_of_window"]),
         ("C FA 1001 5001, C FA 1001 5001, S FA 5001 1002, C A 1002 5002", &[]),

@@ -154,3 +154,15 @@ fn a_tls_server_that_speaks_first_is_irregular_under_event_rules() {
     assert_eq!(verdicts(rule, &frames), [VerdictKind::Doubt(Doubt::Irregular)]);
     assert_eq!(verdicts(rule, &conversation().response(b"SSH-2.0-server\r\n").take()), []);
 }
+
+#[test]
+fn so_is_an_answer_that_overtakes_its_request() {
+    let rule = "alert ip any any -> any any (app-layer-event:http.unable_to_match_response_to_request; sid:1;)";
+    let request = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n";
+    let answer = build::Segment::new(TcpFlags::ACK, 1, 1 + request.len() as u32);
+    let answer = Path::new(SERVER, CLIENT).tcp(answer, b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
+    let in_order = [handshake(), vec![segment(0, request), answer.clone()]].concat();
+    assert_eq!(verdicts(rule, &in_order), []);
+    let swapped = [handshake(), vec![answer, segment(0, request)]].concat();
+    assert_eq!(verdicts(rule, &swapped).first(), Some(&VerdictKind::Doubt(Doubt::Irregular)));
+}

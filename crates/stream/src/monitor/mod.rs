@@ -183,6 +183,7 @@ impl Monitor {
             TcpState::SynReceived if is_keep_alive => Ok(()),
             TcpState::SynReceived => self.syn_received(header, raise),
             TcpState::Established if is_keep_alive && header.length == 0 => Ok(()),
+            _ if is_keep_alive && header.acknowledges == self.peers[1 - header.end].acknowledged => Ok(()),
             _ if self.is_overtaken(header) => Ok(()),
             _ if self.is_bad_window_update(header) => Err("stream.pkt_bad_window_update"),
             TcpState::Established if header.has(TcpFlags::SYN) && !header.has(TcpFlags::FIN) => self.late_syn(header),
@@ -274,7 +275,7 @@ impl Monitor {
         self.check_ack(header, "stream.est_invalid_ack", raise)?;
         let own = &self.peers[header.end];
         if !is_keep_alive && after(own.acknowledged, header.data_end()) && !after(header.data_end(), own.next) {
-            // An acknowledgement that was overtaken is no oddity.
+            raise("stream.est_pkt_before_last_ack");
             return if header.length == 0 { Ok(()) } else { Err("stream.pkt_spurious_retransmission") };
         }
         if !self.is_in_window(header) {
