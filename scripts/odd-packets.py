@@ -60,7 +60,7 @@ def conversation(hosts: Hosts, rng: Random) -> list[Sent]:
         case "icmp":
             return [(True, layers.echo(hosts, MARKER))]
     segments, options = connection(exchange(REQUEST, PLAIN_RESPONSE), rng), rng.choice(TCP_OPTIONS)
-    return [(it.is_clients, tcp(*ends(*between(80), it.is_clients), it, options)) for it in segments]
+    return [(it.is_clients, tcp(*ends(*between(80), it.is_clients), it._replace(options=options))) for it in segments]
 
 
 def in_ip(hosts: Hosts, sent: list[Sent], rng: Random) -> list[tuple[bool, bytes]]:

@@ -25,11 +25,13 @@ class Segment(NamedTuple):
     acknowledged: int
     data: bytes
     urgent: int = 0
+    window: int = 65535
+    options: bytes = b""
 
 
-def tcp(hosts: Hosts, ports: tuple[int, int], segment: Segment, options: bytes = b"") -> Payload:
-    numbers = segment.sequence % 2**32, segment.acknowledged % 2**32
-    header = struct.pack(">HHIIBBH", *ports, *numbers, 0x50 + 4 * len(options), segment.flags, 65535)
+def tcp(hosts: Hosts, ports: tuple[int, int], segment: Segment) -> Payload:
+    numbers, options = (segment.sequence % 2**32, segment.acknowledged % 2**32), segment.options
+    header = struct.pack(">HHIIBBH", *ports, *numbers, 0x50 + 4 * len(options), segment.flags, segment.window)
     return layers.summed(hosts, layers.TCP, header, struct.pack(">H", segment.urgent) + options + segment.data)
 
 
