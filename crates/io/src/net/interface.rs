@@ -53,7 +53,7 @@ impl Interface {
 
     /// Whether it exists, is switched on and has a carrier.
     pub fn is_up(&self) -> bool {
-        self.link().is_ok_and(|link| link.has_flags(libc::IFF_UP | libc::IFF_LOWER_UP))
+        self.link().is_ok_and(|link| link.is_up())
     }
 
     /// Whether it exists and is switched on, with or without a carrier.
@@ -96,7 +96,7 @@ impl Interface {
         Ok(self.link()?.hardware())
     }
 
-    pub(super) fn link(&self) -> Result<Link> {
+    pub(crate) fn link(&self) -> Result<Link> {
         match Link::query(&self.kernel, &self.name) {
             Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Err(Error::NoInterface(self.name.clone())),
             other => other.context(&self.name),

@@ -87,7 +87,7 @@ pub(super) fn link_header(flags: i32, change: i32) -> Vec<u8> {
 }
 
 /// The kernel's description of one interface.
-pub(super) struct Link(Vec<u8>);
+pub(crate) struct Link(Vec<u8>);
 
 impl Link {
     pub(super) fn query(kernel: &File, name: &str) -> io::Result<Self> {
@@ -101,7 +101,7 @@ impl Link {
         u16::from_ne_bytes([self.0[2], self.0[3]])
     }
 
-    pub(super) fn index(&self) -> u32 {
+    pub(crate) fn index(&self) -> u32 {
         number(&self.0[4..])
     }
 
@@ -109,7 +109,12 @@ impl Link {
         number(&self.0[8..]) as i32 & flags == flags
     }
 
-    pub(super) fn mtu(&self) -> u32 {
+    /// Whether it is switched on and has a carrier.
+    pub(crate) fn is_up(&self) -> bool {
+        self.has_flags(libc::IFF_UP | libc::IFF_LOWER_UP)
+    }
+
+    pub(crate) fn mtu(&self) -> u32 {
         number(self.attribute(libc::IFLA_MTU))
     }
 

@@ -86,13 +86,13 @@ impl IfaceSink {
 
     fn check_link(&mut self) {
         self.checked = Instant::now();
-        self.is_up = self.interface.is_up();
-        self.port.mtu = self.interface.mtu().unwrap_or(self.port.mtu);
-        if let Ok(index) = self.interface.index()
-            && index != self.index
-            && socket::bind_link(&self.port.socket, index, 0).is_ok()
-        {
-            self.index = index;
+        self.is_up = false;
+        // One question, since each takes the kernel's lock on all network settings.
+        let Ok(link) = self.interface.link() else { return };
+        self.is_up = link.is_up();
+        self.port.mtu = link.mtu();
+        if link.index() != self.index && socket::bind_link(&self.port.socket, link.index(), 0).is_ok() {
+            self.index = link.index();
         }
     }
 }
