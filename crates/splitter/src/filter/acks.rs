@@ -5,7 +5,7 @@
 //! released if the other side needs the window that it opens. A packet that a sensor might reject neither waits nor
 //! stands in for another: it may raise an event, and a forged ACK could hide the real one.
 
-use weir_flow::tcp::after;
+use weir_flow::tcp::{Segment, after};
 use weir_packet::{Packet, Side, Tcp, TcpFlags};
 
 use super::held::{MAX_FRAME, Ticket};
@@ -61,8 +61,9 @@ pub(super) struct Acks {
     is_stopped: bool,
     /// So many ACKs pass before the next is held.
     to_pass: u8,
-    /// Whether data has come from beyond a hole. Which bytes a sensor then gives up depends on where the ACKs fall.
-    has_had_hole: bool,
+    /// Whether a segment has come before bytes that it follows or acknowledges. Which bytes a sensor then gives up depends
+    /// on where the ACKs fall.
+    is_disordered: bool,
 }
 
 /// What becomes of a packet and of the held ACKs.
@@ -85,8 +86,8 @@ impl Acks {
     /// Decides on a packet that `flow` has yet to take in. Carry out the releases, then call [`note`](Self::note).
     ///
     /// A retransmission must find the sensor knowing all that was acknowledged, since that decides whether it fills a hole
-    /// or comes after a gap. If `is_strict`, so must any segment that may raise an event. Then, or once there has been a
-    /// hole, so must the data that follows an ACK of a head.
+    /// or comes after a gap. So must an ACK of bytes that have yet to come. If `is_strict`, or once the flow is disordered,
+    /// so must any segment that is out of order, and the data that follows an ACK of a head.
     #[inline(always)]
     pub(super) fn decide(
         &self,
@@ -108,7 +109,8 @@ impl Acks {
             segment.flags.0 & !TcpFlags::PSH.0 != TcpFlags::ACK.0 || tcp.reserved() != 0 || packet.fault().is_some();
         let is_repeat =
             || segment.len > 0 && flow.sender(segment.sender).next().is_some_and(|next| after(next, segment.seq));
-        if is_irregular || fit != Fit::InOrder && (is_strict || is_repeat()) {
+        let is_strict = is_strict || self.is_disordered;
+        if is_irregular || fit != Fit::InOrder && (is_strict || is_repeat() || acknowledges_unseen(flow, &segment)) {
             return Decision { releases_both: true, window, ..Decision::default() };
         }
         let says_more =
@@ -120,7 +122,7 @@ impl Acks {
             && scale.is_some()
             && after(own.held.edge, window.edge)
             && after(own.held.edge, own.shown.edge);
-        let follows_piece = (is_strict || self.has_had_hole) && segment.len > 0 && other.is_in_head;
+        let follows_piece = is_strict && segment.len > 0 && other.is_in_head;
         Decision {
             releases_both: false,
             releases_other: other.is_holding && (after(segment.end(), other.shown.limit) || follows_piece),
@@ -154,9 +156,10 @@ impl Acks {
             {
                 other.head_end = segment.seq.wrapping_add(HEAD);
                 other.is_in_head = true;
-                self.has_had_hole = true;
+                self.is_disordered = true;
             }
         }
+        self.is_disordered |= review.fit != Fit::InOrder && acknowledges_unseen(flow, segment);
         let own = &mut self.halves[segment.sender.index()];
         if segment.len > 0 || !own.has_acked {
             own.head_end = segment.ack.wrapping_add(HEAD);
@@ -225,6 +228,11 @@ impl Half {
         let edge = if after(window.edge, self.shown.edge) { window.edge } else { self.shown.edge };
         self.shown = Window { edge, limit: window.limit };
     }
+}
+
+#[inline]
+fn acknowledges_unseen(flow: &TcpFlow, segment: &Segment) -> bool {
+    segment.acknowledges().zip(flow.sender(segment.sender.other()).next()).is_some_and(|(ack, next)| after(ack, next))
 }
 
 /// Whether a packet without payload says nothing but its acknowledgment and an open window.

@@ -36,6 +36,14 @@ fn bytes_that_come_after_their_ack_find_the_sensor_knowing_of_it() {
 }
 
 #[test]
+fn an_ack_that_overtakes_its_data_overtakes_no_other_ack() {
+    let server = |offset: u32, ack| path(0, 80).reversed().tcp(Segment::new(TcpFlags::ACK, 5001 + offset, ack), &[]);
+    let request = path(0, 80).tcp(Segment::new(TcpFlags::ACK, 1001, 6001), b"GET");
+    let skewed = [request, server(1000, 1004), ack(1100, |segment| segment.seq = 1004)];
+    assert_eq!(passed(Rig::plain(1), &skewed), skewed);
+}
+
+#[test]
 fn a_padded_ack_and_one_with_sack_blocks_are_bare() {
     let padded = [ack(100, |_| ()), vec![0xaa; 6]].concat();
     let sack = ack(200, |s| s.options = vec![1, 1, 5, 10, 0, 0, 20, 0, 0, 0, 21, 0]);
