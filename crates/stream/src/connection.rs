@@ -85,13 +85,11 @@ impl Connection {
         self.halves[side.index()].has_passed_fin()
     }
 
-    /// Whether `segment` acknowledges bytes that have yet to be seen, of a side that has been heard.
+    /// Whether `segment` has new bytes that its receiver has acknowledged already, and bytes of the receiver's are waiting.
     #[inline]
-    pub fn acknowledges_unseen(&self, segment: &Segment<'_>) -> bool {
-        let peer = segment.sender.other();
-        segment.flags.contains(TcpFlags::ACK)
-            && self.life_cycle.has_heard(peer)
-            && self.halves[peer.index()].is_passed_by(segment.ack)
+    pub fn is_overtaken_by_answer(&self, segment: &Segment<'_>) -> bool {
+        self.halves[segment.sender.other().index()].has_hole()
+            && self.halves[segment.sender.index()].is_late(segment.seq)
     }
 
     /// Whether bytes wait behind a hole, or for their receiver to show that it has taken them.

@@ -116,10 +116,10 @@ impl Half {
         (oldest..=self.seen as i64 + i64::from(self.has_fin)).contains(&self.offset_from(self.base, ack))
     }
 
-    /// Whether `ack` covers more than its bytes that have been seen and a FIN.
+    /// Whether the byte at `seq` has been acknowledged, and has yet to be yielded.
     #[inline]
-    pub(crate) fn is_passed_by(&self, ack: u32) -> bool {
-        self.is_placed && self.offset_from(self.base, ack) > self.seen as i64 + i64::from(self.has_fin)
+    pub(crate) fn is_late(&self, seq: u32) -> bool {
+        (self.next as i64..self.acked as i64).contains(&self.offset_from(self.base, seq))
     }
 
     /// Whether `seq` is its first byte that has not been yielded.

@@ -31,7 +31,7 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
     // It also complains of an answer that has overtaken its request, which is held back here until that has come.
     let events = &cx.detector.events;
     let is_watched = events.of_recognition || !events.of_protocols.is_empty();
-    if is_first_record && events.of_recognition || is_watched && flow.state.tcp.acknowledges_unseen(segment) {
+    if is_first_record && events.of_recognition || is_watched && flow.state.tcp.is_overtaken_by_answer(segment) {
         cx.doubt(&mut flow.state, Doubt::Irregular);
     } else if segment.flags.intersects(TcpFlags::URG | TcpFlags::RST) || flow.state.tcp.is_discarded(segment) {
         cx.doubt(&mut flow.state, Doubt::StrayData);
