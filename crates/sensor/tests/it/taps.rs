@@ -80,6 +80,7 @@ fn segments_that_come_late_or_twice() {
     let cases: [(&str, &[&str]); _] = [
         ("C S 1000 0", &["est_syn_resend_diff_seq"]),
         ("C A 1001 5001 +abc, C A 1004 5001 +def, S A 5001 1007, C A 1001 5001 +abc", &["est_pkt_before_last_ack"]),
+        ("S A 5001 1007, C A 1001 5001 +abc, C A 1004 5001 +def", &[]),
         ("C A 1001 5002, S FA 5001 1001", &["fin_out_of_window"]),
         ("C FA 1001 5002, S FA 5001 1001", &["closewait_fin_out_of_window"]),
         ("C FA 1001 5001, C FA 1001 5001, S FA 5001 1002, C A 1002 5002", &[]),

@@ -36,6 +36,14 @@ impl Monitor {
         Ok(())
     }
 
+    /// An end that goes on after its own reset may not have sent that.
+    pub(super) fn closed(&self, header: &Header) -> Outcome {
+        if self.reset_by != Some(header.end as u8) || header.has(TcpFlags::RST) {
+            return Ok(());
+        }
+        Err(if self.is_timely(header) { "stream.suspected_rst_inject" } else { "stream.pkt_invalid_timestamp" })
+    }
+
     /// Whether a FIN lies between what its sender has sent, less `slack`, and the end of the window.
     fn is_fin_in_place(&self, header: &Header, slack: u32) -> bool {
         let own = &self.peers[header.end];
@@ -45,7 +53,7 @@ impl Monitor {
 
     pub(super) fn first_fin(&mut self, header: &Header, raise: Raise) -> Outcome {
         self.check_ack(header, "stream.fin_invalid_ack", raise)?;
-        if !self.is_fin_in_place(header, 0) {
+        if !self.is_fin_in_place(header, 0) || after(self.peers[header.end].acknowledged, header.data_end()) {
             return Err("stream.fin_out_of_window");
         }
         if header.has(TcpFlags::SYN) {

@@ -148,6 +148,7 @@ impl Monitor {
             return Admission::Unfollowed;
         }
         self.peers[end].flags |= header.flags.0;
+        // The segment at which it is picked up is believed, and opens no window.
         if is_first && self.state == TcpState::Established && !header.has(TcpFlags::FIN) && !self.is_one_sided {
             return Admission::Accepted;
         }
@@ -168,22 +169,12 @@ impl Monitor {
         let is_bare = !header.has(TcpFlags::SYN) && !header.has(TcpFlags::FIN) && !header.has(TcpFlags::RST);
         let is_keep_alive = is_bare && header.length <= 1 && header.sequence == own.next.wrapping_sub(1);
         match self.state {
-            TcpState::Closed => match self.reset_by {
-                Some(end) if usize::from(end) == header.end && !header.has(TcpFlags::RST) => {
-                    Err(if self.is_timely(header) {
-                        "stream.suspected_rst_inject"
-                    } else {
-                        "stream.pkt_invalid_timestamp"
-                    })
-                }
-                _ => Ok(()),
-            },
+            TcpState::Closed => self.closed(header),
             _ if header.has(TcpFlags::RST) => self.reset(header, raise),
             TcpState::None | TcpState::SynSent => self.syn_sent(header, pickup),
-            TcpState::SynReceived if is_keep_alive => Ok(()),
+            _ if is_keep_alive && header.acknowledges == self.peers[1 - header.end].acknowledged => Ok(()),
             TcpState::SynReceived => self.syn_received(header, raise),
             TcpState::Established if is_keep_alive && header.length == 0 => Ok(()),
-            _ if is_keep_alive && header.acknowledges == self.peers[1 - header.end].acknowledged => Ok(()),
             _ if self.is_overtaken(header) => Ok(()),
             _ if self.is_bad_window_update(header) => Err("stream.pkt_bad_window_update"),
             TcpState::Established if header.has(TcpFlags::SYN) && !header.has(TcpFlags::FIN) => self.late_syn(header),
@@ -255,6 +246,9 @@ impl Monitor {
         }
         if header.has(TcpFlags::ACK) {
             self.peers[1 - header.end].acknowledge(header);
+            if self.state > TcpState::Established {
+                self.peers[1 - header.end].catch_up();
+            }
         }
     }
 

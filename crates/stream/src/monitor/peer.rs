@@ -96,11 +96,14 @@ impl Peer {
         if after(header.acknowledges, self.acknowledged) {
             self.acknowledged = header.acknowledges;
         }
-        // What is acknowledged was sent, even if the capture lacks it.
-        if after(header.acknowledges, self.next) {
-            self.next = header.acknowledges;
-        }
         self.open_window();
+    }
+
+    /// Takes all that is acknowledged for sent, even if the capture lacks it.
+    pub(super) fn catch_up(&mut self) {
+        if after(self.acknowledged, self.next) {
+            self.next = self.acknowledged;
+        }
     }
 
     /// Moves the end of its window on. It never moves back.
