@@ -7,6 +7,7 @@ use weir_rules::Buffer;
 use weir_rules::Direction::ToServer;
 
 use super::mail::Mail;
+pub(crate) use super::transfer::MAX_LINE;
 use super::transfer::Transfer;
 use super::urls::UrlSettings;
 use super::{FileWriter, parameters};
@@ -14,8 +15,6 @@ use crate::formats::headers::{self, Headers};
 use crate::formats::text::{after, chomp, is_printable};
 use crate::{Context, Transaction, config};
 
-/// Longer lines are taken in pieces of this size.
-pub(crate) const MAX_LINE: usize = 8192;
 /// A multipart nested deeper than this is inspected as one file.
 const MAX_DEPTH: usize = 16;
 /// Logs give this much of a name.

@@ -2,6 +2,9 @@
 
 use crate::formats::text::{chomp, contains, hex_byte};
 
+/// Longer lines are taken in pieces of this size.
+pub(crate) const MAX_LINE: usize = 8192;
+
 /// The value of each base64 digit, and 64 for every other byte.
 const SEXTETS: [u8; 256] = {
     let mut table = [64; 256];

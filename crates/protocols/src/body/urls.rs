@@ -3,8 +3,7 @@
 use memchr::{memmem, memrchr};
 use weir_rules::Direction::ToServer;
 
-use super::mime::MAX_LINE;
-use super::transfer::Transfer;
+use super::transfer::{MAX_LINE, Transfer};
 use crate::Transaction;
 
 /// Further URLs of one mail are left out.

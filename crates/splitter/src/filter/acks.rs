@@ -5,7 +5,7 @@
 //! released if the other side needs the window that it opens. A packet that a sensor might reject neither waits nor
 //! stands in for another: it may raise an event, and a forged ACK could hide the real one.
 
-use weir_flow::tcp::{Segment, after};
+use weir_flow::tcp::after;
 use weir_packet::{Packet, Side, Tcp, TcpFlags};
 
 use super::held::{MAX_FRAME, Ticket};
@@ -40,8 +40,7 @@ struct Half {
     held: Window,
     shown: Window,
     ticket: Ticket,
-    /// Where the head of the other side's message ends, or that of its bytes behind a hole, and whether the sensor has yet
-    /// to inspect up to there.
+    /// Where the head of the other side's message ends, and whether the sensor has yet to inspect up to there.
     head_end: u32,
     is_in_head: bool,
     is_holding: bool,
@@ -61,9 +60,6 @@ pub(super) struct Acks {
     is_stopped: bool,
     /// So many ACKs pass before the next is held.
     to_pass: u8,
-    /// Whether a segment has come before bytes that it follows or acknowledges. Which bytes a sensor then gives up depends
-    /// on where the ACKs fall.
-    is_disordered: bool,
 }
 
 /// What becomes of a packet and of the held ACKs.
@@ -86,8 +82,8 @@ impl Acks {
     /// Decides on a packet that `flow` has yet to take in. Carry out the releases, then call [`note`](Self::note).
     ///
     /// A retransmission must find the sensor knowing all that was acknowledged, since that decides whether it fills a hole
-    /// or comes after a gap. So must an ACK of bytes that have yet to come. If `is_strict`, or once the flow is disordered,
-    /// so must any segment that is out of order, and the data that follows an ACK of a head.
+    /// or comes after a gap. If `is_strict`, so must any segment that may raise an event, and the data that follows an ACK
+    /// of a message's head.
     #[inline(always)]
     pub(super) fn decide(
         &self,
@@ -109,8 +105,7 @@ impl Acks {
             segment.flags.0 & !TcpFlags::PSH.0 != TcpFlags::ACK.0 || tcp.reserved() != 0 || packet.fault().is_some();
         let is_repeat =
             || segment.len > 0 && flow.sender(segment.sender).next().is_some_and(|next| after(next, segment.seq));
-        let is_strict = is_strict || self.is_disordered;
-        if is_irregular || fit != Fit::InOrder && (is_strict || is_repeat() || acknowledges_unseen(flow, &segment)) {
+        if is_irregular || fit != Fit::InOrder && (is_strict || is_repeat()) {
             return Decision { releases_both: true, window, ..Decision::default() };
         }
         let says_more =
@@ -151,15 +146,7 @@ impl Acks {
         if segment.len > 0 {
             let other = &mut self.halves[segment.sender.other().index()];
             other.is_in_head &= flow.sender(segment.sender).acked().is_some_and(|acked| after(other.head_end, acked));
-            if review.fit != Fit::InOrder
-                && flow.sender(segment.sender).next().is_some_and(|next| after(segment.seq, next))
-            {
-                other.head_end = segment.seq.wrapping_add(HEAD);
-                other.is_in_head = true;
-                self.is_disordered = true;
-            }
         }
-        self.is_disordered |= review.fit != Fit::InOrder && acknowledges_unseen(flow, segment);
         let own = &mut self.halves[segment.sender.index()];
         if segment.len > 0 || !own.has_acked {
             own.head_end = segment.ack.wrapping_add(HEAD);
@@ -228,11 +215,6 @@ impl Half {
         let edge = if after(window.edge, self.shown.edge) { window.edge } else { self.shown.edge };
         self.shown = Window { edge, limit: window.limit };
     }
-}
-
-#[inline]
-fn acknowledges_unseen(flow: &TcpFlow, segment: &Segment) -> bool {
-    segment.acknowledges().zip(flow.sender(segment.sender.other()).next()).is_some_and(|(ack, next)| after(ack, next))
 }
 
 /// Whether a packet without payload says nothing but its acknowledgment and an open window.
