@@ -5,7 +5,7 @@
 //! released if the other side needs the window that it opens. A packet that a sensor might reject neither waits nor
 //! stands in for another: it may raise an event, and a forged ACK could hide the real one.
 
-use weir_flow::tcp::after;
+use weir_flow::tcp::{Segment, after};
 use weir_packet::{Packet, Side, Tcp, TcpFlags};
 
 use super::held::{MAX_FRAME, Ticket};
@@ -82,8 +82,8 @@ impl Acks {
     /// Decides on a packet that `flow` has yet to take in. Carry out the releases, then call [`note`](Self::note).
     ///
     /// A retransmission must find the sensor knowing all that was acknowledged, since that decides whether it fills a hole
-    /// or comes after a gap. If `is_strict`, so must any segment that may raise an event, and the data that follows an ACK
-    /// of a message's head.
+    /// or comes after a gap. So must a segment that has overtaken another. If `is_strict`, so must any segment that may raise
+    /// an event, and the data that follows an ACK of a message's head.
     #[inline(always)]
     pub(super) fn decide(
         &self,
@@ -105,7 +105,7 @@ impl Acks {
             segment.flags.0 & !TcpFlags::PSH.0 != TcpFlags::ACK.0 || tcp.reserved() != 0 || packet.fault().is_some();
         let is_repeat =
             || segment.len > 0 && flow.sender(segment.sender).next().is_some_and(|next| after(next, segment.seq));
-        if is_irregular || fit != Fit::InOrder && (is_strict || is_repeat()) {
+        if is_irregular || fit != Fit::InOrder && (is_strict || is_repeat() || overtakes(flow, &segment)) {
             return Decision { releases_both: true, window, ..Decision::default() };
         }
         let says_more =
@@ -143,6 +143,10 @@ impl Acks {
             self.is_stopped |= !is_handshake;
         }
         self.to_pass = self.to_pass.saturating_sub((segment.len == 0).into());
+        // Where the next ACK falls decides which bytes a sensor gives up.
+        if review.fit != Fit::InOrder && overtakes(flow, segment) {
+            self.to_pass = self.to_pass.max(1);
+        }
         if segment.len > 0 {
             let other = &mut self.halves[segment.sender.other().index()];
             other.is_in_head &= flow.sender(segment.sender).acked().is_some_and(|acked| after(other.head_end, acked));
@@ -215,6 +219,14 @@ impl Half {
         let edge = if after(window.edge, self.shown.edge) { window.edge } else { self.shown.edge };
         self.shown = Window { edge, limit: window.limit };
     }
+}
+
+/// Whether a segment follows bytes that have yet to be seen, or acknowledges some.
+#[inline]
+fn overtakes(flow: &TcpFlow, segment: &Segment) -> bool {
+    let is_ahead = |side, number| flow.sender(side).next().is_some_and(|next| after(number, next));
+    is_ahead(segment.sender, segment.seq)
+        || segment.acknowledges().is_some_and(|ack| is_ahead(segment.sender.other(), ack))
 }
 
 /// Whether a packet without payload says nothing but its acknowledgment and an open window.
