@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use prefetch_index::prefetch_index;
-use weir_flow::tcp::{Connection, Segment, Sender, State, after};
+use weir_flow::tcp::{Connection, Segment, Sender, State, after, is_outdated_ack};
 use weir_packet::kernel_shunt::Dropped;
 use weir_packet::{CACHE_LINE, Packet, Side, Tcp, TcpFlags};
 
@@ -77,6 +77,11 @@ impl TcpFlow {
         Some(self.halves[side.index()].least_timestamp).filter(|&timestamp| timestamp != 0)
     }
 
+    /// The newest timestamp from `side`, or 0.
+    pub(crate) fn newest_timestamp(&self, side: Side) -> u32 {
+        self.halves[side.index()].timestamp
+    }
+
     /// Whether a SYN opens a new connection on the same ports.
     pub(crate) fn is_replaced_by(&self, syn: &Segment) -> bool {
         let reopens = self.connection.state() == State::Closed && !syn.flags.contains(TcpFlags::ACK);
@@ -129,9 +134,14 @@ impl TcpFlow {
             (None, [_, ..]) => tcp.timestamps().map(|timestamps| timestamps.0),
             (timestamp, _) => timestamp,
         };
-        self.review_segment(Segment::of(side, packet, tcp), timestamp)
+        let mut review = self.review_segment(Segment::of(side, packet, tcp), timestamp);
+        if review.fit == Fit::Rejected && self.is_overtaken(review.segment, tcp) {
+            review.fit = Fit::Loose;
+        }
+        review
     }
 
+    /// The same without its options, and so without allowing for an ACK that has been overtaken.
     #[inline(always)]
     pub(crate) fn review_segment(&self, segment: Segment, timestamp: Option<u32>) -> Review {
         let newest = self.halves[segment.sender.index()].timestamp;
@@ -148,16 +158,16 @@ impl TcpFlow {
         let is_rejected = !segment.flags.contains(TcpFlags::SYN)
             && (self.ack_excess(&segment).is_some()
                 || self.window_excess(&segment).is_some()
-                || self.timestamp_deficit(segment.sender, timestamp).is_some() && !self.is_overtaken(&segment));
+                || self.timestamp_deficit(segment.sender, timestamp).is_some());
         if is_rejected { Fit::Rejected } else { Fit::Loose }
     }
 
-    /// Whether a segment is a bare ACK that a later one has overtaken. A sensor does not look at its timestamp.
-    fn is_overtaken(&self, segment: &Segment) -> bool {
-        segment.flags == TcpFlags::ACK
-            && segment.len == 0
-            && self.sender(segment.sender).next() == Some(segment.seq)
-            && self.sender(segment.sender.other()).acked().is_some_and(|acked| after(acked, segment.ack))
+    /// Whether a segment is an outdated ACK that is otherwise in its place. A sensor does not look at its timestamp.
+    #[inline(never)]
+    fn is_overtaken(&self, segment: Segment, tcp: &Tcp<'_>) -> bool {
+        self.sender(segment.sender).next() == Some(segment.seq)
+            && self.ack_excess(&segment).is_none()
+            && self.sender(segment.sender.other()).acked().is_some_and(|acked| is_outdated_ack(tcp, segment.len, acked))
     }
 
     /// Takes in a segment. If `is_strict`, a rejected one changes as little here as it does in the sensor.

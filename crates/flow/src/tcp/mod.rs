@@ -10,5 +10,5 @@ mod sender;
 mod tests;
 
 pub use connection::{Connection, Outcome, State};
-pub use segment::{Segment, after};
+pub use segment::{Segment, after, is_outdated_ack};
 pub use sender::Sender;

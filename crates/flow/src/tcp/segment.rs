@@ -4,11 +4,25 @@ use weir_packet::{Packet, Side, Tcp, TcpFlags};
 
 /// RFC 7323 §2.3.
 const MAX_SCALE: u8 = 14;
+/// The kind of option that selective acknowledgments are.
+const SACK: u8 = 5;
 
 /// Whether sequence number `a` comes after `b`. They wrap (RFC 9293 §3.4).
 #[inline]
 pub fn after(a: u32, b: u32) -> bool {
     a.wrapping_sub(b).cast_signed() > 0
+}
+
+/// Whether a segment with `len` bytes is a bare ACK that tells nothing new, now that all before `acked` is acknowledged.
+///
+/// A sensor passes over such an ACK, but not over one with a selective acknowledgment (RFC 2018) that it no longer holds.
+#[inline]
+pub fn is_outdated_ack(tcp: &Tcp<'_>, len: u32, acked: u32) -> bool {
+    let blocks = || tcp.option(SACK).unwrap_or_default().as_chunks::<8>().0.iter();
+    after(acked, tcp.ack())
+        && len == 0
+        && tcp.flags() == TcpFlags::ACK
+        && blocks().all(|&[a, b, c, d, ..]| after(u32::from_be_bytes([a, b, c, d]), acked))
 }
 
 /// What the life cycle needs of a TCP packet.

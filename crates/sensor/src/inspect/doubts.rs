@@ -12,6 +12,11 @@ use super::context::Context;
 use crate::flow::{Flow, FlowState};
 use crate::verdict::Doubt;
 
+/// Suricata waits for 100,000 bytes, but counts those behind a hole too.
+const LONG_MONOLOGUE: u64 = 64 << 10;
+/// Suricata has decided on a side's protocol by this many bytes.
+const TELLING_BYTES: u64 = 32;
+
 /// Looks at a segment that its stream has yet to take in.
 #[inline]
 pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: &Segment<'_>) {
@@ -31,7 +36,9 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
     // It also complains of an answer that has overtaken its request, which is held back here until that has come.
     let events = &cx.detector.events;
     let is_watched = events.of_recognition || !events.of_protocols.is_empty();
-    if is_first_record && events.of_recognition || is_watched && flow.state.tcp.is_overtaken_by_answer(segment) {
+    if events.of_recognition && (is_first_record || is_long_monologue(flow, segment.sender))
+        || is_watched && flow.state.tcp.is_overtaken_by_answer(segment)
+    {
         cx.doubt(&mut flow.state, Doubt::Irregular);
     } else if segment.flags.intersects(TcpFlags::URG | TcpFlags::RST) || flow.state.tcp.is_discarded(segment) {
         cx.doubt(&mut flow.state, Doubt::StrayData);
@@ -48,6 +55,14 @@ pub(super) fn before_reassembly(cx: &mut Context<'_>, flow: &mut Flow, segment: 
             _ => {}
         }
     }
+}
+
+/// Whether `sender` has sent so much of no known protocol, and its peer so little, that Suricata may give up waiting for
+/// the peer to tell the protocol. It raises an event then.
+#[inline]
+fn is_long_monologue(flow: &Flow, sender: Side) -> bool {
+    let sent = |side: Side| flow.payload.as_ref().map_or(0, |payload| payload.windows[side.index()].end());
+    flow.state.app_name().is_none() && sent(sender) > LONG_MONOLOGUE && sent(sender.other()) < TELLING_BYTES
 }
 
 /// Whether a gap in a plain body is no doubt by itself. A sensor joins the bytes on either side, and goes on.
@@ -106,6 +121,7 @@ pub(super) fn after_monitor(
     let is_one_sided = monitor.flags()[peer] == 0 && flags.contains(TcpFlags::ACK) && acknowledges_unseen;
     let only = |wanted: TcpFlags| flags & (TcpFlags::SYN | TcpFlags::ACK | TcpFlags::FIN | TcpFlags::RST) == wanted;
     let is_regular = match before {
+        TcpState::None | TcpState::SynSent if monitor.has_unusual_syn() => false,
         TcpState::None => only(TcpFlags::SYN) || only(TcpFlags::ACK),
         TcpState::SynSent if is_client => only(TcpFlags::SYN),
         TcpState::SynSent => only(TcpFlags::SYN | TcpFlags::ACK) || after == TcpState::Closed,
@@ -113,10 +129,7 @@ pub(super) fn after_monitor(
         TcpState::SynReceived => only(TcpFlags::SYN | TcpFlags::ACK),
         _ => !flags.contains(TcpFlags::SYN),
     };
-    let is_mere_repeat = || cx.events[..] == ["stream.est_pkt_before_last_ack", "stream.pkt_spurious_retransmission"];
-    if (!is_regular || is_one_sided || admission != Admission::Accepted && !is_mere_repeat())
-        && cx.detector.events.of_stream
-    {
+    if (!is_regular || is_one_sided || admission != Admission::Accepted) && cx.detector.events.of_stream {
         cx.doubt(flow, Doubt::Irregular);
     }
 }

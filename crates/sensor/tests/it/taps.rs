@@ -1,11 +1,13 @@
-//! The stream events of healthy connections, as a poor tap shows them. The expected ones are those of Suricata 8.
+//! The stream events of healthy connections, as a poor tap or a lossy network shows them.
+//!
+//! The expected ones are those of Suricata 8.
 
 use weir_packet::TcpFlags;
 use weir_testkit::frames::path;
 
 use super::*;
 
-const EVENTS: [&str; 15] = [
+const EVENTS: [&str; 18] = [
     "3whs_ack_in_wrong_dir",
     "3whs_wrong_seq_wrong_ack",
     "closewait_fin_out_of_window",
@@ -13,28 +15,34 @@ const EVENTS: [&str; 15] = [
     "est_pkt_before_last_ack",
     "est_syn_resend",
     "est_syn_resend_diff_seq",
+    "est_synack_resend",
     "fin1_invalid_ack",
     "fin2_fin_wrong_seq",
     "fin_invalid_ack",
     "fin_out_of_window",
     "pkt_invalid_timestamp",
+    "pkt_retransmission",
     "reassembly_overlap_different_data",
     "rst_invalid_ack",
     "suspected_rst_inject",
+    "timewait_ack_wrong_seq",
 ];
 
 const OPEN: &str = "C S 1000 0, S SA 5000 1001, C A 1001 5001";
 const OPEN_WITH_CLOCKS: &str = "C S 1000 0 t100/0, S SA 5000 1001 t500/100, C A 1001 5001 t100/500";
 
-/// A segment is written as its sender, flags, sequence number and acknowledgment, and then any data and timestamps.
+/// A segment is written as its sender, flags, sequence number and acknowledgment, and then any data, timestamps and
+/// selective acknowledgment.
 fn frame(text: &str) -> Vec<u8> {
     let words = Vec::from_iter(text.split_whitespace());
     let letters = [('S', TcpFlags::SYN), ('A', TcpFlags::ACK), ('F', TcpFlags::FIN), ('R', TcpFlags::RST)];
     let flags = letters.into_iter().filter(|it| words[1].contains(it.0)).fold(TcpFlags(0), |all, it| all | it.1);
     let mut segment = build::Segment::new(flags, words[2].parse().unwrap(), words[3].parse().unwrap());
-    if let Some(clocks) = words[4..].iter().find_map(|word| word.strip_prefix('t')) {
-        let clocks = clocks.split('/').flat_map(|clock| clock.parse::<u32>().unwrap().to_be_bytes());
-        segment.options = [1, 1, 8, 10].into_iter().chain(clocks).collect();
+    for (letter, kind) in [('t', 8), ('s', 5)] {
+        if let Some(pair) = words[4..].iter().find_map(|word| word.strip_prefix(letter)) {
+            let numbers = pair.split('/').flat_map(|number| number.parse::<u32>().unwrap().to_be_bytes());
+            segment.options.extend([1, 1, kind, 10].into_iter().chain(numbers));
+        }
     }
     let data = words[4..].iter().find_map(|word| word.strip_prefix('+')).unwrap_or_default();
     if words[0] == "C" { path(1, 7000) } else { path(1, 7000).reversed() }.tcp(segment, data.as_bytes())
@@ -98,6 +106,34 @@ fn a_timestamp_counts_from_the_segment_at_the_last_acknowledgment() {
         ("C A 1001 5001 +abc t100/500, S A 5001 1004 t520/100, S A 5001 1002 t500/100", &[]),
     ];
     check(OPEN_WITH_CLOCKS, &cases);
+}
+
+#[test]
+fn an_overtaken_ack_is_held_to_its_timestamp_once_its_selective_part_is_stale() {
+    let sent = "C A 1001 5001 +abc t100/500, C A 1004 5001 +def t100/500, C A 1010 5001 +jkl t100/500";
+    let opening = format!("{OPEN_WITH_CLOCKS}, {sent}, S A 5001 1007 t520/100 s1010/1013");
+    let cases: [(&str, &[&str]); _] =
+        [("S A 5001 1001 t500/100 s1004/1007", &["pkt_invalid_timestamp"]), ("S A 5001 1001 t500/100 s1010/1013", &[])];
+    check(&opening, &cases);
+}
+
+#[test]
+fn a_close_with_segments_that_are_lost_or_overtaken() {
+    let cases: [(&str, &[&str]); _] = [
+        ("C A 1002 5001, C FA 1001 5001", &[]),
+        ("C FA 1001 5001, S A 5002 1002, S FA 5001 1002", &[]),
+        ("C FA 1001 5001, C A 1002 5001, C FA 1001 5001", &[]),
+        ("S FA 5001 1001, C FA 1004 5002, C A 1001 5002 +abc", &[]),
+        ("S FA 5004 1001, S A 5001 1001 +abc", &["pkt_retransmission"]),
+        ("S FA 5004 1001, S FA 5004 1001, S A 5001 1001 +abc", &["pkt_retransmission"]),
+        ("S A 5001 1001 +abc, S SA 5000 1001", &["est_synack_resend"]),
+    ];
+    check(OPEN, &cases);
+}
+
+#[test]
+fn a_reset_that_its_sender_belies_is_reported_once() {
+    check(OPEN, &[("C RA 1001 5001, C A 1001 5001, C A 1001 5001", &["suspected_rst_inject"])]);
 }
 
 #[test]

@@ -156,6 +156,31 @@ fn a_tls_server_that_speaks_first_is_irregular_under_event_rules() {
 }
 
 #[test]
+fn so_is_a_long_download_of_no_known_protocol_after_a_request_of_a_few_bytes() {
+    let rule = "alert ip any any -> any any (app-layer-event:applayer_proto_detection_skipped; sid:1;)";
+    let download = |request: &[u8]| {
+        let mut talk = Conversation::new(CLIENT, "10.0.0.2:7000");
+        verdicts(rule, &talk.open().request(request).response(&[0xee; 110_000]).take())
+    };
+    assert_eq!(download(&[0xee; 9]), [VerdictKind::Doubt(Doubt::Irregular)]);
+    assert_eq!(download(&[0xee; 90]), []);
+}
+
+#[test]
+fn so_is_a_syn_with_data_or_with_other_options_than_the_last() {
+    let rule = "alert tcp any any -> any any (stream-event:pkt_invalid_ack; sid:1;)";
+    let syn = |options: &[u8], data: &[u8]| {
+        let mut segment = build::Segment::new(TcpFlags::SYN, 7, 0);
+        segment.options = options.to_vec();
+        Path::new(CLIENT, SERVER).tcp(segment, data)
+    };
+    let (scaled, irregular) = (syn(&[1, 3, 3, 7], b""), [VerdictKind::Doubt(Doubt::Irregular)]);
+    assert_eq!(verdicts(rule, &[syn(&[], b"early")]), irregular);
+    assert_eq!(verdicts(rule, &[scaled.clone(), syn(&[], b"")]), irregular);
+    assert_eq!(verdicts(rule, &[scaled.clone(), scaled]), []);
+}
+
+#[test]
 fn so_is_an_answer_that_overtakes_its_request() {
     let rule = "alert ip any any -> any any (app-layer-event:http.unable_to_match_response_to_request; sid:1;)";
     let request = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n";

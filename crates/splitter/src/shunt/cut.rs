@@ -47,7 +47,7 @@ impl Cut {
             let cut = |side: Side| {
                 let unseen = if side == subject.side { review.segment.seq } else { review.segment.ack };
                 let next = real.sender(side).next().unwrap_or(unseen);
-                records.and_then(|records| records.boundary(side, next)).unwrap_or(next)
+                records.map_or(next, |records| records.cut(side, next))
             };
             Splice::new(real, [cut(Side::Low), cut(Side::High)])
         });

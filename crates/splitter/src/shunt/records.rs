@@ -14,6 +14,8 @@ use crate::counters::Filtered;
 const MAX_HEADER: usize = 6;
 /// A header this far behind will never be seen. Forgetting it keeps wrapped sequence numbers from passing for it.
 const MAX_LAG: u32 = 1 << 28;
+/// A segment without data that lies further ahead than this does not put off the cut.
+const MAX_HOLE: u32 = 1 << 20;
 
 /// What a protocol makes of a packet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,8 @@ struct Direction {
     cursor: u32,
     /// The end of its handshake's last record, or of the segment in which ciphertext began.
     mark: u32,
+    /// The furthest sequence number of a segment without data. A sensor takes the bytes before it for sent.
+    furthest: Option<u32>,
     /// The start of a header that is split between segments.
     partial: [u8; MAX_HEADER],
     partial_len: u8,
@@ -82,6 +86,7 @@ impl Records {
         let direction = Direction {
             cursor: 0,
             mark: 0,
+            furthest: None,
             partial: [0; MAX_HEADER],
             partial_len: 0,
             phase,
@@ -108,6 +113,13 @@ impl Records {
             Phase::Tls(_) if direction.is_lost || direction.partial_len > 0 => None,
             Phase::Tls(_) => Some(direction.cursor).filter(|&cursor| !after(next, cursor)),
         }
+    }
+
+    /// Where to cut `side`'s stream, which has been seen up to `next`. A sensor faults a FIN before any number it has seen.
+    pub(super) fn cut(&self, side: Side, next: u32) -> u32 {
+        let is_ahead = |furthest: &u32| furthest.wrapping_sub(next) < MAX_HOLE;
+        let next = self.directions[side.index()].furthest.filter(is_ahead).unwrap_or(next);
+        self.boundary(side, next).unwrap_or(next)
     }
 
     /// Where the header that broke the protocol begins.
@@ -139,6 +151,9 @@ impl Records {
         let was_done = own.phase.is_done();
         if !payload.is_empty() && own.read(side == self.opener, seq, payload).is_none() {
             return Progress::Violation;
+        }
+        if segment.len == 0 && own.furthest.is_none_or(|furthest| after(seq, furthest)) {
+            own.furthest = Some(seq);
         }
         if was_opaque {
             return Progress::Opaque;

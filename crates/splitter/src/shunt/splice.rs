@@ -180,7 +180,7 @@ impl Splice {
         }
         let is_rejected = is_strict && review.fit == Fit::Rejected;
         let ack = self.translate_ack(real, &segment, is_strict);
-        let timestamp = self.translate_timestamp(real, review, is_strict);
+        let timestamp = self.translate_timestamp(real, review, is_rejected);
         if is_far(real, side, segment.seq) {
             return Edit { ack, timestamp, ..whole };
         }
@@ -230,12 +230,14 @@ impl Splice {
         }
     }
 
-    fn translate_timestamp(&self, real: &TcpFlow, review: &Review, is_strict: bool) -> Option<u32> {
+    fn translate_timestamp(&self, real: &TcpFlow, review: &Review, is_rejected: bool) -> Option<u32> {
         let (side, timestamp) = (review.segment.sender, review.timestamp?);
         let Some(least) = self.shown.least_timestamp(side) else { return Some(timestamp) };
-        Some(match real.timestamp_deficit(side, review.timestamp).filter(|_| is_strict) {
+        let newest = self.shown.newest_timestamp(side);
+        Some(match real.timestamp_deficit(side, review.timestamp).filter(|_| is_rejected) {
             Some(deficit) => least.wrapping_sub(deficit),
-            None if after(least, timestamp) => least,
+            // Once it is renumbered, a late ACK no longer looks overtaken, and its timestamp would be held against it.
+            None if after(newest, timestamp) => newest,
             None => timestamp,
         })
     }

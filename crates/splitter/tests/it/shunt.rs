@@ -34,6 +34,26 @@ fn tls_is_shunted_on_any_port_after_its_certificates_and_keeps_its_end() {
 }
 
 #[test]
+fn a_stream_is_not_cut_before_a_number_that_the_sensor_has_seen() {
+    let mut talk = Conversation::over(path(0, 443));
+    let mut traffic = tls_handshake(&mut talk).take();
+    let response = talk.server(TcpFlags::ACK, &record(23, &[0xee; 99])).take();
+    let more = talk.server(TcpFlags::ACK, &record(23, &[0xee; 99])).take();
+    let late = talk.client(TcpFlags::ACK, &record(23, &[0xee; 99])).take();
+    // The client's ACK of the handshake comes after its first ciphertext, and overtakes that.
+    traffic.pop();
+    traffic.extend([response, talk.client(TcpFlags::ACK, b"").take()].concat());
+    traffic.extend([more, late, talk.response(&ciphertext()).close().take()].concat());
+    let mut rig = shunting();
+    let got = frames(rig.send(&traffic).flush());
+    let sequence = |frame: &Vec<u8>| decode(frame).tcp().unwrap().seq();
+    let of_client = Vec::from_iter(got.iter().filter(|frame| decode(frame).dst_port() == 443));
+    let fin = of_client.iter().position(|frame| flags(frame).contains(TcpFlags::FIN)).unwrap();
+    assert!(of_client[..fin].iter().all(|frame| sequence(frame) <= sequence(of_client[fin])));
+    assert!(rig.counters().filtered.get(Filtered::ShuntTls) > 100);
+}
+
+#[test]
 fn what_only_begins_like_tls_is_not_shunted() {
     let mut bad_length = client_hello();
     bad_length[8] ^= 4;

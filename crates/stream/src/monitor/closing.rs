@@ -4,7 +4,7 @@ use weir_flow::tcp::after;
 use weir_packet::TcpFlags;
 
 use super::peer::Header;
-use super::{Monitor, Outcome, Raise, TcpState};
+use super::{Monitor, Outcome, Pickup, Raise, TcpState};
 
 impl Monitor {
     pub(super) fn reset(&mut self, header: &Header, raise: Raise) -> Outcome {
@@ -29,19 +29,31 @@ impl Monitor {
             && header.end == 1
             && header.acknowledges == self.peers[0].initial.wrapping_add(1);
         if header.sequence == own.next || is_refusal || self.is_one_sided && !after(own.next, header.sequence) {
+            self.peers[header.end].acknowledged = header.sequence;
             self.accept(header);
+            self.reset = Some((header.end as u8, self.state));
             self.state = TcpState::Closed;
-            self.reset_by = Some(header.end as u8);
         }
         Ok(())
     }
 
     /// An end that goes on after its own reset may not have sent that.
-    pub(super) fn closed(&self, header: &Header) -> Outcome {
-        if self.reset_by != Some(header.end as u8) || header.has(TcpFlags::RST) {
+    pub(super) fn closed(&mut self, header: &Header, pickup: Pickup, raise: Raise) -> Outcome {
+        let is_from_resetter = |&(end, _): &(u8, TcpState)| usize::from(end) == header.end;
+        let Some((_, before)) = self.reset.filter(is_from_resetter).filter(|_| !header.has(TcpFlags::RST)) else {
+            return Ok(());
+        };
+        let is_overtaken = self.is_overtaken(header);
+        if !is_overtaken && !self.is_timely(header) {
+            return Err("stream.pkt_invalid_timestamp");
+        }
+        raise("stream.suspected_rst_inject");
+        self.reset = None;
+        if is_overtaken {
             return Ok(());
         }
-        Err(if self.is_timely(header) { "stream.suspected_rst_inject" } else { "stream.pkt_invalid_timestamp" })
+        self.state = before;
+        self.dispatch(header, pickup, raise)
     }
 
     /// Whether a FIN lies between what its sender has sent, less `slack`, and the end of the window.
@@ -53,13 +65,14 @@ impl Monitor {
 
     pub(super) fn first_fin(&mut self, header: &Header, raise: Raise) -> Outcome {
         self.check_ack(header, "stream.fin_invalid_ack", raise)?;
-        if !self.is_fin_in_place(header, 0) || after(self.peers[header.end].acknowledged, header.data_end()) {
+        if !self.is_fin_in_place(header, 1) || after(self.peers[header.end].acknowledged, header.data_end()) {
             return Err("stream.fin_out_of_window");
         }
         if header.has(TcpFlags::SYN) {
             return Err("stream.fin_syn");
         }
         self.state = if header.end == 0 { TcpState::CloseWait } else { TcpState::FinWait1 };
+        self.peers[header.end].next = header.data_end();
         self.accept(header);
         Ok(())
     }
@@ -78,7 +91,8 @@ impl Monitor {
         {
             return Ok(());
         }
-        let is_repeated = header.length > 0 && after(own.acknowledged, header.sequence);
+        let is_repeated =
+            header.length > 0 && (after(own.acknowledged, header.sequence) || !after(header.data_end(), own.next));
         if is_repeated {
             raise("stream.pkt_retransmission");
         }
@@ -86,6 +100,9 @@ impl Monitor {
         let is_near = !after(header.sequence, own.acknowledged.wrapping_add(own.window));
         // Whether the segment is where it should be, the event if it is not, and the state that it leads to.
         let (is_in_place, misplaced, next) = match (self.state, is_fin) {
+            (FinWait1 | FinWait2, true) if ahead == -1 && header.acknowledges == other.acknowledged => {
+                (true, "", self.state)
+            }
             (FinWait1, true) => (
                 self.is_fin_in_place(header, 1),
                 "stream.fin1_fin_wrong_seq",
@@ -100,7 +117,6 @@ impl Monitor {
                     FinWait1
                 },
             ),
-            (FinWait2, true) if ahead == -1 && header.acknowledges == other.acknowledged => (true, "", FinWait2),
             (FinWait2, true) => (self.is_fin_in_place(header, 0), "stream.fin2_fin_wrong_seq", TimeWait),
             (FinWait2, false) => (self.is_in_window(header), "stream.fin2_ack_wrong_seq", FinWait2),
             (CloseWait, true) => (
@@ -132,6 +148,10 @@ impl Monitor {
             self.state = next;
         }
         self.accept(header);
+        // While a connection closes, its ends' numbers do not leap over a hole.
+        if ahead > 0 {
+            self.peers[header.end].next = own.next;
+        }
         Ok(())
     }
 }

@@ -87,8 +87,9 @@ pub struct Monitor {
     is_simultaneous: bool,
     /// How many SYNs have differed from the one before.
     changed_syns: u8,
-    /// Who has reset it.
-    reset_by: Option<u8>,
+    has_unusual_syn: bool,
+    /// Who has reset it, and in which state.
+    reset: Option<(u8, TcpState)>,
 }
 
 impl Monitor {
@@ -106,6 +107,12 @@ impl Monitor {
     /// For each end, whether it has sent data far beyond the rest.
     pub fn has_leapt(&self) -> [bool; 2] {
         self.peers.map(|peer| peer.has_leapt)
+    }
+
+    /// Whether a SYN has had data, or other options than the one before it. Sensors differ on the windows and numbers after that.
+    #[inline]
+    pub fn has_unusual_syn(&self) -> bool {
+        self.has_unusual_syn
     }
 
     /// The sequence number that follows all that an end has sent.
@@ -136,7 +143,7 @@ impl Monitor {
         receiver: impl FnOnce() -> HostOs,
         raise: Raise,
     ) -> Admission {
-        let mut header = Header::new(end, tcp, length);
+        let mut header = Header::new(end, tcp, length, &self.peers[1 - end]);
         // These systems take a timestamp of zero for none.
         header.timestamp.take_if(|time| {
             *time == 0
@@ -168,13 +175,25 @@ impl Monitor {
         let own = &self.peers[header.end];
         let is_bare = !header.has(TcpFlags::SYN) && !header.has(TcpFlags::FIN) && !header.has(TcpFlags::RST);
         let is_keep_alive = is_bare && header.length <= 1 && header.sequence == own.next.wrapping_sub(1);
+        if header.length > 0
+            && !after(header.data_end(), own.acknowledged)
+            && self.state >= TcpState::Established
+            && !is_keep_alive
+        {
+            raise("stream.pkt_spurious_retransmission");
+        }
         match self.state {
-            TcpState::Closed => self.closed(header),
+            TcpState::Closed => self.closed(header, pickup, raise),
             _ if header.has(TcpFlags::RST) => self.reset(header, raise),
             TcpState::None | TcpState::SynSent => self.syn_sent(header, pickup),
             _ if is_keep_alive && header.acknowledges == self.peers[1 - header.end].acknowledged => Ok(()),
             TcpState::SynReceived => self.syn_received(header, raise),
-            TcpState::Established if is_keep_alive && header.length == 0 => Ok(()),
+            TcpState::Established if is_keep_alive && header.length == 0 => {
+                if header.has(TcpFlags::ACK) && !after(header.acknowledges, self.peers[1 - header.end].next) {
+                    self.peers[1 - header.end].acknowledge(header);
+                }
+                Ok(())
+            }
             _ if self.is_overtaken(header) => Ok(()),
             _ if self.is_bad_window_update(header) => Err("stream.pkt_bad_window_update"),
             TcpState::Established if header.has(TcpFlags::SYN) && !header.has(TcpFlags::FIN) => self.late_syn(header),
@@ -196,14 +215,11 @@ impl Monitor {
         last == 0 || now != 0 && !after(last, now.wrapping_add(1))
     }
 
-    /// Whether a segment is a bare ACK that a later one has overtaken.
+    /// Whether a segment is an outdated ACK that is otherwise in its place. Once a FIN is about, that may be one off.
     #[inline]
     fn is_overtaken(&self, header: &Header) -> bool {
-        let (own, other) = (&self.peers[header.end], &self.peers[1 - header.end]);
-        header.flags == TcpFlags::ACK
-            && header.length == 0
-            && (header.sequence == own.next || self.state > TcpState::Established)
-            && after(other.acknowledged, header.acknowledges)
+        let ahead = header.sequence.wrapping_sub(self.peers[header.end].next).cast_signed();
+        header.is_outdated && (ahead == 0 || self.state > TcpState::Established && ahead >= -1)
     }
 
     /// Whether a segment shrinks the window and lies ahead in both directions, as one that is meant to blind a sensor does.
@@ -270,7 +286,7 @@ impl Monitor {
         let own = &self.peers[header.end];
         if !is_keep_alive && after(own.acknowledged, header.data_end()) && !after(header.data_end(), own.next) {
             raise("stream.est_pkt_before_last_ack");
-            return if header.length == 0 { Ok(()) } else { Err("stream.pkt_spurious_retransmission") };
+            return Ok(());
         }
         if !self.is_in_window(header) {
             self.peers[header.end].advance(header, false);

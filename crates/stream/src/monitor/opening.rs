@@ -67,6 +67,9 @@ impl Monitor {
                 let differs =
                     end == 0 && own.next != 0 && (own.initial, own.timestamp) != (header.sequence, header.timestamp);
                 self.changed_syns = self.changed_syns.saturating_add(differs.into());
+                let has_other_options =
+                    (own.offered_scale, own.timestamp.is_some()) != (header.scale, header.timestamp.is_some());
+                self.has_unusual_syn |= header.length > 0 || own.next != 0 && has_other_options;
                 self.is_simultaneous |= end == 1;
                 self.take_syn(header);
                 if differs && self.changed_syns > MAX_CHANGED_SYNS {
@@ -134,7 +137,7 @@ impl Monitor {
             }
             // With data in its SYN, the client may be answered before its ACK (RFC 7413, section 4.2.2).
             (.., 1)
-                if is_next
+                if !after(own.next, header.sequence)
                     && header.acknowledges == other.acknowledged
                     && other.acknowledged != other.initial.wrapping_add(1) => {}
             (.., 1) if header.length > 0 && is_next && header.acknowledges == other.acknowledged => {
@@ -164,6 +167,7 @@ impl Monitor {
                 "stream.est_synack_resend_with_different_ack"
             }
             (true, _) if !is_same => "stream.est_synack_resend_with_diff_seq",
+            (true, _) if self.peers[1].next != header.sequence.wrapping_add(1) => "stream.est_synack_resend",
             (true, _) => return Ok(()),
             (false, 1) => "stream.est_syn_toclient",
             // Suricata looks at the acknowledgment field here, so nearly every late copy of a SYN gets this name.

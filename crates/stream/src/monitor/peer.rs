@@ -1,6 +1,6 @@
 //! What is known of one end of a connection.
 
-use weir_flow::tcp::after;
+use weir_flow::tcp::{after, is_outdated_ack};
 use weir_packet::{Tcp, TcpFlags};
 
 /// Data that starts this far past the rest is held apart from it.
@@ -18,11 +18,13 @@ pub(super) struct Header {
     pub(super) timestamp: Option<u32>,
     pub(super) echo: Option<u32>,
     pub(super) scale: Option<u8>,
+    /// Whether it is a bare ACK that a later one has made needless.
+    pub(super) is_outdated: bool,
 }
 
 impl Header {
     #[inline]
-    pub(super) fn new(end: usize, tcp: &Tcp<'_>, length: u32) -> Header {
+    pub(super) fn new(end: usize, tcp: &Tcp<'_>, length: u32, other: &Peer) -> Header {
         let (timestamp, echo) = tcp.timestamps().unzip();
         let scale = if tcp.flags().contains(TcpFlags::SYN) {
             tcp.window_scale().map(|scale| if scale > MAX_SCALE { 0 } else { scale })
@@ -39,6 +41,7 @@ impl Header {
             timestamp,
             echo,
             scale,
+            is_outdated: is_outdated_ack(tcp, length, other.acknowledged),
         }
     }
 
