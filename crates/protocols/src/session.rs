@@ -13,8 +13,8 @@ use crate::{Carrier, Context, Expectation, Finding, Findings, Transaction};
 
 /// Recognition looks no further into a stream than this.
 const PROBE_WINDOW: usize = 512;
-/// How much unrecognised data is kept in case the other side's first bytes tell the protocol.
-const MAX_UNRECOGNISED: usize = 64 << 10;
+/// How much unrecognised data is kept in case the other side's first bytes tell the protocol. Suricata waits as long.
+const MAX_UNRECOGNISED: usize = 100_000;
 /// How many unrecognised datagrams one side may send before the other's answer is no longer awaited.
 const MAX_UNRECOGNISED_DATAGRAMS: u8 = 8;
 /// How often a flow may change protocol. Each change recurses, and one segment can hold thousands of CONNECTs.
@@ -123,6 +123,10 @@ impl Session {
         if matches!(self.state, State::Undecided) {
             stream.gapped = true;
             return self.reject(cx, direction);
+        }
+        // What follows is no beginning, and so says nothing about the protocol.
+        if self.findings.directions[direction as usize] == Finding::Pending {
+            self.findings.directions[direction as usize] = self.findings.flow;
         }
         self.drive(cx, direction, |parser, out, _| {
             if !parser.gap(out, missing) {

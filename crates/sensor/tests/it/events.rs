@@ -44,6 +44,33 @@ fn a_second_line_of_what_is_no_http_response_answers_nothing() {
 }
 
 #[test]
+fn a_head_that_is_cut_short_is_not_faulted_for_what_it_lacks() {
+    for (event, head) in [
+        ("http.missing_host_header", "Accept: a"),
+        ("http.invalid_content_length_field_in_request", "Content-Length: "),
+    ] {
+        let request = |end| conversation().request(format!("GET / HTTP/1.1\r\n{head}{end}").as_bytes()).close().take();
+        assert!(raises("app-layer-event", event, &request("\r\n\r\n")));
+        assert!(!raises("app-layer-event", event, &request("")));
+    }
+}
+
+#[test]
+fn a_response_whose_start_was_lost_is_of_no_other_protocol() {
+    let mut talk = conversation();
+    let request = talk.request(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").take();
+    let (_lost, rest) = (talk.response(b"HTTP/1.1 200 OK\r\n\r\n").take(), talk.response(&[0xee; 600]).close().take());
+    assert!(!raises("app-layer-event", "applayer_detect_protocol_only_one_direction", &[request, rest].concat()));
+}
+
+#[test]
+fn recognition_waits_for_a_silent_side_as_long_as_suricata_does() {
+    let upload = |length| conversation().request(&vec![0xee; length]).take();
+    assert!(!raises("app-layer-event", "applayer_proto_detection_skipped", &upload(99_000)));
+    assert!(raises("app-layer-event", "applayer_proto_detection_skipped", &upload(102_000)));
+}
+
+#[test]
 fn a_second_greeting_is_a_duplicate_field() {
     let mut talk = conversation();
     let mut frames = talk.response(b"220 a\r\n").request(b"EHLO b\r\n").response(b"500 no\r\n").take();

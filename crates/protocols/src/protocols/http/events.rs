@@ -41,7 +41,7 @@ pub(super) fn status_line(transaction: &mut Transaction, version: &[u8], status:
     transaction.event_if(!(100..1000).contains(&status), ToClient, "http.response_invalid_status");
 }
 
-pub(super) fn headers(transaction: &mut Transaction, direction: Direction, headers: &Headers, port: u16) {
+pub(super) fn header_lines(transaction: &mut Transaction, direction: Direction, headers: &Headers) {
     let mut event =
         |has_happened, names: [&str; 2]| transaction.event_if(has_happened, direction, names[direction as usize]);
     event(headers.overflowed(), ["http.request_too_many_headers", "http.response_too_many_headers"]);
@@ -67,6 +67,12 @@ pub(super) fn headers(transaction: &mut Transaction, direction: Direction, heade
         has_two_lengths,
         ["http.duplicate_content_length_field_in_request", "http.duplicate_content_length_field_in_response"],
     );
+}
+
+/// These need the whole head: in one that is cut short, a header may be missing, or lack the end of its value.
+pub(super) fn header_values(transaction: &mut Transaction, direction: Direction, headers: &Headers, port: u16) {
+    let mut event =
+        |has_happened, names: [&str; 2]| transaction.event_if(has_happened, direction, names[direction as usize]);
     for header in headers.iter() {
         if header.is("content-length") {
             let is_number = header.value().iter().any(u8::is_ascii_digit);

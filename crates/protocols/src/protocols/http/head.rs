@@ -49,7 +49,8 @@ impl Http {
         out.cx.stats.entries_evicted += u64::from(!self.pipeline.push(request));
     }
 
-    pub(super) fn end_headers(&mut self, out: &mut Output) {
+    /// Takes a message's headers. Unless they are `complete`, a gap or the stream's end has cut them short.
+    pub(super) fn end_headers(&mut self, out: &mut Output, complete: bool) {
         let direction = out.direction;
         let is_interim = direction == ToClient && line::is_interim(self.status);
         if out.cx.wanted.contains(Buffer::Event)
@@ -81,7 +82,10 @@ impl Http {
         let (transaction, cx) = out.current_with_context(&mut message.transaction);
         fields::add_headers(transaction, direction, &message.headers);
         if transaction.wants(Buffer::Event) {
-            events::headers(transaction, direction, &message.headers, port);
+            events::header_lines(transaction, direction, &message.headers);
+            if complete {
+                events::header_values(transaction, direction, &message.headers, port);
+            }
         }
         let is_connect = transaction.noted("http_method") == Some(b"CONNECT");
         let upgrade = message.headers.get("upgrade").unwrap_or_default();

@@ -118,7 +118,7 @@ impl Parser for Http {
         }
         if self.messages[out.index()].state == State::Headers {
             out.cx.note_ambiguity(|| true);
-            self.end_headers(out);
+            self.end_headers(out, false);
         }
         let message = &mut self.messages[out.index()];
         message.finish_content(out, out.is_whole && matches!(message.state, State::BodyUntilClose | State::Stray));
@@ -237,7 +237,7 @@ impl Http {
             State::Headers | State::Trailers => {
                 message.add_header_line(out, line);
                 if is_blank && message.state == State::Headers {
-                    self.end_headers(out);
+                    self.end_headers(out, true);
                 } else if is_blank {
                     fields::add_trailers(out.current(&mut message.transaction), direction, &message.headers);
                     self.finish(out);
