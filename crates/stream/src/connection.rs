@@ -234,12 +234,14 @@ impl Connection {
     }
 
     /// Whether the receiver would discard `segment` for having no acknowledgment, or one that is nowhere near what it has
-    /// sent (RFC 9293, section 3.10.7.4). Its data would otherwise take the place of the real bytes.
+    /// sent (RFC 9293, section 3.10.7.4), or for being of an earlier connection. Its data would otherwise take the place
+    /// of the real bytes.
     #[inline]
     pub fn is_discarded(&self, segment: &Segment<'_>) -> bool {
         self.is_past_handshake(segment)
             && !(segment.flags.contains(TcpFlags::ACK)
                 && self.life_cycle.sender(segment.sender.other()).is_near(segment.ack))
+            || self.life_cycle.is_left_over(&segment.header(0))
     }
 
     /// Whether `segment` comes after a handshake that was seen whole, which is needed to judge it.

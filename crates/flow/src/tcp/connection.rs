@@ -124,12 +124,26 @@ impl Connection {
             && !self.is_first_answer(syn)
     }
 
-    /// Whether `segment` is the first of its side, and accepts the other side's SYN from another place than that side has
-    /// acknowledged so far.
+    /// Whether `segment` does not fit the one SYN that has been sent, and so is of an earlier connection on the same ports.
+    /// Its receiver answers it with a reset, and goes on with the handshake (RFC 9293 §3.5.1).
+    #[inline]
+    pub fn is_left_over(&self, segment: &Segment) -> bool {
+        let (side, peer) = (segment.sender, segment.sender.other());
+        !self.established
+            && !segment.flags.contains(TcpFlags::SYN)
+            && match [side, peer].map(|side| self.sent_syn[side.index()]) {
+                [true, false] => !self.sender(side).could_follow_syn(segment.seq),
+                [false, true] => segment.acknowledges().is_some_and(|ack| !self.sender(peer).could_follow_syn(ack)),
+                _ => false,
+            }
+    }
+
+    /// Whether `segment` accepts the other side's SYN before its own has sent any data, and from another place than was
+    /// taken for its start so far.
     fn is_first_answer(&self, segment: &Segment) -> bool {
         let (side, peer) = (segment.sender, segment.sender.other());
         segment.flags & (TcpFlags::SYN | TcpFlags::ACK | TcpFlags::RST) == TcpFlags::SYN | TcpFlags::ACK
-            && !self.has_heard(side)
+            && (!self.has_heard(side) || !self.sent_syn[side.index()] && self.sender(side).is_at_start())
             && self.sent_syn[peer.index()]
             && self.sender(peer).start() == Some(segment.ack)
             && self.sender(side).is_moved_by(segment.seq)
@@ -173,7 +187,10 @@ impl Connection {
     #[inline(never)]
     pub(super) fn handle_any(&mut self, segment: Segment) -> Outcome {
         let segment = &segment;
-        // The peer's ACKs before this were guesses, which its receiver ignores. They must not decide where a stream starts.
+        if self.is_left_over(segment) {
+            return Outcome::Stray;
+        }
+        // The ACKs before this were guesses or left over, and their receivers ignore them. They must not decide where a stream starts.
         if self.is_first_answer(segment) {
             self.established = false;
             self.finished = [false; 2];

@@ -62,6 +62,17 @@ impl Sender {
         self.is_placed && seq.wrapping_sub(first) <= last.wrapping_sub(first)
     }
 
+    /// Whether `seq` is that of its SYN, or near enough after it.
+    #[inline]
+    pub(super) fn could_follow_syn(&self, seq: u32) -> bool {
+        seq.wrapping_add(1).wrapping_sub(self.start) <= MAX_DISTANCE
+    }
+
+    /// Whether no byte of it has been sent or acknowledged.
+    pub(super) fn is_at_start(&self) -> bool {
+        self.next == self.start
+    }
+
     /// Forgets all but the window scale, and begins the stream at `start`.
     pub(super) fn restart(&mut self, start: u32) {
         *self = Sender { start, next: start, is_placed: true, scale: self.scale, ..Sender::default() };

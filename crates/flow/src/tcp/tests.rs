@@ -124,3 +124,17 @@ fn the_short_way_for_a_next_segment_ends_where_the_long_way_does() {
     }
     assert!(compared > 5000, "{compared}");
 }
+
+#[test]
+fn what_is_left_over_of_an_earlier_connection_has_no_part_in_a_handshake() {
+    let (syn, answer) = ((CLIENT, SYN, 1000, 0, 0), (SERVER, SYN | ACK, 5000, 1001, 0));
+    for left_over in
+        [(SERVER, ACK, 1 << 30, 1 << 29, 9), (SERVER, ACK, 1 << 30, 1300, 0), (CLIENT, ACK, 900, 1 << 30, 0)]
+    {
+        let connection = after(&[syn, left_over, syn, answer]);
+        let starts = [CLIENT, SERVER].map(|side| connection.sender(side).start());
+        assert_eq!((starts, connection.is_established()), ([Some(1001), Some(5001)], false), "{left_over:?}");
+    }
+    let missed_answer = after(&[syn, (SERVER, ACK, 5001, 1300, 9)]);
+    assert!(missed_answer.is_established() && missed_answer.sender(SERVER).next() == Some(5010));
+}

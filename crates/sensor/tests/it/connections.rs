@@ -231,3 +231,19 @@ fn one_of_many_listed_networks_is_found_at_its_edges() {
     }
     assert_eq!(sids(&rules, &[Path::new("[2001:2::5]:9", "[2001:2:1::5]:9").udp(b"a")]), [900]);
 }
+
+#[test]
+fn segments_of_an_earlier_connection_in_a_handshake_hide_no_response() {
+    let (syn, answered) = (client(TcpFlags::SYN, 1000, 0, b""), 1001 + REQUEST.len() as u32);
+    let challenge = |ack, data| vec![server(TcpFlags::ACK, 1 << 30, ack, data), client(TcpFlags::RST, ack, 0, b"")];
+    let late_ack = vec![client(TcpFlags::ACK, 1 << 29, 1 << 30, b"")];
+    for left_over in [challenge(1 << 29, b""), challenge(1 << 29, b"old"), challenge(1300, b""), late_ack] {
+        let rest = vec![
+            syn.clone(),
+            server(SYN_ACK, 5000, 1001, b""),
+            client(TcpFlags::ACK, 1001, 5001, REQUEST),
+            server(TcpFlags::ACK, 5001, answered, RESPONSE),
+        ];
+        assert_eq!(sids(BODY, &[vec![syn.clone()], left_over, rest].concat()), [1]);
+    }
+}

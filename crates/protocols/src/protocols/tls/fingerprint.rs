@@ -93,7 +93,7 @@ fn ja3(hello: &Hello, out: &mut Vec<u8>) {
 fn ja4(hello: &Hello, transport: u8, out: &mut Vec<u8>) {
     let mut ciphers: Vec<u16> = codes(hello.ciphers).collect();
     let mut extensions: Vec<u16> = extension_codes(hello).collect();
-    let version = match hello.versions().filter(|&version| version <= 0x0304).max() {
+    let version = match hello.versions().max() {
         Some(0x0304) => "13",
         Some(0x0303) => "12",
         Some(0x0302) => "11",
