@@ -24,7 +24,7 @@ pub(super) const FAMILY: Family = Family { title: "Transforms", apps: &[], keywo
     keyword(&["to_sha256"], Kind::Transform(Sha256), "The SHA-256 digest."),
     keyword(&["xor"], Kind::Value(xor), "`\"hex\"`: a transform that XORs with a repeating key."),
     keyword(&["pcrexform"], Kind::Value(capture), "`\"pattern\"`: a transform that keeps the first capture group."),
-    keyword(&["from_base64"], Kind::Optional(base64), "`bytes N, offset N, mode rfc4648|rfc2045|strict`: a transform that decodes."),
+    keyword(&["from_base64"], Kind::Optional(base64), "`bytes N, offset N, mode rfc4648|rfc2045|strict`: a transform that decodes, or leaves as it is what does not decode."),
     keyword(&["gunzip"], Kind::Optional(|d, text| d.decode(Decoding::Gzip(max_size(text)?))), "`[max-size N]`: a transform that undoes gzip, to 1,024 bytes by default."),
     keyword(&["zlib_deflate"], Kind::Optional(|d, text| d.decode(Decoding::Zlib(max_size(text)?))), "The same for zlib."),
     keyword(&["domain"], Kind::Flag(|d| d.decode(Decoding::Domain)), "A transform that keeps a name's registered domain."),

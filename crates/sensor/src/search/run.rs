@@ -2,23 +2,14 @@
 
 use std::ops::Range;
 
-use base64::Engine;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use weir_matcher::{LimitReached, Regex, Scratch};
 use weir_packet::Address;
 use weir_rules::{Encoding, Field, JumpFrom, Operand, Step};
 
+use super::decoding::decode_base64;
 use super::number;
 use super::program::{Content, Instruction, Program, Test};
 use crate::config::DetectConfig;
-
-/// Rules cut base64 text at any length, so a last group may be partial.
-const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new()
-        .with_decode_allow_trailing_bits(true)
-        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 /// A step that reads this many bytes counts as one more step, so the step limit bounds time and not just tries.
 const BYTES_PER_STEP: usize = 1024;
@@ -310,14 +301,4 @@ impl Searcher {
 
 fn masked(value: u64, mask: Option<u64>) -> u64 {
     mask.map_or(value, |mask| (value & mask).unbounded_shr(mask.trailing_zeros()))
-}
-
-pub(super) fn is_base64(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/'
-}
-
-/// Decodes up to the first byte that is not base64 (RFC 4648 section 3.3).
-pub(super) fn decode_base64(text: &[u8]) -> Vec<u8> {
-    let len = text.iter().take_while(|&&byte| is_base64(byte)).count();
-    LENIENT_BASE64.decode(&text[..len - usize::from(len % 4 == 1)]).unwrap_or_default()
 }

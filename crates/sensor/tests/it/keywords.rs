@@ -31,6 +31,7 @@ const CASES: &[(&str, &[u8], &[u8])] = &[
     (r#"byte_extract:1,0,n; content:"z"; distance:n; within:1;"#, b"\x02..z", b"\x03..z"),
     (r#"byte_math:bytes 1,offset 0,oper +,rvalue 1,result n; byte_test:1,=,n,1;"#, b"\x02\x03", b"\x02\x02"),
     (r#"content:"="; base64_decode:relative; base64_data; content:"weir";"#, b"k=YSB3ZWly", b"k=weir"),
+    (r#"base64_decode:bytes 99; base64_data; content:"weir";"#, b"dw==ZWk=cg==", b"dw==ZWk%cg=="),
     (r#"dsize:2<>5; content:"a";"#, b"abc", b"ab"),
 ];
 
@@ -59,6 +60,24 @@ fn transforms_rewrite_the_buffer_before_it_is_searched() {
         let rule = format!("alert http any any -> any any ({options} sid:1;)");
         assert_eq!(sids(&rule, &conversation().request(request).take()), [1], "{options}");
         assert_eq!(sids(&rule, &conversation().request(b"PUT / HTTP/1.1\r\nA: b\r\n\r\n").take()), [0; 0], "{options}");
+    }
+}
+
+#[test]
+fn a_decoding_gives_what_it_does_in_suricata() {
+    for (transform, body, expected) in [
+        ("from_base64", "dw==ZWk=cg==", "weir"),
+        ("from_base64", "%d2Vpcg==", "%d2Vpcg=="),
+        ("from_base64:mode rfc2045", "dw== ZW\r\nk=cg==", "weir"),
+        ("from_base64:mode strict", "d2Vp cg==", "d2Vp cg=="),
+        ("from_base64:offset 2, bytes 4", "k=d2Vpcg==", "wei"),
+        ("domain", "www.example.co.uk", "example.co.uk"),
+        ("tld", "www.example.co.uk", "co.uk"),
+    ] {
+        let options = format!(r#"http.request_body; {transform}; content:"{expected}"; bsize:{};"#, expected.len());
+        let request = format!("POST / HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let frames = conversation().request(request.as_bytes()).take();
+        assert_eq!(sids(&format!("alert http any any -> any any ({options} sid:1;)"), &frames), [1], "{options}");
     }
 }
 
