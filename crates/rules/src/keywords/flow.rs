@@ -25,7 +25,7 @@ pub(super) const FAMILY: Family = Family { title: "Flows", apps: &[], keywords: 
     keyword(&["flow.bytes_toclient"], Value(|d, text| count(d, text, Some(Server), Test::Bytes)), "The server's."),
     keyword(&["tcp.session"], Value(session), "A list of `setup`, `established` and `closing`: the connection's phase."),
     keyword(&["app-layer-protocol"], Value(app_protocol), "`[!]name[, direction|to_server|to_client|either|final|original]`: \
-        the flow's protocol, or `failed`.").only(&[Suricata]),
+        the flow's protocol, or `failed`. A negated name also holds for `failed`.").only(&[Suricata]),
     keyword(&["bypass"], Flag(bypass), "After a match, the rest of the flow is not inspected.").only(&[Suricata]),
 ]};
 

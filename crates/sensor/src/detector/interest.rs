@@ -3,13 +3,19 @@
 use std::collections::BTreeSet;
 
 use weir_protocols::Interest;
-use weir_rules::{Buffer, Rule, Test};
+use weir_rules::{Buffer, Condition, Rule, Test};
+
+/// Whether a rule asks what a direction's first bytes were found to be, or not to be.
+pub(super) fn asks_about_recognition(rule: &Rule) -> bool {
+    rule.conditions.iter().any(|condition| matches!(condition, Condition::NotApp(_)))
+        || rule.extension().is_some_and(|it| it.tests.iter().any(|test| matches!(test, Test::Protocol { .. })))
+}
 
 pub(super) fn of(rules: &[Rule]) -> Interest {
     let mut interest = Interest::default();
+    interest.both_directions = rules.iter().any(asks_about_recognition);
     for (rule, extension) in rules.iter().filter_map(|rule| Some((rule, rule.extension()?))) {
-        interest.both_directions |= extension.events.iter().any(|event| event.starts_with("applayer_"))
-            || extension.tests.iter().any(|test| matches!(test, Test::Protocol { .. }));
+        interest.both_directions |= extension.events.iter().any(|event| event.starts_with("applayer_"));
         interest.files.is_tracked |= extension.store.is_some();
         for (name, is_frame) in extension.searches.iter().filter_map(|search| Some((search.name?, search.is_frame))) {
             match name.split_once('.') {

@@ -241,7 +241,7 @@ impl Signature {
             header_tests: rule.header_tests[..].into(),
             is_about_recognition: rule.searches.is_empty()
                 && rule.header_tests.is_empty()
-                && rule.extension().is_some_and(|it| it.tests.iter().any(|test| matches!(test, Test::Protocol { .. }))),
+                && super::interest::asks_about_recognition(rule),
             needs_whole_block: has_checks
                 || rule.searches.iter().any(|search| Program::needs_whole_block(&search.steps)),
             is_anchored,

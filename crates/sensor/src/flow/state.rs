@@ -1,7 +1,7 @@
 //! What rules and logs can ask about a flow.
 
 use weir_packet::{FlowKey, Packet, Side, TcpFlags, Time, protocol};
-use weir_protocols::NamedProtocol;
+use weir_protocols::{Findings, NamedProtocol};
 use weir_rules::{AppProto, Direction};
 
 use super::detail::Detail;
@@ -185,6 +185,12 @@ impl FlowState {
     /// Its protocol's name in logs.
     pub(crate) fn app_name(&self) -> Option<&'static str> {
         self.named_app.map(NamedProtocol::name).or(self.app.map(AppProto::name))
+    }
+
+    /// What recognition has found, if any rule or log asks about that.
+    #[inline]
+    pub(crate) fn findings(&self) -> Findings {
+        self.detail.as_ref().map(|detail| detail.logged.findings).unwrap_or_default()
     }
 
     /// The offset after `side`'s latest gap that was no doubt, or 0.

@@ -1,5 +1,6 @@
 //! Reading and writing flowbits, flowints and host bits.
 
+use weir_protocols::Finding;
 use weir_rules::{AppProto, BitChange, Direction, Extension, FlowintChange, Keeper};
 
 use super::context::Context;
@@ -41,7 +42,12 @@ pub(super) fn holds(cx: &Context<'_>, test: &StateTest, input: &Input<'_>, flow:
             input.tuple.is_over(weir_rules::Transport::Tcp) && of.holds(ends)
         }
         StateTest::FlowAge(test) => test.holds(cx.now.as_secs().saturating_sub(flow.started.as_secs())),
-        StateTest::NotApp(app) => flow.app.is_some_and(|known| known != app),
+        StateTest::NotApp(app) => {
+            // TLS is not recognised by its ciphertext. Triage leaves such a flow to the fleet.
+            let may_be_it = app == AppProto::Tls && flow.tcp.is_midstream() && !cx.config.only_verdicts;
+            flow.app_name().is_some() && flow.app != Some(app)
+                || flow.findings().directions[input.direction as usize] == Finding::Failed && !may_be_it
+        }
         StateTest::NamedApp(name) => flow.app_name() == Some(name),
     }
 }

@@ -38,7 +38,7 @@ pub(super) fn holds(test: &Test, input: &Input<'_>, flow: &FlowState) -> bool {
                 && phases[if is_closing { 2 } else { flow.tcp.is_established().into() }]
         }
         Test::Protocol { name, negated, view } => {
-            let findings = flow.detail.as_ref().map(|detail| detail.logged.findings).unwrap_or_default();
+            let findings = flow.findings();
             let passes = |finding: Finding| finding.name().is_some_and(|found| (found == *name) != *negated);
             match view {
                 ProtocolView::Directional => passes(findings.directions[input.direction as usize]),

@@ -97,6 +97,19 @@ fn a_rule_sees_only_its_addresses_ports_and_direction() {
 }
 
 #[test]
+fn a_negated_protocol_holds_for_any_other_and_for_bytes_of_none() {
+    let rule = "alert tcp any any -> any any (app-layer-protocol:!tls; sid:1;)";
+    let answered = |request: &[u8], response: &[u8]| conversation().request(request).response(response).close().take();
+    assert_eq!(sids(rule, &answered(&[0xee; 99], &[0xee; 99])), [1]);
+    assert_eq!(sids(rule, &answered(b"GET / HTTP/1.1\r\n\r\n", b"")), [1]);
+    assert_eq!(sids(rule, &conversation().response(b"+OK ready\r\n").request(b"USER a\r\n").take()), [1]);
+    assert_eq!(sids(rule, &answered(b"", b"")), [0; 0]);
+    assert_eq!(sids(rule, &encrypted().take()), [0; 0]);
+    let ciphertext = tls_record(23, [0xee; 99]);
+    assert_eq!(sids(rule, &answered(&ciphertext, &ciphertext)[3..]), [0; 0], "picked up in mid-stream");
+}
+
+#[test]
 fn a_rule_may_mix_raw_bytes_with_application_buffers() {
     let rule = r#"alert http any any -> any any (content:"X-Rare-Header"; http.method; content:"GET"; sid:1;)"#;
     let request = |method: &str| format!("{method} / HTTP/1.1\r\nX-Rare-Header: 1\r\n\r\n").into_bytes();
