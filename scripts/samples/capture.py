@@ -47,7 +47,10 @@ class Capture:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
 
     def frame(self, frame: bytes) -> None:
-        self.now += MICROSECONDS_APART
+        self.frame_at(self.now + MICROSECONDS_APART, frame)
+
+    def frame_at(self, microseconds: int, frame: bytes) -> None:
+        self.now = microseconds
         self.file.write(struct.pack("<IIII", *divmod(self.now, 10**6), len(frame), len(frame)) + frame)
 
     def packet(self, hosts: Hosts, payload: Payload) -> None:
