@@ -129,6 +129,19 @@ fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
 }
 
 #[test]
+fn stub_data_that_suricata_starts_earlier_is_in_doubt_if_a_rule_reads_it() {
+    let request = |flags: u8| {
+        let header = [5, 0, 0, flags, 0x10, 0, 0, 0, 48, 0, 0, 0, 1, 0, 0, 0];
+        conversation().request(&[&header[..], &[0; 32]].concat()).take()
+    };
+    let (plain, with_object) = (request(0x03), request(0x83));
+    let rule = r#"alert dcerpc any any -> any any (dcerpc.stub_data; content:"hide"; depth:4; sid:1;)"#;
+    assert_eq!(verdicts(rule, &plain), []);
+    assert_eq!(verdicts(rule, &with_object), [VerdictKind::Doubt(Doubt::Parser)]);
+    assert_eq!(verdicts(&in_body("hide"), &with_object), []);
+}
+
+#[test]
 fn an_upload_without_a_length_is_irregular_under_event_rules_and_in_doubt_once_it_has_bytes() {
     let rule = "alert http any any -> any any (app-layer-event:http.request_body_unexpected; sid:1;)";
     let upload =

@@ -279,6 +279,8 @@ impl Association {
         }
         let stub = &mut call.stubs[direction as usize];
         if transaction.wants(Buffer::DceStubData) {
+            let is_in_smb = transaction.app() == Some(weir_rules::AppProto::Smb);
+            out.cx.note_ambiguity(|| fragment.counted_header > 0 && !is_in_smb);
             let room = MAX_STUB - stub.len();
             out.cx.stats.oversized += u64::from((1..=fragment.stub.len()).contains(&room));
             stub.extend_from_slice(&fragment.stub[..fragment.stub.len().min(room)]);
