@@ -51,6 +51,17 @@ fn bombs_with_large_windows_stay_small() {
 }
 
 #[test]
+fn a_download_also_has_its_path_for_a_name_unless_it_is_given_a_plain_one() {
+    let cases: [(&str, &[&str]); 3] =
+        [("filename=a.txt", &["a.txt"]), ("filename = a.txt", &["a.txt", "/b.exe"]), ("filename=", &["", "/b.exe"])];
+    for (parameters, names) in cases {
+        let response = with_body(&format!("HTTP/1.1 200 OK\r\nContent-Disposition: attachment; {parameters}"), "MZ");
+        let outcome = Flow::tcp(80).client("GET /b.exe HTTP/1.1\r\n\r\n").server(response).run();
+        assert_eq!(outcome.texts(FileName), names, "{parameters}");
+    }
+}
+
+#[test]
 fn a_file_has_every_name_that_a_receiver_could_give_it() {
     let cases: [(&str, &[&str]); 10] = [
         (r#"filename="mar\ker\\.exe""#, &[r"mar\ker\\.exe", r"marker\.exe"]),

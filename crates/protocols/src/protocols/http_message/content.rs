@@ -232,21 +232,20 @@ pub(in crate::protocols) fn is_upload(transaction: &Transaction) -> bool {
     matches!(transaction.noted("http_method"), Some(b"POST" | b"PUT"))
 }
 
-/// Adds the names that a response gives its body, and returns the one for logs. Without a plain `filename`, the
-/// request's path is one.
+/// Adds the names that a response gives its body, and returns the one for logs. Unless every client can read a
+/// `filename`, the request's path is one.
 fn add_file_name(transaction: &mut Transaction, direction: Direction, headers: &Headers) -> Vec<u8> {
     let disposition = headers.get("content-disposition").filter(|_| direction == ToClient).unwrap_or_default();
     for name in parameters::file_names(&disposition, "filename") {
         transaction.add(Buffer::FileName, direction, &name);
     }
-    let mut name = parameters::plain(&disposition, "filename").map(<[u8]>::to_vec).unwrap_or_else(|| {
-        let mut path = Vec::new();
-        if let Some(target) = transaction.noted("url") {
-            uri::normalise_path(target, &mut path);
-            transaction.add(Buffer::FileName, direction, &path);
-        }
-        path
-    });
+    let given = parameters::plain(&disposition, "filename").filter(|name| !name.is_empty());
+    let mut path = Vec::new();
+    if let Some(target) = transaction.noted("url").filter(|_| given.is_none() || !parameters::is_plain(&disposition)) {
+        uri::normalise_path(target, &mut path);
+        transaction.add(Buffer::FileName, direction, &path);
+    }
+    let mut name = given.map_or(path, <[u8]>::to_vec);
     transaction.event_if(name.len() > MAX_FILE_NAME, direction, "http.file_name_too_long");
     name.truncate(MAX_FILE_NAME);
     name
