@@ -1,6 +1,7 @@
 //! The parsers, through the public interface.
 
 mod ambiguities;
+mod blocks;
 mod encodings;
 mod floods;
 mod flow;

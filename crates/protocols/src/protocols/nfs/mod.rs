@@ -4,7 +4,7 @@ mod procedures;
 mod rpc;
 
 use self::procedures::{Call, Reply};
-use crate::body::FileWriter;
+use crate::body::{Blocks, FileWriter};
 use crate::parser::prelude::*;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
@@ -43,6 +43,7 @@ struct Pending {
     version: u32,
     procedure: &'static str,
     file: u32,
+    offset: u64,
     name: Vec<u8>,
     transaction: Option<u64>,
 }
@@ -52,7 +53,16 @@ struct Transfer {
     file: u32,
     direction: Direction,
     transaction: u64,
-    writer: FileWriter,
+    blocks: Blocks,
+}
+
+impl Transfer {
+    /// Stops waiting for the blocks that it lacks, and gives its transaction.
+    fn flush<'t>(&mut self, out: &'t mut Output) -> Option<&'t mut Transaction> {
+        let transaction = out.transactions.any(self.transaction)?;
+        self.blocks.flush(transaction, out.cx);
+        Some(transaction)
+    }
 }
 
 #[derive(Default)]
@@ -96,16 +106,31 @@ impl Parser for Nfs {
         self.is_lost[out.index()] = true;
         for transfer in self.transfers.iter().filter(|transfer| transfer.direction == out.direction) {
             if let Some(transaction) = out.transactions.any(transfer.transaction) {
-                transfer.writer.gap(transaction, 0);
+                transfer.blocks.writer.gap(transaction, 0);
             }
         }
         true
+    }
+
+    fn end(&mut self, out: &mut Output, _rest: &[u8]) {
+        self.pause(out);
+    }
+
+    fn pause(&mut self, out: &mut Output) {
+        for transfer in self.transfers.iter_mut().filter(|transfer| transfer.blocks.has_hole()) {
+            transfer.flush(out);
+        }
+    }
+
+    fn shed(&mut self, out: &mut Output) {
+        self.pause(out);
     }
 
     fn memory(&self) -> usize {
         self.calls.capacity() * size_of::<Pending>()
             + self.names.capacity() * size_of::<(u32, Vec<u8>)>()
             + self.transfers.capacity() * size_of::<Transfer>()
+            + self.transfers.iter().map(|transfer| transfer.blocks.memory()).sum::<usize>()
             + self
                 .calls
                 .iter()
@@ -158,31 +183,43 @@ impl Nfs {
         match direction.filter(|_| is_transfer) {
             None => transaction.finish(ToServer),
             Some(direction) => {
-                let writer = open.map_or_else(
+                let mut transfer = open.map_or_else(
                     || {
                         transaction.note("transfer", b"");
                         transaction.add(Buffer::FileName, direction, &name);
                         let limit = out.cx.config.file_limit;
-                        FileWriter::open(transaction, out.cx, direction, &name, limit)
+                        let writer = FileWriter::open(transaction, out.cx, direction, &name, limit);
+                        Transfer {
+                            file,
+                            direction,
+                            transaction: transaction.id(),
+                            blocks: Blocks::new(writer, call.offset),
+                        }
                     },
-                    |index| self.transfers[index].writer,
+                    |index| self.transfers.remove(index),
                 );
-                writer.append(transaction, out.cx, call.data);
+                transfer.blocks.add(transaction, out.cx, call.offset, call.data);
                 if call.is_synchronous || matches!(call.procedure, "COMMIT" | "CLOSE") {
                     transaction.note_number("last xid", xid);
-                    writer.close(transaction);
+                    transfer.blocks.flush(transaction, out.cx);
+                    transfer.blocks.writer.close(transaction);
                     transaction.finish(ToServer);
                 }
-                let id = transaction.id();
-                if open.is_none() {
-                    out.make_room(&mut self.transfers, MAX_TRANSFERS)
-                        .and_then(|oldest| out.transactions.any(oldest.transaction))
-                        .map(Transaction::close);
-                    self.transfers.push(Transfer { file, direction, transaction: id, writer });
+                if let Some(mut oldest) = out.make_room(&mut self.transfers, MAX_TRANSFERS) {
+                    oldest.flush(out).map(Transaction::close);
                 }
+                self.transfers.push(transfer);
             }
         }
-        self.calls.push(Pending { xid, version, procedure: call.procedure, file, name, transaction: slot });
+        self.calls.push(Pending {
+            xid,
+            version,
+            procedure: call.procedure,
+            file,
+            offset: call.offset,
+            name,
+            transaction: slot,
+        });
     }
 
     fn reply(&mut self, out: &mut Output, xid: u32, data: &[u8]) {
@@ -207,17 +244,26 @@ impl Nfs {
             transaction.note_number("status", status.map_or(u64::MAX, u64::from));
         }
         let transfer = self.transfers.iter().position(|it| it.transaction == transaction.id() && it.file == call.file);
-        if let (Some(index), Some((data, is_last))) = (transfer, reply.data) {
-            self.transfers[index].writer.append(transaction, out.cx, data);
+        let Some(index) = transfer else { return transaction.close() };
+        let blocks = &mut self.transfers[index].blocks;
+        let mut is_over = transaction.noted_number("last xid") == Some(xid.into());
+        if let Some((data, is_last)) = reply.data {
+            blocks.add(transaction, out.cx, call.offset, data);
             transaction.add_to_note("chunks", (!is_last).into());
             if is_last {
                 transaction.note_number("last xid", xid);
-                self.transfers[index].writer.close(transaction);
             }
+            // The file's end may have been answered before an earlier read.
+            let is_awaited = blocks.has_hole() && self.calls.iter().any(|other| other.transaction == call.transaction);
+            is_over = transaction.noted("last xid").is_some() && !is_awaited;
         }
-        if transfer.is_none() || status != Some(0) || transaction.noted_number("last xid") == Some(xid.into()) {
+        if is_over || status != Some(0) {
+            blocks.flush(transaction, out.cx);
+            if is_over {
+                blocks.writer.close(transaction);
+            }
             transaction.close();
-            transfer.map(|index| self.transfers.remove(index));
+            self.transfers.remove(index);
         }
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Call<'a> {
     pub(super) handle: &'a [u8],
     pub(super) name: Option<&'a [u8]>,
     pub(super) new_name: Option<&'a [u8]>,
+    /// Where in the file it reads or writes.
+    pub(super) offset: u64,
     pub(super) data: &'a [u8],
     /// Whether written data is on the disk once the call is answered.
     pub(super) is_synchronous: bool,
@@ -51,8 +53,10 @@ impl<'a> Call<'a> {
                 self.name = opaque(&mut reader);
                 self.new_name = handle(&mut reader).and(opaque(&mut reader));
             }
+            "READ" => self.offset = big_endian(reader.take(if version == 2 { 4 } else { 8 })?),
             "WRITE" => {
-                reader.take(12)?;
+                let place = reader.take(12)?;
+                self.offset = big_endian(&place[if version == 2 { 4 } else { 0 }..8]);
                 self.is_synchronous = version == 3 && reader.be32()? == FILE_SYNC;
                 self.data = opaque(&mut reader)?;
             }
@@ -77,14 +81,18 @@ impl<'a> Call<'a> {
                     self.name = opened_name(&mut reader);
                 }
                 22 => self.handle = opaque(&mut reader)?,
-                25 => self.procedure = "READ",
+                25 => {
+                    self.procedure = "READ";
+                    self.offset = big_endian(&reader.take(24)?[16..]);
+                }
                 28 => {
                     self.procedure = "REMOVE";
                     self.name = opaque(&mut reader);
                 }
                 38 => {
                     self.procedure = "WRITE";
-                    self.is_synchronous = reader.take(24).and(reader.be32())? == FILE_SYNC;
+                    self.offset = big_endian(&reader.take(24)?[16..]);
+                    self.is_synchronous = reader.be32()? == FILE_SYNC;
                     self.data = opaque(&mut reader)?;
                 }
                 53 => _ = reader.take(32)?,

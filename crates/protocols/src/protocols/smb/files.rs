@@ -1,6 +1,6 @@
 //! The files and pipes that are open in an SMB connection.
 
-use crate::body::FileWriter;
+use crate::body::{Blocks, FileWriter};
 use crate::parser::Pending;
 use crate::parser::prelude::*;
 use crate::protocols::dcerpc::association::{Association, is_header};
@@ -12,16 +12,14 @@ const MAX_FILES: usize = 64;
 pub(super) type FileId = [u8; 16];
 
 /// A file's content on its way in one direction.
-#[derive(Clone, Copy)]
 struct Transfer {
     transaction: u64,
-    writer: FileWriter,
-    offset: u64,
+    blocks: Blocks,
 }
 
 enum Content {
     Untouched,
-    Data([Option<Transfer>; 2]),
+    Data(Box<[Option<Transfer>; 2]>),
     Pipe(Box<(Association, [Pending; 2])>),
 }
 
@@ -36,13 +34,16 @@ pub(super) struct Files(Vec<File>);
 
 impl Files {
     pub(super) fn memory(&self) -> usize {
-        let pipe = |file: &File| match &file.content {
+        let content = |file: &File| match &file.content {
             Content::Pipe(pipe) => {
                 size_of_val(&**pipe) + pipe.0.memory() + pipe.1.iter().map(Pending::memory).sum::<usize>()
             }
-            _ => 0,
+            Content::Data(transfers) => {
+                size_of_val(&**transfers) + transfers.iter().flatten().map(|it| it.blocks.memory()).sum::<usize>()
+            }
+            Content::Untouched => 0,
         };
-        self.0.capacity() * size_of::<File>() + self.0.iter().map(|it| it.name.capacity() + pipe(it)).sum::<usize>()
+        self.0.capacity() * size_of::<File>() + self.0.iter().map(|it| it.name.capacity() + content(it)).sum::<usize>()
     }
 
     pub(super) fn opened(&mut self, out: &mut Output, id: FileId, name: Vec<u8>) {
@@ -77,7 +78,7 @@ impl Files {
         }
         let (file, direction) = (self.find(out, id), out.direction);
         if matches!(file.content, Content::Untouched) {
-            file.content = if is_header(data) { Content::Pipe(Box::default()) } else { Content::Data([None; 2]) };
+            file.content = if is_header(data) { Content::Pipe(Box::default()) } else { Content::Data(Box::default()) };
         }
         match &mut file.content {
             Content::Pipe(pipe) => {
@@ -95,20 +96,13 @@ impl Files {
                     transaction.add(Buffer::FileName, direction, &file.name);
                     transaction.finish(direction.opposite());
                     let limit = cx.config.file_limit;
-                    Transfer {
-                        transaction: transaction.id(),
-                        writer: FileWriter::open(transaction, cx, direction, &file.name, limit),
-                        offset: 0,
-                    }
+                    let writer = FileWriter::open(transaction, cx, direction, &file.name, limit);
+                    Transfer { transaction: transaction.id(), blocks: Blocks::new(writer, 0) }
                 });
                 let Some(transaction) = out.transactions.get(transfer.transaction, direction) else { return };
-                // A pipe is always read at offset 0. What is written over earlier bytes is searched too.
-                transaction.event_if((1..transfer.offset).contains(&offset), direction, "smb.file_overlap");
-                if offset > transfer.offset {
-                    transfer.writer.gap(transaction, offset - transfer.offset);
-                }
-                transfer.writer.append(transaction, out.cx, data);
-                transfer.offset = transfer.offset.max(offset.saturating_add(data.len() as u64));
+                // A pipe is always read at offset 0.
+                transaction.event_if(transfer.blocks.overlaps(offset), direction, "smb.file_overlap");
+                transfer.blocks.add(transaction, out.cx, offset, data);
             }
             Content::Untouched => {}
         }
@@ -130,6 +124,20 @@ impl Files {
         }
     }
 
+    /// Stops waiting for the blocks that files lack, in both directions.
+    pub(super) fn flush(&mut self, out: &mut Output) {
+        for file in &mut self.0 {
+            let Content::Data(transfers) = &mut file.content else { continue };
+            for (direction, transfer) in Direction::BOTH.into_iter().zip(&mut **transfers) {
+                if let Some(transfer) = transfer.as_mut().filter(|transfer| transfer.blocks.has_hole())
+                    && let Some(transaction) = out.transactions.get(transfer.transaction, direction)
+                {
+                    transfer.blocks.flush(transaction, out.cx);
+                }
+            }
+        }
+    }
+
     /// Completes the calls under way in the current direction.
     pub(super) fn end(&mut self, out: &mut Output) {
         for file in &mut self.0 {
@@ -144,10 +152,11 @@ impl File {
         match &mut self.content {
             Content::Pipe(pipe) => pipe.0.end(out, std::mem::take(&mut pipe.1[direction as usize]).held()),
             Content::Data(transfers) => {
-                let Some(transfer) = transfers[direction as usize] else { return };
-                let Some(transaction) = out.find(Some(transfer.transaction)) else { return };
+                let Some(transfer) = &mut transfers[direction as usize] else { return };
+                let Some(transaction) = out.transactions.get(transfer.transaction, direction) else { return };
+                transfer.blocks.flush(transaction, out.cx);
                 if is_whole {
-                    transfer.writer.close(transaction);
+                    transfer.blocks.writer.close(transaction);
                 }
                 transaction.finish(direction);
             }

@@ -105,6 +105,14 @@ impl Parser for Smb {
         self.connection.files.end(out);
     }
 
+    fn pause(&mut self, out: &mut Output) {
+        self.connection.files.flush(out);
+    }
+
+    fn shed(&mut self, out: &mut Output) {
+        self.pause(out);
+    }
+
     fn memory(&self) -> usize {
         self.connection.memory()
     }

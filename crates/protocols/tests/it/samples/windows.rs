@@ -56,8 +56,8 @@ fn logon() -> Vec<u8> {
 }
 
 /// An SMB 2 request that writes to a file.
-pub(crate) fn smb2_write(file: usize, data: &[u8]) -> Vec<u8> {
-    let body = block(48, &[(2, 112), (4, data.len()), (16, file)]);
+pub(crate) fn smb2_write(file: usize, offset: usize, data: &[u8]) -> Vec<u8> {
+    let body = block(48, &[(2, 112), (4, data.len()), (8, offset), (10, offset >> 16), (16, file)]);
     prefixed(4, join!(b"\xfeSMB", &block(64, &[(12, 9)])[4..], body, data))
 }
 

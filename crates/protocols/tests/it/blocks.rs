@@ -1,0 +1,47 @@
+//! Files of SMB and NFS whose blocks come out of order.
+
+use weir_rules::Buffer::{Event, FileData};
+
+use crate::flow::Flow;
+use crate::samples::join;
+use crate::samples::windows::smb2_write;
+
+const FILE_LIMIT: usize = 1 << 20;
+
+fn written(blocks: &[(usize, &[u8])]) -> Flow {
+    blocks.iter().fold(Flow::tcp(445), |flow, &(offset, data)| flow.client(smb2_write(7, offset, data)))
+}
+
+#[test]
+fn smb_puts_blocks_in_order_and_faults_none_for_being_late() {
+    let outcome = written(&[(4, b"ef"), (0, b"ab"), (6, b"gh"), (2, b"cd")]).run();
+    assert_eq!(outcome.texts(FileData), ["abcdefgh"]);
+    assert_eq!(outcome.texts(Event), [""; 0]);
+    assert_eq!(written(&[(0, b"abcd"), (2, b"CD")]).run().texts(Event), ["smb.file_overlap"]);
+}
+
+#[test]
+fn blocks_behind_a_hole_that_is_never_filled_are_searched() {
+    assert_eq!(written(&[(9, b"ef"), (4, b"cd"), (0, b"ab")]).run().texts(FileData), ["abcdef"]);
+    let many = Vec::from_iter((1..1000).map(|index| (2 * index, &b"x"[..])));
+    assert_eq!(written(&many).run().texts(FileData), ["x".repeat(999)]);
+}
+
+#[test]
+fn later_blocks_neither_crowd_out_the_first_nor_are_held_without_limit() {
+    let (first, later) = (vec![b'a'; 60_000], vec![b'b'; 60_000]);
+    let blocks = Vec::from_iter((1..200).map(|index| (index * later.len(), &later[..])).chain([(0, &first[..])]));
+    let outcome = written(&blocks).run();
+    assert_eq!(outcome.texts(FileData), ["a".repeat(first.len()) + &"b".repeat(FILE_LIMIT - first.len())]);
+    assert!(outcome.peak_memory < 3 * FILE_LIMIT);
+}
+
+#[test]
+fn nfs_awaits_the_reads_that_the_files_end_has_overtaken() {
+    let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_be_bytes()));
+    let read = |xid, offset| words(&[xid, 0, 2, 100_003, 3, 6, 0, 0, 0, 0, 4, 0xf11e, 0, offset, 4]);
+    let reply = |xid, is_last, data: &str| join!(words(&[xid, 1, 0, 0, 0, 0, 0, 0, 4, is_last, 4]), data);
+    let asked = Flow::udp(2049).client(read(1, 100)).client(read(2, 104)).client(read(3, 108));
+    let answered = asked.server(reply(3, 1, "ijkl")).server(reply(1, 0, "abcd")).server(reply(2, 0, "efgh"));
+    assert_eq!(answered.run().texts(FileData), ["abcdefghijkl"]);
+}
