@@ -129,6 +129,11 @@ pub(crate) struct Args {
 pub(crate) const BLOCKS_NOTHING: &str = "Weir detects and does not block, so it will not appear to protect a link";
 
 impl Args {
+    /// Those of `suricata -c CONFIG`.
+    pub(crate) fn with_config(config: &std::path::Path) -> Args {
+        Args { config: config.into(), ..Args::parse_from(["suricata"]) }
+    }
+
     pub(crate) fn refuse_unsupported(&self) -> Result<()> {
         let blocking = [
             (!self.queues.is_empty(), "-q"),

@@ -8,6 +8,7 @@
 //! | `args` | The command line |
 //! | `tree` | The YAML file with its includes and `--set`, which remembers what has been read of it |
 //! | `translate` | From that tree to settings, and what becomes of each key |
+//! | `fleet` | What triage takes from the suricata.yaml of the sensors behind it |
 //! | `service` | The run: signals, reloads, and captures that wait their turn |
 //! | `commands`, `socket` | What `suricatasc` talks to |
 #![warn(missing_docs)]
@@ -18,6 +19,7 @@ mod commands;
 mod console;
 mod daemon;
 mod event;
+mod fleet;
 mod hooks;
 mod service;
 mod socket;
@@ -34,6 +36,7 @@ use clap::Parser;
 use weir_engine::Plan;
 
 use self::args::Args;
+pub use self::fleet::keep_up_with;
 pub use self::hooks::{Hooks, Warnings};
 use self::translate::{Input, Setup};
 
@@ -89,8 +92,7 @@ fn test(setup: &Setup) -> Result<()> {
 /// Each setting of a `suricata.yaml`, after these assignments: its key, its value, and whether it is `honoured`, `not
 /// needed` or `not supported`. The second result is that of loading the whole, with its rules.
 pub fn check(config: &Path, assignments: &[String]) -> Result<(Vec<[String; 3]>, Result<()>)> {
-    let mut args = Args::parse_from(["suricata"]);
-    args.config = config.into();
+    let mut args = Args::with_config(config);
     args.assignments = assignments.to_vec();
     let setup = Setup::read(&args)?;
     let rows = setup.tree.settings().map(|(key, node)| {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use weir_engine::{Config, ConfigError, Settings};
 
+use crate::fleet;
+
 use crate::socket_path;
 
 /// Where packets come from.
@@ -40,7 +42,7 @@ pub(crate) struct RuleArgs {
     /// Rule files, or folders of them
     #[arg(short = 'S', long = "rules", value_name = "RULES", num_args = 1..)]
     pub(crate) rules: Vec<String>,
-    /// Take HOME_NET and the other variables from this file, such as the fleet's suricata.yaml
+    /// Take HOME_NET and the other variables from this file, such as the fleet's suricata.yaml, whose limits triage then takes too
     #[arg(long, value_name = "FILE")]
     pub(crate) vars: Option<String>,
     /// Fail if any rule cannot be loaded
@@ -120,15 +122,14 @@ pub(crate) struct ConfigArgs {
 impl ConfigArgs {
     /// The file and the assignments, if the file's name says that it is Suricata's.
     pub(crate) fn suricata_yaml(&self) -> Option<(&std::path::Path, &[String])> {
-        Some((
-            self.config.as_deref().filter(|path| path.extension().is_some_and(|end| end == "yaml" || end == "yml"))?,
-            &self.set,
-        ))
+        Some((self.config.as_deref().filter(|path| fleet::is_suricata_yaml(path))?, &self.set))
     }
 
     /// Reads the file afresh, lets `flags` add the subcommand's keys, and applies `--set` last.
     pub(crate) fn load(&self, flags: impl FnOnce(&mut Settings)) -> Result<Config, ConfigError> {
-        self.settings(flags)?.build()
+        let mut config = self.settings(flags)?.build()?;
+        fleet::keep_up(&mut config);
+        Ok(config)
     }
 
     /// The same, before they are resolved.

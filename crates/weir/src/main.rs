@@ -7,6 +7,7 @@ mod args;
 mod commands;
 mod control;
 mod coverage;
+mod fleet;
 mod heap;
 mod log;
 mod report;

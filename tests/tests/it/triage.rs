@@ -63,6 +63,50 @@ fn a_match_is_released_though_it_would_not_alert() {
     }
 }
 
+/// Writes a suricata.yaml with `settings` beside its variables.
+fn fleet_yaml(folder: &Path, settings: &str) {
+    let variables = "vars: {address-groups: {HOME_NET: '[10.0.0.0/8]'}}";
+    write_file(folder, "fleet.yaml", format!("%YAML 1.1\n---\n{variables}\n{settings}\n"));
+}
+
+#[test]
+fn triage_looks_as_far_into_a_body_as_the_fleets_config_says() {
+    let rule = "alert http any any -> any any (file.data; content:\"attack\"; sid:1;)\n";
+    let response = format!("HTTP/1.1 200 OK\r\nContent-Length: 300006\r\n\r\n{}attack", "x".repeat(300_000));
+    let mut talk = Conversation::new("10.128.0.1:1001", "198.18.0.1:80");
+    let records = timed(talk.open().request(b"GET / HTTP/1.1\r\n\r\n").response(response.as_bytes()).close().take());
+    for (http, matches) in [
+        ("default-config: {response-body-limit: 100 KiB}", 0),
+        ("default-config: {response-body-limit: 1mb}", 1),
+        ("default-config: {response-body-limit: 0}", 1),
+        ("server-config: [{apache: {address: [198.18.0.1], response-body-limit: 1mb}}]", 1),
+    ] {
+        let folder = scratch();
+        fleet_yaml(folder.path(), &format!("app-layer.protocols.http.libhtp: {{{http}}}"));
+        assert_eq!(released(&triage(folder.path(), rule, &records, "--vars fleet.yaml").0, "match"), matches, "{http}");
+    }
+}
+
+#[test]
+fn triage_names_each_setting_of_the_fleet_that_it_cannot_follow() {
+    let folder = scratch();
+    let protocols = "{tls: {encryption-handling: full}, http.libhtp.default-config: {double-decode-path: yes}}";
+    fleet_yaml(folder.path(), &format!("app-layer.protocols: {protocols}"));
+    traffic::write(folder.path().join("in.pcap"), &timed(talk(1001, 10, "attack")));
+    write_file(folder.path(), "test.rules", RULE);
+    for (flags, expected) in
+        [("--triage", [true; 2]), ("--triage --set shunt.encrypted=false", [false, true]), ("", [false; 2])]
+    {
+        let command = format!("split -r in.pcap -S test.rules --to null --vars fleet.yaml {flags}");
+        let messages = run(&mut weir_in(folder.path(), &command)).success().stderr;
+        assert_eq!(
+            ["encryption-handling", "double-decode-path"].map(|key| messages.contains(key)),
+            expected,
+            "{flags}"
+        );
+    }
+}
+
 #[test]
 fn a_rule_for_snort_releases_what_it_matches_in_snort_or_in_suricata() {
     // Snort measures the URI as it was sent, and Suricata once it is decoded.

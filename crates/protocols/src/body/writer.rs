@@ -1,7 +1,7 @@
 //! Filling a transaction's bodies, up to their limit.
 
 use bytesize::ByteSize;
-use weir_rules::{Buffer, Direction};
+use weir_rules::{AppProto, Buffer, Direction};
 
 use crate::{Body, Context, Transaction, config};
 
@@ -52,6 +52,8 @@ impl BodyWriter {
         if body.data.len() >= self.limit {
             body.complete = true;
             cx.stats.bodies_truncated += 1;
+            // Only in HTTP does another sensor have such a limit too.
+            cx.note_ambiguity(|| !matches!(transaction.app(), Some(AppProto::Http | AppProto::Http2)));
         }
         transaction.touch();
     }

@@ -34,6 +34,7 @@ fn later_blocks_neither_crowd_out_the_first_nor_are_held_without_limit() {
     let outcome = written(&blocks).run();
     assert_eq!(outcome.texts(FileData), ["a".repeat(first.len()) + &"b".repeat(FILE_LIMIT - first.len())]);
     assert!(outcome.peak_memory < 3 * FILE_LIMIT);
+    assert_eq!(outcome.ambiguities, 1, "another sensor searches the rest too");
 }
 
 #[test]

@@ -66,7 +66,8 @@ impl Reassembly {
 
     /// Yields all that waits, and ends both streams.
     pub(super) fn finish(&mut self, config: &StreamConfig, flow: &mut FlowState) {
-        flow.tcp.finish(flow.client, &config.limits(), |side, chunk| self.push(side, chunk, &[]));
+        let limits = limits(config, flow);
+        flow.tcp.finish(flow.client, &limits, |side, chunk| self.push(side, chunk, &[]));
     }
 
     #[inline]

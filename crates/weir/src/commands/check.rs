@@ -27,7 +27,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         settings.put("sensor.alone", true, "the lab");
     }
-    let plan = match Plan::load(settings.build()?) {
+    let mut config = settings.build()?;
+    crate::fleet::keep_up(&mut config);
+    let plan = match Plan::load(config) {
         Ok(plan) => plan,
         Err(error) => {
             tracing::error!("{error}");
