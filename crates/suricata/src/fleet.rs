@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use weir_engine::Config;
 
 use crate::args::Args;
+use crate::translate::tunnel_ports;
 use crate::tree::{Key, Tree};
 
 /// Raises the limits and timeouts of `config` to those in `yaml`, where those are higher. Returns a warning for each
@@ -29,7 +30,11 @@ pub fn keep_up_with(yaml: &Path, config: &mut Config) -> Result<Vec<String>> {
         let personality = http.at("personality");
         unmatched.extend(personality.peek().filter(|name| !name.eq_ignore_ascii_case("IDS")).map(|_| personality));
     }
-    unmatched.extend(Some(protocols.at("smtp.raw-extraction")).filter(|key| key.is_on().unwrap_or(false)));
+    let raw_mail = protocols.at("smtp.raw-extraction");
+    unmatched.extend(raw_mail.is_on()?.then_some(raw_mail));
+    let schemes = protocols.at("smtp.mime.extract-urls-schemes");
+    unmatched.extend(schemes.list().iter().any(|&scheme| scheme != "http").then_some(schemes));
+    unmatched.extend(tunnel_ports(&tree).into_iter().filter(|&(_, is_usual)| !is_usual).map(|(ports, _)| ports));
     for key in ["toserver-chunk-size", "toclient-chunk-size"] {
         raise_limit(&mut config.stream.window, tree.at("stream.reassembly").at(key))?;
     }

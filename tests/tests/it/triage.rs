@@ -91,16 +91,16 @@ fn triage_looks_as_far_into_a_body_as_the_fleets_config_says() {
 fn triage_names_each_setting_of_the_fleet_that_it_cannot_follow() {
     let folder = scratch();
     let protocols = "{tls: {encryption-handling: full}, http.libhtp.default-config: {double-decode-path: yes}}";
-    fleet_yaml(folder.path(), &format!("app-layer.protocols: {protocols}"));
+    fleet_yaml(folder.path(), &format!("app-layer.protocols: {protocols}\ndecoder.vxlan.ports: 8472"));
     traffic::write(folder.path().join("in.pcap"), &timed(talk(1001, 10, "attack")));
     write_file(folder.path(), "test.rules", RULE);
     for (flags, expected) in
-        [("--triage", [true; 2]), ("--triage --set shunt.encrypted=false", [false, true]), ("", [false; 2])]
+        [("--triage", [true; 3]), ("--triage --set shunt.encrypted=false", [false, true, true]), ("", [false; 3])]
     {
         let command = format!("split -r in.pcap -S test.rules --to null --vars fleet.yaml {flags}");
         let messages = run(&mut weir_in(folder.path(), &command)).success().stderr;
         assert_eq!(
-            ["encryption-handling", "double-decode-path"].map(|key| messages.contains(key)),
+            ["encryption-handling", "double-decode-path", "vxlan.ports"].map(|key| messages.contains(key)),
             expected,
             "{flags}"
         );

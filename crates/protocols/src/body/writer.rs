@@ -52,8 +52,8 @@ impl BodyWriter {
         if body.data.len() >= self.limit {
             body.complete = true;
             cx.stats.bodies_truncated += 1;
-            // Only in HTTP does another sensor have such a limit too.
-            cx.note_ambiguity(|| !matches!(transaction.app(), Some(AppProto::Http | AppProto::Http2)));
+            // Only in HTTP/1 does Suricata have such a limit too.
+            cx.note_ambiguity(|| transaction.app() != Some(AppProto::Http));
         }
         transaction.touch();
     }

@@ -16,6 +16,7 @@ use weir_engine::{Config, Settings};
 
 use self::draft::{Draft, text_of};
 pub(crate) use self::draft::{Input, Setup};
+pub(crate) use self::stream::tunnel_ports;
 pub(crate) use self::support::{Support, support};
 use crate::args::Args;
 use crate::tree::Tree;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 
 use super::{Draft, Input};
-use crate::tree::Tree;
+use crate::tree::{Key, Tree};
 
 /// Each of Weir's policies for overlaps, with the systems that Suricata treats so.
 const SYSTEMS: [(&str, &[&str]); 7] = [
@@ -18,6 +18,19 @@ const SYSTEMS: [(&str, &[&str]); 7] = [
     ("solaris", &["solaris", "hpux11"]),
     ("first", &["old-solaris", "vista"]),
 ];
+
+/// The tunnels that are told by a port, with the only one that Weir knows each on.
+const TUNNELS: [(&str, &str); 3] = [("teredo", "3544"), ("vxlan", "4789"), ("geneve", "6081")];
+
+/// The key of each tunnel's ports, and whether it leaves them as Weir has them.
+pub(crate) fn tunnel_ports(tree: &Tree) -> [(Key<'_>, bool); 3] {
+    TUNNELS.map(|(tunnel, usual)| {
+        let key = tree.at("decoder").at(tunnel).at("ports");
+        let variable = key.peek().and_then(|text| text.strip_prefix('$'));
+        let ports = variable.map_or(key, |name| tree.at("vars.port-groups").at(name));
+        (key, ports.peek().is_none_or(|ports| ports == usual))
+    })
+}
 
 pub(super) fn translate(tree: &Tree, input: &Input, draft: &mut Draft) -> Result<()> {
     let caps = [("flow.memcap", 128), ("stream.memcap", 64), ("stream.reassembly.memcap", 256)];
@@ -72,11 +85,11 @@ pub(super) fn translate(tree: &Tree, input: &Input, draft: &mut Draft) -> Result
     if !matches!(input, Input::Live) || draft.interfaces < 2 {
         tree.at("livedev").set_idle();
     }
-    for (tunnel, port) in [("teredo", "3544"), ("vxlan", "4789"), ("geneve", "6081")] {
-        let (table, variable) = (tree.at("decoder").at(tunnel), format!("${}_PORTS", tunnel.to_ascii_uppercase()));
-        table.at("enabled").accept(&["yes"]);
-        let is_usual = tree.at("vars.port-groups").at(&variable[1..]).peek().is_none_or(|ports| ports == port);
-        table.at("ports").accept(&[port, if is_usual { &variable } else { port }]);
+    for tunnel in TUNNELS {
+        tree.at("decoder").at(tunnel.0).at("enabled").accept(&["yes"]);
+    }
+    for (ports, _) in tunnel_ports(tree).into_iter().filter(|&(_, is_usual)| is_usual) {
+        ports.text();
     }
     if tree.at("security.landlock.enabled").peek().and_then(crate::tree::truth) != Some(true) {
         tree.at("security.landlock").set_idle();
