@@ -188,6 +188,7 @@ impl Mime {
         );
         let has_parts = is_multipart && boundary.is_some();
         let is_too_deep = self.boundaries.len() >= MAX_DEPTH;
+        cx.stats.oversized += u64::from(has_parts && is_too_deep);
         let is_file = if has_parts { is_too_deep } else { !names.is_empty() };
         self.boundaries.extend(boundary.filter(|_| !is_too_deep).map(Cow::into_owned));
         if after(&kind, b"message/rfc822").is_some() && matches!(self.transfer, Transfer::Identity) {

@@ -122,3 +122,20 @@ fn tunnels_in_tunnels() {
     let outcome = flow.assert_same_in(1448);
     assert_eq!((outcome.texts(HttpMethod).len(), outcome.stats.switches_refused), (9, 1));
 }
+
+#[test]
+fn too_many_questions_parts_within_parts_or_bytes_in_an_smb_message_are_counted() {
+    let query = |questions: u8| {
+        Flow::udp(53).client(join!([0, 1, 1, 0, 0, questions], [0; 6], b"\x01a\0\0\x01\0\x01".repeat(questions.into())))
+    };
+    let mail = |depth: usize| {
+        let heads: String =
+            (0..depth).map(|it| format!("Content-Type: multipart/mixed; boundary={it}x\r\n\r\n--{it}x\r\n")).collect();
+        Flow::tcp(25).client(join!("EHLO a\r\nDATA\r\n", heads, "\r\n.\r\n"))
+    };
+    let write = |length| Flow::tcp(445).client(windows::smb2_write(7, 0, &vec![b'x'; length]));
+    let cases = [("dns", query(64), query(65)), ("mail", mail(16), mail(17)), ("smb", write(1 << 20), write(2 << 20))];
+    for (name, within, past) in cases {
+        assert_eq!([within, past].map(|flow| flow.run().stats.oversized > 0), [false, true], "{name}");
+    }
+}

@@ -8,7 +8,7 @@ const MAX_NAME: usize = 1025;
 /// How many compression pointers one name may follow, against loops.
 const MAX_POINTERS: usize = 32;
 /// Real queries have one question. Each further one can stand for a long name in six bytes.
-const MAX_QUESTIONS: usize = 64;
+pub(super) const MAX_QUESTIONS: usize = 64;
 /// The class IN. Multicast DNS has a flag in the top bit of a class.
 const INTERNET: u16 = 1;
 

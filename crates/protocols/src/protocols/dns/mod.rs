@@ -100,6 +100,7 @@ pub(super) fn add(out: &mut Output, data: &[u8]) {
         return out.malformed("dns.malformed_data");
     };
     out.cx.note_ambiguity(|| !grammar::allows(message));
+    out.cx.stats.oversized += u64::from(message.counts()[0] > message::MAX_QUESTIONS);
     out.message(|transaction, direction| {
         transaction.note(log::NOTE, data);
         transaction.add(Buffer::DnsOpcode, direction, &u64::from(message.opcode()).to_be_bytes());

@@ -84,6 +84,7 @@ impl Parser for Nfs {
         let length = (u32::from_be_bytes(input.peek()?) & !LAST_FRAGMENT) as usize;
         let kept = length.min(MAX_MESSAGE);
         self.datagram(out, &input.take(4 + kept)?[4..]);
+        out.cx.stats.oversized += u64::from(kept < length);
         input.skip((length - kept) as u64);
         Some(())
     }

@@ -81,6 +81,7 @@ impl Parser for Smb {
             kept = length.min(MAX_MESSAGE);
             let parse = if version == 0xff { v1::message } else { v2::message };
             parse(&mut self.connection, out, input.take(kept)?);
+            out.cx.stats.oversized += u64::from(kept < length);
         } else if header[0] != 0xfd {
             out.malformed("smb.malformed_data");
         }
