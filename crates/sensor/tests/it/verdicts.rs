@@ -129,6 +129,22 @@ fn bytes_after_the_end_of_an_http_message_are_a_doubt() {
 }
 
 #[test]
+fn a_range_that_suricata_may_join_to_others_is_in_doubt_if_a_rule_reads_files() {
+    let part = |range: &str| {
+        let response = format!("HTTP/1.1 206 Part\r\nContent-Range: bytes {range}\r\nContent-Length: 999999\r\n\r\nx");
+        conversation().request(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").response(response.as_bytes()).take()
+    };
+    let rule = r#"alert http any any -> any any (file.data; content:"hide"; sid:1;)"#;
+    for range in ["0-99/200", "500000-500099/*", "100-999999/1000000"] {
+        assert_eq!(verdicts(rule, &part(range)), [VerdictKind::Doubt(Doubt::Parser)], "{range}");
+        assert_eq!(verdicts(&in_body("hide"), &part(range)), [], "{range}");
+    }
+    for range in ["0-199/200", "0-499999/1000000", "500000-999999/1000000"] {
+        assert_eq!(verdicts(rule, &part(range)), [], "{range}");
+    }
+}
+
+#[test]
 fn stub_data_that_suricata_starts_earlier_is_in_doubt_if_a_rule_reads_it() {
     let request = |flags: u8| {
         let header = [5, 0, 0, flags, 0x10, 0, 0, 0, 48, 0, 0, 0, 1, 0, 0, 0];

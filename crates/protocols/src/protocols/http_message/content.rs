@@ -76,6 +76,7 @@ impl Content {
         if !is_form && (direction == ToClient || is_upload(transaction)) {
             let name = if wants_names { add_file_name(transaction, direction, headers) } else { Vec::new() };
             target.file = FileWriter::open(transaction, cx, direction, &name, limit);
+            cx.note_ambiguity(|| direction == ToClient && target.file.is_wanted() && may_be_joined(headers, limit.0));
             if cx.files.is_tracked
                 && direction == ToClient
                 && let Some([Some(start), Some(end), _]) = transaction.noted("content range").and_then(content_range)
@@ -230,6 +231,17 @@ impl Target {
 /// Whether the request's body counts as a file.
 pub(in crate::protocols) fn is_upload(transaction: &Transaction) -> bool {
     matches!(transaction.noted("http_method"), Some(b"POST" | b"PUT"))
+}
+
+/// Whether a response has a part of a file that Suricata may join to others, also from other flows, and search as one.
+/// A part that reaches `limit` ends the joining, so it counts only if it starts early in the file.
+fn may_be_joined(headers: &Headers, limit: u64) -> bool {
+    let Some([Some(first), Some(last), size]) = headers.get("content-range").and_then(|value| content_range(&value))
+    else {
+        return false;
+    };
+    let is_whole = first == 0 && size == Some(last.saturating_add(1));
+    !is_whole && (last.saturating_sub(first) < limit || (1..limit).contains(&first))
 }
 
 /// Adds the names that a response gives its body, and returns the one for logs. Unless every client can read a
