@@ -26,6 +26,16 @@ fn a_refused_request_for_tls_changes_nothing() {
 }
 
 #[test]
+fn a_switch_that_names_a_length_is_malformed_and_hides_no_request() {
+    let switched = |protocol: &str| {
+        let answer = format!("HTTP/1.1 101 Switching\r\nUpgrade: {protocol}\r\nContent-Length: 0\r\n\r\n");
+        Flow::tcp(80).client(format!("GET / HTTP/1.1\r\nUpgrade: {protocol}\r\n\r\n")).server(answer)
+    };
+    assert_eq!(switched("websocket").run().stats.malformed, 1);
+    assert_eq!(switched("other").client("GET /next HTTP/1.1\r\n\r\n").run().texts(HttpUri), ["/", "/next"]);
+}
+
+#[test]
 fn a_plain_context_recognises_only_what_rules_can_name() {
     let mut session = Session::new(Carrier::Tcp, 40_000, 110, false);
     session.handle_data(&mut Context::new(&Config::default()), ToClient, b"+OK ready\r\n");

@@ -122,9 +122,9 @@ impl Http {
             }
             return;
         }
-        // RFC 9110, section 8.6 forbids it, and Suricata then reads a body instead of switching.
-        let has_length = || message.headers.get("content-length").is_some_and(|length| *length != *b"0");
-        cx.stats.malformed += u64::from(direction == ToClient && may_switch && has_length());
+        // RFC 9110, section 8.6 forbids it, and Suricata then goes on with HTTP instead of switching.
+        let has_length = direction == ToClient && may_switch && message.headers.get("content-length").is_some();
+        cx.stats.malformed += u64::from(has_length);
         if !is_tunnel && !may_switch {
             let is_upload = direction == ToServer && content::is_upload(transaction);
             message.state = if is_upload { State::EmptyUpload } else { State::Complete { has_body: false } };
@@ -141,8 +141,8 @@ impl Http {
             ToClient if to_websocket && out.parses(websocket::PROTOCOL.id) => {
                 out.next = Next::Switch(websocket::PROTOCOL.id, (websocket::PROTOCOL.parser)())
             }
-            // RFC 2817.
-            ToClient if to_tls => out.next = Next::Recognise,
+            // The first is RFC 2817.
+            ToClient if to_tls || has_length => out.next = Next::Recognise,
             ToClient => out.next = Next::Opaque,
         }
     }
