@@ -6,6 +6,7 @@ use weir_rules::Buffer::*;
 use weir_rules::Direction::{ToClient, ToServer};
 
 use crate::flow::Flow;
+use crate::samples::join;
 use crate::samples::web::{self, PAGE};
 
 #[test]
@@ -121,6 +122,13 @@ fn http2_streams_have_the_buffers_of_http() {
     assert_eq!(outcome.texts(HttpRequestBody), ["k=v"]);
     assert_eq!(outcome.values(FileData, &[ToClient]), [PAGE.as_bytes(), b"hello"]);
     assert_eq!([Http2Priority, Http2Window, Http2ErrorCode].map(|it| outcome.numbers(it)), [[200], [77], [11]]);
+}
+
+#[test]
+fn in_http2_the_body_of_any_request_is_a_file() {
+    // The block of headers says GET, http and /.
+    let request = join!(web::PREFACE, web::frame(1, 4, 1, [0x82, 0x86, 0x84]), web::frame(0, 1, 1, "body"));
+    assert_eq!(Flow::tcp(80).client(request).run().texts(FileData), ["body"]);
 }
 
 #[test]

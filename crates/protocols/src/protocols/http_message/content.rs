@@ -73,7 +73,9 @@ impl Content {
                 is_form = target.form.is_some() && parameters::is_multipart(&kind);
             }
         }
-        if !is_form && (direction == ToClient || is_upload(transaction)) {
+        // In HTTP/2, Suricata takes any body for a file, a whole form too.
+        let is_http2 = transaction.app() == Some(AppProto::Http2);
+        if direction == ToClient || is_http2 || !is_form && is_upload(transaction) {
             let name = if wants_names { add_file_name(transaction, direction, headers) } else { Vec::new() };
             target.file = FileWriter::open(transaction, cx, direction, &name, limit);
             cx.note_ambiguity(|| direction == ToClient && target.file.is_wanted() && may_be_joined(headers, limit.0));
@@ -88,7 +90,7 @@ impl Content {
             return Content::default();
         }
         // As in Suricata, the limit on bodies ends a file only in HTTP/1.
-        let is_followed = cx.files.is_tracked && transaction.app() == Some(weir_rules::AppProto::Http2);
+        let is_followed = cx.files.is_tracked && is_http2;
         target.room = config::length(if is_followed { bytesize::ByteSize(u64::MAX) } else { limit }).max(cx.files.kept);
         let [content, transfer] =
             ["content-encoding", "transfer-encoding"].map(|it| headers.get(it).unwrap_or_default());
