@@ -229,6 +229,13 @@ impl Session {
             + list.iter().map(Transaction::memory).sum::<usize>()
     }
 
+    /// Whether a datagram deserves a new session in a flow whose protocol was not recognised. A QUIC client may open
+    /// another connection from the socket of one that was picked up in its middle.
+    #[inline]
+    pub fn is_reopened_by(datagram: &[u8]) -> bool {
+        protocols::has_long_header(datagram)
+    }
+
     /// Gives up the bodies that are under way, to free memory. Later messages are still parsed.
     ///
     /// Decompressors are freed at once. Every transaction that has a body becomes done, with what it has so far, so

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use ftp_data::data_channel;
 pub(crate) use http2::describe_carrier;
+pub(crate) use quic::has_long_header;
 use serde::{Deserialize, Serialize};
 
 use crate::context::AnySettings;

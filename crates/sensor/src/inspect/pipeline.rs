@@ -2,6 +2,7 @@
 
 use weir_eve::{EndReason, Event};
 use weir_packet::{Packet, Side, TcpFlags, protocol};
+use weir_protocols::Session;
 use weir_rules::Direction;
 use weir_stream::{GapCause, Placement, Segment};
 
@@ -95,6 +96,12 @@ impl Pipeline {
             cx.doubt(&mut flow.state, Doubt::CutFrame);
         }
 
+        if flow.state.mode == PayloadMode::Raw
+            && Session::is_reopened_by(current.payload)
+            && flow.state.app_name().is_none()
+        {
+            flow.state.mode = PayloadMode::Parsed;
+        }
         let is_parsed = flow.state.mode == PayloadMode::Parsed && !flow.state.passed;
         if let Some(segment) = segment {
             self.handle_segment(cx, flow, &segment, current);

@@ -27,6 +27,16 @@ fn quic_without_keys_is_at_fault_only_if_a_frame_overruns() {
 }
 
 #[test]
+fn quic_is_recognised_after_the_middle_of_another_connection_on_its_ports() {
+    let (out, back) = (path(1, 443), path(1, 443).reversed());
+    let initial = [&[0xc0, 0, 0, 0, 1, 8, 1, 2, 3, 4, 5, 6, 7, 8, 0, 0, 60][..], &[0; 60]].concat();
+    let mut frames = vec![out.udp(&[0x40; 40]), back.udp(&[0x40; 40]), out.udp(&[0x40; 40])];
+    assert!(!raises("app-layer-event", "quic.failed_decrypt", &frames));
+    frames.push(out.udp(&initial));
+    assert!(raises("app-layer-event", "quic.failed_decrypt", &frames));
+}
+
+#[test]
 fn a_second_line_of_what_is_no_http_response_answers_nothing() {
     let answered = |lines: &[&str]| {
         let mut talk = conversation();

@@ -29,6 +29,12 @@ fn has_keys(version: u32) -> bool {
     matches!(version, 1 | VERSION_2 | 0xff00_0016..=0xff00_0022 | 0xface_b000..=0xface_b0ff)
 }
 
+/// Whether a datagram starts with a long header whose version has keys.
+#[inline]
+pub(crate) fn has_long_header(datagram: &[u8]) -> bool {
+    matches!(*datagram, [0xc0..=0xff, a, b, c, d, ..] if has_keys(u32::from_be_bytes([a, b, c, d])))
+}
+
 /// Whether a version only asks the server for its list (RFC 9000, section 15).
 fn is_probe(version: u32) -> bool {
     version & 0x0f0f_0f0f == 0x0a0a_0a0a
