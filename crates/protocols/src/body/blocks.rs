@@ -8,7 +8,8 @@ const MAX_OVERTAKERS: u16 = 256;
 /// How much may wait besides what rules search, if logs account for the whole file. Windows has 8 MiB under way.
 const TRACKED_ROOM: usize = 8 << 20;
 
-/// Gives a [`FileWriter`] its blocks in order. What is written over earlier bytes is searched too.
+/// Gives a [`FileWriter`] its blocks in order. A repeat is left out, and other bytes in the place of earlier ones are
+/// searched too.
 pub(crate) struct Blocks {
     pub(crate) writer: FileWriter,
     /// How many bytes the writer has had.
@@ -87,14 +88,31 @@ impl Blocks {
         self.write(transaction, cx, self.end, &[]);
     }
 
-    fn write(&mut self, transaction: &mut Transaction, cx: &mut Context, offset: u64, data: &[u8]) {
+    fn write(&mut self, transaction: &mut Transaction, cx: &mut Context, offset: u64, mut data: &[u8]) {
+        let end = offset.saturating_add(data.len() as u64);
         if offset > self.written {
             self.writer.gap(transaction, offset - self.written);
+        } else if offset < self.written
+            && let Some(earlier) = self.searched_since(transaction, offset)
+        {
+            let repeated = earlier.len().min(data.len());
+            if earlier[..repeated] == data[..repeated] {
+                data = &data[repeated..];
+            } else {
+                // Suricata keeps the first bytes, and joins the rest of this block to them.
+                cx.note_ambiguity(|| end > self.written);
+            }
         }
         if !data.is_empty() {
             self.writer.append(transaction, cx, data);
             self.length = self.length.saturating_add(data.len());
         }
-        self.written = self.written.max(offset.saturating_add(data.len() as u64));
+        self.written = self.written.max(end);
+    }
+
+    /// As many of the last bytes that rules search as have been written from `offset` on, if all are kept.
+    fn searched_since<'t>(&self, transaction: &'t Transaction, offset: u64) -> Option<&'t [u8]> {
+        let searched = self.writer.body()?.bytes(transaction).filter(|bytes| bytes.len() == self.length)?;
+        searched.get(self.length.checked_sub(usize::try_from(self.written - offset).ok()?)?..)
     }
 }

@@ -58,6 +58,10 @@ impl BodyWriter {
         transaction.touch();
     }
 
+    pub(crate) fn bytes(self, transaction: &Transaction) -> Option<&[u8]> {
+        transaction.bodies.get(self.index).map(|body| &body.data[..])
+    }
+
     /// Has the body searched as it is now too, whatever is appended.
     pub(crate) fn keep_copy(self, transaction: &mut Transaction) {
         if let Some(body) = transaction.bodies.get(self.index).filter(|_| transaction.bodies.len() < MAX_BODIES) {

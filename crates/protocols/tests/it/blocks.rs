@@ -1,10 +1,10 @@
-//! Files of SMB and NFS whose blocks come out of order.
+//! Files of SMB and NFS, which come in blocks that name their place.
 
-use weir_rules::Buffer::{Event, FileData};
+use weir_rules::Buffer::{Event, FileData, FileName};
 
 use crate::flow::Flow;
 use crate::samples::join;
-use crate::samples::windows::smb2_write;
+use crate::samples::windows::{call, smb1_write_and_close, smb2_share, smb2_write};
 
 const FILE_LIMIT: usize = 1 << 20;
 
@@ -18,6 +18,31 @@ fn smb_puts_blocks_in_order_and_faults_none_for_being_late() {
     assert_eq!(outcome.texts(FileData), ["abcdefgh"]);
     assert_eq!(outcome.texts(Event), [""; 0]);
     assert_eq!(written(&[(0, b"abcd"), (2, b"CD")]).run().texts(Event), ["smb.file_overlap"]);
+}
+
+#[test]
+fn a_repeat_does_not_split_a_pattern_and_other_bytes_in_its_place_are_searched_too() {
+    let repeated = written(&[(0, b"abcd"), (2, b"cdef")]).run();
+    assert_eq!((repeated.texts(FileData), repeated.ambiguities), (vec!["abcdef".into()], 0));
+    let replaced = written(&[(0, b"abcd"), (2, b"CDef")]).run();
+    assert_eq!((replaced.texts(FileData), replaced.ambiguities), (vec!["abcdCDef".into()], 1));
+}
+
+#[test]
+fn a_file_on_a_disk_is_searched_though_it_starts_like_a_remote_call() {
+    let files = |share_type| smb2_share(share_type).client(smb2_write(7, 0, &call(0, 3, 0, "x"))).run().texts(FileData);
+    assert_eq!((files(1).len(), files(2).len()), (1, 0));
+}
+
+#[test]
+fn an_empty_file_has_a_name() {
+    assert_eq!(smb2_share(1).client(smb2_write(7, 0, b"")).run().texts(FileName).len(), 1);
+}
+
+#[test]
+fn smb1_may_write_and_close_in_one_request() {
+    let flow = Flow::tcp(445).client(smb1_write_and_close(b"first")).client(smb1_write_and_close(b"second"));
+    assert_eq!(flow.run().texts(FileData), ["first", "second"]);
 }
 
 #[test]

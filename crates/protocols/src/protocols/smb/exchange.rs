@@ -48,11 +48,19 @@ pub(super) struct Request {
     pub(super) place: Option<(FileId, u64)>,
 }
 
+/// A share that has been connected to.
+struct Tree {
+    id: u32,
+    share: Vec<u8>,
+    /// Whether the server has said that it holds files, and so no pipes.
+    is_disk: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Connection {
     pub(super) dialect: Vec<u8>,
     requests: Vec<Request>,
-    trees: Vec<(u32, Vec<u8>)>,
+    trees: Vec<Tree>,
     pub(super) files: Files,
     /// The name in the latest request to open a file, which the next messages of its chain refer to.
     pub(super) latest_name: Vec<u8>,
@@ -60,7 +68,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn memory(&self) -> usize {
-        let names = self.trees.iter().map(|tree| size_of_val(tree) + tree.1.capacity()).sum::<usize>();
+        let names = self.trees.iter().map(|tree| size_of_val(tree) + tree.share.capacity()).sum::<usize>();
         names
             + self.latest_name.capacity()
             + self.dialect.capacity()
@@ -126,18 +134,19 @@ impl Connection {
     }
 
     /// Notes the answer to a request for a share.
-    pub(super) fn connected(&mut self, header: &Header, transaction: &mut Transaction) {
+    pub(super) fn connected(&mut self, header: &Header, transaction: &mut Transaction, is_disk: bool) {
         transaction.note_number("tree_id", header.tree);
-        self.trees.retain(|tree| tree.0 != header.tree);
+        self.trees.retain(|tree| tree.id != header.tree);
         self.trees.drain(..usize::from(self.trees.len() == MAX_TREES));
-        self.trees.push((header.tree, share(transaction).unwrap_or_default().to_vec()));
+        self.trees.push(Tree { id: header.tree, share: share(transaction).unwrap_or_default().to_vec(), is_disk });
     }
 
     /// Takes data that is written to a file or read from it.
     pub(super) fn transfer(&mut self, out: &mut Output, header: &Header, place: (FileId, u64), data: &[u8]) {
-        let share = self.trees.iter().find(|tree| tree.0 == header.tree).map_or(&[][..], |tree| &tree.1);
+        let tree = self.trees.iter().find(|tree| tree.id == header.tree);
+        let (share, is_disk) = tree.map_or((&[][..], false), |tree| (&tree.share, tree.is_disk));
         let first_new = out.transactions.next_id;
-        self.files.transfer(out, place, share, data);
+        self.files.transfer(out, place, (share, is_disk), data);
         for transaction in &mut out.transactions.list {
             if transaction.id() >= first_new {
                 header.stamp(transaction, &self.dialect);

@@ -71,14 +71,22 @@ impl Files {
         &mut self.0[index]
     }
 
-    /// Takes data at an offset of a file. Its first bytes tell whether that is an RPC pipe.
-    pub(super) fn transfer(&mut self, out: &mut Output, (id, offset): (FileId, u64), share: &[u8], data: &[u8]) {
-        if data.is_empty() {
+    /// Takes data at an offset of a file. Unless its share is a disk, its first bytes tell whether that is an RPC pipe.
+    pub(super) fn transfer(
+        &mut self,
+        out: &mut Output,
+        (id, offset): (FileId, u64),
+        (share, is_disk): (&[u8], bool),
+        data: &[u8],
+    ) {
+        // Writing nothing to a disk makes an empty file, which has a name all the same.
+        if data.is_empty() && !(is_disk && offset == 0 && out.direction == Direction::ToServer) {
             return;
         }
         let (file, direction) = (self.find(out, id), out.direction);
         if matches!(file.content, Content::Untouched) {
-            file.content = if is_header(data) { Content::Pipe(Box::default()) } else { Content::Data(Box::default()) };
+            file.content =
+                if is_header(data) && !is_disk { Content::Pipe(Box::default()) } else { Content::Data(Box::default()) };
         }
         match &mut file.content {
             Content::Pipe(pipe) => {

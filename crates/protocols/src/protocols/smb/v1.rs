@@ -16,6 +16,7 @@ const RENAME: u8 = 0x07;
 const WRITE: u8 = 0x0b;
 const LOCKING_ANDX: u8 = 0x24;
 const TRANSACTION: u8 = 0x25;
+const WRITE_AND_CLOSE: u8 = 0x2c;
 const OPEN_ANDX: u8 = 0x2d;
 const READ_ANDX: u8 = 0x2e;
 const WRITE_ANDX: u8 = 0x2f;
@@ -134,6 +135,11 @@ impl<'a> Command<'a> {
                 (self.file(0)?, field(4, 4)? as u64),
                 part(message, self.bytes_at + 3, field(2, 2)?)?,
             ),
+            WRITE_AND_CLOSE => {
+                let data = part(message, self.bytes_at + 1, field(2, 2)?)?;
+                connection.transfer(out, header, (self.file(0)?, field(4, 4)? as u64), data);
+                connection.files.close(out, self.file(0)?);
+            }
             TRANSACTION if field(28, 2)? == TRANSACT_NAMED_PIPE => {
                 connection.remember(out, header, None, Some((self.file(30)?, 0)));
                 connection.transfer(out, header, (self.file(30)?, 0), part(message, field(24, 2)?, field(22, 2)?)?);
@@ -203,8 +209,9 @@ impl<'a> Command<'a> {
                     self.software(transaction, self.bytes_at + field(6, 2).unwrap_or(0), ["server_os", "server_lm"]);
                 }
                 TREE_CONNECT_ANDX => {
-                    connection.connected(header, transaction);
-                    transaction.note("offered", self.string(self.bytes_at, 1)?.0);
+                    let service = self.string(self.bytes_at, 1).map(|(service, _)| service);
+                    connection.connected(header, transaction, service == Some(b"A:"));
+                    transaction.note("offered", service?);
                 }
                 OPEN_ANDX | NT_CREATE_ANDX => {
                     let id = self.file(if self.kind == OPEN_ANDX { 4 } else { 5 })?;

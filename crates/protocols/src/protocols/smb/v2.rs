@@ -17,6 +17,7 @@ const WRITE: u16 = 9;
 const IOCTL: u16 = 11;
 const GET_INFO: u16 = 16;
 const SET_INFO: u16 = 17;
+const SHARE_TYPE_DISK: usize = 1;
 const STATUS_PENDING: u64 = 0x103;
 const STATUS_BUFFER_OVERFLOW: u64 = 0x8000_0005;
 const PIPE_TRANSCEIVE: usize = 0x0011_c017;
@@ -157,7 +158,7 @@ fn response(connection: &mut Connection, out: &mut Output, header: &Header, mess
             }
             TREE_CONNECT => {
                 transaction.note_number("share_type", field(2, 1)? as u64);
-                connection.connected(header, transaction);
+                connection.connected(header, transaction, field(2, 1)? == SHARE_TYPE_DISK);
             }
             CREATE => {
                 name = transaction.noted("filename").map(<[u8]>::to_vec);

@@ -61,6 +61,20 @@ pub(crate) fn smb2_write(file: usize, offset: usize, data: &[u8]) -> Vec<u8> {
     prefixed(4, join!(b"\xfeSMB", &block(64, &[(12, 9)])[4..], body, data))
 }
 
+/// An SMB 2 client connects to a share that the server says is of a type: 1 for a disk, 2 for pipes.
+pub(crate) fn smb2_share(share_type: usize) -> Flow {
+    let message = |flags, body| prefixed(4, join!(b"\xfeSMB", &block(64, &[(12, 3), (16, flags)])[4..], body));
+    Flow::tcp(445)
+        .client(message(0, join!(block(8, &[(4, 72), (6, 2)]), wide("s"))))
+        .server(message(1, block(16, &[(2, share_type)])))
+}
+
+/// An SMB 1 request that writes to a file and closes it.
+pub(crate) fn smb1_write_and_close(data: &[u8]) -> Vec<u8> {
+    let words = block(12, &[(0, 7), (2, data.len())]);
+    prefixed(4, join!(b"\xffSMB\x2c", [0; 27], [6], words, block(3, &[(0, 1 + data.len())]), data))
+}
+
 pub(crate) fn smb2() -> Flow {
     let message = |command, flags, id, next, body: Vec<u8>| {
         join!(b"\xfeSMB", &block(64, &[(12, command), (16, flags), (20, next), (24, id)])[4..], body)
