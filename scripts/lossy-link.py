@@ -5,7 +5,6 @@ Some connections carry a marker for the rules that are written. The two hosts ar
 only to this program's own, and no two recordings are alike.
 """
 
-import argparse
 import ctypes
 import heapq
 import itertools
@@ -22,6 +21,7 @@ from pathlib import Path
 
 from samples import hosts
 from samples.capture import Capture
+from samples.command import output_parser
 
 CLONE_NEWNET = 0x40000000
 SO_RCVBUFFORCE = 33
@@ -86,9 +86,7 @@ def carry(links: list[socket.socket], capture: Capture, loss: float, end: float)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rules", type=Path, help="the rule file to write")
-    parser.add_argument("capture", type=Path, help="the pcap file to write")
+    parser = output_parser(__doc__)
     parser.add_argument("--seconds", type=float, default=30, help="for how long connections are made")
     parser.add_argument("--loss", type=float, default=0.02, help="the share of packets lost on each side, and of those delayed")
     args = parser.parse_args()

@@ -8,11 +8,17 @@ from random import Random
 from .capture import Capture
 
 
-def run(description: str | None, rules: Iterable[str], write_flow: Callable[[Capture, int, Random], None]) -> None:
-    """`write_flow` gets each conversation's number, and random numbers that depend only on that and the seed."""
+def output_parser(description: str | None) -> argparse.ArgumentParser:
+    """A parser that takes the two files to write."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("rules", type=Path, help="the rule file to write")
     parser.add_argument("capture", type=Path, help="the pcap file to write")
+    return parser
+
+
+def run(description: str | None, rules: Iterable[str], write_flow: Callable[[Capture, int, Random], None]) -> None:
+    """`write_flow` gets each conversation's number, and random numbers that depend only on that and the seed."""
+    parser = output_parser(description)
     parser.add_argument("--flows", type=int, default=100_000, help="how many conversations")
     parser.add_argument("--seed", type=int, default=0, help="chooses them")
     args = parser.parse_args()
