@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use weir_engine::{Config, ConfigError, Settings};
 
-use crate::fleet;
-
-use crate::socket_path;
+use crate::{fleet, socket_path};
 
 /// Where packets come from.
 #[derive(Args, Clone, Default)]
@@ -127,9 +125,7 @@ impl ConfigArgs {
 
     /// Reads the file afresh, lets `flags` add the subcommand's keys, and applies `--set` last.
     pub(crate) fn load(&self, flags: impl FnOnce(&mut Settings)) -> Result<Config, ConfigError> {
-        let mut config = self.settings(flags)?.build()?;
-        fleet::keep_up(&mut config);
-        Ok(config)
+        fleet::resolve(&self.settings(flags)?)
     }
 
     /// The same, before they are resolved.

@@ -88,6 +88,7 @@ pub(super) fn translate(tree: &Tree, input: &Input, draft: &mut Draft) -> Result
     for tunnel in TUNNELS {
         tree.at("decoder").at(tunnel.0).at("enabled").accept(&["yes"]);
     }
+    // Reading a key marks it as honoured.
     for (ports, _) in tunnel_ports(tree).into_iter().filter(|&(_, is_usual)| is_usual) {
         ports.text();
     }

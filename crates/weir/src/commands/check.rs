@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use weir_engine::Plan;
 
 use crate::args::ConfigArgs;
-use crate::text;
+use crate::{fleet, text};
 
 /// Validate a config and its rules without starting anything
 #[derive(clap::Args)]
@@ -27,9 +27,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         settings.put("sensor.alone", true, "the lab");
     }
-    let mut config = settings.build()?;
-    crate::fleet::keep_up(&mut config);
-    let plan = match Plan::load(config) {
+    let plan = match Plan::load(fleet::resolve(&settings)?) {
         Ok(plan) => plan,
         Err(error) => {
             tracing::error!("{error}");
